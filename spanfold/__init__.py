@@ -1,0 +1,1 @@
+"""A self-hosted trace store for AI agents."""
