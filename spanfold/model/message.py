@@ -1,0 +1,44 @@
+"""The one shape in which messages of every dialect come out."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(slots=True)
+class Media:
+    """An image, a sound or a file in a message."""
+
+    modality: str
+    """`image`, `audio`, `video` or `file`."""
+    mime_type: str | None = None
+    data: str | None = None
+    """The bytes in base64, when they were sent inline."""
+    uri: str | None = None
+    """An address or a provider's file id. Spanfold never fetches it."""
+
+
+@dataclass(slots=True)
+class ToolRequest:
+    """A model's request to run a tool, as it stands in a message."""
+
+    id: str | None
+    name: str
+    arguments: Any = None
+
+
+@dataclass(slots=True)
+class Message:
+    """One turn of a conversation. Each tool result is a message of its own."""
+
+    role: str
+    """`system`, `developer`, `user`, `assistant` or `tool`."""
+    content: str | None = None
+    """The text. Several text parts are joined by a line break."""
+    tool_calls: list[ToolRequest] = field(default_factory=list)
+    tool_call_id: str | None = None
+    """On a `tool` message, the request that it answers."""
+    name: str | None = None
+    reasoning: str | None = None
+    media: list[Media] = field(default_factory=list)
+    other_parts: list[Any] = field(default_factory=list)
+    """Parts of a type that Spanfold does not know, as they were sent."""

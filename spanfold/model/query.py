@@ -1,0 +1,113 @@
+"""What a client may ask of the list of runs."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, NamedTuple, Self
+from uuid import UUID
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from spanfold.model.trace import RunStatus, RunSummary, SourceType
+
+Sort = Literal["-created_at", "created_at", "-started_at", "started_at"]
+Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+Text = Annotated[str, Field(max_length=4096)]
+
+_INT64 = 2**63 - 1
+
+
+class Cursor(NamedTuple):
+    """The place of the last run on a page."""
+
+    sort: str
+    micros: int
+    run_id: UUID
+
+    def encode(self) -> str:
+        return urlsafe_b64encode(f"{self.sort} {self.micros} {self.run_id.hex}".encode()).decode().rstrip("=")
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        try:
+            sort, micros, run_id = urlsafe_b64decode(text + "==").decode().split(" ")
+            if not 0 <= int(micros) < 2**55:
+                raise ValueError(micros)
+            return cls(sort, int(micros), UUID(run_id))
+        except ValueError:
+            raise ValueError("not a next_cursor that this API gave") from None
+
+
+class RunQuery(BaseModel):
+    # A misspelt filter that was ignored would give a wrong answer that looks right.
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    limit: int = Field(20, ge=1, le=100)
+    offset: int = Field(0, ge=0, le=_INT64)
+    sort: Sort = "-created_at"
+    """A leading `-` puts the newest first."""
+    cursor: Text | None = None
+    """The `next_cursor` of the page before. Unlike `offset`, it keeps its place while runs arrive."""
+    status: RunStatus | None = None
+    agent_name: Text | None = None
+    source_type: SourceType | None = None
+    manifest_id: Text | None = None
+    session_id: Text | None = None
+    model_name: Text | None = None
+    """Runs with a call whose `model_name` is this."""
+    tool_name: Text | None = None
+    """Runs in which this tool ran or was asked for."""
+    child_agent_name: Text | None = None
+    child_status: RunStatus | None = None
+    """Runs with a child agent that ended so; with `child_agent_name`, that very agent."""
+    search: Text | None = None
+    """A substring of the input, the output or the agent's name, in any letter case."""
+    prompt_version: int | None = Field(None, ge=1, le=_INT64)
+    prompt_source: Literal["fallback"] | None = None
+    has_spans: bool | None = None
+    has_llm_calls: bool | None = None
+    started_at_from: Moment | None = None
+    """Inclusive. A time with no zone is UTC."""
+    started_at_to: Moment | None = None
+    """Inclusive. A time with no zone is UTC."""
+    include_fixtures: bool = True
+    """False hides agents named `__*`, `live-*`, `cuj*` and `soak-*`, unless an agent or a tool is named."""
+    include_non_runs: bool = False
+    """True also lists traces with no model call, tool execution or agent invocation."""
+
+    eval_verdict: str | None = Field(None, description="Not supported yet: refused.")
+    skill_name: str | None = Field(None, description="Not supported yet: refused.")
+    target_manifest_id: str | None = Field(None, description="Not supported yet: refused.")
+    compat_status: str | None = Field(None, description="Not supported yet: refused.")
+    experiment: str | None = Field(None, description="Not supported yet: refused.")
+    experiment_arm: str | None = Field(None, description="Not supported yet: refused.")
+
+    @field_validator(
+        "eval_verdict", "skill_name", "target_manifest_id", "compat_status", "experiment", "experiment_arm"
+    )
+    @classmethod
+    def _refuse(cls, value: Any, info: ValidationInfo) -> None:
+        if value is not None:
+            raise ValueError(f"Spanfold does not support the {info.field_name} filter yet")
+
+    @field_validator("cursor")
+    @classmethod
+    def _check_cursor(cls, cursor: str | None, info: ValidationInfo) -> str | None:
+        if cursor:
+            sort = Cursor.decode(cursor).sort
+            if sort != info.data.get("sort", sort):
+                raise ValueError("the cursor is from a list with another sort")
+            if info.data.get("offset"):
+                raise ValueError("give a cursor or an offset, not both")
+        return cursor
+
+
+@dataclass(slots=True)
+class RunPage:
+    traces: list[RunSummary]
+    total: int
+    """Every run that matches the filters, on whatever page."""
+    limit: int
+    offset: int
+    next_cursor: str | None
+    """Null on the last page."""

@@ -1,0 +1,61 @@
+"""What passes between ingest, mapping and storage."""
+
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from spanfold.model.trace import RunStatus, RunSummary
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class TraceKey(NamedTuple):
+    workspace: str
+    trace_id: bytes
+
+
+class Record(NamedTuple):
+    """One span or log record, ready to store."""
+
+    trace_id: bytes
+    record_id: int
+    """A digest of the payload: the same on a retry."""
+    is_log: bool
+    facts: bytes
+    origin: bytes
+    """The resource and scope, as an OTLP group with no records."""
+    payload: bytes
+    """The OTLP Span or LogRecord, byte for byte."""
+
+
+class StoredFacts(NamedTuple):
+    record_id: int
+    writer: int
+    received_us: int
+    revision: int
+    facts: bytes
+
+
+class StoredContent(NamedTuple):
+    is_log: bool
+    origin: bytes
+    payload: bytes
+
+
+class RunRow(NamedTuple):
+    """A folded run, with what the list needs to filter it and to replace its earlier rows."""
+
+    workspace: str
+    summary: RunSummary
+    child_outcomes: list[tuple[str, RunStatus]]
+    version: int
+    stale_created_us: list[int]
+    """Other arrival times under which an earlier fold may have filed the run."""
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + _MICROSECOND * micros
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND

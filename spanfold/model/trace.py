@@ -1,0 +1,197 @@
+"""The RunTrace model, as the API returns it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from spanfold.model.message import Message
+
+RunStatus = Literal["success", "error", "degraded"]
+StepStatus = Literal["success", "error"]
+SpanType = Literal[
+    "agent", "llm", "tool", "retrieval", "router", "judge", "handoff", "guardrail", "memory", "planning",
+    "other",
+]  # fmt: skip
+SourceType = Literal[
+    "production", "test", "evaluation", "sdk", "manual", "synthetic", "development", "sandbox",
+    "distillation", "snapshot", "file", "url", "eval_replay", "sample", "demo", "hosted_trial",
+]  # fmt: skip
+
+PREVIEW_CHARS = 200
+RUN_TEXT_CHARS = 20_000
+
+
+@dataclass(slots=True)
+class PromptRecord:
+    """The prompt that an agent was given, from `decimal.*` attributes."""
+
+    agent: str | None
+    source: str | None
+    version: int | None
+    content_hash: str | None
+    variables: list[str] | None
+    skills_unavailable: str | None
+
+
+@dataclass(slots=True, kw_only=True)
+class TokenCounts:
+    input_tokens: int | None
+    """Includes cache reads and writes. Null means not reported."""
+    output_tokens: int | None
+    """Includes reasoning."""
+    total_tokens: int | None
+    cache_read_tokens: int | None
+    cache_creation_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: float | None
+    """An estimate from price tables. Null when no price is known."""
+
+
+@dataclass(slots=True, kw_only=True)
+class RunSummary(TokenCounts):
+    """One run, without its steps: a row of the list."""
+
+    id: str
+    """The OpenTelemetry trace id, spelled as a UUID."""
+    agent_name: str
+    status: RunStatus
+    complete: bool
+    """False until the root span has arrived."""
+    is_run: bool
+    """False for a trace with no model call, tool execution or agent invocation."""
+    source_type: SourceType
+    session_id: str | None
+    manifest_id: str | None
+    parent_trace_id: str | None
+    started_at: datetime
+    ended_at: datetime
+    created_at: datetime
+    """When the first record of the trace arrived."""
+    duration_ms: int
+    user_input: str | None
+    """Up to 20,000 characters."""
+    final_output: str | None
+    """Up to 20,000 characters."""
+    user_input_preview: str | None
+    final_output_preview: str | None
+    error_message: str | None
+    """Why the run failed. Null unless `status` is `error`."""
+    cost_partial: bool
+    """True when `cost_usd` leaves out a call that has no known price or reported no tokens."""
+    span_count: int
+    llm_call_count: int
+    model_names: list[str]
+    tool_names: list[str]
+    """Tools that ran, or that a model asked for."""
+    child_agents: list[str]
+    prompt: PromptRecord | None
+
+
+@dataclass(slots=True)
+class SpanEvent:
+    """An event on a span, or a GenAI log record that names the span."""
+
+    name: str
+    timestamp: datetime
+    attributes: dict[str, Any]
+    body: Any = None
+
+
+@dataclass(slots=True)
+class SpanLink:
+    trace_id: str
+    span_id: str
+    attributes: dict[str, Any]
+
+
+@dataclass(slots=True, kw_only=True)
+class TraceSpan:
+    """One OpenTelemetry span. The fields from `input_preview` on are content."""
+
+    id: str
+    parent_span_id: str | None
+    span_type: SpanType
+    name: str
+    status: StepStatus
+    error_message: str | None
+    started_at: datetime
+    ended_at: datetime
+    duration_ms: int
+    agent_name: str | None
+    """The agent that was acting."""
+    tool_name: str | None
+    scope: str
+    """The instrumentation library that made the span."""
+    input_preview: str | None = None
+    output_preview: str | None = None
+    input: Any = None
+    """What went in. A model call's messages are on its `llm_calls` entry."""
+    output: Any = None
+    attributes: dict[str, Any] | None = None
+    resource: dict[str, Any] | None = None
+    events: list[SpanEvent] | None = None
+    links: list[SpanLink] | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class ToolCallRecord:
+    """A tool that a model asked for, joined to its execution."""
+
+    id: str | None
+    tool_name: str
+    args: Any = None
+    result: Any = None
+    status: StepStatus | None = None
+    """Null when no span of the execution was sent."""
+    error_message: str | None = None
+    latency_ms: int | None = None
+    span_id: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class LlmCallRecord(TokenCounts):
+    """One real model call, however many spans and log records told of it."""
+
+    id: str
+    span_id: str | None
+    agent_name: str | None
+    operation: Literal["chat", "embeddings"]
+    provider: str | None
+    model_name: str | None
+    """The model that answered, else the one that was asked for."""
+    request_model: str | None
+    response_id: str | None
+    status: StepStatus
+    error_message: str | None
+    finish_reason: str | None
+    """`stop`, `tool_calls`, `length`, `content_filter` or `error`; any other reason in lower case."""
+    started_at: datetime
+    ended_at: datetime
+    latency_ms: int
+    tool_calls: list[ToolCallRecord]
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+    streaming: bool | None = None
+    parameters: dict[str, Any] | None = None
+    rendered_input: list[Message] | None = None
+    output: Message | None = None
+    other_outputs: list[Message] | None = None
+    """The further choices, when more than one was asked for."""
+    content_truncated: bool | None = None
+    """True when the sender's attribute limit cut the messages short."""
+
+
+@dataclass(slots=True, kw_only=True)
+class RunTrace(RunSummary):
+    """One run with its steps, each list in start order."""
+
+    spans: list[TraceSpan]
+    llm_calls: list[LlmCallRecord]
+
+
+@dataclass(slots=True)
+class SpanDetail:
+    """One span with its content, and the model calls that it stands for."""
+
+    span: TraceSpan
+    llm_calls: list[LlmCallRecord]

@@ -1,0 +1,1 @@
+"""The OTLP wire formats, with no knowledge of GenAI."""
