@@ -1,0 +1,85 @@
+"""The GenAI semantic conventions' names: those the package has, and those it lacks."""
+
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as _gen_ai
+
+OPERATION = _gen_ai.GEN_AI_OPERATION_NAME
+AGENT_NAME = _gen_ai.GEN_AI_AGENT_NAME
+WORKFLOW_NAME = _gen_ai.GEN_AI_WORKFLOW_NAME
+CONVERSATION_ID = _gen_ai.GEN_AI_CONVERSATION_ID
+PROVIDER = _gen_ai.GEN_AI_PROVIDER_NAME
+SYSTEM = _gen_ai.GEN_AI_SYSTEM
+REQUEST_PREFIX = "gen_ai.request."
+REQUEST_MODEL = _gen_ai.GEN_AI_REQUEST_MODEL
+RESPONSE_MODEL = _gen_ai.GEN_AI_RESPONSE_MODEL
+RESPONSE_ID = _gen_ai.GEN_AI_RESPONSE_ID
+FINISH_REASONS = _gen_ai.GEN_AI_RESPONSE_FINISH_REASONS
+FINISH_REASON = "gen_ai.response.finish_reason"
+SERVICE_TIER = "openai.response.service_tier"
+OLD_SERVICE_TIER = _gen_ai.GEN_AI_OPENAI_RESPONSE_SERVICE_TIER
+
+SYSTEM_INSTRUCTIONS = _gen_ai.GEN_AI_SYSTEM_INSTRUCTIONS
+INPUT_MESSAGES = _gen_ai.GEN_AI_INPUT_MESSAGES
+OUTPUT_MESSAGES = _gen_ai.GEN_AI_OUTPUT_MESSAGES
+PROMPT = _gen_ai.GEN_AI_PROMPT
+COMPLETION = _gen_ai.GEN_AI_COMPLETION
+
+TOOL_NAME = _gen_ai.GEN_AI_TOOL_NAME
+TOOL_CALL_ID = _gen_ai.GEN_AI_TOOL_CALL_ID
+TOOL_ARGUMENTS = _gen_ai.GEN_AI_TOOL_CALL_ARGUMENTS
+TOOL_RESULT = _gen_ai.GEN_AI_TOOL_CALL_RESULT
+RETRIEVAL_QUERY = _gen_ai.GEN_AI_RETRIEVAL_QUERY_TEXT
+RETRIEVAL_DOCUMENTS = _gen_ai.GEN_AI_RETRIEVAL_DOCUMENTS
+
+# Every spelling of each count, the current one first. Emitters often send several, so they are never summed.
+USAGE = {
+    "input": (
+        _gen_ai.GEN_AI_USAGE_INPUT_TOKENS,
+        _gen_ai.GEN_AI_USAGE_PROMPT_TOKENS,
+        "llm.usage.prompt_tokens",
+    ),
+    "output": (
+        _gen_ai.GEN_AI_USAGE_OUTPUT_TOKENS,
+        _gen_ai.GEN_AI_USAGE_COMPLETION_TOKENS,
+        "llm.usage.completion_tokens",
+    ),
+    "cache_read": (
+        _gen_ai.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS,
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.cache_read_tokens",
+        "gen_ai.usage.cached_input_tokens",
+        "gen_ai.usage.cached_tokens",
+        "gen_ai.usage.input_tokens.cached",
+        "gen_ai.usage.details.cache_read_tokens",
+        "gen_ai.usage.details.cache_read_input_tokens",
+        "llm.token_count.prompt_details.cache_read",
+    ),
+    "cache_write": (
+        "gen_ai.usage.cache_write.input_tokens",
+        _gen_ai.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS,
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "gen_ai.usage.cache_creation_tokens",
+        "gen_ai.usage.cache_write_tokens",
+        "gen_ai.usage.input_tokens.cache_write",
+        "gen_ai.usage.details.cache_write_tokens",
+        "gen_ai.usage.details.cache_creation_input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
+    "reasoning": (
+        _gen_ai.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS,
+        "gen_ai.usage.reasoning_tokens",
+        "gen_ai.usage.thinking_tokens",
+        "gen_ai.usage.details.reasoning_tokens",
+        "llm.usage.reasoning_tokens",
+    ),
+    "total": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
+}
+
+EVENT_PREFIX = "gen_ai."
+DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+CHOICE_EVENT = "gen_ai.choice"
+PROMPT_EVENT = "gen_ai.content.prompt"
+COMPLETION_EVENT = "gen_ai.content.completion"
+MESSAGE_EVENT_ROLES = {
+    f"gen_ai.{role}.message": role for role in ("system", "developer", "user", "assistant", "tool")
+}

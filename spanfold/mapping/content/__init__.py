@@ -1,0 +1,1 @@
+"""Message content in every provider's shape, brought to one."""

@@ -1,0 +1,41 @@
+"""Rebuilds nested values from attributes such as `llm.input_messages.0.message.role`."""
+
+from typing import Any
+
+from spanfold.otlp.values import Attributes
+
+_MAX_DEPTH = 12
+
+
+def unflatten(attributes: Attributes, prefix: str) -> list[Any]:
+    """The list under `prefix`, in index order. Missing indexes are closed up."""
+    tree: dict[str, Any] = {}
+    skip = len(prefix)
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            *path, leaf = key[skip:].split(".", _MAX_DEPTH)
+            node = tree
+            for step in path:
+                child = node.get(step)
+                if type(child) is not _Branch:
+                    child = node[step] = _Branch()
+                node = child
+            node.setdefault(leaf, value)
+    return _items(tree)
+
+
+class _Branch(dict[str, Any]):
+    """Tells the levels made here from an attribute whose own value is a map."""
+
+
+def _items(node: dict[str, Any]) -> list[Any]:
+    indexes = sorted((key for key in node if key.isdecimal()), key=lambda key: (len(key), key))
+    return [_settle(node[index]) for index in indexes]
+
+
+def _settle(node: Any) -> Any:
+    if type(node) is not _Branch:
+        return node
+    if next(iter(node)).isdecimal():
+        return _items(node)
+    return {key: _settle(value) for key, value in node.items()}

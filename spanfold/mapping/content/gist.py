@@ -1,0 +1,72 @@
+"""Finds the question and the answer in whatever a span took in and gave out."""
+
+from typing import Any
+
+from spanfold.mapping.content.json_values import to_text
+from spanfold.mapping.content.media import json_without_media, without_media
+from spanfold.mapping.content.messages import as_items, read_message, unwrap_message
+
+_QUESTION_KEYS = (
+    "question", "query", "user_input", "user_message", "user_prompt", "input", "prompt", "task", "message",
+    "text",
+)  # fmt: skip
+_ANSWER_KEYS = ("answer", "final_output", "output", "response", "result", "text")
+_LANGCHAIN_ROLES = ("human", "ai", "system", "tool")
+
+
+def last_user_text(messages: Any) -> str | None:
+    """Reads from the end, so that a long history costs nothing."""
+    for item in reversed(as_items(messages)):
+        for message in reversed(read_message(item, "user")):
+            if message.role == "user" and (message.content or message.media):
+                return message.content
+    return None
+
+
+def question_in(value: Any) -> str | None:
+    if (messages := _conversation(value)) is not None:
+        return last_user_text(messages)
+    return _text_under(value, _QUESTION_KEYS)
+
+
+def answer_in(value: Any) -> str | None:
+    if (messages := _conversation(value)) is not None:
+        last = read_message(messages[-1], "assistant") if messages else []
+        return last[-1].content if last and last[-1].role == "assistant" else None
+    return _text_under(value, _ANSWER_KEYS)
+
+
+def raw_text(value: Any) -> str | None:
+    """A structured value as text, unless it is a conversation, whose other turns would mislead."""
+    if value is None or value in ("", {}, []) or _conversation(value) is not None:
+        return None
+    return json_without_media(to_text(value))
+
+
+def excerpt(text: str | None, limit: int) -> str | None:
+    return (without_media(text).strip()[:limit] or None) if text else None
+
+
+def _conversation(value: Any) -> list[Any] | None:
+    if isinstance(value, dict) and isinstance(value.get("messages"), list):
+        messages: list[Any] = value["messages"]
+        return messages
+    items = as_items(value)
+    return items if items and (_is_message(items[0]) or _is_message(items[-1])) else None
+
+
+def _is_message(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    if "role" not in item:
+        item = unwrap_message(item)
+    has_speaker = "role" in item or item.get("type") in _LANGCHAIN_ROLES
+    return has_speaker and ("parts" in item or "content" in item or "tool_calls" in item)
+
+
+def _text_under(value: Any, keys: tuple[str, ...]) -> str | None:
+    if isinstance(value, dict):
+        if isinstance(value.get("messages"), str):
+            keys = ("messages",)
+        value = next((value[key] for key in keys if isinstance(value.get(key), str)), None)
+    return value if isinstance(value, str) else None

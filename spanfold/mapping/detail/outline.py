@@ -1,0 +1,69 @@
+"""The steps of a run from facts alone: everything but content."""
+
+from dataclasses import fields
+
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.fold.calls import Call, cost_of
+from spanfold.mapping.fold.run import FoldedRun, milliseconds
+from spanfold.mapping.fold.totals import token_fields
+from spanfold.mapping.fold.tree import Node
+from spanfold.model.record import from_micros
+from spanfold.model.trace import LlmCallRecord, RunSummary, RunTrace, SpanType, ToolCallRecord, TraceSpan
+
+_SPAN_TYPES: dict[Kind, SpanType] = {
+    Kind.AGENT: "agent",
+    Kind.CHAT: "llm",
+    Kind.EMBEDDING: "llm",
+    Kind.TOOL: "tool",
+}
+
+
+def outline(run: FoldedRun) -> RunTrace:
+    summary = run.row.summary
+    return RunTrace(
+        **{field.name: getattr(summary, field.name) for field in fields(RunSummary)},
+        spans=[outline_span(node, run) for node in run.tree.nodes],
+        llm_calls=[outline_call(call, run) for call in run.calls],
+    )
+
+
+def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
+    facts = node.facts
+    # A parent that is here, yet not this span's parent in the tree, was cut off to end a cycle.
+    has_parent = node.parent or (facts.parent_id and facts.parent_id not in run.tree.by_id)
+    return TraceSpan(
+        id=facts.span_id.hex(),
+        parent_span_id=facts.parent_id.hex() if has_parent else None,
+        span_type=facts.span_type or _SPAN_TYPES.get(facts.kind, "other"),
+        name=facts.name,
+        status="success" if facts.error is None else "error",
+        error_message=facts.error or None,
+        started_at=from_micros(facts.start // 1000),
+        ended_at=from_micros(facts.end // 1000),
+        duration_ms=milliseconds(facts.duration),
+        agent_name=node.agent,
+        tool_name=facts.tool_name,
+        scope=facts.scope,
+    )
+
+
+def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
+    lead, facts = call.lead, call.facts
+    return LlmCallRecord(
+        id=lead.span_id.hex() if call.spans else f"{lead.record_id:016x}",
+        span_id=lead.span_id.hex() or None,
+        agent_name=(call.node and call.node.agent) or lead.agent_name or run.row.summary.agent_name,
+        operation="embeddings" if lead.kind is Kind.EMBEDDING else "chat",
+        provider=facts.provider or facts.likely_provider,
+        model_name=call.model_name,
+        request_model=facts.request_model,
+        response_id=facts.response_id,
+        status="success" if call.error is None else "error",
+        error_message=call.error or None,
+        finish_reason=call.finish_reason,
+        started_at=from_micros(lead.start // 1000),
+        ended_at=from_micros(lead.end // 1000),
+        latency_ms=milliseconds(lead.duration),
+        tool_calls=[ToolCallRecord(id=None, tool_name=name) for name in facts.tool_names],
+        **token_fields(facts.usage, cost_of(facts)),
+    )

@@ -1,0 +1,179 @@
+"""The OpenTelemetry GenAI conventions in all their generations: attributes, span events and log events.
+
+Every record is read this way first. The other dialects add to the result or correct it.
+"""
+
+from typing import Any
+
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.content.messages import as_items
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_dict, first_of
+from spanfold.mapping.source import Source
+from spanfold.model.trace import SpanType
+from spanfold.otlp.values import Attributes
+
+_KINDS = {
+    "chat": Kind.CHAT,
+    "generate_content": Kind.CHAT,
+    "text_completion": Kind.CHAT,
+    "completion": Kind.CHAT,
+    "responses": Kind.CHAT,
+    "embeddings": Kind.EMBEDDING,
+    "embedding": Kind.EMBEDDING,
+    "execute_tool": Kind.TOOL,
+    "invoke_agent": Kind.AGENT,
+    "invoke_workflow": Kind.WORKFLOW,
+}
+_SPAN_TYPES: dict[str, SpanType] = {
+    "retrieval": "retrieval",
+    "retrieve": "retrieval",
+    "rerank": "retrieval",
+    "plan": "planning",
+    "handoff": "handoff",
+    "agent_handoff": "handoff",
+    "guardrail": "guardrail",
+    "apply_guardrail": "guardrail",
+}
+_COUNTS = CountNames(names.USAGE)
+_CHAT, _TOOL, _OTHER = Kind.CHAT, Kind.TOOL, Kind.OTHER
+
+
+def read(source: Source, reading: Reading) -> None:
+    attributes = source.attributes
+    get = attributes.get
+    reading.agent_name = get(names.AGENT_NAME)
+    # The application sets session.id; a framework may make up a conversation id by itself.
+    reading.session_id = (
+        get("session.id") or get(names.CONVERSATION_ID) or source.origin.resource.get("session.id")
+    )
+    operation = get(names.OPERATION)
+    kind = _KINDS.get(operation, _OTHER) if type(operation) is str else _OTHER
+    if kind is _TOOL:
+        _read_tool(source, reading)
+    else:
+        _read_call(attributes, reading)
+        _read_content(attributes, reading)
+        if kind is _OTHER:
+            kind = _read_other(source, reading, operation)
+        elif kind is Kind.AGENT and not reading.agent_name and source.name.startswith("invoke_agent "):
+            name = source.name.removeprefix("invoke_agent ")
+            reading.agent_name = name if name != reading.request_model else None
+        elif kind is Kind.WORKFLOW:
+            reading.agent_name = get(names.WORKFLOW_NAME) or reading.agent_name
+        if source.events or source.is_log:
+            _read_events(source, reading)
+    reading.kind = kind
+    reading.failed = kind is not _OTHER and bool(get("error.type"))
+
+
+def parameters(source: Source) -> dict[str, Any]:
+    return {
+        key.removeprefix(names.REQUEST_PREFIX): value
+        for key, value in source.attributes.items()
+        if key.startswith(names.REQUEST_PREFIX) and key != names.REQUEST_MODEL
+    }
+
+
+def _read_tool(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    reading.tool_name = get(names.TOOL_NAME) or source.name.removeprefix("execute_tool ")
+    reading.tool_call_id = get(names.TOOL_CALL_ID)
+    reading.input = get(names.TOOL_ARGUMENTS)
+    reading.output = get(names.TOOL_RESULT)
+
+
+def _read_call(attributes: Attributes, reading: Reading) -> None:
+    get = attributes.get
+    reading.provider = get(names.PROVIDER) or get(names.SYSTEM)
+    reading.request_model = get(names.REQUEST_MODEL)
+    reading.response_model = get(names.RESPONSE_MODEL)
+    reading.response_id = get(names.RESPONSE_ID)
+    reading.finish_reason = (
+        get(names.FINISH_REASONS) or get(names.FINISH_REASON) or get("anthropic.message.stop_reason")
+    )
+    reading.service_tier = get(names.SERVICE_TIER) or get(names.OLD_SERVICE_TIER)
+    reading.counts = _COUNTS.read(attributes)
+
+
+def _read_content(attributes: Attributes, reading: Reading) -> None:
+    get = attributes.get
+    if not reading.system:
+        reading.system = get(names.SYSTEM_INSTRUCTIONS)
+    if not reading.input and (messages := get(names.INPUT_MESSAGES) or get(names.PROMPT)):
+        reading.input = reading.decode(messages)
+    if not reading.output and (messages := get(names.OUTPUT_MESSAGES) or get(names.COMPLETION)):
+        reading.output = reading.decode(messages)
+
+
+def _read_other(source: Source, reading: Reading, operation: Any) -> Kind:
+    """A record whose operation is missing, or is none of those that make a run."""
+    attributes = source.attributes
+    if source.is_log:
+        return _CHAT if source.name == names.DETAILS_EVENT else _OTHER
+    if isinstance(operation, str) and operation:
+        reading.span_type = "memory" if "memory" in operation else _SPAN_TYPES.get(operation)
+        if reading.span_type == "retrieval":
+            reading.input = attributes.get(names.RETRIEVAL_QUERY)
+            reading.output = attributes.get(names.RETRIEVAL_DOCUMENTS)
+        if operation == "create_agent":
+            reading.counts = {}
+        # An operation of the emitter's own naming is a model call if it has a response of its own.
+        is_call = reading.response_id and reading.counts and not reading.span_type
+        return _CHAT if is_call else _OTHER
+    # The first conventions had no operation name.
+    if reading.request_model or reading.response_model:
+        return _CHAT
+    if names.TOOL_NAME in attributes:
+        _read_tool(source, reading)
+        return _TOOL
+    return _OTHER
+
+
+def _read_events(source: Source, reading: Reading) -> None:
+    """A log record is one event. On a span, its attributes win over its events, which often repeat them."""
+    events: list[tuple[str, Any]] = [(event.name, event.attributes) for event in source.events]
+    if source.is_log:
+        body = reading.decode(source.body or source.attributes.get("gen_ai.event.content"))
+        events = [(source.name, body or source.attributes)]
+    messages: list[Any] = []
+    choices: list[Any] = []
+    for name, body in events:
+        if role := names.MESSAGE_EVENT_ROLES.get(name):
+            messages.append({"role": role, **_event_fields(body, reading)})
+        elif name == names.CHOICE_EVENT:
+            fields = _event_fields(body, reading)
+            choices.append(_choice(fields))
+            reading.message_index = fields.get("index")
+        elif name in (names.DETAILS_EVENT, names.PROMPT_EVENT, names.COMPLETION_EVENT):
+            _read_content(as_dict(body), reading)
+    reading.input = reading.input or messages or None
+    reading.output = reading.output or choices or None
+
+
+def _event_fields(body: Any, reading: Reading) -> dict[str, Any]:
+    if not isinstance(body, dict):
+        return {"content": body}
+    # Span events have no body, so some emitters put it in this attribute as JSON.
+    return as_dict(reading.decode(body.get("gen_ai.event.content"))) or body
+
+
+def _choice(fields: dict[str, Any]) -> dict[str, Any]:
+    message = first_of(fields, "message", "content")
+    decoded = decode_json(message)
+    if (
+        not (isinstance(decoded, dict) and decoded.keys() & {"role", "content", "tool_calls"})
+        or "parts" in decoded
+    ):
+        decoded = {"content": message}
+    return {
+        "role": "assistant",
+        "tool_calls": as_items(fields.get("tool_calls")),
+        **decoded,
+        "finish_reason": fields.get("finish_reason"),
+    }
+
+
+DIALECT = Dialect(Layer.CONVENTIONS, read, parameters=parameters)

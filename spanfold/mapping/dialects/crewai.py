@@ -1,0 +1,21 @@
+"""CrewAI under OpenInference."""
+
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import dig
+from spanfold.mapping.source import Source
+
+
+def read(source: Source, reading: Reading) -> None:
+    if reading.kind not in (Kind.AGENT, Kind.WORKFLOW):
+        return
+    if tasks := source.attributes.get("crew_tasks"):
+        reading.input = dig(reading.decode(tasks), 0, "description") or reading.input
+    elif dig(reading.input, "agent"):
+        # A task's span holds the agent's configuration as its input. The task itself is in the result.
+        reading.input = dig(reading.output, "description")
+    reading.output = dig(decode_json(reading.output), "raw") or reading.output
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.crewai",))

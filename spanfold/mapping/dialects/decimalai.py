@@ -1,0 +1,91 @@
+"""`decimal.*` attributes: what the sender declares outright, on a span or on the resource."""
+
+from typing import Any, get_args
+from uuid import UUID
+
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.facts import Kind, Labels
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_count, as_label, as_number
+from spanfold.mapping.source import Source
+from spanfold.model.trace import PromptRecord, SourceType, SpanType
+from spanfold.otlp.values import Attributes
+
+_PROMPT_KEYS = (
+    "decimal.agent",
+    "decimal.prompt.source",
+    "decimal.prompt.version",
+    "decimal.prompt.content_hash",
+    "decimal.prompt.variables",
+    "decimal.skills.unavailable",
+)
+_KEYS = (
+    *_PROMPT_KEYS,
+    "decimal.prompt.agent",
+    "decimal.agent_name",
+    "decimal.session_id",
+    "decimal.span_type",
+    "decimal.cost_usd",
+    "decimal.source_type",
+    "decimal.manifest_id",
+    "decimal.parent_trace_id",
+    "agentversion.manifest_id",
+)
+_KINDS = {"agent": Kind.AGENT, "llm": Kind.CHAT, "tool": Kind.TOOL}
+_SPAN_TYPES = get_args(SpanType)
+_SOURCE_TYPES = get_args(SourceType)
+_MAX_COST_USD = 1_000_000
+
+
+def read(source: Source, reading: Reading) -> None:
+    attributes, resource = source.attributes, source.origin.resource
+    declared = {key: attributes.get(key, resource.get(key)) for key in _KEYS}
+    reading.session_id = declared["decimal.session_id"] or reading.session_id
+    if (span_type := attributes.get("decimal.span_type")) in _SPAN_TYPES:
+        _set_span_type(reading, span_type)
+    cost = as_number(attributes.get("decimal.cost_usd"))
+    if cost is not None and 0 <= cost <= _MAX_COST_USD:
+        reading.stated_cost = cost
+    source_type = declared["decimal.source_type"]
+    reading.labels = Labels(
+        agent_name=as_label(declared["decimal.agent_name"]),
+        source_type=source_type if source_type in _SOURCE_TYPES else None,
+        manifest_id=as_label(declared["decimal.manifest_id"] or declared["agentversion.manifest_id"]),
+        parent_trace_id=_trace_id(declared["decimal.parent_trace_id"]),
+        prompt=_prompt(declared),
+        prompt_framework_agent=as_label(declared["decimal.prompt.agent"]),
+    )
+
+
+def _set_span_type(reading: Reading, span_type: Any) -> None:
+    reading.span_type = span_type
+    # A model call that is labelled as a judge or a router is still a model call.
+    if reading.kind not in (Kind.CHAT, Kind.EMBEDDING):
+        reading.kind = _KINDS.get(span_type, Kind.OTHER)
+
+
+def _prompt(declared: Attributes) -> PromptRecord | None:
+    agent, source, version, content_hash, variables, unavailable = (declared[key] for key in _PROMPT_KEYS)
+    if all(declared[key] is None for key in _PROMPT_KEYS):
+        return None
+    variables = decode_json(variables)
+    return PromptRecord(
+        agent=as_label(agent),
+        source=as_label(source),
+        version=as_count(version),
+        content_hash=as_label(content_hash),
+        variables=[name for name in map(as_label, variables) if name]
+        if isinstance(variables, list)
+        else None,
+        skills_unavailable=as_label(unavailable),
+    )
+
+
+def _trace_id(value: Any) -> str | None:
+    try:
+        return str(UUID(value)) if isinstance(value, str) else None
+    except ValueError:
+        return None
+
+
+DIALECT = Dialect(Layer.DECLARED, read, markers=_KEYS)

@@ -1,0 +1,34 @@
+"""Google's Agent Development Kit, with the current schema and the legacy one."""
+
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_dict
+from spanfold.mapping.source import Source
+
+_PREFIX = "gcp.vertex.agent."
+
+
+def read(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    reading.session_id = reading.session_id or get(_PREFIX + "session_id")
+    if reading.kind is Kind.TOOL:
+        if reading.tool_name == "(merged tools)":
+            # Bookkeeping that follows parallel calls, each of which has its own span.
+            reading.kind = Kind.OTHER
+        reading.input = reading.input or _content(source, "tool_call_args")
+        reading.output = reading.output or _content(source, "tool_response")
+    elif reading.kind is Kind.CHAT and not source.is_log:
+        request = as_dict(reading.decode(_content(source, "llm_request")))
+        response = as_dict(reading.decode(_content(source, "llm_response")))
+        reading.system = reading.system or as_dict(request.get("config")).get("system_instruction")
+        reading.input = reading.input or request.get("contents")
+        reading.output = reading.output or response.get("content")
+
+
+def _content(source: Source, name: str) -> object:
+    """With content capture off, ADK writes an empty object."""
+    value = source.attributes.get(_PREFIX + name)
+    return None if value == "{}" else value
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("gcp.vertex.agent",), markers=(_PREFIX + "llm_request",))

@@ -1,0 +1,98 @@
+"""LangChain and LangGraph, under OpenInference or OpenLLMetry: which chain is an agent, and its envelopes."""
+
+from typing import Any
+
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.content.messages import unwrap_message
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_dict, as_label, dig, first_of
+from spanfold.mapping.source import Source
+
+_PROPERTY = "traceloop.association.properties."
+# What LangChain calls a graph or a chain that its author left unnamed.
+_DEFAULT_NAMES = ("LangGraph", "Runnable", "AgentExecutor", "Agent Executor")
+# Ids that LangChain makes up when the provider's is unknown.
+_OWN_IDS = ("run-", "lc_")
+
+
+def read(source: Source, reading: Reading) -> None:
+    metadata = _metadata(source)
+    if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
+        _read_call(source, reading)
+        return
+    reading.input = _unwrap(reading.input, "inputs", "input_str")
+    reading.output = _unwrap(reading.output, "outputs", "output")
+    if reading.kind is Kind.TOOL:
+        message = unwrap_message(as_dict(reading.output))
+        reading.tool_call_id = (
+            reading.tool_call_id or metadata.get("lc_tool_call_id") or message.get("tool_call_id")
+        )
+        reading.failed |= message.get("type") == "tool" and message.get("status") == "error"
+    elif reading.span_type is None:
+        _classify_chain(source, reading, metadata)
+        # OpenLLMetry 0.40 has a call's finish reason only in the message that its parents return.
+        last = as_dict(dig(reading.output, "messages", -1) or reading.output)
+        if response := as_dict(unwrap_message(last).get("response_metadata")):
+            reading.seen_finish = (response.get("id"), first_of(response, "finish_reason", "stop_reason"))
+
+
+def _metadata(source: Source) -> dict[str, Any]:
+    keys = ("lc_agent_name", "langgraph_node", "lc_tool_call_id")
+    stated = as_dict(decode_json(source.attributes.get("metadata")))
+    return {key: stated.get(key) or source.attributes.get(_PROPERTY + key) for key in keys}
+
+
+def _read_call(source: Source, reading: Reading) -> None:
+    if "openinference.span.kind" in source.attributes:
+        result = decode_json(source.attributes.get("output.value"))
+        message = dig(result, "generations", 0, 0, "message", "kwargs")
+        reading.response_id = (
+            dig(result, "llm_output", "id") or dig(message, "response_metadata", "id") or dig(message, "id")
+        )
+        reading.service_tier = dig(message, "response_metadata", "service_tier")
+        reading.output = reading.output or dig(result, "generations", 0, 0, "text") or None
+    if str(reading.response_id).startswith(_OWN_IDS):
+        reading.response_id = None
+
+
+def _classify_chain(source: Source, reading: Reading, metadata: dict[str, Any]) -> None:
+    get = source.attributes.get
+    operation = get("gen_ai.operation.name")
+    if operation == "create_agent":
+        return
+    if operation == "invoke_agent":
+        name = as_label(reading.agent_name) or ""
+    else:
+        name = as_label(get("traceloop.entity.name")) or source.name
+    node = metadata["langgraph_node"]
+    if name == metadata["lc_agent_name"]:
+        reading.kind = Kind.AGENT
+    elif node and operation != "invoke_agent":
+        # OpenInference calls every run with "agent" in its name one, even a ReAct graph's model node.
+        is_agent_node = reading.kind is Kind.AGENT and name == node != "agent"
+        reading.kind = Kind.AGENT if is_agent_node else Kind.OTHER
+    elif reading.kind is Kind.AGENT and name.endswith("Parser"):
+        reading.kind = Kind.OTHER
+    is_named = reading.kind is not Kind.OTHER and not name.startswith(_DEFAULT_NAMES)
+    reading.agent_name = name if is_named else None
+
+
+def _unwrap(value: Any, *keys: str) -> Any:
+    """OpenLLMetry wraps a callback's value together with its keyword arguments."""
+    return (
+        first_of(value, *keys)
+        if isinstance(value, dict) and "kwargs" in value and "lc" not in value
+        else value
+    )
+
+
+DIALECT = Dialect(
+    Layer.FRAMEWORK,
+    read,
+    scopes=(
+        "openinference.instrumentation.langchain",
+        "@arizeai/openinference-instrumentation-langchain",
+        "opentelemetry.instrumentation.langchain",
+    ),
+)

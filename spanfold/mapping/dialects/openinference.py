@@ -1,0 +1,136 @@
+"""OpenInference: `openinference.span.kind`, flattened `llm.*` messages, `input.value` and `output.value`."""
+
+from typing import Any
+
+from spanfold.mapping.content.flattened import unflatten
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_dict, as_list, dig
+from spanfold.mapping.source import Source
+from spanfold.model.trace import SpanType
+
+_SPAN_KIND = "openinference.span.kind"
+_KINDS = {
+    "LLM": Kind.CHAT,
+    "EMBEDDING": Kind.EMBEDDING,
+    "TOOL": Kind.TOOL,
+    "AGENT": Kind.AGENT,
+    "CHAIN": Kind.WORKFLOW,
+}
+_SPAN_TYPES: dict[str, SpanType] = {
+    "RETRIEVER": "retrieval",
+    "RERANKER": "retrieval",
+    "GUARDRAIL": "guardrail",
+    "EVALUATOR": "judge",
+}
+_COUNTS = CountNames(
+    {
+        "input": ["llm.token_count.prompt"],
+        "output": ["llm.token_count.completion"],
+        "reasoning": ["llm.token_count.completion_details.reasoning"],
+        "total": ["llm.token_count.total"],
+    }
+)
+_NOT_PARAMETERS = frozenset(
+    {"model", "model_name", "messages", "tools", "functions", "instructions", "id", "created_at", "_type"}
+)
+
+
+def read(source: Source, reading: Reading) -> None:
+    attributes = source.attributes
+    get = attributes.get
+    span_kind = str(get(_SPAN_KIND, "LLM")).upper()
+    if span_kind in _KINDS or span_kind in _SPAN_TYPES:
+        reading.kind = _KINDS.get(span_kind, Kind.OTHER)
+        reading.span_type = _SPAN_TYPES.get(span_kind)
+    reading.counts |= _COUNTS.read(attributes)
+    if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
+        _read_call(source, reading)
+        return
+    reading.input = _value(source, "input") or reading.input
+    reading.output = _value(source, "output") or reading.output
+    if reading.kind is Kind.AGENT:
+        reading.agent_name = get("agent.name") or get("graph.node.id") or reading.agent_name or source.name
+        reading.request_model = reading.request_model or get("llm.model_name")
+    elif reading.kind is Kind.TOOL:
+        reading.tool_name = get("tool.name") or reading.tool_name
+        reading.tool_call_id = get("tool.id") or get("tool_call.id") or reading.tool_call_id
+    elif reading.span_type == "retrieval":
+        reading.output = reading.output or unflatten(attributes, "retrieval.documents.") or None
+
+
+def parameters(source: Source) -> dict[str, Any]:
+    stated = as_dict(decode_json(source.attributes.get("llm.invocation_parameters")))
+    return {key: value for key, value in stated.items() if key not in _NOT_PARAMETERS and value is not None}
+
+
+def _value(source: Source, side: str) -> Any:
+    value = source.attributes.get(f"{side}.value")
+    return value if source.attributes.get(f"{side}.mime_type") == "text/plain" else decode_json(value)
+
+
+def _read_call(source: Source, reading: Reading) -> None:
+    attributes = source.attributes
+    get = attributes.get
+    invocation = decode_json(get("llm.invocation_parameters") or get("embedding.invocation_parameters"))
+    response = _value(source, "output")
+    reading.provider = get("llm.provider") or get("llm.system") or reading.provider
+    reading.request_model = (
+        get("llm.request.model_name")
+        or dig(invocation, "model")
+        or dig(invocation, "model_name")
+        or reading.request_model
+    )
+    reading.response_model = (
+        get("llm.response.model_name")
+        or get("llm.model_name")
+        or get("embedding.model_name")
+        or reading.response_model
+    )
+    reading.finish_reason = (
+        get("llm.finish_reason")
+        or dig(response, "choices", 0, "finish_reason")
+        or dig(response, "stop_reason")
+        or reading.finish_reason
+    )
+    # The provider's response is the only place that has these.
+    reading.response_id = reading.response_id or dig(response, "id") or dig(response, "response_id")
+    reading.service_tier = reading.service_tier or dig(response, "service_tier")
+    prompts = [dig(prompt, "prompt", "text") for prompt in unflatten(attributes, "llm.prompts.")]
+    reading.input = _messages(source, "llm.input_messages.") or prompts or get("llm.prompts") or reading.input
+    reading.output = _messages(source, "llm.output_messages.") or reading.output
+    # A hand-made span may have only the plain values.
+    if not reading.input and reading.kind is Kind.CHAT:
+        request = _value(source, "input")
+        reading.input = request.get("messages") if isinstance(request, dict) else request
+    if not reading.output and reading.kind is Kind.CHAT:
+        reading.output = response if isinstance(response, str) else dig(response, "choices", 0, "text")
+
+
+def _messages(source: Source, prefix: str) -> list[Any]:
+    return [_message(as_dict(dig(item, "message"))) for item in unflatten(source.attributes, prefix)]
+
+
+def _message(message: dict[str, Any]) -> dict[str, Any]:
+    # Text may be in both `content` and `contents`, and tool calls in both `tool_calls` and `contents`.
+    parts = [dig(item, "message_content") for item in as_list(message.get("contents"))]
+    parts = [part for part in parts if part and dig(part, "type") != "tool_use"]
+    if not any(dig(part, "text") and dig(part, "type") != "reasoning" for part in parts):
+        parts.append(message.get("content"))
+    calls = [dig(item, "tool_call") for item in as_list(message.get("tool_calls") or message.get("contents"))]
+    if name := message.get("function_call_name"):
+        calls.append({"name": name, "arguments": message.get("function_call_arguments_json")})
+    return {
+        **message,
+        "content": parts[0] if len(parts) == 1 and not as_dict(parts[0]) else parts,
+        "tool_calls": [call for call in calls if call],
+    }
+
+
+DIALECT = Dialect(
+    Layer.LIBRARY,
+    read,
+    markers=(_SPAN_KIND, "llm.model_name", "llm.token_count.prompt"),
+    parameters=parameters,
+)

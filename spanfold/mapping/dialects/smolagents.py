@@ -1,0 +1,42 @@
+"""smolagents under OpenInference."""
+
+import re
+
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_list, dig
+from spanfold.mapping.source import Source
+
+# smolagents keeps these roles for itself, and sends them to the model as the ordinary ones.
+_SENT_AS = {"tool-call": "assistant", "tool-response": "user"}
+_RESPONSE_ID = re.compile(r"\w+\(id='([^']+)'")
+_FINISH_REASON = re.compile(r"finish_reason='(\w+)'")
+_CACHED_TOKENS = re.compile(r"\bcached_tokens=(\d{1,15})")
+
+
+def read(source: Source, reading: Reading) -> None:
+    if reading.kind is Kind.AGENT:
+        reading.agent_name = source.name.removesuffix(".run")
+    elif reading.kind is Kind.WORKFLOW:
+        reading.kind = Kind.OTHER
+    elif reading.kind is Kind.TOOL:
+        reading.input = dig(reading.input, "kwargs") or dig(reading.input, "args") or reading.input
+    elif reading.kind is Kind.CHAT:
+        for message in as_list(reading.input):
+            if role := _SENT_AS.get(str(dig(message, "role"))):
+                message["role"] = role
+        _read_raw_response(str(dig(decode_json(source.attributes.get("output.value")), "raw")), reading)
+
+
+def _read_raw_response(response: str, reading: Reading) -> None:
+    """The provider's response is kept only as a Python repr."""
+    if found := _RESPONSE_ID.match(response):
+        reading.response_id = found[1]
+    if found := _FINISH_REASON.search(response):
+        reading.finish_reason = reading.finish_reason or found[1]
+    if found := _CACHED_TOKENS.search(response.rpartition("usage=")[2]):
+        reading.counts.setdefault("cache_read", int(found[1]))
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.smolagents",))

@@ -1,0 +1,35 @@
+"""AWS Strands Agents, whose span events hold Bedrock's content blocks as JSON."""
+
+from typing import Any
+
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_list, dig
+from spanfold.mapping.source import Source
+
+
+def read(source: Source, reading: Reading) -> None:
+    if reading.kind is Kind.TOOL:
+        reading.failed |= source.attributes.get("gen_ai.tool.status") == "error"
+        for event in source.events:
+            # On a tool's span the "message" is its arguments, and the "choice" its result.
+            if event.name == "gen_ai.tool.message":
+                reading.input = event.attributes.get("content")
+            elif event.name == names.CHOICE_EVENT:
+                reading.output = event.attributes.get("message")
+        return
+    for message in as_list(reading.input) + as_list(reading.output):
+        if isinstance(content := dig(message, "content"), str):
+            message["content"] = _blocks(content, reading)
+
+
+def _blocks(content: str, reading: Reading) -> Any:
+    # An agent's own answer is plain text, even when it happens to be JSON.
+    blocks = reading.decode(content) if reading.kind is Kind.CHAT else decode_json(content)
+    is_blocks = blocks == [] or (isinstance(first := dig(blocks, 0), dict) and len(first) == 1)
+    return blocks if is_blocks else content
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("strands",))

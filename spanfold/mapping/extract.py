@@ -1,0 +1,164 @@
+"""Reduces one record, alone, to its facts."""
+
+import logging
+from typing import Any
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
+
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.gist import answer_in, excerpt, last_user_text, question_in, raw_text
+from spanfold.mapping.content.messages import as_items, read_messages
+from spanfold.mapping.dialects import read_record
+from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
+from spanfold.mapping.pricing import PriceBook, likely_provider
+from spanfold.mapping.reading import Reading
+from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_count, as_label, dig
+from spanfold.mapping.source import Source
+from spanfold.mapping.vocabulary import finish_reason, provider_name
+from spanfold.model.trace import RUN_TEXT_CHARS
+
+logger = logging.getLogger(__name__)
+
+_ERROR_CHARS = 2000
+_REMOTE_PARENT = SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+_CHAT, _EMBEDDING, _TOOL, _OTHER = Kind.CHAT, Kind.EMBEDDING, Kind.TOOL, Kind.OTHER
+_FAILED, _SUCCEEDED = Status.STATUS_CODE_ERROR, Status.STATUS_CODE_OK
+
+
+def is_genai_event(source: Source) -> bool:
+    return source.name.startswith(names.EVENT_PREFIX)
+
+
+def span_facts(span: Span, source: Source, prices: PriceBook) -> Facts:
+    end = span.end_time_unix_nano
+    start = span.start_time_unix_nano or end
+    facts = Facts(
+        span.span_id,
+        start,
+        end - start if end > start else 0,
+        b"" if source.is_root else span.parent_span_id,
+        bool(span.flags & _REMOTE_PARENT),
+    )
+    status = span.status
+    code = status.code
+    reading = _fill(facts, source, prices)
+    if code == _FAILED or (reading.failed and code != _SUCCEEDED):
+        facts.error = _error_message(status.message, source)
+    return facts
+
+
+def log_facts(record: LogRecord, source: Source, prices: PriceBook, rank: int) -> Facts:
+    """`rank` is the record's place among those of its request that have the same span and time."""
+    time = record.time_unix_nano or record.observed_time_unix_nano
+    facts = Facts(record.span_id, time)
+    reading = _fill(facts, source, prices)
+    facts.log_position = (as_count(reading.message_index) or 0, time, rank)
+    if reading.failed:
+        facts.error = _error_message("", source)
+    return facts
+
+
+def _fill(facts: Facts, source: Source, prices: PriceBook) -> Reading:
+    facts.name = source.name[:MAX_LABEL_CHARS]
+    facts.scope = source.origin.scope[:MAX_LABEL_CHARS]
+    facts.service = as_label(source.origin.resource.get("service.name"))
+    try:
+        reading = read_record(source)
+        _add_reading(facts, reading, source, prices)
+    except Exception:
+        # A fault of ours must not cost the record: it is stored whole, with the facts gathered so far.
+        logger.exception("could not map a record named %r from %r", facts.name, facts.scope)
+        return Reading()
+    return reading
+
+
+def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBook) -> None:
+    kind = facts.kind = reading.kind
+    facts.span_type = reading.span_type
+    facts.agent_name = as_label(reading.agent_name)
+    facts.session_id = as_label(reading.session_id)
+    facts.labels = reading.labels
+    if kind is _TOOL:
+        facts.tool_name = as_label(reading.tool_name) or facts.name
+    if kind is _CHAT or source.is_log:
+        facts.call = _call_facts(reading, facts.start, prices)
+        _add_exchange(facts, facts.call, reading)
+    elif kind is _EMBEDDING or reading.counts:
+        facts.call = _call_facts(reading, facts.start, prices)
+    if kind is Kind.AGENT or kind is Kind.WORKFLOW or (kind is _OTHER and source.is_root):
+        facts.question = excerpt(question_in(reading.input), RUN_TEXT_CHARS)
+        facts.answer = excerpt(answer_in(reading.output), RUN_TEXT_CHARS)
+        if facts.question is None:
+            facts.raw_input = excerpt(raw_text(reading.input), RUN_TEXT_CHARS)
+        if facts.answer is None:
+            facts.raw_output = excerpt(raw_text(reading.output), RUN_TEXT_CHARS)
+    if reading.seen_finish:
+        response_id, reason = as_label(reading.seen_finish[0]), finish_reason(reading.seen_finish[1])
+        facts.seen_finish = (response_id, reason) if response_id and reason else None
+
+
+def _call_facts(reading: Reading, time: int, prices: PriceBook) -> CallFacts:
+    asked, answered = as_label(reading.request_model), as_label(reading.response_model)
+    call = CallFacts(
+        asked,
+        answered,
+        provider_name(reading.provider),
+        None,
+        as_label(reading.response_id),
+        finish_reason(reading.finish_reason),
+        (),
+        _usage(reading.counts) if reading.counts else None,
+    )
+    if model := answered or asked:
+        if call.provider is None:
+            call.likely_provider = likely_provider(model)
+        size = (call.usage and call.usage.input) or 0
+        call.rates = prices.rates(
+            call.provider, (answered, asked), as_label(reading.service_tier), time, size
+        )
+    if reading.stated_cost is not None:
+        call.stated_cost = round(reading.stated_cost * 10**12)
+    return call
+
+
+def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
+    if reading.kind is _EMBEDDING:
+        return
+    facts.question = excerpt(last_user_text(reading.input), RUN_TEXT_CHARS)
+    if outputs := read_messages(reading.output, "assistant"):
+        facts.answer = excerpt(outputs[0].content, RUN_TEXT_CHARS)
+        call.tool_names = tuple([request.name for request in outputs[0].tool_calls])
+        if call.finish_reason is None:
+            call.finish_reason = finish_reason(dig(as_items(reading.output), 0, "finish_reason"))
+
+
+def _usage(counts: dict[str, int]) -> Usage | None:
+    count = counts.get
+    sent, produced = count("input"), count("output")
+    read, written, reasoning = count("cache_read"), count("cache_write"), count("reasoning")
+    if sent is None and produced is None and not read and not written:
+        return None
+    cached, thought = (read or 0) + (written or 0), reasoning or 0
+    # Some emitters pass on a provider's counts that leave these out. A part larger than its whole shows it,
+    # and so does a total that is over by just that much.
+    unexplained = count("total", 0) - (sent or 0) - (produced or 0)
+    if cached and (cached > (sent or 0) or unexplained in (cached, cached + thought)):
+        sent = (sent or 0) + cached
+    if thought and (thought > (produced or 0) or unexplained in (thought, cached + thought)):
+        produced = (produced or 0) + thought
+    return Usage(sent, produced, read, written, reasoning)
+
+
+def _error_message(status_message: str, source: Source) -> str:
+    exception: dict[str, Any] = next(
+        (event.attributes for event in reversed(source.events) if event.name == "exception"), {}
+    )
+    candidates = (
+        status_message,
+        exception.get("exception.message"),
+        exception.get("exception.type"),
+        source.attributes.get("error.message"),
+        source.attributes.get("error.type"),
+    )
+    return next((str(text) for text in candidates if text), "")[:_ERROR_CHARS]

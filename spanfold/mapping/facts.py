@@ -1,0 +1,114 @@
+"""The little that the fold needs to know of one record.
+
+Facts are stored, so a field may be added, with a default, but never renamed or given another meaning.
+Raise REVISION whenever the same records would fold to a different run.
+"""
+
+from enum import IntEnum
+
+import msgspec
+
+from spanfold.model.trace import PromptRecord, SourceType, SpanType
+
+REVISION = 1
+
+
+class Kind(IntEnum):
+    OTHER = 0
+    AGENT = 1
+    WORKFLOW = 2
+    """Holds agents or calls. It may carry the run's input, output and name, but is no run by itself."""
+    CHAT = 3
+    EMBEDDING = 4
+    TOOL = 5
+
+
+class Usage(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Input includes both cache counts, and output includes reasoning."""
+
+    input: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    reasoning: int | None = None
+
+
+class Rates(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Prices in picodollars, whole numbers so that sums are exact. All but `request` are for one token."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    reasoning: int
+    request: int = 0
+
+
+class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
+    """What a record says of a model call: its own, or for a log record, the one it belongs to."""
+
+    request_model: str | None = None
+    response_model: str | None = None
+    provider: str | None = None
+    likely_provider: str | None = None
+    """Inferred from the model's name, for when no record of the call names a provider."""
+    response_id: str | None = None
+    finish_reason: str | None = None
+    tool_names: tuple[str, ...] = ()
+    usage: Usage | None = None
+    rates: Rates | None = None
+    """Fixed on arrival, so that a later price change cannot set a run's list row against its detail."""
+    stated_cost: int | None = None
+
+
+class Labels(msgspec.Struct, omit_defaults=True, gc=False):
+    """What the sender declares about the run."""
+
+    agent_name: str | None = None
+    source_type: SourceType | None = None
+    manifest_id: str | None = None
+    parent_trace_id: str | None = None
+    prompt: PromptRecord | None = None
+    prompt_framework_agent: str | None = None
+
+
+class Facts(msgspec.Struct, omit_defaults=True, gc=False):
+    span_id: bytes
+    """For a log record, the span that it names."""
+    start: int
+    duration: int = 0
+    parent_id: bytes = b""
+    remote_parent: bool = False
+    log_position: tuple[int, int, int] | None = None
+    """Set on log records only: where the record stands among those of its span."""
+    name: str = ""
+    scope: str = ""
+    service: str | None = None
+    kind: Kind = Kind.OTHER
+    span_type: SpanType | None = None
+    """Set when the type does not follow from `kind`."""
+    error: str | None = None
+    """Set, though perhaps empty, when the span failed."""
+    agent_name: str | None = None
+    """An agent's or a workflow's own name; on any other record, the agent that it says it is part of."""
+    session_id: str | None = None
+    tool_name: str | None = None
+    question: str | None = None
+    answer: str | None = None
+    raw_input: str | None = None
+    """Structured input with no question in it, for when no record has one."""
+    raw_output: str | None = None
+    call: CallFacts | None = None
+    seen_finish: tuple[str, str] | None = None
+    """The response id and finish reason of a call that some other span made."""
+    labels: Labels | None = None
+    record_id: int = 0
+    """Filled in on reading: it is a column of its own."""
+
+    @property
+    def end(self) -> int:
+        return self.start + self.duration
+
+
+encode_facts = msgspec.msgpack.Encoder().encode
+decode_facts = msgspec.msgpack.Decoder(Facts).decode

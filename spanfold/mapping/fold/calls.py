@@ -1,0 +1,129 @@
+"""Merges the records of one model call into that call."""
+
+from dataclasses import dataclass
+
+from spanfold.mapping.facts import CallFacts, Facts, Kind, Rates, Usage
+from spanfold.mapping.fold.grouping import Group, group_calls
+from spanfold.mapping.fold.tree import Node, Tree
+
+
+@dataclass(slots=True)
+class Call:
+    lead: Facts
+    """The outermost span, which gives the call its times; for a call with no span, its log record."""
+    node: Node | None
+    """The span of `lead`, or the span that the log record names."""
+    spans: list[Node]
+    """Nearest the provider first, which is the order in which they are believed."""
+    wrappers: list[Node]
+    logs: list[Facts]
+    facts: CallFacts
+    question: str | None
+    answer: str | None
+    error: str | None
+    finish_reason: str | None
+
+    @property
+    def model_name(self) -> str | None:
+        return self.facts.response_model or self.facts.request_model
+
+
+def find_calls(tree: Tree, logs: list[Facts]) -> list[Call]:
+    """In start order."""
+    seen_finishes = dict(node.facts.seen_finish for node in tree.nodes if node.facts.seen_finish)
+    calls = [_merge(group, tree, seen_finishes) for group in group_calls(tree, logs)]
+    calls.sort(key=lambda call: (call.lead.start, call.lead.duration, call.lead.span_id, call.lead.record_id))
+    return calls
+
+
+def cost_of(call: CallFacts) -> int | None:
+    """In picodollars."""
+    usage, rates = call.usage, call.rates
+    if call.stated_cost is not None or usage is None or rates is None:
+        return call.stated_cost
+    return _price(usage, rates)
+
+
+def _price(usage: Usage, rates: Rates) -> int:
+    read, written, reasoning = usage.cache_read or 0, usage.cache_write or 0, usage.reasoning or 0
+    return (
+        ((usage.input or 0) - read - written) * rates.input
+        + read * rates.cache_read
+        + written * rates.cache_write
+        + ((usage.output or 0) - reasoning) * rates.output
+        + reasoning * rates.reasoning
+        + rates.request
+    )
+
+
+def _merge(group: Group, tree: Tree, seen_finishes: dict[str, str]) -> Call:
+    lead, spans = group.lead, group.spans
+    if len(spans) == 1 and not group.logs and not group.wrappers:
+        facts = lead.call or CallFacts()
+        call = Call(lead, spans[0], spans, [], [], facts, lead.question, lead.answer, lead.error, None)
+    else:
+        call = _merge_records(group, tree)
+    reason = call.facts.finish_reason or seen_finishes.get(call.facts.response_id or "")
+    if call.error is not None:
+        reason = reason or "error"
+    elif call.facts.tool_names and reason in (None, "stop"):
+        # Gemini and the Responses API say "stop" when they ask for tools.
+        reason = "tool_calls"
+    call.finish_reason = reason
+    return call
+
+
+def _merge_records(group: Group, tree: Tree) -> Call:
+    spans = sorted(group.spans, key=lambda node: (-node.depth, -node.facts.start, node.facts.duration))
+    own = [node.facts for node in spans]
+    wrappers = [node.facts for node in group.wrappers]
+    details = [log for log in group.logs if log.kind is not Kind.OTHER]
+    messages = [log for log in group.logs if log.kind is Kind.OTHER]
+    records = own + details + messages + wrappers
+    told = [record.call for record in records if record.call]
+    counted = [record.call for record in own + details if record.call and record.call.usage]
+    facts = CallFacts(
+        request_model=next((call.request_model for call in told if call.request_model), None),
+        response_model=next((call.response_model for call in told if call.response_model), None),
+        provider=next((call.provider for call in told if call.provider), None),
+        likely_provider=next((call.likely_provider for call in told if call.likely_provider), None),
+        response_id=next((call.response_id for call in told if call.response_id), None),
+        finish_reason=next((call.finish_reason for call in told if call.finish_reason), None),
+        tool_names=next((call.tool_names for call in told if call.tool_names), ()),
+        usage=_merge_usage([call.usage for call in counted if call.usage]),
+        rates=next((call.rates for call in counted + told if call.rates), None),
+        stated_cost=next((call.stated_cost for call in told if call.stated_cost is not None), None),
+    )
+    lead = group.lead
+    asked = own + details + messages[::-1] + wrappers
+    return Call(
+        lead,
+        tree.by_id.get(lead.span_id),
+        spans,
+        group.wrappers,
+        group.logs,
+        facts,
+        next((record.question for record in asked if record.question), None),
+        next((record.answer for record in records if record.answer), None),
+        next((record.error for record in own + details if record.error is not None), None),
+        None,
+    )
+
+
+def _merge_usage(reports: list[Usage]) -> Usage | None:
+    if len(reports) <= 1:
+        return reports[0] if reports else None
+
+    def first(name: str) -> int | None:
+        return next((count for report in reports if (count := getattr(report, name)) is not None), None)
+
+    read, written, reasoning = first("cache_read"), first("cache_write"), first("reasoning")
+    sent, produced = first("input"), first("output")
+    # Take a whole from the report that gave its part, so that the part cannot exceed it.
+    if cached := (read or 0) + (written or 0):
+        sent = max(
+            cached, *(report.input or 0 for report in reports if report.cache_read or report.cache_write)
+        )
+    if reasoning:
+        produced = next(report.output for report in reports if report.reasoning == reasoning)
+    return Usage(sent, produced, read, written, reasoning)

@@ -1,0 +1,213 @@
+"""Finds the spans and log records that tell of the same model call."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from spanfold.mapping.facts import CallFacts, Facts, Kind
+from spanfold.mapping.fold.tree import Node, Tree
+
+_CHAT, _EMBEDDING = Kind.CHAT, Kind.EMBEDDING
+_NOTHING = CallFacts()
+# Some SDKs round a start time down to the millisecond.
+_CLOCK_SLACK = 1_000_000
+# Bounds the search for a twin, so that a run of many identical parallel calls folds in linear time.
+_TWIN_CANDIDATES = 32
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """The records of one call."""
+
+    spans: list[Node]
+    logs: list[Facts] = field(default_factory=list)
+    wrappers: list[Node] = field(default_factory=list)
+    """Model spans around this call and others too. They may lend it content, but not their summed usage."""
+
+    @property
+    def lead(self) -> Facts:
+        return self.spans[0].facts if self.spans else self.logs[0]
+
+
+def group_calls(tree: Tree, logs: list[Facts]) -> list[Group]:
+    """`logs` are in log order."""
+    nodes = [node for node in tree.nodes if node.facts.kind is _CHAT or node.facts.kind is _EMBEDDING]
+    groups = [Group([node]) for node in nodes]
+    if len(groups) > 1:
+        groups = _join_nested(tree, groups)
+        groups = _join_same_response(groups)
+        if len({node.facts.scope for node in nodes}) > 1:
+            groups = _join_twins(groups)
+    return _attach_logs(tree, groups, logs) if logs else groups
+
+
+def _join_nested(tree: Tree, groups: list[Group]) -> list[Group]:
+    """A model span inside another is the same call, unless a tool or an agent stands between them."""
+    group_of = {group.spans[0]: group for group in groups}
+    merged: set[Group] = set()
+    inside: dict[Node, list[Group]] = {}
+    for node in reversed(tree.downward):
+        below = inside.pop(node, [])
+        if outer := group_of.get(node):
+            inner = [group for group in below if _is_part_of(group, outer)]
+            below = [_wrap(outer, inner, merged) if inner else outer]
+        if below and node.parent and node.facts.kind is not Kind.TOOL and node.facts.kind is not Kind.AGENT:
+            # Extending the longer list keeps a deep chain linear.
+            shorter, longer = sorted((inside.get(node.parent, []), below), key=len)
+            longer += shorter
+            inside[node.parent] = longer
+    return [group for group in groups if group not in merged]
+
+
+def _is_part_of(inner: Group, outer: Group) -> bool:
+    """A stream that is left open keeps its span current, and so becomes the parent of the next call."""
+    if inner.lead.kind is not outer.lead.kind:
+        return False
+    sizes = _input_tokens(outer), _input_tokens(inner)
+    if None in sizes or sizes[0] == sizes[1]:
+        return True
+    ids = _response_id(outer), _response_id(inner)
+    return ids[0] == ids[1] if None not in ids else inner.lead.start <= outer.lead.end
+
+
+def _wrap(outer: Group, inner: list[Group], merged: set[Group]) -> Group:
+    """Merge a model span into the calls inside it, and return the one that it now belongs to."""
+    # Two instrumentors may both report the call from inside a framework's span.
+    calls = _join_twins(_join_same_response(inner)) if len(inner) > 1 else inner
+    merged.update({outer, *inner}.difference(calls))
+    last = max(calls, key=lambda group: (group.lead.end, group.lead.span_id))
+    if len(calls) == 1 and not last.wrappers:
+        last.spans[:0] = outer.spans
+    else:
+        # Retries, or a loop of calls. What the outer span returned is the last one's.
+        last.wrappers += outer.spans
+    return last
+
+
+def _join_same_response(groups: list[Group]) -> list[Group]:
+    latest: dict[str, Group] = {}
+    kept = []
+    for group in sorted(groups, key=_start):
+        response_id = _response_id(group)
+        earlier = latest.get(response_id) if response_id else None
+        if earlier and not _id_was_reused(earlier, group):
+            _absorb(earlier, group)
+            continue
+        kept.append(group)
+        if response_id:
+            latest[response_id] = group
+    return kept
+
+
+def _id_was_reused(earlier: Group, later: Group) -> bool:
+    """Ollama draws its ids from a thousand, and mock servers have just one."""
+    first, second = earlier.lead, later.lead
+    if second.start < first.end:
+        return False
+    sizes = _input_tokens(earlier), _input_tokens(later)
+    if None not in sizes and sizes[0] != sizes[1]:
+        return True
+    return first.scope == second.scope and (first.question, first.answer) != (second.question, second.answer)
+
+
+def _join_twins(groups: list[Group]) -> list[Group]:
+    """With no response id, as on a failed call: two libraries, one model, one span within the other."""
+    kept: list[Group] = []
+    for group in sorted(groups, key=_start):
+        twin = next((other for other in kept[-_TWIN_CANDIDATES:] if _are_twins(other, group)), None)
+        if twin:
+            _absorb(twin, group)
+        else:
+            kept.append(group)
+    return kept
+
+
+def _are_twins(outer: Group, inner: Group) -> bool:
+    first, second = outer.lead, inner.lead
+    if second.end > first.end + _CLOCK_SLACK or first.kind is not second.kind:
+        return False
+    if (first.error is None) != (second.error is None) or (_response_id(outer) and _response_id(inner)):
+        return False
+    if {node.facts.scope for node in outer.spans} & {node.facts.scope for node in inner.spans}:
+        return False
+    sizes = _input_tokens(outer), _input_tokens(inner)
+    if None not in sizes:
+        return sizes[0] == sizes[1]
+    # A call that a tool makes while the model's span is still open is a call of its own.
+    return bool(_models(first) & _models(second)) and not _is_below(inner.spans[0], outer.spans[0])
+
+
+def _attach_logs(tree: Tree, groups: list[Group], logs: list[Facts]) -> list[Group]:
+    by_span: dict[bytes, Group] = {}
+    by_response: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        by_span |= {node.facts.span_id: group for node in group.spans + group.wrappers}
+        by_response[_response_id(group) or ""].append(group)
+    loose = []
+    for log in logs:
+        call = log.call or _NOTHING
+        named = by_span.get(log.span_id)
+        if named and not (
+            call.usage and call.response_id and _response_id(named) not in (None, call.response_id)
+        ):
+            named.logs.append(log)
+        elif call.response_id and call.response_id in by_response:
+            same_id = by_response[call.response_id][-_TWIN_CANDIDATES:]
+            min(same_id, key=lambda group: abs(group.lead.end - log.start)).logs.append(log)
+        elif log.kind is not Kind.OTHER and (call.usage or log.error is not None):
+            loose.append(log)
+    return groups + _calls_known_from_logs(tree, groups, loose)
+
+
+def _calls_known_from_logs(tree: Tree, groups: list[Group], logs: list[Facts]) -> list[Group]:
+    """A details event whose span has not come, or that never had one, is the only record of its call."""
+    unlogged: dict[tuple[Node | None, int | None], list[Group]] = defaultdict(list)
+    for group in reversed(groups):
+        if not any(log.kind is not Kind.OTHER for log in group.logs):
+            unlogged[group.spans[0].parent, _input_tokens(group)].append(group)
+    found: dict[object, Group] = {}
+    for log in logs:
+        call = log.call or _NOTHING
+        # After a stream, some emitters log under the parent of the call's span.
+        parent = tree.by_id.get(log.span_id)
+        siblings = unlogged.get((parent, call.usage.input if call.usage else None)) if parent else None
+        if siblings and not (call.response_id and _response_id(siblings[-1])):
+            siblings.pop().logs.append(log)
+        else:
+            found.setdefault(call.response_id or log.record_id, Group([])).logs.append(log)
+    return list(found.values())
+
+
+def _absorb(group: Group, other: Group) -> None:
+    group.spans += other.spans
+    group.wrappers += other.wrappers
+
+
+def _start(group: Group) -> tuple[int, int, bytes]:
+    lead = group.lead
+    return lead.start, -lead.duration, lead.span_id
+
+
+def _response_id(group: Group) -> str | None:
+    for node in reversed(group.spans):
+        if node.facts.call and node.facts.call.response_id:
+            return node.facts.call.response_id
+    return None
+
+
+def _input_tokens(group: Group) -> int | None:
+    for node in reversed(group.spans):
+        if node.facts.call and node.facts.call.usage:
+            return node.facts.call.usage.input
+    return None
+
+
+def _models(facts: Facts) -> set[str]:
+    call = facts.call or _NOTHING
+    return {name.rpartition("/")[2] for name in (call.request_model, call.response_model) if name}
+
+
+def _is_below(node: Node, ancestor: Node) -> bool:
+    above: Node | None = node
+    for _ in range(min(node.depth - ancestor.depth, _TWIN_CANDIDATES)):
+        above = above.parent if above else None
+    return above is ancestor

@@ -1,0 +1,168 @@
+"""The fold itself: stored facts in, one run out. The list and the detail both come from here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+from spanfold.mapping.facts import REVISION, Facts, Kind, decode_facts
+from spanfold.mapping.fold.agents import Cast, find_cast
+from spanfold.mapping.fold.calls import Call, find_calls
+from spanfold.mapping.fold.totals import sum_usage, token_fields
+from spanfold.mapping.fold.tree import Node, Tree
+from spanfold.model.record import RunRow, StoredFacts, TraceKey, from_micros
+from spanfold.model.trace import PREVIEW_CHARS, RunStatus, RunSummary
+
+# From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
+_PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
+
+
+@dataclass(slots=True)
+class FoldedRun:
+    row: RunRow
+    tree: Tree
+    calls: list[Call]
+    logs: list[Facts]
+
+
+def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
+    """`stored` is not empty, and may hold a record more than once."""
+    spans, logs = _distinct_facts(stored)
+    tree = Tree(spans)
+    by_depth = tree.nearest_the_root()
+    cast = find_cast(tree, by_depth)
+    calls = find_calls(tree, logs)
+    totals = sum_usage(tree, calls)
+    status, error_message = _status(tree, cast, calls)
+    user_input = _user_input(tree, cast, calls)
+    final_output = _final_output(tree, cast, calls, status)
+    records = [node.facts for node in by_depth] + logs
+    labels = [facts.labels for facts in records if facts.labels]
+    start, end = _time_range(records[: len(by_depth)] or logs)
+    tools = [node.facts.tool_name for node in tree.nodes if node.facts.tool_name is not None]
+    arrivals = _first_arrivals(stored)
+    hex_id = key.trace_id.hex()
+    summary = RunSummary(
+        id=f"{hex_id[:8]}-{hex_id[8:12]}-{hex_id[12:16]}-{hex_id[16:20]}-{hex_id[20:]}",
+        agent_name=cast.name if spans else _first(logs, "agent_name") or _first(logs, "service") or cast.name,
+        status=status,
+        complete=bool(tree.roots),
+        is_run=bool(calls or tools or cast.outermost or totals.usage.input or totals.usage.output),
+        source_type=_first(labels, "source_type") or "production",
+        session_id=_first(records, "session_id"),
+        manifest_id=_first(labels, "manifest_id"),
+        parent_trace_id=_first(labels, "parent_trace_id"),
+        started_at=from_micros(start // 1000),
+        ended_at=from_micros(end // 1000),
+        created_at=from_micros(arrivals[0]),
+        duration_ms=milliseconds(end - start),
+        user_input=user_input,
+        final_output=final_output,
+        user_input_preview=user_input and user_input[:PREVIEW_CHARS],
+        final_output_preview=final_output and final_output[:PREVIEW_CHARS],
+        error_message=error_message,
+        cost_partial=totals.cost_partial,
+        span_count=len(tree.nodes),
+        llm_call_count=len(calls),
+        model_names=_distinct(call.model_name for call in calls),
+        tool_names=_distinct(tools + [name for call in calls for name in call.facts.tool_names]),
+        child_agents=_distinct(name for name, _ in cast.children),
+        prompt=cast.prompt,
+        **token_fields(totals.usage, totals.cost),
+    )
+    # The fold that saw the most wins, with no clock and no lock.
+    version = REVISION << 40 | len({(record.record_id, record.writer) for record in stored})
+    return FoldedRun(RunRow(key.workspace, summary, cast.children, version, arrivals[1:]), tree, calls, logs)
+
+
+def milliseconds(nanoseconds: int) -> int:
+    return (nanoseconds + 500_000) // 1_000_000
+
+
+def _distinct_facts(stored: Sequence[StoredFacts]) -> tuple[list[Facts], list[Facts]]:
+    """The spans, and the log records in their order. Of a record's copies, the newest mapping wins."""
+    best: dict[int, StoredFacts] = {}
+    for record in stored:
+        known = best.setdefault(record.record_id, record)
+        if known is not record and _precedence(record) > _precedence(known):
+            best[record.record_id] = record
+    spans: list[Facts] = []
+    logs: list[Facts] = []
+    for record_id, record in best.items():
+        facts = decode_facts(record.facts)
+        facts.record_id = record_id
+        (spans if facts.log_position is None else logs).append(facts)
+    logs.sort(key=attrgetter("log_position", "record_id"))
+    return spans, logs
+
+
+def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
+    # As the table's merges choose, so that a merge never changes a run.
+    return record.revision, -record.received_us, record.facts
+
+
+def _first_arrivals(stored: Sequence[StoredFacts]) -> list[int]:
+    """Each writer commits in order, so any fold has taken one of these as the run's arrival."""
+    earliest: dict[int, int] = {}
+    for record in stored:
+        if record.received_us <= earliest.get(record.writer, record.received_us):
+            earliest[record.writer] = record.received_us
+    return sorted(set(earliest.values()))
+
+
+def _status(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str | None]:
+    failed = [node for node in tree.nodes if node.facts.error is not None]
+    if not failed:
+        return "degraded" if any(call.error is not None for call in calls) else "success", None
+    # Only the agent's last invocation decides, so that a retry can save the run. When the true root is
+    # another service's, the span that entered this one stands for it.
+    deciding = cast.own[-1:] + (tree.roots or [top for top in tree.tops if top.facts.remote_parent])
+    fatal = [node for node in deciding if node.facts.error is not None]
+    if not fatal:
+        return "degraded", None
+    return "error", next((node.facts.error for node in fatal + failed[::-1] if node.facts.error), None)
+
+
+def _user_input(tree: Tree, cast: Cast, calls: list[Call]) -> str | None:
+    chats = [call for call in calls if call.lead.kind is Kind.CHAT]
+    around = _spans_around(tree, cast.outermost[0] if cast.outermost else chats[0].node if chats else None)
+    text: str | None = _first(around, "question") or _first(chats, "question") or _first(around, "raw_input")
+    return text
+
+
+def _final_output(tree: Tree, cast: Cast, calls: list[Call], status: RunStatus) -> str | None:
+    chats = [call for call in calls if call.lead.kind is Kind.CHAT]
+    agent = max(cast.outermost, key=lambda node: node.facts.end, default=None)
+    if agent:
+        # A call after the agent has answered, such as a judge's, is not the answer.
+        chats = [call for call in chats if call.lead.start <= agent.facts.end] or chats
+    last = max(reversed(chats), key=lambda call: call.lead.end, default=None)
+    around = _spans_around(tree, agent or (last.node if last else None))
+    last_answer = last.answer if last and status != "error" else None
+    text: str | None = _first(around, "answer") or last_answer or _first(around, "raw_output")
+    return text
+
+
+def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:
+    """The spans that may state the run's input and output, outermost first."""
+    path = node.path_from_top() if node else []
+    if not path or path[0] not in tree.roots:
+        path = tree.roots[:1] + path
+    return [step.facts for step in path if step.facts.kind is not Kind.CHAT]
+
+
+def _time_range(records: list[Facts]) -> tuple[int, int]:
+    times = [facts.start for facts in records] + [facts.start + facts.duration for facts in records]
+    start, end = min(times), max(times)
+    if start in _PLAUSIBLE_TIMES and end in _PLAUSIBLE_TIMES:
+        return start, end
+    times = [time for time in times if time in _PLAUSIBLE_TIMES] or times
+    return min(times), max(times)
+
+
+def _first(items: Iterable[object], field: str) -> Any:
+    return next(filter(None, map(attrgetter(field), items)), None)
+
+
+def _distinct(names: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, names)))

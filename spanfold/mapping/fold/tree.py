@@ -1,0 +1,100 @@
+"""The spans of a trace as a forest, whatever is missing, repeated or circular."""
+
+from collections.abc import Iterable, Iterator
+
+from spanfold.mapping.facts import Facts
+
+
+class Node:
+    __slots__ = ("agent", "children", "depth", "facts", "parent", "top")
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.parent: Node | None = None
+        self.children: list[Node] = []
+        self.depth = -1
+        self.top = self
+        self.agent: str | None = None
+        """The agent that was acting. Set by `agents`."""
+
+    def path_from_top(self) -> list["Node"]:
+        path = []
+        node: Node | None = self
+        while node:
+            path.append(node)
+            node = node.parent
+        return path[::-1]
+
+
+class Tree:
+    def __init__(self, spans: Iterable[Facts]) -> None:
+        # Of two versions of one span, the one that ended later comes last, and so is kept.
+        latest = {span.span_id: span for span in sorted(spans, key=_version)}
+        self.by_id = {span.span_id: Node(span) for span in sorted(latest.values(), key=start_order)}
+        self.nodes = list(self.by_id.values())
+        """In start order."""
+        self.tops: list[Node] = []
+        """The spans with no parent here: roots, and those whose parent has not arrived."""
+        self.downward: list[Node] = []
+        """Every span after its parent."""
+        self._link()
+        self.roots = [top for top in self.tops if top.facts.parent_id in (b"", top.facts.span_id)]
+
+    def nearest_the_root(self) -> list[Node]:
+        """By depth, and a root's descendants before those of a span whose own depth is unknown."""
+        if len(self.roots) == len(self.tops):
+            return sorted(self.nodes, key=lambda node: node.depth)
+        roots = set(self.roots)
+        return sorted(self.nodes, key=lambda node: (node.top not in roots, node.depth))
+
+    def _link(self) -> None:
+        for node in self.nodes:
+            if parent := self.by_id.get(node.facts.parent_id):
+                node.parent = parent
+                parent.children.append(node)
+        for node in self.nodes:
+            if node.parent is None:
+                self._add_top(node)
+        if len(self.downward) < len(self.nodes):
+            for node in self.nodes:
+                if node.depth < 0:
+                    self._add_top(_cut_cycle(node))
+
+    def _add_top(self, top: Node) -> None:
+        self.tops.append(top)
+        top.depth = 0
+        reached = [top]
+        for node in reached:
+            for child in node.children:
+                child.depth, child.top = node.depth + 1, top
+            reached += node.children
+        self.downward += reached
+
+
+def start_order(facts: Facts) -> tuple[int, int, bytes]:
+    # The longer span first: with a coarse clock, a parent ties with its child.
+    return facts.start, -facts.duration, facts.span_id
+
+
+def _version(facts: Facts) -> tuple[int, int]:
+    return facts.start + facts.duration, facts.record_id
+
+
+def _cut_cycle(below: Node) -> Node:
+    """Detach the earliest span of the cycle above `below` from its parent, and return it."""
+    passed = list(_ancestors_until_repeat(below))
+    cycle = passed[passed.index(passed[-1].parent or below) :]
+    earliest = min(cycle, key=lambda node: start_order(node.facts))
+    if earliest.parent:
+        earliest.parent.children.remove(earliest)
+        earliest.parent = None
+    return earliest
+
+
+def _ancestors_until_repeat(start: Node) -> Iterator[Node]:
+    seen = set()
+    node: Node | None = start
+    while node and node not in seen:
+        seen.add(node)
+        yield node
+        node = node.parent

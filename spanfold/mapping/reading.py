@@ -1,0 +1,96 @@
+"""What dialects fill in for one record, and how a dialect announces itself."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from spanfold.mapping.content.json_values import decode_cut_json
+from spanfold.mapping.facts import Kind, Labels
+from spanfold.mapping.scalars import as_count
+from spanfold.mapping.source import Source
+from spanfold.model.trace import SpanType
+from spanfold.otlp.values import Attributes
+
+
+class CountNames:
+    """The attribute names of token counts, by count, the preferred name first."""
+
+    def __init__(self, names: Mapping[str, Sequence[str]]) -> None:
+        self._places = {
+            name: (-rank, count, name) for count in names for rank, name in enumerate(names[count])
+        }
+
+    def read(self, attributes: Attributes) -> dict[str, int]:
+        places = self._places
+        counts = {}
+        for _, count, name in sorted([places[name] for name in attributes if name in places]):
+            if (value := as_count(attributes[name])) is not None:
+                counts[count] = value
+        return counts
+
+
+@dataclass(slots=True)
+class Reading:
+    """One record in dialect-free terms.
+
+    Values stand as the sender gave them; `extract` checks their types and settles their spelling.
+    """
+
+    kind: Kind = Kind.OTHER
+    span_type: SpanType | None = None
+    failed: bool = False
+    agent_name: Any = None
+    session_id: Any = None
+    tool_name: Any = None
+    tool_call_id: Any = None
+
+    provider: Any = None
+    request_model: Any = None
+    response_model: Any = None
+    response_id: Any = None
+    finish_reason: Any = None
+    service_tier: Any = None
+    counts: dict[str, int] = field(default_factory=dict)
+    """Under the keys input, output, cache_read, cache_write, reasoning and total."""
+    stated_cost: float | None = None
+    seen_finish: tuple[Any, Any] | None = None
+
+    system: Any = None
+    """System instructions that were sent apart from the messages."""
+    input: Any = None
+    """A model call's messages, in any shape that `content.messages` reads; on other spans, any value."""
+    output: Any = None
+    truncated: bool = False
+    message_index: Any = None
+    """For a log record that holds one message or choice, its place, where the emitter numbers them."""
+
+    labels: Labels | None = None
+
+    def decode(self, value: Any) -> Any:
+        """Parse a value that should be JSON. Text that was cut short gives what it holds, and is flagged."""
+        decoded, cut = decode_cut_json(value)
+        self.truncated |= cut
+        return decoded
+
+
+class Layer(IntEnum):
+    """Dialects read in this order, so that the more specific one has the last word."""
+
+    CONVENTIONS = 0
+    LIBRARY = 1
+    FRAMEWORK = 2
+    DECLARED = 3
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A dialect reads a record whose scope starts with one of `scopes`, or that has one of `markers`."""
+
+    layer: Layer
+    read: Callable[[Source, Reading], None]
+    scopes: tuple[str, ...] = ()
+    markers: tuple[str, ...] = ()
+    """Attribute names, on the record or on its resource."""
+    parameters: Callable[[Source], dict[str, Any]] | None = None
+    """A model call's settings. Apart from `read` because only the detail needs them."""

@@ -1,0 +1,66 @@
+"""Numbers and names out of attribute values of any type. Nonsense gives None."""
+
+from math import isfinite
+from typing import Any
+
+MAX_COUNT = 2**53
+MAX_LABEL_CHARS = 1024
+
+
+def as_number(value: Any) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return number if isfinite(number) else None
+
+
+def as_count(value: Any) -> int | None:
+    if type(value) is not int:
+        number = as_number(value)
+        if number is None or not number.is_integer():
+            return None
+        value = int(number)
+    return value if 0 <= value < MAX_COUNT else None
+
+
+def as_label(value: Any) -> str | None:
+    """A name or an id."""
+    if type(value) is str:
+        return value[:MAX_LABEL_CHARS] or None
+    return str(value)[:MAX_LABEL_CHARS] if type(value) is int else None
+
+
+def as_flag(value: Any) -> bool | None:
+    return (
+        {"true": True, "false": False}.get(value.lower())
+        if isinstance(value, str)
+        else (value if isinstance(value, bool) else None)
+    )
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at a path into parsed JSON, or None where the shape differs."""
+    for step in path:
+        if isinstance(step, str):
+            value = value.get(step) if isinstance(value, dict) else None
+        else:
+            value = value[step] if isinstance(value, list) and -len(value) <= step < len(value) else None
+    return value
+
+
+def first_of(mapping: dict[str, Any], *keys: str) -> Any:
+    for key in keys:
+        if (value := mapping.get(key)) is not None:
+            return value
+    return None

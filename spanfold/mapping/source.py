@@ -1,0 +1,51 @@
+"""A span or a log record, as dialects see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from spanfold.otlp.envelope import Origin
+from spanfold.otlp.values import Attributes, read_attributes, read_value
+
+
+class Event(NamedTuple):
+    name: str
+    attributes: Attributes
+    time: int
+
+
+@dataclass(slots=True)
+class Source:
+    name: str
+    """The span's name, or the log record's event name."""
+    attributes: Attributes
+    origin: Origin
+    events: Sequence[Event] = ()
+    is_root: bool = False
+    is_log: bool = False
+    body: Any = None
+
+
+def span_source(span: Span, origin: Origin) -> Source:
+    events = span.events
+    return Source(
+        span.name,
+        read_attributes(span.attributes),
+        origin,
+        [Event(event.name, read_attributes(event.attributes), event.time_unix_nano) for event in events]
+        if events
+        else (),
+        not any(span.parent_span_id),
+    )
+
+
+def log_source(record: LogRecord, origin: Origin) -> Source:
+    attributes = read_attributes(record.attributes)
+    # Before OTLP had a field for it, the event's name was an attribute.
+    name = record.event_name or attributes.get("event.name")
+    return Source(
+        name if isinstance(name, str) else "", attributes, origin, is_log=True, body=read_value(record.body)
+    )

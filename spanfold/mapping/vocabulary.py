@@ -1,0 +1,73 @@
+"""One spelling for providers and finish reasons."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.scalars import as_label
+
+_PROVIDER_SPELLINGS = {
+    "google": (
+        "gcp", "gemini", "google_genai", "google_vertexai", "google_ai", "vertex", "vertex_ai", "vertexai",
+        "vertex_ai_beta", "google_gla", "google_vertex",
+    ),
+    "aws": ("bedrock", "amazon", "amazon_bedrock", "aws_bedrock", "bedrock_converse"),
+    "azure": ("az", "azure_openai", "azureopenai", "azure_ai"),
+    "mistral": ("mistral_ai", "mistralai"),
+    "xai": ("x_ai",),
+    "openai": ("openai_chat", "openai_responses", "text_completion_openai"),
+    "together": ("together_ai", "togetherai"),
+    "fireworks": ("fireworks_ai",),
+    "cohere": ("cohere_chat",),
+    "ollama": ("ollama_chat",),
+}  # fmt: skip
+_PROVIDERS = {alias: name for name, aliases in _PROVIDER_SPELLINGS.items() for alias in aliases}
+_FRAMEWORKS = (
+    "ag2", "agno", "autogen", "crewai", "gcp.vertex.agent", "haystack", "langchain", "langgraph", "litellm",
+    "llama_index", "llamaindex", "microsoft.agent_framework", "openai_agents", "pydantic_ai",
+    "semantic_kernel", "smolagents", "strands", "unknown", "_other",
+)  # fmt: skip
+
+_FINISH_SPELLINGS = {
+    "stop": ("end_turn", "stop_sequence", "complete", "completed", "eos", "eos_token", "finished"),
+    "tool_calls": ("tool_call", "tool_use", "function_call", "function_calls"),
+    "length": ("max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"),
+    "content_filter": (
+        "content_filtered", "safety", "recitation", "blocklist", "prohibited_content", "spii", "refusal",
+        "guardrail_intervened",
+    ),
+    "error": ("failed",),
+    None: ("", "none", "null", "unknown", "unspecified", "finish_reason_unspecified"),
+}  # fmt: skip
+_FINISH_REASONS = {alias: name for name, aliases in _FINISH_SPELLINGS.items() for alias in aliases}
+
+
+def provider_name(value: Any) -> str | None:
+    """None for a framework's name: it says nothing of who served the call."""
+    return _provider_name(value[:100]) if isinstance(value, str) else None
+
+
+def finish_reason(value: Any) -> str | None:
+    """From a reason, a list of them, or such a list as JSON."""
+    value = decode_json(value)
+    if isinstance(value, list):
+        value = value[0] if value else None
+    label = as_label(value)
+    return _finish_reason(label[:100]) if label else None
+
+
+@lru_cache(maxsize=256)
+def _provider_name(spelling: str) -> str | None:
+    name = re.sub(r"[- ]", "_", spelling.strip().lower())
+    if name.startswith(_FRAMEWORKS):
+        return None
+    vendor = name.partition(".")[0]
+    return _PROVIDERS.get(vendor, vendor) or None
+
+
+@lru_cache(maxsize=256)
+def _finish_reason(spelling: str) -> str | None:
+    # An enum's repr, such as FinishReason.TOOL_CALLS, ends in the reason.
+    reason = spelling.rpartition(".")[2].strip().lower().replace("-", "_")
+    return _FINISH_REASONS.get(reason, reason)
