@@ -1,0 +1,102 @@
+"""A run as a row of the `runs` table, and back."""
+
+import unicodedata
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from spanfold.model.record import RunRow, from_micros, to_micros
+from spanfold.model.trace import PREVIEW_CHARS, PromptRecord, RunSummary
+
+# Columns that hold a summary's field as it is, and those in which an empty string stands for null.
+_PLAIN = (
+    "id", "is_run", "complete", "agent_name", "status", "source_type", "duration_ms", "input_tokens",
+    "output_tokens", "total_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens",
+    "cost_usd", "cost_partial", "span_count", "llm_call_count", "model_names", "tool_names", "child_agents",
+)  # fmt: skip
+_OPTIONAL_TEXT = (
+    "session_id",
+    "manifest_id",
+    "parent_trace_id",
+    "error_message",
+    "user_input",
+    "final_output",
+)
+_copied = attrgetter(*_PLAIN, *_OPTIONAL_TEXT)
+_decode_prompt = msgspec.json.Decoder(PromptRecord).decode
+
+WRITTEN_COLUMNS = (
+    "workspace", "created_at", "is_deleted", "version", "started_us", "ended_us", "child_outcomes", "prompt",
+    "prompt_version", "prompt_is_fallback", "search_text", *_PLAIN, *_OPTIONAL_TEXT,
+)  # fmt: skip
+READ_COLUMNS = ", ".join(
+    (
+        *_PLAIN,
+        *_OPTIONAL_TEXT,
+        "prompt",
+        "started_us",
+        "ended_us",
+        "toUnixTimestamp64Micro(created_at) AS created_us",
+    )
+)
+
+
+def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
+    """The run's row, then a tombstone for each other key that it may have had."""
+    summary, prompt = run.summary, run.summary.prompt
+    values = (
+        run.version,
+        to_micros(summary.started_at),
+        to_micros(summary.ended_at),
+        [child_outcome(status, name) for agent, status in run.child_outcomes for name in (agent, "")],
+        msgspec.json.encode(prompt).decode() if prompt else "",
+        prompt and prompt.version,
+        bool(prompt and prompt.source and prompt.source.startswith("fallback")),
+        # No search text holds the separator, so a match cannot run from one field into the next.
+        "\0".join(
+            [
+                search_form(text)
+                for text in (summary.agent_name, summary.user_input, summary.final_output)
+                if text
+            ]
+        ),
+        *_copied(summary),
+    )
+    yield (run.workspace, _timestamp(to_micros(summary.created_at)), 0, *values)
+    for stale in run.stale_created_us:
+        yield (run.workspace, _timestamp(stale), 1, *values)
+
+
+def from_row(row: dict[str, Any]) -> RunSummary:
+    fields: dict[str, Any] = {name: row[name] for name in _PLAIN} | {"id": str(row["id"])}
+    fields |= {name: row[name] or None for name in _OPTIONAL_TEXT}
+    return RunSummary(
+        **fields,
+        user_input_preview=row["user_input"][:PREVIEW_CHARS] or None,
+        final_output_preview=row["final_output"][:PREVIEW_CHARS] or None,
+        started_at=from_micros(row["started_us"]),
+        ended_at=from_micros(row["ended_us"]),
+        created_at=from_micros(row["created_us"]),
+        prompt=_decode_prompt(row["prompt"]) if row["prompt"] else None,
+    )
+
+
+def child_outcome(status: str, name: str) -> str:
+    return f"{status}:{name}"
+
+
+def search_form(text: str) -> str:
+    """Text with letter case, and the ways that Unicode has of writing one letter, taken out."""
+    if text.isascii():
+        folded = text.lower()
+    else:
+        # Turkish pairs İ with i and I with ı, so all four count as one letter.
+        folded = unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i").replace("ı", "i")
+        folded = unicodedata.normalize("NFC", folded)
+    return folded.replace("\0", "\ufffd")
+
+
+def _timestamp(micros: int) -> str:
+    return f"{micros // 10**6}.{micros % 10**6:06d}"
