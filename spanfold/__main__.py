@@ -1,0 +1,3 @@
+from spanfold.cli import main
+
+main()

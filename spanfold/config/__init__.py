@@ -1,0 +1,1 @@
+"""Typed settings, from flags, SPANFOLD_* variables and the prices file."""

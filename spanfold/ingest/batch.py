@@ -1,0 +1,128 @@
+"""Turns an export request into records, rejecting each one that cannot be kept on its own."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from xxhash import xxh3_64_intdigest
+
+from spanfold.errors import TooLargeError
+from spanfold.ingest.limits import MAX_REQUEST_RECORDS, MAX_RUN_RECORDS
+from spanfold.mapping.extract import is_genai_event, log_facts, span_facts
+from spanfold.mapping.facts import encode_facts
+from spanfold.mapping.pricing import PriceBook
+from spanfold.mapping.source import log_source, span_source
+from spanfold.model.record import Record
+from spanfold.otlp.envelope import Origin, read_origin, split_request
+from spanfold.otlp.signals import LOGS, METRICS, Signal
+
+_MALFORMED = "malformed (a bad id or field, text that is not UTF-8, or values nested over 32 deep)"
+_NO_IDS = "no valid trace id (16 bytes) and span id (8 bytes)"
+_NO_TRACE = "a GenAI event with no trace id, so it belongs to no run"
+_NOT_GENAI = "not a GenAI event; Spanfold keeps only log records whose event name starts with 'gen_ai.'"
+_NOT_KEPT = "Spanfold does not store metrics; set OTEL_METRICS_EXPORTER=none or send them elsewhere"
+_RUN_FULL = f"its run is past the limit of {MAX_RUN_RECORDS:,} spans and log records"
+_NO_TRACE_ID, _NO_SPAN_ID = bytes(16), bytes(8)
+
+
+@dataclass(slots=True)
+class Batch:
+    records: list[Record] = field(default_factory=list)
+    rejections: Counter[str] = field(default_factory=Counter)
+
+    def explain(self) -> str:
+        return "; ".join(f"{count} rejected: {reason}" for reason, count in self.rejections.items())
+
+
+def read_batch(signal: Signal, body: bytes, prices: PriceBook, full_runs: Container[bytes] = ()) -> Batch:
+    groups = list(split_request(body))
+    if sum(len(payloads) for _, payloads in groups) > MAX_REQUEST_RECORDS:
+        raise TooLargeError(f"the request is over the limit of {MAX_REQUEST_RECORDS:,} records; send fewer")
+    batch = Batch()
+    read = _LogReader(prices).read if signal is LOGS else partial(_read_span, prices)
+    for origin_bytes, payloads in groups:
+        if signal is METRICS:
+            batch.rejections[_NOT_KEPT] += sum(map(_count_data_points, payloads))
+        else:
+            _read_scope(batch, read, origin_bytes, payloads, full_runs)
+    return batch
+
+
+def _read_scope(
+    batch: Batch,
+    read: Callable[[bytes, bytes, Origin], Record | str],
+    origin_bytes: bytes,
+    payloads: Sequence[bytes],
+    full_runs: Container[bytes],
+) -> None:
+    try:
+        origin = read_origin(origin_bytes)
+    except DecodeError:
+        batch.rejections["its resource or scope is " + _MALFORMED] += len(payloads)
+        return
+    for payload in payloads:
+        try:
+            outcome = read(payload, origin_bytes, origin)
+        except DecodeError:
+            outcome = _MALFORMED
+        if isinstance(outcome, str):
+            batch.rejections[outcome] += 1
+        elif outcome.trace_id in full_runs:
+            batch.rejections[_RUN_FULL] += 1
+        else:
+            batch.records.append(outcome)
+
+
+def _read_span(prices: PriceBook, payload: bytes, origin_bytes: bytes, origin: Origin) -> Record | str:
+    span = Span.FromString(payload)
+    trace_id, span_id = span.trace_id, span.span_id
+    if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
+        return _NO_IDS
+    facts = span_facts(span, span_source(span, origin), prices)
+    return Record(trace_id, xxh3_64_intdigest(payload), False, encode_facts(facts), origin_bytes, payload)
+
+
+class _LogReader:
+    """Keeps the request's order among log records whose times cannot tell them apart."""
+
+    def __init__(self, prices: PriceBook) -> None:
+        self._prices = prices
+        self._at_same_time: Counter[tuple[bytes, int]] = Counter()
+        self._identical: Counter[int] = Counter()
+        self._first_rank: dict[int, int] = {}
+
+    def read(self, payload: bytes, origin_bytes: bytes, origin: Origin) -> Record | str:
+        log = LogRecord.FromString(payload)
+        source = log_source(log, origin)
+        if not is_genai_event(source):
+            return _NOT_GENAI
+        if len(log.trace_id) != 16 or log.trace_id == _NO_TRACE_ID:
+            return _NO_TRACE
+        record_id = xxh3_64_intdigest(payload)
+        time = log.time_unix_nano or log.observed_time_unix_nano
+        rank = self._at_same_time[log.span_id, time]
+        copies = self._identical[record_id]
+        self._identical[record_id] += 1
+        self._at_same_time[log.span_id, time] += 1
+        if copies and time % 1_000_000 == 0:
+            # With a clock this coarse, equal bytes are a message said twice rather than a record sent twice.
+            record_id = xxh3_64_intdigest(payload, seed=copies)
+        elif copies:
+            rank = self._first_rank[record_id]
+        self._first_rank.setdefault(record_id, rank)
+        facts = log_facts(log, source, self._prices, rank)
+        return Record(log.trace_id, record_id, True, encode_facts(facts), origin_bytes, payload)
+
+
+def _count_data_points(payload: bytes) -> int:
+    try:
+        metric = Metric.FromString(payload)
+    except DecodeError:
+        return 1
+    kind = metric.WhichOneof("data")
+    return len(getattr(metric, kind).data_points) if kind else 0

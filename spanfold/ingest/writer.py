@@ -1,0 +1,107 @@
+"""Puts records on disk, letting requests that arrive together share one insert."""
+
+import logging
+import secrets
+import time
+from collections import deque
+from concurrent.futures import Future
+from threading import Condition, Thread
+from typing import NamedTuple
+
+from spanfold.errors import UnavailableError
+from spanfold.ingest.folder import Folder
+from spanfold.mapping.facts import REVISION
+from spanfold.metrics import Metrics
+from spanfold.model.record import Record
+from spanfold.storage.records import RecordStore
+
+logger = logging.getLogger(__name__)
+
+_MAX_INSERT_BYTES = 16 * 2**20
+_MAX_LINGER_SECONDS = 0.1
+
+
+class _Submission(NamedTuple):
+    workspace: str
+    records: list[Record]
+    size: int
+    stored: Future[None]
+
+
+class Writer:
+    def __init__(self, records: RecordStore, folder: Folder, metrics: Metrics) -> None:
+        self._records = records
+        self._folder = folder
+        self._metrics = metrics
+        self._id = secrets.randbits(32)
+        self._received_us = folder.started_us
+        self._queue: deque[_Submission] = deque()
+        self._on_the_way = 0
+        self._stopping = False
+        self._changed = Condition()
+        self._thread = Thread(target=self._run, name="writer")
+        self._thread.start()
+
+    def expect(self, change: int) -> None:
+        """Count requests that are being decoded. An insert waits a moment for those, and for nothing else."""
+        with self._changed:
+            self._on_the_way += change
+            self._changed.notify()
+
+    def submit(self, workspace: str, records: list[Record], size: int) -> Future[None]:
+        """The future succeeds once the records are on disk, and fails with UnavailableError."""
+        submission = _Submission(workspace, records, size, Future())
+        with self._changed:
+            self._queue.append(submission)
+            self._changed.notify()
+        return submission.stored
+
+    def stop(self) -> None:
+        """Stores what was submitted, then returns."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while submissions := self._next_submissions():
+            self._store(submissions)
+            del submissions  # Or an idle server would hold on to its last batch.
+
+    def _next_submissions(self) -> list[_Submission]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._stopping)
+            # Going at half keeps the decoder busy with the other half during the insert.
+            self._changed.wait_for(lambda: len(self._queue) >= self._on_the_way, _MAX_LINGER_SECONDS)
+            taken, size = [], 0
+            while self._queue and (not size or size + self._queue[0].size <= _MAX_INSERT_BYTES):
+                taken.append(self._queue.popleft())
+                size += taken[-1].size
+            return taken
+
+    def _store(self, submissions: list[_Submission]) -> None:
+        try:
+            self._folder.wait_for_room()
+            self._insert([(each.workspace, each.records) for each in submissions])
+        except Exception as error:
+            logger.error("could not store a batch: %s", error.__cause__ or error)
+            if len(submissions) > 1 and not isinstance(error, UnavailableError):
+                # Not the store's fault, so perhaps one request's: the others must not fail with it.
+                for submission in submissions:
+                    self._store([submission])
+                return
+            for submission in submissions:
+                submission.stored.set_exception(UnavailableError("the store is unavailable; try again"))
+        else:
+            for submission in submissions:
+                submission.stored.set_result(None)
+
+    def _insert(self, batches: list[tuple[str, list[Record]]]) -> None:
+        # Strictly rising even if the clock steps back: a run's key and the recovery point both rely on it.
+        self._received_us = max(time.time_ns() // 1000, self._received_us + 1)
+        try:
+            with self._metrics.insert_seconds.time():
+                self._records.insert(batches, self._id, self._received_us, REVISION)
+        finally:
+            # A failed insert may have stored some of its rows.
+            self._folder.note(batches, self._received_us)

@@ -1,0 +1,46 @@
+"""What `/metrics` shows. No label holds anything that a sender chose."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.accepted = Counter(
+            "spanfold_records_accepted", "Spans and log records on disk.", ["signal"], registry=registry
+        )
+        self.rejected = Counter(
+            "spanfold_records_rejected",
+            "Spans, log records and data points turned down through partial success.",
+            ["signal"],
+            registry=registry,
+        )
+        self.failed = Counter(
+            "spanfold_records_refused",
+            "Spans and log records that were read but could not be stored, and that the sender may retry.",
+            ["signal"],
+            registry=registry,
+        )
+        self.refused = Counter(
+            "spanfold_requests_refused", "OTLP requests refused whole.", ["reason"], registry=registry
+        )
+        self.waiting_bytes = Gauge(
+            "spanfold_waiting_bytes", "Bytes of requests that are not yet answered.", registry=registry
+        )
+        self.insert_seconds = Histogram(
+            "spanfold_insert_seconds", "Time to put one batch on disk.", buckets=_SECONDS, registry=registry
+        )
+        self.fold_lag = Gauge(
+            "spanfold_fold_lag_seconds",
+            "Age of the oldest stored record that the list does not show yet.",
+            registry=registry,
+        )
+        self.fold_failures = Counter(
+            "spanfold_fold_failures", "Folds that failed and will be tried again.", registry=registry
+        )
+        for signal in ("traces", "logs", "metrics"):
+            for counter in (self.accepted, self.rejected, self.failed):
+                counter.labels(signal)

@@ -1,0 +1,102 @@
+"""OTLP/gRPC."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Any
+
+import grpc
+
+from spanfold.errors import BadDataError, UnavailableError
+from spanfold.ingest import limits
+from spanfold.ingest.pipeline import Pipeline
+from spanfold.keys import Keyring
+from spanfold.otlp.signals import SIGNALS, Signal
+from spanfold.receiver.refusals import refuse
+
+_OPTIONS = (
+    ("grpc.max_receive_message_length", limits.MAX_REQUEST_BYTES),
+    # On by default, and it would let a second server bind a port that is in use.
+    ("grpc.so_reuseport", 0),
+    # Probing widens every stream's window, and with it what a caller can send before its key is checked.
+    ("grpc.http2.bdp_probe", 0),
+)
+# gRPC tells a message's size only once it has all arrived, so memory is bounded by reading few at a time.
+_CONCURRENT_READS = 4
+_PATIENCE_SECONDS = 2
+
+_Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+def grpc_server(pipeline: Pipeline, keyring: Keyring) -> grpc.aio.Server:
+    receiver = _Receiver(pipeline, keyring)
+    # A unary call is a stream of one on the wire. Declared as a stream, its body is not read until we ask.
+    handlers = [
+        grpc.method_handlers_generic_handler(
+            signal.grpc_service,
+            {"Export": grpc.stream_unary_rpc_method_handler(partial(receiver.export, signal))},
+        )
+        for signal in SIGNALS
+    ]
+    return grpc.aio.server(handlers=handlers, options=_OPTIONS)
+
+
+class _Receiver:
+    def __init__(self, pipeline: Pipeline, keyring: Keyring) -> None:
+        self._pipeline = pipeline
+        self._keyring = keyring
+        self._turns = asyncio.Semaphore(_CONCURRENT_READS)
+        self._waiting = 0
+        self._storing: set[asyncio.Task[bytes]] = set()
+
+    async def export(self, signal: Signal, _: AsyncIterator[bytes], context: _Context) -> bytes:
+        try:
+            metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
+            workspace = self._keyring.workspace_for(metadata.get("authorization"))
+            # A task of its own, so that a caller who hangs up cannot free its share while its bytes are held.
+            task = asyncio.create_task(self._store(workspace, signal, [await self._read(context)]))
+            self._storing.add(task)
+            task.add_done_callback(self._forget)
+            return await asyncio.shield(task)
+        except Exception as error:
+            refusal = refuse(error, self._pipeline.metrics)
+        details = (("grpc-status-details-bin", refusal.status.SerializeToString()),)
+        return await context.abort(refusal.grpc_code, refusal.status.message, details)
+
+    async def _store(self, workspace: str, signal: Signal, body: list[bytes]) -> bytes:
+        """The body comes in a list so that the decoder can take the only reference to it."""
+        with self._pipeline.share() as share:
+            share.grow_to(len(body[0]))
+            response = await self._pipeline.accept(workspace, signal, body.pop)
+        return response.SerializeToString()
+
+    def _forget(self, task: asyncio.Task[bytes]) -> None:
+        self._storing.discard(task)
+        if not task.cancelled():
+            task.exception()  # Marks it as seen, for when the caller has gone.
+
+    async def _read(self, context: _Context) -> bytes:
+        await self._take_turn()
+        reading = asyncio.ensure_future(context.read())
+        try:
+            for _ in range(limits.MAX_UPLOAD_SECONDS // _PATIENCE_SECONDS):
+                await asyncio.wait([reading], timeout=_PATIENCE_SECONDS)
+                if reading.done() or self._waiting:
+                    break
+            if not reading.done():
+                raise UnavailableError("the upload is too slow, or holds up others; try again")
+        finally:
+            self._turns.release()
+            reading.cancel()
+        if not isinstance(body := reading.result(), bytes):
+            raise BadDataError("the call has no message that can be read")
+        return body
+
+    async def _take_turn(self) -> None:
+        self._waiting += 1
+        try:
+            await asyncio.wait_for(self._turns.acquire(), 2 * _PATIENCE_SECONDS)
+        except TimeoutError:
+            raise UnavailableError("too many uploads at once; try again") from None
+        finally:
+            self._waiting -= 1

@@ -1,0 +1,48 @@
+"""The one place where a failure becomes a status code."""
+
+import logging
+from typing import NamedTuple
+
+from google.rpc import error_details_pb2, status_pb2
+from grpc import StatusCode
+
+from spanfold import errors
+from spanfold.metrics import Metrics
+
+logger = logging.getLogger(__name__)
+
+# The Python exporter gives up after ten seconds, so a longer delay would cost it its retries.
+RETRY_SECONDS = 1
+
+
+class Refusal(NamedTuple):
+    http_status: int
+    grpc_code: StatusCode
+    status: status_pb2.Status
+
+
+_UNAVAILABLE = ("unavailable", 503, StatusCode.UNAVAILABLE)
+_CODES = {
+    errors.BadDataError: ("bad_data", 400, StatusCode.INVALID_ARGUMENT),
+    errors.UnauthenticatedError: ("unauthenticated", 401, StatusCode.UNAUTHENTICATED),
+    errors.TooLargeError: ("too_large", 413, StatusCode.RESOURCE_EXHAUSTED),
+    errors.UnsupportedEncodingError: ("unsupported_encoding", 415, StatusCode.INVALID_ARGUMENT),
+    errors.UnavailableError: _UNAVAILABLE,
+}
+
+
+def refuse(error: Exception, metrics: Metrics) -> Refusal:
+    """A failure that we did not foresee is retryable: clients drop a batch that gets a 500."""
+    if not isinstance(error, errors.RefusalError):
+        logger.error("unexpected failure while receiving a request", exc_info=error)
+        error = errors.UnavailableError("the server failed; try again")
+    reason, http_status, grpc_code = _CODES.get(type(error), _UNAVAILABLE)
+    metrics.refused.labels(reason).inc()
+    status = status_pb2.Status(code=grpc_code.value[0], message=str(error))
+    if grpc_code is StatusCode.UNAVAILABLE:
+        status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": RETRY_SECONDS}))
+    elif http_status == 400:
+        status.details.add().Pack(
+            error_details_pb2.BadRequest(field_violations=[{"description": str(error)}])
+        )
+    return Refusal(http_status, grpc_code, status)

@@ -1,0 +1,117 @@
+"""Runs the store, the pipeline and both ports until a signal comes."""
+
+import asyncio
+import gc
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import uvicorn
+import uvloop
+
+from spanfold.api.app import create_app
+from spanfold.config.settings import Settings
+from spanfold.errors import StartupError, UnavailableError
+from spanfold.ingest.pipeline import Pipeline
+from spanfold.keys import Keyring, first_key
+from spanfold.mapping.facts import REVISION
+from spanfold.mapping.pricing import PriceBook
+from spanfold.metrics import Metrics
+from spanfold.receiver.grpc import grpc_server
+from spanfold.receiver.http import otlp_routes
+from spanfold.server.banner import banner
+from spanfold.server.resources import authority
+from spanfold.storage.database import Database, first_line
+from spanfold.storage.migrate import migrate
+
+_GRACE_SECONDS = 15
+# Longer than the 90 s for which a Collector keeps an idle connection, so that we never close one under it.
+_KEEP_ALIVE_SECONDS = 120
+
+
+def serve(
+    settings: Settings, prices: PriceBook, http_socket: socket.socket, grpc_socket: socket.socket
+) -> None:
+    """The data folder is locked, and both sockets are bound."""
+    with ExitStack() as stack:
+        database = Database(settings.data_dir)
+        stack.callback(database.close)
+        try:
+            migrate(database, REVISION)
+            pipeline = Pipeline(database, prices, Metrics())
+        except UnavailableError as error:
+            cause = first_line(error.__cause__ or error)
+            raise StartupError(f"cannot open the store in {settings.data_dir}: {cause}") from error
+        stack.callback(pipeline.stop)
+        uvloop.run(_listen(settings, database, pipeline, http_socket, grpc_socket))
+
+
+class _HttpServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are ours: uvicorn would raise them again before the pipeline has drained."""
+        yield
+
+
+async def _listen(
+    settings: Settings,
+    database: Database,
+    pipeline: Pipeline,
+    http_socket: socket.socket,
+    grpc_socket: socket.socket,
+) -> None:
+    key = first_key(settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None)
+    keyring = Keyring(key.secret)
+    app = create_app(database, keyring, pipeline.metrics)
+    app.router.routes[:0] = otlp_routes(pipeline, keyring)
+    http = _HttpServer(
+        uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=settings.log_level == "debug",
+            lifespan="off",
+            # Unlike httptools, h11 bounds the headers that a caller with no key can make us hold.
+            http="h11",
+            ws="none",
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+    )
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    # gRPC cannot take over a socket, so ours has only held the port until now.
+    host, grpc_port = grpc_socket.getsockname()[:2]
+    grpc_socket.close()
+    grpc = grpc_server(pipeline, keyring)
+    try:
+        grpc.add_insecure_port(authority(host, grpc_port))
+    except RuntimeError:
+        raise StartupError(
+            f"cannot listen on {host} port {grpc_port}: choose another with --grpc-port"
+        ) from None
+    await grpc.start()
+    _tune_interpreter()
+    serving = asyncio.create_task(http.serve([http_socket]))
+    serving.add_done_callback(lambda _: stop.set())
+    print(
+        banner(host, http_socket.getsockname()[1], grpc_port, settings.data_dir, key, sys.stdout.isatty()),
+        flush=True,
+    )
+
+    await stop.wait()
+    http.should_exit = True
+    await asyncio.gather(serving, grpc.stop(_GRACE_SECONDS))
+
+
+def _tune_interpreter() -> None:
+    # Ingest makes millions of short-lived objects. By default the collector would walk the price tables
+    # and every module again and again on their account.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+    # A read gives up the interpreter lock many times, and waits this long for it each time during ingest.
+    sys.setswitchinterval(0.001)
