@@ -1,0 +1,1 @@
+"""What the tests share: a real server process, the recordings, and builders of OTLP requests."""

@@ -1,0 +1,44 @@
+"""Requests to runs with no server: the same mapping and fold, without the store between them."""
+
+import json
+from collections import defaultdict
+
+from pydantic_core import to_json
+
+from spanfold.ingest.batch import read_batch
+from spanfold.mapping.detail.content import run_with_content
+from spanfold.mapping.facts import REVISION
+from spanfold.mapping.fold.run import fold
+from spanfold.mapping.pricing import PriceBook
+from spanfold.model.record import StoredContent, StoredFacts, TraceKey
+from tests.support.otlp import traces
+from tests.support.recordings import SIGNALS, Sent
+
+PRICES = PriceBook()
+
+
+def fold_requests(requests, prices=PRICES):
+    """The detail of every trace, by the hex of its id."""
+    facts, content = defaultdict(list), defaultdict(dict)
+    for request in requests:
+        sent = request if isinstance(request, Sent) else Sent(request)
+        for record in read_batch(SIGNALS[sent.signal], sent.protobuf, prices).records:
+            facts[record.trace_id].append(StoredFacts(record.record_id, 1, 1, REVISION, record.facts))
+            content[record.trace_id][record.record_id] = StoredContent(
+                record.is_log, record.origin, record.payload
+            )
+    return {
+        trace_id.hex(): json.loads(
+            to_json(run_with_content(fold(TraceKey("w", trace_id), stored), content[trace_id]))
+        )
+        for trace_id, stored in facts.items()
+    }
+
+
+def fold_one(*requests, prices=PRICES):
+    (run,) = fold_requests(requests, prices).values()
+    return run
+
+
+def fold_spans(*spans, **origin):
+    return fold_one(traces(*spans, **origin))

@@ -1,0 +1,143 @@
+"""A real `spanfold serve` process on loopback."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import grpc
+import httpx
+
+from spanfold.otlp.signals import SIGNALS
+
+KEY = "dai_sk_test_key"
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+SPANFOLD = (sys.executable, "-m", "spanfold")
+
+
+def clean_environment(**extra):
+    own = {name: value for name, value in os.environ.items() if not name.startswith(("SPANFOLD_", "OTEL_"))}
+    return own | extra
+
+
+def eventually(check, seconds=30):
+    """Retry until `check` stops failing an assertion, and return what it returned."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return check()
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+class Server:
+    def __init__(self, data_dir, *flags, key=KEY, command=SPANFOLD, env=None):
+        self.data_dir = data_dir
+        self.key = key
+        self._command = [*command, "serve", "--data-dir", str(data_dir), *flags]
+        self._env = clean_environment(SPANFOLD_HTTP_PORT="0", SPANFOLD_GRPC_PORT="0", **(env or {}))
+        if key:
+            self._env["SPANFOLD_API_KEY"] = key
+        self._log = data_dir.with_name(data_dir.name + ".log")
+        self.process = None
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop(signal.SIGKILL)
+
+    def start(self):
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                self._command,
+                env=self._env,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                cwd=self._log.parent,
+            )
+        self.banner = ""
+        while "curl" not in self.banner:
+            line = self.process.stdout.readline()
+            assert line, f"the server ended:\n{self.log}"
+            self.banner += line
+        self.url = re.search(r"OTLP/HTTP and API\s+(\S+)", self.banner)[1]
+        self.grpc_address = re.search(r"OTLP/gRPC\s+(\S+)", self.banner)[1]
+        self.key = self.key or (self.data_dir / "api_key").read_text().strip()
+        self.http = httpx.Client(
+            base_url=self.url, headers={"Authorization": f"Bearer {self.key}"}, timeout=120
+        )
+        self.channel = grpc.insecure_channel(self.grpc_address)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        code = self.process.wait(120)
+        self.process.stdout.close()
+        self.http.close()
+        self.channel.close()
+        return code
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def post(self, body, signal="traces", content_type=PROTOBUF, **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        return self.http.post(
+            f"/v1/{signal}", content=body, headers={"Content-Type": content_type, **headers}
+        )
+
+    def call(self, body, signal="traces", metadata=None, **options):
+        """Export over gRPC, and return the parsed response."""
+        kind = next(each for each in SIGNALS if each.name == signal)
+        export = self.channel.unary_unary(
+            f"/{kind.grpc_service}/Export", response_deserializer=kind.response_type.FromString
+        )
+        metadata = [("authorization", f"Bearer {self.key}")] if metadata is None else metadata
+        return export(body, metadata=metadata, timeout=120, **options)
+
+    def send(self, body, signal="traces", content_type=PROTOBUF):
+        response = self.post(body, signal, content_type)
+        assert response.status_code == 200, response.content
+        return response
+
+    def get(self, path, **parameters):
+        response = self.http.get(path, params=parameters)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def run(self, trace_id, **parameters):
+        return self.get(
+            f"/api/v1/traces/{trace_id.hex() if isinstance(trace_id, bytes) else trace_id}", **parameters
+        )
+
+    def page(self, **filters):
+        return self.get("/api/v1/traces", **filters)
+
+    def rows(self, **filters):
+        """Every listed run, by the hex of its id."""
+        pages = [self.page(limit=100, **filters)]
+        while cursor := pages[-1]["next_cursor"]:
+            pages.append(self.page(limit=100, cursor=cursor, **filters))
+        rows = [row for page in pages for row in page["traces"]]
+        by_id = {row["id"].replace("-", ""): row for row in rows}
+        assert len(by_id) == len(rows), "a run is listed twice"
+        return by_id
+
+    def metric(self, sample):
+        found = re.search(rf"^{re.escape(sample)} (\S+)$", self.http.get("/metrics").text, re.MULTILINE)
+        return float(found[1]) if found else 0.0
+
+    def settle(self):
+        """Wait until the list shows all that has been acknowledged."""
+
+        def caught_up():
+            assert self.metric("spanfold_fold_lag_seconds") == 0
+
+        eventually(caught_up, 120)
