@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from spanfold.model.schema import documented
 
+
+@documented
 @dataclass(slots=True)
 class Media:
     """An image, a sound or a file in a message."""
@@ -17,6 +20,7 @@ class Media:
     """An address or a provider's file id. Spanfold never fetches it."""
 
 
+@documented
 @dataclass(slots=True)
 class ToolRequest:
     """A model's request to run a tool, as it stands in a message."""
@@ -26,6 +30,7 @@ class ToolRequest:
     arguments: Any = None
 
 
+@documented
 @dataclass(slots=True)
 class Message:
     """One turn of a conversation. Each tool result is a message of its own."""

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from spanfold.model.schema import documented
 from spanfold.model.trace import RunStatus, RunSummary, SourceType
 
 Sort = Literal["-created_at", "created_at", "-started_at", "started_at"]
@@ -102,6 +103,7 @@ class RunQuery(BaseModel):
         return cursor
 
 
+@documented
 @dataclass(slots=True)
 class RunPage:
     traces: list[RunSummary]

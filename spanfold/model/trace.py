@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from spanfold.model.message import Message
+from spanfold.model.schema import documented
 
 RunStatus = Literal["success", "error", "degraded"]
 StepStatus = Literal["success", "error"]
@@ -21,6 +22,7 @@ PREVIEW_CHARS = 200
 RUN_TEXT_CHARS = 20_000
 
 
+@documented
 @dataclass(slots=True)
 class PromptRecord:
     """The prompt that an agent was given, from `decimal.*` attributes."""
@@ -33,6 +35,7 @@ class PromptRecord:
     skills_unavailable: str | None
 
 
+@documented
 @dataclass(slots=True, kw_only=True)
 class TokenCounts:
     input_tokens: int | None
@@ -47,6 +50,7 @@ class TokenCounts:
     """An estimate from price tables. Null when no price is known."""
 
 
+@documented
 @dataclass(slots=True, kw_only=True)
 class RunSummary(TokenCounts):
     """One run, without its steps: a row of the list."""
@@ -87,6 +91,7 @@ class RunSummary(TokenCounts):
     prompt: PromptRecord | None
 
 
+@documented
 @dataclass(slots=True)
 class SpanEvent:
     """An event on a span, or a GenAI log record that names the span."""
@@ -97,6 +102,7 @@ class SpanEvent:
     body: Any = None
 
 
+@documented
 @dataclass(slots=True)
 class SpanLink:
     trace_id: str
@@ -104,6 +110,7 @@ class SpanLink:
     attributes: dict[str, Any]
 
 
+@documented
 @dataclass(slots=True, kw_only=True)
 class TraceSpan:
     """One OpenTelemetry span. The fields from `input_preview` on are content."""
@@ -133,6 +140,7 @@ class TraceSpan:
     links: list[SpanLink] | None = None
 
 
+@documented
 @dataclass(slots=True, kw_only=True)
 class ToolCallRecord:
     """A tool that a model asked for, joined to its execution."""
@@ -148,6 +156,7 @@ class ToolCallRecord:
     span_id: str | None = None
 
 
+@documented
 @dataclass(slots=True, kw_only=True)
 class LlmCallRecord(TokenCounts):
     """One real model call, however many spans and log records told of it."""
@@ -181,6 +190,7 @@ class LlmCallRecord(TokenCounts):
     """True when the sender's attribute limit cut the messages short."""
 
 
+@documented
 @dataclass(slots=True, kw_only=True)
 class RunTrace(RunSummary):
     """One run with its steps, each list in start order."""
@@ -189,6 +199,7 @@ class RunTrace(RunSummary):
     llm_calls: list[LlmCallRecord]
 
 
+@documented
 @dataclass(slots=True)
 class SpanDetail:
     """One span with its content, and the model calls that it stands for."""

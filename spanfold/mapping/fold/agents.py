@@ -13,6 +13,8 @@ _AGENT, _WORKFLOW = Kind.AGENT, Kind.WORKFLOW
 class Cast:
     name: str
     """The run's agent."""
+    entry: Node | None
+    """The first span in which an agent acts."""
     outermost: list[Node]
     """The agent spans that are inside no other, in start order. A handoff makes several."""
     own: list[Node]
@@ -25,12 +27,15 @@ class Cast:
 def find_cast(tree: Tree, by_depth: list[Node]) -> Cast:
     entries, outermost = _assign_agents(tree)
     entered = [node for node in tree.nodes if node in entries]
-    own_name = _own_name(entered, entries)
+    entry = next((node for node in entered if not entries[node]), None)
+    own_name = _own_name(entry, entered)
     own_spans = [node for node in by_depth if node.agent is None or node.agent == own_name]
     name = _declared_name(own_spans) or own_name or _fallback_name(by_depth, own_spans)
     others = [node for node in entered if node.agent and node.agent != own_name and node.agent != name]
     own = [node for node in outermost if node.agent in (own_name, None)]
-    cast = Cast(name, outermost, own, _outcomes(tree, others), _own_prompt(by_depth, own, name, own_name))
+    cast = Cast(
+        name, entry, outermost, own, _outcomes(tree, others), _own_prompt(by_depth, own, name, own_name)
+    )
     if name != own_name:
         for node in own_spans:
             node.agent = name
@@ -66,10 +71,9 @@ def _assign_agents(tree: Tree) -> tuple[dict[Node, bool], list[Node]]:
     return entries, [node for node in tree.nodes if node in outermost]
 
 
-def _own_name(entered: list[Node], entries: dict[Node, bool]) -> str | None:
-    first = next((node for node in entered if not entries[node]), None)
-    if first is None or first.agent:
-        return first.agent if first else None
+def _own_name(entry: Node | None, entered: list[Node]) -> str | None:
+    if entry and entry.agent:
+        return entry.agent
     # An agent span with no name takes the one that its own steps give, never that of an agent it calls.
     return next((node.agent for node in entered if node.facts.kind is not _AGENT), None)
 

@@ -125,7 +125,10 @@ def _status(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str |
 
 def _user_input(tree: Tree, cast: Cast, calls: list[Call]) -> str | None:
     chats = [call for call in calls if call.lead.kind is Kind.CHAT]
-    around = _spans_around(tree, cast.outermost[0] if cast.outermost else chats[0].node if chats else None)
+    if entry := cast.entry:
+        # A call before the agent starts, such as a guardrail's, has a question of its own.
+        chats = [call for call in chats if call.lead.end > entry.facts.start] or chats
+    around = _spans_around(tree, entry or (chats[0].node if chats else None))
     text: str | None = _first(around, "question") or _first(chats, "question") or _first(around, "raw_input")
     return text
 
