@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 import click
@@ -11,6 +11,7 @@ import click
 from spanfold.config.prices import load_prices
 from spanfold.config.settings import load_settings
 from spanfold.errors import StartupError
+from spanfold.ingest.decoders import Decoders
 from spanfold.server.resources import listen, locked_folder
 
 
@@ -43,11 +44,11 @@ def serve(**flags: Any) -> None:
         stack.enter_context(locked_folder(settings.data_dir))
         http_socket = stack.enter_context(listen(settings.host, settings.http_port, "--http-port"))
         grpc_socket = stack.enter_context(listen(settings.host, settings.grpc_port, "--grpc-port"))
-        # These take a second or two to import, which help and a refusal should not wait for.
-        from spanfold.mapping.pricing import PriceBook
+        decoders = stack.enter_context(closing(Decoders(own_prices)))
+        # This takes a second to import. Help and refusals need not wait for it, and the decoders load meanwhile.
         from spanfold.server.serve import serve as run_server
 
-        run_server(settings, PriceBook(own_prices), http_socket, grpc_socket)
+        run_server(settings, decoders, http_socket, grpc_socket)
 
 
 def main() -> None:

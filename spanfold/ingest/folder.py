@@ -3,26 +3,29 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from threading import Condition, Thread
 
 from spanfold.errors import UnavailableError
+from spanfold.ingest.backlog import Backlog
 from spanfold.ingest.limits import MAX_RUN_RECORDS
+from spanfold.ingest.recent import RecentFacts
 from spanfold.mapping.fold.run import fold
 from spanfold.metrics import Metrics
-from spanfold.model.record import Record, RunRow, StoredFacts, TraceKey
+from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
 from spanfold.storage.progress import Progress
 from spanfold.storage.records import RecordStore
 from spanfold.storage.runs import RunStore
 
 logger = logging.getLogger(__name__)
 
+# Fewer rounds make fewer parts to merge, and fold a run that is still arriving less often.
 _ROUND_SECONDS = 0.5
-_TRACES_A_QUERY = 3000
+_TRACES_AN_INSERT = 3000
 _SAVE_SECONDS = 5
-# About a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
-_MAX_BACKLOG = 8000
-_MAX_WAIT_FOR_ROOM_SECONDS = 3
+# Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
+_MAX_BACKLOG = 2000
+_MAX_WAIT_FOR_ROOM_SECONDS = 5
 # Several times what a record costs to fold. A large trace rests this long for each of its records, so that
 # folding takes a fixed share of the time however large the trace grows.
 _REST_SECONDS_A_RECORD = 0.0001
@@ -36,37 +39,50 @@ class Folder:
         self._progress = progress
         self._metrics = metrics
         self.started_us = time.time_ns() // 1000
-        self.full_runs: dict[str, set[bytes]] = defaultdict(set)
+        self.full_runs: dict[str, frozenset[bytes]] = {}
         """By workspace, the traces that have reached the limit of records."""
         self._saved_us = progress.load()
         if self._saved_us > self.started_us:
             # The clock has gone back, so new records will be stamped before the saved position.
             progress.save(self.started_us)
             self._saved_us = self.started_us
-        # The traces to fold, each with the arrival of its oldest unfolded record. A crash leaves some.
-        self._stale = records.traces_since(self._saved_us)
-        self._folding: dict[TraceKey, int] = {}
-        self._resting: dict[TraceKey, float] = {}
-        self._noted_before_us = self.started_us if self._stale else self._saved_us
+        unfolded = records.traces_since(self._saved_us)
+        self._backlog = Backlog(unfolded, self.started_us if unfolded else self._saved_us)
+        self._recent = RecentFacts()
         self._stopping = False
+        # Guards the backlog, the recent facts and the flag.
         self._changed = Condition()
         metrics.fold_lag.set_function(self._lag_seconds)
-        self._thread = Thread(target=self._run, name="folder")
-        self._thread.start()
+        self._threads = [
+            Thread(target=self._run, name="folder"),
+            Thread(target=self._learn_the_store, name="scan"),
+        ]
+        for thread in self._threads:
+            thread.start()
 
-    def note(self, batches: Iterable[tuple[str, list[Record]]], received_us: int) -> None:
-        """Call after each insert, in the order of the inserts."""
-        changed = {(workspace, record.trace_id) for workspace, records in batches for record in records}
+    def note(self, batches: Sequence[tuple[str, RecordColumns]], stamp: Stamp, all_stored: bool) -> None:
+        """Call after each insert, in the order of the inserts. One that failed may have stored some rows."""
+        by_trace: dict[TraceKey, list[StoredFacts]] = {}
+        for workspace, records in batches:
+            by_id = defaultdict(list)
+            for trace_id, record_id, facts in zip(
+                records.trace_id, records.record_id, records.facts, strict=True
+            ):
+                by_id[trace_id].append((record_id, *stamp, facts))
+            for trace_id, stored in by_id.items():
+                by_trace.setdefault(TraceKey(workspace, trace_id), []).extend(stored)
         with self._changed:
-            for key in changed:
-                self._stale.setdefault(TraceKey(*key), received_us)
-            self._noted_before_us = received_us + 1
+            if all_stored:
+                self._recent.add(by_trace, sum(sum(map(len, records.facts)) for _, records in batches))
+            else:
+                self._recent.forget(by_trace)
+            self._backlog.add(by_trace, stamp.received_us)
             self._changed.notify_all()
 
     def wait_for_room(self) -> None:
         with self._changed:
             if not self._changed.wait_for(
-                lambda: len(self._stale) < _MAX_BACKLOG, _MAX_WAIT_FOR_ROOM_SECONDS
+                lambda: self._backlog.due < _MAX_BACKLOG, _MAX_WAIT_FOR_ROOM_SECONDS
             ):
                 raise UnavailableError("the list of runs has fallen behind")
 
@@ -75,44 +91,50 @@ class Folder:
         with self._changed:
             self._stopping = True
             self._changed.notify_all()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
+
+    def _learn_the_store(self) -> None:
+        try:
+            for hashes in self._records.trace_id_hashes():
+                with self._changed:
+                    if self._stopping:
+                        return
+                    self._recent.add_stored(hashes)
+        except UnavailableError as error:
+            logger.warning("could not scan the stored traces, so folding will be slower: %s", error.__cause__)
+        else:
+            self._recent.knows_the_store = True
 
     def _run(self) -> None:
         next_save = 0.0
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._stale or self._stopping, _SAVE_SECONDS)
+                self._changed.wait_for(lambda: self._backlog or self._stopping, _SAVE_SECONDS)
                 stopping = self._stopping
             began = time.monotonic()
-            succeeded = self._round(stopping, save=stopping or began >= next_save)
+            if save := stopping or began >= next_save:
+                next_save = began + _SAVE_SECONDS
+            succeeded = self._round(stopping, save)
             if stopping:
                 return
-            if began >= next_save:
-                next_save = began + _SAVE_SECONDS
-            self._pause(began + _ROUND_SECONDS, until_backlog=succeeded)
+            self._pause(began + _ROUND_SECONDS, until_full=succeeded)
 
-    def _pause(self, deadline: float, until_backlog: bool) -> None:
-        """Fewer rounds make fewer parts to merge, and fold a run that is still arriving less often."""
+    def _pause(self, deadline: float, until_full: bool) -> None:
         with self._changed:
             self._changed.wait_for(
-                lambda: (
-                    self._stopping
-                    or (until_backlog and len(self._stale) >= _TRACES_A_QUERY + len(self._resting))
-                ),
+                lambda: self._stopping or (until_full and self._backlog.due >= _MAX_BACKLOG),
                 deadline - time.monotonic(),
             )
 
-    def _round(self, everything: bool, save: bool) -> bool:
-        now = time.monotonic()
+    def _round(self, even_resting: bool, save: bool) -> bool:
         with self._changed:
-            self._resting = {
-                key: until for key, until in self._resting.items() if until > now and not everything
-            }
-            self._folding = self._stale
-            self._stale = {key: self._folding.pop(key) for key in self._resting if key in self._folding}
+            keys = self._backlog.take(even_resting)
+            self._recent.trim()
             self._changed.notify_all()
         try:
-            self._fold_all(list(self._folding))
+            for start in range(0, len(keys), _TRACES_AN_INSERT):
+                self._fold_some(keys[start : start + _TRACES_AN_INSERT])
             if save:
                 self._save_progress()
         except Exception as error:
@@ -123,53 +145,45 @@ class Folder:
             return False
         finally:
             with self._changed:
-                self._stale |= self._folding
-                self._folding = {}
+                self._backlog.put_back_the_rest()
         return True
 
-    def _fold_all(self, keys: list[TraceKey]) -> None:
-        by_workspace = defaultdict(list)
-        for key in keys:
-            by_workspace[key.workspace].append(key)
-        for workspace, own_keys in by_workspace.items():
-            for start in range(0, len(own_keys), _TRACES_A_QUERY):
-                self._fold_some(workspace, own_keys[start : start + _TRACES_A_QUERY])
-
-    def _fold_some(self, workspace: str, keys: list[TraceKey]) -> None:
-        stored = self._records.facts_to_fold(workspace, [key.trace_id for key in keys])
-        rows = {key: self._fold(key, stored[key.trace_id]) for key in keys if key.trace_id in stored}
-        self._runs.upsert(row for row in rows.values() if row)
+    def _fold_some(self, keys: list[TraceKey]) -> None:
         with self._changed:
-            for key in keys:
-                if rows.get(key, True):
-                    del self._folding[key]
+            stored = {key: facts for key in keys if (facts := self._recent.whole_trace(key))}
+        stored |= self._records.facts_to_fold([key for key in keys if key not in stored])
+        rows = {key: self._fold(key, facts) for key, facts in stored.items()}
+        self._runs.upsert(filter(None, rows.values()))
+        with self._changed:
+            self._backlog.done(key for key in keys if key not in rows or rows[key])
 
     def _fold(self, key: TraceKey, stored: list[StoredFacts]) -> RunRow | None:
         try:
             run = fold(key, stored)
         except Exception:
-            # It stays stale, and so holds the saved position back until a version that can fold it starts.
+            # It stays in the backlog, and so holds the saved position back until some version can fold it.
             logger.exception("could not fold trace %s", key.trace_id.hex())
             self._metrics.fold_failures.inc()
-            self._resting[key] = time.monotonic() + _REST_SECONDS_AFTER_A_FAULT
+            self._rest(key, _REST_SECONDS_AFTER_A_FAULT)
             return None
-        if (rest := len(stored) * _REST_SECONDS_A_RECORD) > _ROUND_SECONDS / 10:
-            self._resting[key] = time.monotonic() + rest
+        if (seconds := len(stored) * _REST_SECONDS_A_RECORD) > _ROUND_SECONDS / 10:
+            self._rest(key, seconds)
         if len(run.tree.nodes) + len(run.logs) >= MAX_RUN_RECORDS:
-            self.full_runs[key.workspace].add(key.trace_id)
+            self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {key.trace_id}
         return run.row
 
-    def _oldest_unfolded_us(self) -> int | None:
+    def _rest(self, key: TraceKey, seconds: float) -> None:
         with self._changed:
-            return min([*self._stale.values(), *self._folding.values()], default=None)
+            self._backlog.rest(key, seconds)
 
     def _save_progress(self) -> None:
         with self._changed:
-            position = min(self._oldest_unfolded_us() or self._noted_before_us, self._noted_before_us)
+            position = self._backlog.folded_before_us()
         if position != self._saved_us:
             self._progress.save(position)
             self._saved_us = position
 
     def _lag_seconds(self) -> float:
-        oldest = self._oldest_unfolded_us()
-        return max(0.0, time.time() - oldest / 10**6) if oldest else 0.0
+        with self._changed:
+            oldest = self._backlog.oldest_us()
+        return max(1e-6, time.time() - oldest / 10**6) if oldest else 0.0

@@ -12,7 +12,7 @@ from spanfold.errors import UnavailableError
 from spanfold.ingest.folder import Folder
 from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
-from spanfold.model.record import Record
+from spanfold.model.record import RecordColumns, Stamp
 from spanfold.storage.records import RecordStore
 
 logger = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _MAX_LINGER_SECONDS = 0.1
 
 class _Submission(NamedTuple):
     workspace: str
-    records: list[Record]
+    records: RecordColumns
     size: int
     stored: Future[None]
 
@@ -48,7 +48,7 @@ class Writer:
             self._on_the_way += change
             self._changed.notify()
 
-    def submit(self, workspace: str, records: list[Record], size: int) -> Future[None]:
+    def submit(self, workspace: str, records: RecordColumns, size: int) -> Future[None]:
         """The future succeeds once the records are on disk, and fails with UnavailableError."""
         submission = _Submission(workspace, records, size, Future())
         with self._changed:
@@ -96,12 +96,13 @@ class Writer:
             for submission in submissions:
                 submission.stored.set_result(None)
 
-    def _insert(self, batches: list[tuple[str, list[Record]]]) -> None:
+    def _insert(self, batches: list[tuple[str, RecordColumns]]) -> None:
         # Strictly rising even if the clock steps back: a run's key and the recovery point both rely on it.
         self._received_us = max(time.time_ns() // 1000, self._received_us + 1)
+        stamp, all_stored = Stamp(self._id, self._received_us, REVISION), False
         try:
             with self._metrics.insert_seconds.time():
-                self._records.insert(batches, self._id, self._received_us, REVISION)
+                self._records.insert(batches, stamp)
+            all_stored = True
         finally:
-            # A failed insert may have stored some of its rows.
-            self._folder.note(batches, self._received_us)
+            self._folder.note(batches, stamp, all_stored)

@@ -7,8 +7,15 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
 
 from spanfold.mapping import attribute_names as names
-from spanfold.mapping.content.gist import answer_in, excerpt, last_user_text, question_in, raw_text
-from spanfold.mapping.content.messages import as_items, read_messages
+from spanfold.mapping.content.gist import (
+    answer_in,
+    excerpt,
+    first_reply,
+    last_user_text,
+    question_in,
+    raw_text,
+)
+from spanfold.mapping.content.messages import as_items
 from spanfold.mapping.dialects import read_record
 from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
 from spanfold.mapping.pricing import PriceBook, likely_provider
@@ -23,6 +30,7 @@ logger = logging.getLogger(__name__)
 _ERROR_CHARS = 2000
 _REMOTE_PARENT = SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _CHAT, _EMBEDDING, _TOOL, _OTHER = Kind.CHAT, Kind.EMBEDDING, Kind.TOOL, Kind.OTHER
+_CONTAINERS = (Kind.AGENT, Kind.WORKFLOW)
 _FAILED, _SUCCEEDED = Status.STATUS_CODE_ERROR, Status.STATUS_CODE_OK
 
 
@@ -86,7 +94,7 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
         _add_exchange(facts, facts.call, reading)
     elif kind is _EMBEDDING or reading.counts:
         facts.call = _call_facts(reading, facts.start, prices)
-    if kind is Kind.AGENT or kind is Kind.WORKFLOW or (kind is _OTHER and source.is_root):
+    if kind in _CONTAINERS or (kind is _OTHER and source.is_root):
         facts.question = excerpt(question_in(reading.input), RUN_TEXT_CHARS)
         facts.answer = excerpt(answer_in(reading.output), RUN_TEXT_CHARS)
         if facts.question is None:
@@ -126,9 +134,9 @@ def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
     if reading.kind is _EMBEDDING:
         return
     facts.question = excerpt(last_user_text(reading.input), RUN_TEXT_CHARS)
-    if outputs := read_messages(reading.output, "assistant"):
-        facts.answer = excerpt(outputs[0].content, RUN_TEXT_CHARS)
-        call.tool_names = tuple([request.name for request in outputs[0].tool_calls])
+    if reading.output:
+        answer, call.tool_names = first_reply(reading.output)
+        facts.answer = excerpt(answer, RUN_TEXT_CHARS)
         if call.finish_reason is None:
             call.finish_reason = finish_reason(dig(as_items(reading.output), 0, "finish_reason"))
 

@@ -50,8 +50,9 @@ def provider_name(value: Any) -> str | None:
 
 def finish_reason(value: Any) -> str | None:
     """From a reason, a list of them, or such a list as JSON."""
-    value = decode_json(value)
-    if isinstance(value, list):
+    if type(value) is str:
+        value = decode_json(value)
+    if type(value) is list:
         value = value[0] if value else None
     label = as_label(value)
     return _finish_reason(label[:100]) if label else None

@@ -1,7 +1,8 @@
 """What passes between ingest, mapping and storage."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from spanfold.model.trace import RunStatus, RunSummary
 
@@ -28,12 +29,31 @@ class Record(NamedTuple):
     """The OTLP Span or LogRecord, byte for byte."""
 
 
-class StoredFacts(NamedTuple):
-    record_id: int
+class RecordColumns(NamedTuple):
+    """Records by column, the form in which they pass between processes and into the store."""
+
+    trace_id: Sequence[bytes] = ()
+    record_id: Sequence[int] = ()
+    is_log: Sequence[bool] = ()
+    facts: Sequence[bytes] = ()
+    origin: Sequence[bytes] = ()
+    payload: Sequence[bytes] = ()
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> Self:
+        return cls(*zip(*records, strict=True))
+
+
+class Stamp(NamedTuple):
+    """What all the records of one insert share."""
+
     writer: int
     received_us: int
     revision: int
-    facts: bytes
+
+
+StoredFacts = tuple[int, int, int, int, bytes]
+"""The record id, the three fields of its stamp, and its facts. A plain tuple, since there are millions."""
 
 
 class StoredContent(NamedTuple):

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from spanfold.model.message import Message
 from spanfold.model.schema import documented
@@ -38,16 +40,18 @@ class PromptRecord:
 @documented
 @dataclass(slots=True, kw_only=True)
 class TokenCounts:
-    input_tokens: int | None
-    """Includes cache reads and writes. Null means not reported."""
-    output_tokens: int | None
-    """Includes reasoning."""
+    # Docstrings here would not reach the schemas of the subclasses.
+    input_tokens: Annotated[
+        int | None, Field(description="Includes cache reads and writes. Null means not reported.")
+    ]
+    output_tokens: Annotated[int | None, Field(description="Includes reasoning.")]
     total_tokens: int | None
     cache_read_tokens: int | None
     cache_creation_tokens: int | None
     reasoning_tokens: int | None
-    cost_usd: float | None
-    """An estimate from price tables. Null when no price is known."""
+    cost_usd: Annotated[
+        float | None, Field(description="An estimate from price tables. Null when no price is known.")
+    ]
 
 
 @documented

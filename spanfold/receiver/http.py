@@ -16,7 +16,6 @@ from spanfold.ingest import limits
 from spanfold.ingest.budget import Share
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.keys import Keyring
-from spanfold.otlp.json_request import to_protobuf
 from spanfold.otlp.signals import SIGNALS, Signal
 from spanfold.receiver.compression import content_encoding, inflate
 from spanfold.receiver.refusals import RETRY_SECONDS, refuse
@@ -48,7 +47,7 @@ async def _export(pipeline: Pipeline, keyring: Keyring, signal: Signal, request:
         with pipeline.share() as share:
             upload = await _read_body(request, pipeline, share)
             response = await pipeline.accept(
-                workspace, signal, partial(_decode, upload, encoding, is_json, signal, share)
+                workspace, signal, partial(_inflated, upload, encoding, share), is_json
             )
         return _reply(response, is_json)
     except Exception as error:
@@ -77,13 +76,11 @@ async def _read_body(request: Request, pipeline: Pipeline, share: Share) -> Byte
     return upload
 
 
-def _decode(upload: BytesIO, encoding: str | None, is_json: bool, signal: Signal, share: Share) -> bytes:
-    # Closing the upload frees it as soon as each later form has been made from it.
+def _inflated(upload: BytesIO, encoding: str | None, share: Share) -> bytes:
+    # Closing the upload frees it now, and not when the request is answered.
     with upload:
         body = upload.getvalue()
-    if encoding:
-        body = inflate(body, encoding, share)
-    return to_protobuf(body, signal.request_type, signal.record_type) if is_json else body
+    return inflate(body, encoding, share) if encoding else body
 
 
 def _reply(

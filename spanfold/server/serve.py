@@ -14,10 +14,10 @@ import uvloop
 from spanfold.api.app import create_app
 from spanfold.config.settings import Settings
 from spanfold.errors import StartupError, UnavailableError
+from spanfold.ingest.decoders import Decoders
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.keys import Keyring, first_key
 from spanfold.mapping.facts import REVISION
-from spanfold.mapping.pricing import PriceBook
 from spanfold.metrics import Metrics
 from spanfold.receiver.grpc import grpc_server
 from spanfold.receiver.http import otlp_routes
@@ -32,7 +32,7 @@ _KEEP_ALIVE_SECONDS = 120
 
 
 def serve(
-    settings: Settings, prices: PriceBook, http_socket: socket.socket, grpc_socket: socket.socket
+    settings: Settings, decoders: Decoders, http_socket: socket.socket, grpc_socket: socket.socket
 ) -> None:
     """The data folder is locked, and both sockets are bound."""
     with ExitStack() as stack:
@@ -40,11 +40,12 @@ def serve(
         stack.callback(database.close)
         try:
             migrate(database, REVISION)
-            pipeline = Pipeline(database, prices, Metrics())
+            pipeline = Pipeline(database, decoders, Metrics())
         except UnavailableError as error:
             cause = first_line(error.__cause__ or error)
             raise StartupError(f"cannot open the store in {settings.data_dir}: {cause}") from error
         stack.callback(pipeline.stop)
+        decoders.wait_until_ready()
         uvloop.run(_listen(settings, database, pipeline, http_socket, grpc_socket))
 
 
@@ -109,8 +110,8 @@ async def _listen(
 
 
 def _tune_interpreter() -> None:
-    # Ingest makes millions of short-lived objects. By default the collector would walk the price tables
-    # and every module again and again on their account.
+    # Ingest makes millions of short-lived objects. By default the collector would walk every module
+    # again and again on their account.
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
     # A read gives up the interpreter lock many times, and waits this long for it each time during ingest.

@@ -1,13 +1,16 @@
 """The `records` table."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from typing import Any
 
 from clickhouse_connect.driver import Client
 
-from spanfold.model.record import Record, StoredContent, StoredFacts, TraceKey
+from spanfold.model.record import RecordColumns, Stamp, StoredContent, StoredFacts, TraceKey
 from spanfold.storage.database import Database
 
+# In the order of RecordColumns, then the workspace, then Stamp.
 _COLUMNS = {
     "trace_id": "FixedString(16)",
     "record_id": "UInt64",
@@ -21,28 +24,23 @@ _COLUMNS = {
     "revision": "UInt16",
 }
 _AS_BYTES = {"String": "bytes", "FixedString": "bytes"}
-# All the ids travel as one hex string, which is parsed far faster than an array of them.
-_TRACE_IDS = """(
-    SELECT toFixedString(substring(unhex({ids:String}), number * 16 + 1, 16), 16) FROM numbers({count:UInt32})
-)"""
+_TRACE_IDS = "(SELECT toFixedString(unhex(arrayJoin({ids:Array(String)})), 16))"
 _ONE_TRACE = "workspace = {workspace:String} AND trace_id = toFixedString(unhex({id:String}), 16)"
+_FACTS = "record_id, writer, toUnixTimestamp64Micro(received_at), revision, facts"
 
 
 class RecordStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def insert(
-        self, batches: Sequence[tuple[str, Sequence[Record]]], writer: int, received_us: int, revision: int
-    ) -> None:
+    def insert(self, batches: Sequence[tuple[str, RecordColumns]], stamp: Stamp) -> None:
         """Takes records by workspace, and returns once all are on disk. If it raises, some may be."""
-        records = [record for _, batch in batches for record in batch]
-        workspaces = [workspace for workspace, batch in batches for _ in batch]
-        constants = [[value] * len(records) for value in (writer, received_us, revision)]
+        columns = [list(chain(*pieces)) for pieces in zip(*(records for _, records in batches), strict=True)]
+        workspaces = [workspace for workspace, records in batches for _ in records.trace_id]
         with self._database.writing() as client:
             client.insert(
                 "records",
-                [*zip(*records, strict=True), workspaces, *constants],
+                [*columns, workspaces, *([value] * len(workspaces) for value in stamp)],
                 column_names=list(_COLUMNS),
                 column_type_names=list(_COLUMNS.values()),
                 column_oriented=True,
@@ -51,22 +49,37 @@ class RecordStore:
     def facts(self, key: TraceKey) -> list[StoredFacts]:
         """In any order, repeats included. Empty for an unknown trace."""
         with self._database.reading() as client:
-            return _read_facts(client, key.workspace, [key.trace_id]).get(key.trace_id, [])
+            columns = _columns(client, f"SELECT {_FACTS} FROM records PREWHERE {_ONE_TRACE}", _one_trace(key))
+        return list(zip(*columns, strict=True))
 
-    def facts_to_fold(self, workspace: str, trace_ids: Collection[bytes]) -> dict[bytes, list[StoredFacts]]:
-        with self._database.writing() as client:
-            return _read_facts(client, workspace, trace_ids)
+    def facts_to_fold(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:
+        """As `facts`, for many traces. An unknown one is left out."""
+        found: dict[TraceKey, list[StoredFacts]] = defaultdict(list)
+        for workspace in {key.workspace for key in keys}:
+            with self._database.writing() as client:
+                trace_ids, *columns = _columns(
+                    client,
+                    f"SELECT trace_id, {_FACTS} FROM records "
+                    f"PREWHERE workspace = {{workspace:String}} AND trace_id IN {_TRACE_IDS}",
+                    {
+                        "workspace": workspace,
+                        "ids": [key.trace_id.hex() for key in keys if key.workspace == workspace],
+                    },
+                ) or [[]]
+            for trace_id, facts in zip(trace_ids, zip(*columns, strict=True), strict=True):
+                found[TraceKey(workspace, trace_id)].append(facts)
+        return found
 
     def content(self, key: TraceKey, record_ids: Collection[int] | None = None) -> dict[int, StoredContent]:
         """By record id: of the given records, or of all the trace's."""
         chosen = "" if record_ids is None else "AND record_id IN {record_ids:Array(UInt64)}"
         with self._database.reading() as client:
-            rows = client.query(
-                f"SELECT record_id, is_log, origin, payload FROM records WHERE {_ONE_TRACE} {chosen}",
-                {"workspace": key.workspace, "id": key.trace_id.hex(), "record_ids": list(record_ids or ())},
-                query_formats=_AS_BYTES,
-            ).result_rows
-        return {record_id: StoredContent(*content) for record_id, *content in rows}
+            columns = _columns(
+                client,
+                f"SELECT record_id, is_log, origin, payload FROM records PREWHERE {_ONE_TRACE} {chosen}",
+                _one_trace(key) | {"record_ids": list(record_ids or ())},
+            )
+        return {record_id: StoredContent(*content) for record_id, *content in zip(*columns, strict=True)}
 
     def traces_since(self, received_us: int) -> dict[TraceKey, int]:
         """The traces with a record that arrived at that time or later, and when the first of those did."""
@@ -79,19 +92,20 @@ class RecordStore:
             ).result_rows
         return {TraceKey(workspace, trace_id): first for workspace, trace_id, first in rows}
 
+    def trace_id_hashes(self) -> Iterator[bytes]:
+        """The XXH3 hash of every stored trace id, as 64-bit little-endian numbers, a piece at a time."""
+        with (
+            self._database.reading() as client,
+            client.raw_stream(
+                "SELECT xxh3(trace_id) FROM records SETTINGS max_threads = 1", fmt="RowBinary"
+            ) as stream,
+        ):
+            yield from iter(lambda: stream.read(2**19), b"")
 
-def _read_facts(
-    client: Client, workspace: str, trace_ids: Collection[bytes]
-) -> dict[bytes, list[StoredFacts]]:
-    columns = client.query(
-        "SELECT trace_id, record_id, writer, toUnixTimestamp64Micro(received_at), revision, facts "
-        f"FROM records PREWHERE workspace = {{workspace:String}} AND trace_id IN {_TRACE_IDS}",
-        {"workspace": workspace, "ids": b"".join(trace_ids).hex(), "count": len(trace_ids)},
-        query_formats=_AS_BYTES,
-        column_oriented=True,
-    ).result_columns
-    by_trace = defaultdict(list)
-    if columns:
-        for trace_id, facts in zip(columns[0], map(StoredFacts, *columns[1:]), strict=True):
-            by_trace[trace_id].append(facts)
-    return by_trace
+
+def _one_trace(key: TraceKey) -> dict[str, object]:
+    return {"workspace": key.workspace, "id": key.trace_id.hex()}
+
+
+def _columns(client: Client, query: str, values: dict[str, object]) -> Sequence[Sequence[Any]]:
+    return client.query(query, values, query_formats=_AS_BYTES, column_oriented=True).result_columns

@@ -86,9 +86,12 @@ def test_the_price_is_the_sellers(model, provider, cost):
     assert fold_spans(call_of(model, provider))["cost_usd"] == cost
 
 
-def test_the_service_tier_changes_the_price():
-    flex = fold_spans(call_of("gpt-5", **{"openai.response.service_tier": "flex"}))
-    assert flex["cost_usd"] * 2 == fold_spans(call_of("gpt-5"))["cost_usd"]
+def test_the_service_tier_and_the_date_change_the_price():
+    flex = call_of("gpt-5", **{"openai.response.service_tier": "flex"})
+    # The tables have a flex price for this model from October 2026 on.
+    assert fold_spans(flex)["cost_usd"] == 0.00225
+    flex.start_time_unix_nano += 60 * 86_400 * 10**9
+    assert fold_spans(flex)["cost_usd"] == 0.001125
 
 
 @pytest.mark.parametrize("saved_as", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])

@@ -10,7 +10,7 @@ from spanfold.mapping.detail.content import run_with_content
 from spanfold.mapping.facts import REVISION
 from spanfold.mapping.fold.run import fold
 from spanfold.mapping.pricing import PriceBook
-from spanfold.model.record import StoredContent, StoredFacts, TraceKey
+from spanfold.model.record import StoredContent, TraceKey
 from tests.support.otlp import traces
 from tests.support.recordings import SIGNALS, Sent
 
@@ -23,7 +23,7 @@ def fold_requests(requests, prices=PRICES):
     for request in requests:
         sent = request if isinstance(request, Sent) else Sent(request)
         for record in read_batch(SIGNALS[sent.signal], sent.protobuf, prices).records:
-            facts[record.trace_id].append(StoredFacts(record.record_id, 1, 1, REVISION, record.facts))
+            facts[record.trace_id].append((record.record_id, 1, 1, REVISION, record.facts))
             content[record.trace_id][record.record_id] = StoredContent(
                 record.is_log, record.origin, record.payload
             )

@@ -4,23 +4,40 @@ from typing import Any
 
 from spanfold.mapping.content.json_values import to_text
 from spanfold.mapping.content.media import json_without_media, without_media
-from spanfold.mapping.content.messages import as_items, read_message, unwrap_message
+from spanfold.mapping.content.messages import as_items, read_message, read_messages, unwrap_message
+from spanfold.mapping.scalars import as_label
 
 _QUESTION_KEYS = (
     "question", "query", "user_input", "user_message", "user_prompt", "input", "prompt", "task", "message",
     "text",
 )  # fmt: skip
 _ANSWER_KEYS = ("answer", "final_output", "output", "response", "result", "text")
+_PLAIN_KEYS = {"role", "parts", "name", "finish_reason"}
+_PLAIN_PART_KEYS = {"type", "content", "id", "name", "arguments"}
 _LANGCHAIN_ROLES = ("human", "ai", "system", "tool")
 
 
 def last_user_text(messages: Any) -> str | None:
     """Reads from the end, so that a long history costs nothing."""
     for item in reversed(as_items(messages)):
+        if type(item) is dict and type(item.get("parts")) is list:
+            if item.get("role") in ("assistant", "tool"):
+                continue
+            if item.get("role") == "user" and (plain := _plain_parts(item)) and plain[0]:
+                return plain[0]
         for message in reversed(read_message(item, "user")):
             if message.role == "user" and (message.content or message.media):
                 return message.content
     return None
+
+
+def first_reply(messages: Any) -> tuple[str | None, tuple[str, ...]]:
+    """The text of a model's first choice, and the names of the tools that it asks for."""
+    items = as_items(messages)
+    if len(items) == 1 and (plain := _plain_parts(items[0])):
+        return plain
+    replies = read_messages(items, "assistant")
+    return (replies[0].content, tuple(call.name for call in replies[0].tool_calls)) if replies else (None, ())
 
 
 def question_in(value: Any) -> str | None:
@@ -31,6 +48,8 @@ def question_in(value: Any) -> str | None:
 
 def answer_in(value: Any) -> str | None:
     if (messages := _conversation(value)) is not None:
+        if messages and (plain := _plain_parts(messages[-1])) and messages[-1].get("role") == "assistant":
+            return plain[0]
         last = read_message(messages[-1], "assistant") if messages else []
         return last[-1].content if last and last[-1].role == "assistant" else None
     return _text_under(value, _ANSWER_KEYS)
@@ -45,6 +64,32 @@ def raw_text(value: Any) -> str | None:
 
 def excerpt(text: str | None, limit: int) -> str | None:
     return (without_media(text).strip()[:limit] or None) if text else None
+
+
+def _plain_parts(item: Any) -> tuple[str | None, tuple[str, ...]] | None:
+    """A short cut for the commonest message: the conventions' shape, with only text and tool calls.
+
+    It gives what `read_message` would at a quarter of the cost, or None for any other message.
+    """
+    if (
+        type(item) is not dict
+        or item.get("role") not in ("user", "assistant")
+        or not item.keys() <= _PLAIN_KEYS
+    ):
+        return None
+    if type(parts := item.get("parts")) is not list:
+        return None
+    texts, tools = [], []
+    for part in parts:
+        if type(part) is not dict or not part.keys() <= _PLAIN_PART_KEYS:
+            return None
+        if part.get("type") == "text" and type(text := part.get("content")) is str and text:
+            texts.append(text)
+        elif part.get("type") == "tool_call" and (name := as_label(part.get("name"))):
+            tools.append(name)
+        else:
+            return None
+    return "\n".join(texts) or None, tuple(tools)
 
 
 def _conversation(value: Any) -> list[Any] | None:

@@ -33,8 +33,12 @@ def group_calls(tree: Tree, logs: list[Facts]) -> list[Group]:
     nodes = [node for node in tree.nodes if node.facts.kind is _CHAT or node.facts.kind is _EMBEDDING]
     groups = [Group([node]) for node in nodes]
     if len(groups) > 1:
-        groups = _join_nested(tree, groups)
-        groups = _join_same_response(groups)
+        # Most runs need none of the three, and these checks cost a fraction of the joins.
+        if any(node.children for node in nodes):
+            groups = _join_nested(tree, groups)
+        response_ids = [call.response_id for node in nodes if (call := node.facts.call) and call.response_id]
+        if len(set(response_ids)) < len(response_ids):
+            groups = _join_same_response(groups)
         if len({node.facts.scope for node in nodes}) > 1:
             groups = _join_twins(groups)
     return _attach_logs(tree, groups, logs) if logs else groups

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-from spanfold.mapping.facts import REVISION, Facts, Kind, decode_facts
+from spanfold.mapping.facts import REVISION, Facts, Kind, Labels, decode_facts
 from spanfold.mapping.fold.agents import Cast, find_cast
 from spanfold.mapping.fold.calls import Call, find_calls
 from spanfold.mapping.fold.totals import sum_usage, token_fields
@@ -15,6 +15,8 @@ from spanfold.model.trace import PREVIEW_CHARS, RunStatus, RunSummary
 
 # From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
 _PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
+_CHAT = Kind.CHAT
+_LOG_ORDER = attrgetter("log_position", "record_id")
 
 
 @dataclass(slots=True)
@@ -34,10 +36,11 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
     calls = find_calls(tree, logs)
     totals = sum_usage(tree, calls)
     status, error_message = _status(tree, cast, calls)
-    user_input = _user_input(tree, cast, calls)
-    final_output = _final_output(tree, cast, calls, status)
+    chats = [call for call in calls if call.lead.kind is _CHAT]
+    user_input = _user_input(tree, cast, chats)
+    final_output = _final_output(tree, cast, chats, status)
     records = [node.facts for node in by_depth] + logs
-    labels = [facts.labels for facts in records if facts.labels]
+    labels = _merged([facts.labels for facts in records if facts.labels])
     start, end = _time_range(records[: len(by_depth)] or logs)
     tools = [node.facts.tool_name for node in tree.nodes if node.facts.tool_name is not None]
     arrivals = _first_arrivals(stored)
@@ -48,10 +51,10 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
         status=status,
         complete=bool(tree.roots),
         is_run=bool(calls or tools or cast.outermost or totals.usage.input or totals.usage.output),
-        source_type=_first(labels, "source_type") or "production",
+        source_type=labels.source_type or "production",
         session_id=_first(records, "session_id"),
-        manifest_id=_first(labels, "manifest_id"),
-        parent_trace_id=_first(labels, "parent_trace_id"),
+        manifest_id=labels.manifest_id,
+        parent_trace_id=labels.parent_trace_id,
         started_at=from_micros(start // 1000),
         ended_at=from_micros(end // 1000),
         created_at=from_micros(arrivals[0]),
@@ -71,7 +74,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
         **token_fields(totals.usage, totals.cost),
     )
     # The fold that saw the most wins, with no clock and no lock.
-    version = REVISION << 40 | len({(record.record_id, record.writer) for record in stored})
+    version = REVISION << 40 | len({record[:2] for record in stored})
     return FoldedRun(RunRow(key.workspace, summary, cast.children, version, arrivals[1:]), tree, calls, logs)
 
 
@@ -80,34 +83,30 @@ def milliseconds(nanoseconds: int) -> int:
 
 
 def _distinct_facts(stored: Sequence[StoredFacts]) -> tuple[list[Facts], list[Facts]]:
-    """The spans, and the log records in their order. Of a record's copies, the newest mapping wins."""
-    best: dict[int, StoredFacts] = {}
-    for record in stored:
-        known = best.setdefault(record.record_id, record)
-        if known is not record and _precedence(record) > _precedence(known):
-            best[record.record_id] = record
+    """The spans, and the log records in their order."""
+    encoded = {record[0]: record[4] for record in stored}
+    if len(encoded) < len(stored):
+        encoded = {record[0]: record[4] for record in sorted(stored, key=_precedence)}
     spans: list[Facts] = []
     logs: list[Facts] = []
-    for record_id, record in best.items():
-        facts = decode_facts(record.facts)
+    for record_id, data in encoded.items():
+        facts = decode_facts(data)
         facts.record_id = record_id
         (spans if facts.log_position is None else logs).append(facts)
-    logs.sort(key=attrgetter("log_position", "record_id"))
+    logs.sort(key=_LOG_ORDER)
     return spans, logs
 
 
 def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
-    # As the table's merges choose, so that a merge never changes a run.
-    return record.revision, -record.received_us, record.facts
+    """Of a record's copies: the newest mapping, then the first to arrive, just as the table's merges choose."""
+    _, _, received_us, revision, facts = record
+    return revision, -received_us, facts
 
 
 def _first_arrivals(stored: Sequence[StoredFacts]) -> list[int]:
     """Each writer commits in order, so any fold has taken one of these as the run's arrival."""
-    earliest: dict[int, int] = {}
-    for record in stored:
-        if record.received_us <= earliest.get(record.writer, record.received_us):
-            earliest[record.writer] = record.received_us
-    return sorted(set(earliest.values()))
+    by_writer = dict(sorted({record[1:3] for record in stored}, reverse=True))
+    return sorted(set(by_writer.values()))
 
 
 def _status(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str | None]:
@@ -123,8 +122,7 @@ def _status(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str |
     return "error", next((node.facts.error for node in fatal + failed[::-1] if node.facts.error), None)
 
 
-def _user_input(tree: Tree, cast: Cast, calls: list[Call]) -> str | None:
-    chats = [call for call in calls if call.lead.kind is Kind.CHAT]
+def _user_input(tree: Tree, cast: Cast, chats: list[Call]) -> str | None:
     if entry := cast.entry:
         # A call before the agent starts, such as a guardrail's, has a question of its own.
         chats = [call for call in chats if call.lead.end > entry.facts.start] or chats
@@ -133,8 +131,7 @@ def _user_input(tree: Tree, cast: Cast, calls: list[Call]) -> str | None:
     return text
 
 
-def _final_output(tree: Tree, cast: Cast, calls: list[Call], status: RunStatus) -> str | None:
-    chats = [call for call in calls if call.lead.kind is Kind.CHAT]
+def _final_output(tree: Tree, cast: Cast, chats: list[Call], status: RunStatus) -> str | None:
     agent = max(cast.outermost, key=lambda node: node.facts.end, default=None)
     if agent:
         # A call after the agent has answered, such as a judge's, is not the answer.
@@ -151,7 +148,12 @@ def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:
     path = node.path_from_top() if node else []
     if not path or path[0] not in tree.roots:
         path = tree.roots[:1] + path
-    return [step.facts for step in path if step.facts.kind is not Kind.CHAT]
+    return [step.facts for step in path if step.facts.kind is not _CHAT]
+
+
+def _merged(labels: list[Labels]) -> Labels:
+    """Each from the span nearest the root that has it."""
+    return Labels(**{name: _first(labels, name) for name in Labels.__struct_fields__} if labels else {})
 
 
 def _time_range(records: list[Facts]) -> tuple[int, int]:
@@ -164,7 +166,10 @@ def _time_range(records: list[Facts]) -> tuple[int, int]:
 
 
 def _first(items: Iterable[object], field: str) -> Any:
-    return next(filter(None, map(attrgetter(field), items)), None)
+    for item in items:
+        if value := getattr(item, field):
+            return value
+    return None
 
 
 def _distinct(names: Iterable[str | None]) -> list[str]:

@@ -1,8 +1,11 @@
 """A run's tokens and cost."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import astuple
 
 from spanfold.mapping.facts import CallFacts, Usage
 from spanfold.mapping.fold.calls import Call, cost_of
@@ -28,16 +31,10 @@ def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
         or call.facts.stated_cost is not None
         or (call.error is None and call.node not in covered)
     ] + roll_ups
-    usages = [call.usage for call in counted if call.usage]
+    usages = [astuple(call.usage) for call in counted if call.usage]
     costs = [cost_of(call) for call in counted]
     return Totals(
-        Usage(
-            _sum([usage.input for usage in usages]),
-            _sum([usage.output for usage in usages]),
-            _sum([usage.cache_read for usage in usages]),
-            _sum([usage.cache_write for usage in usages]),
-            _sum([usage.reasoning for usage in usages]),
-        ),
+        Usage(*map(_sum, zip(*usages, strict=True))),
         sum(filter(None, costs)) if costs.count(None) < len(costs) else None,
         None in costs,
     )
@@ -57,7 +54,7 @@ def token_fields(usage: Usage | None, cost: int | None) -> dict[str, Any]:
     }
 
 
-def _sum(counts: list[int | None]) -> int | None:
+def _sum(counts: Sequence[int | None]) -> int | None:
     return min(sum(filter(None, counts)), _MAX_TOTAL) if counts.count(None) < len(counts) else None
 
 

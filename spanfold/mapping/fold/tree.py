@@ -1,6 +1,7 @@
 """The spans of a trace as a forest, whatever is missing, repeated or circular."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from operator import attrgetter
 
 from spanfold.mapping.facts import Facts
 
@@ -27,9 +28,11 @@ class Node:
 
 
 class Tree:
-    def __init__(self, spans: Iterable[Facts]) -> None:
-        # Of two versions of one span, the one that ended later comes last, and so is kept.
-        latest = {span.span_id: span for span in sorted(spans, key=_version)}
+    def __init__(self, spans: list[Facts]) -> None:
+        latest = {span.span_id: span for span in spans}
+        if len(latest) < len(spans):
+            # Of two versions of one span, the one that ended later comes last, and so is kept.
+            latest = {span.span_id: span for span in sorted(spans, key=_version)}
         self.by_id = {span.span_id: Node(span) for span in sorted(latest.values(), key=start_order)}
         self.nodes = list(self.by_id.values())
         """In start order."""
@@ -43,7 +46,7 @@ class Tree:
     def nearest_the_root(self) -> list[Node]:
         """By depth, and a root's descendants before those of a span whose own depth is unknown."""
         if len(self.roots) == len(self.tops):
-            return sorted(self.nodes, key=lambda node: node.depth)
+            return sorted(self.nodes, key=attrgetter("depth"))
         roots = set(self.roots)
         return sorted(self.nodes, key=lambda node: (node.top not in roots, node.depth))
 

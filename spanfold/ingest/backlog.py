@@ -1,0 +1,58 @@
+"""The traces whose run is behind their records."""
+
+import time
+from collections.abc import Iterable
+
+from spanfold.model.record import TraceKey
+
+
+class Backlog:
+    """Not safe for threads."""
+
+    def __init__(self, left_by_a_crash: dict[TraceKey, int], noted_before_us: int) -> None:
+        # Each trace with the arrival of its oldest unfolded record.
+        self._waiting = left_by_a_crash
+        self._taken: dict[TraceKey, int] = {}
+        self._resting: dict[TraceKey, float] = {}
+        self._noted_before_us = noted_before_us
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def due(self) -> int:
+        """At least this many are not resting."""
+        return len(self._waiting) - len(self._resting)
+
+    def add(self, keys: Iterable[TraceKey], received_us: int) -> None:
+        for key in keys:
+            self._waiting.setdefault(key, received_us)
+        self._noted_before_us = received_us + 1
+
+    def take(self, even_resting: bool) -> list[TraceKey]:
+        """The traces to fold now. Each stays in the backlog until it is `done`."""
+        now = time.monotonic()
+        self._resting = {
+            key: until for key, until in self._resting.items() if until > now and not even_resting
+        }
+        self._taken = self._waiting
+        self._waiting = {key: self._taken.pop(key) for key in self._resting if key in self._taken}
+        return list(self._taken)
+
+    def done(self, keys: Iterable[TraceKey]) -> None:
+        for key in keys:
+            del self._taken[key]
+
+    def put_back_the_rest(self) -> None:
+        self._waiting |= self._taken
+        self._taken = {}
+
+    def rest(self, key: TraceKey, seconds: float) -> None:
+        self._resting[key] = time.monotonic() + seconds
+
+    def oldest_us(self) -> int | None:
+        return min([*self._waiting.values(), *self._taken.values()], default=None)
+
+    def folded_before_us(self) -> int:
+        """Every record that arrived before this time is in its run."""
+        return min(self.oldest_us() or self._noted_before_us, self._noted_before_us)
