@@ -34,7 +34,9 @@ class Prose:
 
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
-        letters = "eeeeeeeeeeeetttttttttaaaaaaaaoooooooiiiiiiinnnnnnnsssssshhhhhhrrrrrrddddllllcccuuummwwffggyyppbvk"
+        letters = (
+            "e" * 12 + "t" * 9 + "a" * 8 + "oin" * 7 + "shr" * 6 + "dl" * 4 + "cu" * 3 + "mwfgypmwfgypbvk"
+        )
         lengths = [min(2 + rank.bit_length() // 2 + rng.randrange(-1, 2), 12) for rank in range(1, 10_001)]
         self.words = ["".join(rng.choices(letters, k=length)) for length in lengths]
         self._weights = list(accumulate(1 / rank for rank in range(1, 10_001)))
@@ -61,7 +63,13 @@ class _Template:
     ids: list[bytes]
 
     def __post_init__(self) -> None:
-        self._pieces = re.split(b"(" + b"|".join(map(re.escape, self.ids)) + b")", self.body)
+        # Every second piece is a trace id. In a span and in a log record alike, its length of 16 precedes it.
+        known, self._pieces, done = set(self.ids), [], 0
+        for length in re.finditer(b"\x10", self.body):
+            if (trace_id := self.body[length.end() : length.end() + 16]) in known:
+                self._pieces += [self.body[done : length.end()], trace_id]
+                done = length.end() + 16
+        self._pieces.append(self.body[done:])
 
     def fresh(self, seed: int) -> Sending:
         renamed = {old: xxh3_128_digest(old, seed) for old in self.ids}

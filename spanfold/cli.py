@@ -45,7 +45,7 @@ def serve(**flags: Any) -> None:
         http_socket = stack.enter_context(listen(settings.host, settings.http_port, "--http-port"))
         grpc_socket = stack.enter_context(listen(settings.host, settings.grpc_port, "--grpc-port"))
         decoders = stack.enter_context(closing(Decoders(own_prices)))
-        # This takes a second to import. Help and refusals need not wait for it, and the decoders load meanwhile.
+        # A second of imports, which help and refusals need not wait for. The decoders load meanwhile.
         from spanfold.server.serve import serve as run_server
 
         run_server(settings, decoders, http_socket, grpc_socket)

@@ -1,7 +1,13 @@
 import logging
+import tempfile
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from spanfold.mapping.facts import REVISION
+from spanfold.storage.database import Database
+from spanfold.storage.migrate import migrate
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -25,6 +31,15 @@ def server(tmp_path_factory):
 def own_server(tmp_path):
     with Server(tmp_path / "data") as running:
         yield running
+
+
+@pytest.fixture
+def database(tmp_path, monkeypatch):
+    """A new store in this process."""
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
+    with closing(Database(tmp_path)) as opened:
+        migrate(opened, REVISION)
+        yield opened
 
 
 @pytest.fixture(autouse=True)

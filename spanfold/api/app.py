@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from spanfold.api.traces import traces_router
-from spanfold.errors import UnauthenticatedError, UnavailableError
+from spanfold.errors import TooLargeError, UnauthenticatedError, UnavailableError
 from spanfold.keys import Keyring
 from spanfold.metrics import Metrics
 from spanfold.storage.database import Database
@@ -44,6 +44,11 @@ def create_app(database: Database, keyring: Keyring, metrics: Metrics) -> FastAP
     @app.exception_handler(UnauthenticatedError)
     async def unauthenticated(_: Request, error: UnauthenticatedError) -> Response:
         return JSONResponse({"detail": str(error)}, 401, {"WWW-Authenticate": "Bearer"})
+
+    @app.exception_handler(TooLargeError)
+    async def too_large(_: Request, error: TooLargeError) -> Response:
+        advice = "read the run with include_content=false, and its spans one at a time"
+        return JSONResponse({"detail": f"{error}: {advice}"}, 413)
 
     @app.exception_handler(UnavailableError)
     async def unavailable(_: Request, error: UnavailableError) -> Response:

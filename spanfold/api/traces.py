@@ -30,7 +30,10 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     403: {"model": Problem, "description": "The key may not use that workspace."},
     503: {"model": Problem, "description": "The store is unavailable. Try again."},
 }
-_NOT_FOUND: dict[int | str, dict[str, Any]] = {404: {"model": Problem, "description": "There is no such id."}}
+_ONE_RUN_ERRORS: dict[int | str, dict[str, Any]] = {
+    413: {"model": Problem, "description": "There is too much content for one response."},
+    404: {"model": Problem, "description": "There is no such id."},
+}
 _SERIALIZER: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="strings"))
 
 
@@ -51,7 +54,7 @@ def traces_router(records: RecordStore, runs: RunStore) -> APIRouter:
         """List runs. A run appears within two seconds of its spans being acknowledged."""
         return _json(runs.page(workspace, query))
 
-    @router.get("/{trace_id}", response_model=RunTrace, responses=_NOT_FOUND)
+    @router.get("/{trace_id}", response_model=RunTrace, responses=_ONE_RUN_ERRORS)
     def get_trace(
         workspace: Workspace,
         trace_id: TraceId,
@@ -63,7 +66,7 @@ def traces_router(records: RecordStore, runs: RunStore) -> APIRouter:
         key, run = load(workspace, trace_id)
         return _json(run_with_content(run, records.content(key)) if include_content else outline(run))
 
-    @router.get("/{trace_id}/spans/{span_id}", response_model=SpanDetail, responses=_NOT_FOUND)
+    @router.get("/{trace_id}/spans/{span_id}", response_model=SpanDetail, responses=_ONE_RUN_ERRORS)
     def get_span(workspace: Workspace, trace_id: TraceId, span_id: str) -> Response:
         """One span with its content."""
         key, run = load(workspace, trace_id)

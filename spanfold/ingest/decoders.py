@@ -67,6 +67,9 @@ class Decoders:
 
 
 class _Decoder:
+    _socket: socket.socket
+    _ready: bool
+
     def __init__(self, own_prices: OwnPrices) -> None:
         self._own_prices = own_prices
         self._start()

@@ -79,12 +79,12 @@ class Folder:
             self._backlog.add(by_trace, stamp.received_us)
             self._changed.notify_all()
 
-    def wait_for_room(self) -> None:
+    def wait_for_room(self) -> bool:
+        """False if the backlog stays full."""
         with self._changed:
-            if not self._changed.wait_for(
+            return self._changed.wait_for(
                 lambda: self._backlog.due < _MAX_BACKLOG, _MAX_WAIT_FOR_ROOM_SECONDS
-            ):
-                raise UnavailableError("the list of runs has fallen behind")
+            )
 
     def stop(self) -> None:
         """Folds what is left, then returns. Whatever fails is folded at the next start."""

@@ -65,7 +65,11 @@ class Writer:
 
     def _run(self) -> None:
         while submissions := self._next_submissions():
-            self._store(submissions)
+            if self._folder.wait_for_room():
+                self._store(submissions)
+            else:
+                while submissions:
+                    submissions.pop().stored.set_exception(UnavailableError("folding is behind; try again"))
             del submissions  # Or an idle server would hold on to its last batch.
 
     def _next_submissions(self) -> list[_Submission]:
@@ -81,17 +85,15 @@ class Writer:
 
     def _store(self, submissions: list[_Submission]) -> None:
         try:
-            self._folder.wait_for_room()
             self._insert([(each.workspace, each.records) for each in submissions])
         except Exception as error:
-            logger.error("could not store a batch: %s", error.__cause__ or error)
-            if len(submissions) > 1 and not isinstance(error, UnavailableError):
-                # Not the store's fault, so perhaps one request's: the others must not fail with it.
-                for submission in submissions:
-                    self._store([submission])
+            if len(submissions) == 1:
+                logger.error("could not store a batch: %s", error.__cause__ or error)
+                submissions[0].stored.set_exception(UnavailableError("the store is unavailable; try again"))
                 return
+            # The fault may be one request's, and the others must not fail with it.
             for submission in submissions:
-                submission.stored.set_exception(UnavailableError("the store is unavailable; try again"))
+                self._store([submission])
         else:
             for submission in submissions:
                 submission.stored.set_result(None)

@@ -23,6 +23,9 @@ _SESSION_SETTINGS = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
     "session_timezone": "UTC",
+    # By default a search for a short or a common word passes the index by, and reads all the text.
+    "text_index_like_min_pattern_length": 1,
+    "text_index_like_max_postings_to_read": 100_000,
 }
 
 

@@ -7,6 +7,9 @@
     <statistics_cache_size>8388608</statistics_cache_size>
     <query_condition_cache_size>8388608</query_condition_cache_size>
     <compiled_expression_cache_size>8388608</compiled_expression_cache_size>
+    <text_index_tokens_cache_size>16777216</text_index_tokens_cache_size>
+    <text_index_header_cache_size>16777216</text_index_header_cache_size>
+    <text_index_postings_cache_size>33554432</text_index_postings_cache_size>
     <background_pool_size>2</background_pool_size>
     <background_merges_mutations_concurrency_ratio>4</background_merges_mutations_concurrency_ratio>
     <merge_tree>

@@ -2,14 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import DatabaseError
 
+from spanfold.errors import TooLargeError
 from spanfold.model.record import RecordColumns, Stamp, StoredContent, StoredFacts, TraceKey
 from spanfold.storage.database import Database
 
+MAX_CONTENT_BYTES = 256 * 2**20
+
+_TOO_MANY_ROWS_OR_BYTES = 396
 # In the order of RecordColumns, then the workspace, then Stamp.
 _COLUMNS = {
     "trace_id": "FixedString(16)",
@@ -73,12 +79,19 @@ class RecordStore:
     def content(self, key: TraceKey, record_ids: Collection[int] | None = None) -> dict[int, StoredContent]:
         """By record id: of the given records, or of all the trace's."""
         chosen = "" if record_ids is None else "AND record_id IN {record_ids:Array(UInt64)}"
+        query = (
+            f"SELECT record_id, is_log, origin, payload FROM records PREWHERE {_ONE_TRACE} {chosen} "
+            f"LIMIT 1 BY record_id SETTINGS max_result_bytes = {MAX_CONTENT_BYTES}"
+        )
         with self._database.reading() as client:
-            columns = _columns(
-                client,
-                f"SELECT record_id, is_log, origin, payload FROM records PREWHERE {_ONE_TRACE} {chosen}",
-                _one_trace(key) | {"record_ids": list(record_ids or ())},
-            )
+            try:
+                columns = _columns(client, query, _one_trace(key) | {"record_ids": list(record_ids or ())})
+            except DatabaseError as error:
+                if error.code != _TOO_MANY_ROWS_OR_BYTES:
+                    raise
+                raise TooLargeError(
+                    f"this is over the limit of {MAX_CONTENT_BYTES >> 20} MiB of content"
+                ) from None
         return {record_id: StoredContent(*content) for record_id, *content in zip(*columns, strict=True)}
 
     def traces_since(self, received_us: int) -> dict[TraceKey, int]:
@@ -100,7 +113,7 @@ class RecordStore:
                 "SELECT xxh3(trace_id) FROM records SETTINGS max_threads = 1", fmt="RowBinary"
             ) as stream,
         ):
-            yield from iter(lambda: stream.read(2**19), b"")
+            yield from iter(partial(cast(BinaryIO, stream).read, 2**19), b"")
 
 
 def _one_trace(key: TraceKey) -> dict[str, object]:

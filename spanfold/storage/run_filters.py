@@ -1,5 +1,6 @@
 """A list query's filters as an SQL condition. Every value is bound."""
 
+import re
 from typing import Any
 
 from spanfold.model.query import RunQuery
@@ -8,6 +9,13 @@ from spanfold.storage.run_rows import child_outcome, search_form
 
 _FIXTURE_PREFIXES = ("__", "live-", "cuj", "soak-")
 _IS_FIXTURE = " OR ".join(f"startsWith(agent_name, '{prefix}')" for prefix in _FIXTURE_PREFIXES)
+# As in the table's `words` index.
+_SEARCHED = (
+    "if(empty(search_text), lower(concat(agent_name, '\\0', user_input, '\\0', final_output)), search_text)"
+)
+# What that index takes for a word: ASCII letters and digits, and everything outside ASCII.
+_WORD = re.compile(r"[0-9a-z\x80-\U0010ffff]+")
+_INDEXED_WORDS = 4
 
 
 def run_condition(workspace: str, query: RunQuery) -> tuple[str, dict[str, Any]]:
@@ -34,7 +42,7 @@ def run_condition(workspace: str, query: RunQuery) -> tuple[str, dict[str, Any]]
         ("started_us >= @", "Int64", started_from and to_micros(started_from)),
         ("started_us <= @", "Int64", started_to and to_micros(started_to)),
         (f"({_IS_FIXTURE}) = @", "Bool", False if hide_fixtures else None),
-        ("position(search_text, @) > 0", "String", query.search and search_form(query.search)),
+        *_search_filters(search_form(query.search or "")),
     ]
     conditions, values = [], {}
     for index, (condition, value_type, value) in enumerate(filters):
@@ -43,3 +51,12 @@ def run_condition(workspace: str, query: RunQuery) -> tuple[str, dict[str, Any]]
             conditions.append(condition.replace("@", f"{{filter{index}:{value_type}}}"))
             values[f"filter{index}"] = value
     return " AND ".join(conditions), values
+
+
+def _search_filters(text: str) -> list[tuple[str, str, Any]]:
+    """The index answers a search for part of one word. For a phrase it narrows down the text that is read."""
+    longest = sorted(_WORD.findall(text), key=len, reverse=True)[:_INDEXED_WORDS]
+    filters = [(f"{_SEARCHED} LIKE @", "String", f"%{word}%") for word in longest]
+    if longest != [text]:
+        filters.append((f"position({_SEARCHED}, @) > 0", "String", text))
+    return filters

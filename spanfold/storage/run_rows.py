@@ -54,19 +54,12 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
         msgspec.json.encode(prompt).decode() if prompt else "",
         prompt and prompt.version,
         bool(prompt and prompt.source and prompt.source.startswith("fallback")),
-        # No search text holds the separator, so a match cannot run from one field into the next.
-        "\0".join(
-            [
-                search_form(text)
-                for text in (summary.agent_name, summary.user_input, summary.final_output)
-                if text
-            ]
-        ),
+        _search_text(summary),
         *_copied(summary),
     )
-    yield (run.workspace, _timestamp(to_micros(summary.created_at)), 0, *values)
+    yield (run.workspace, timestamp(to_micros(summary.created_at)), 0, *values)
     for stale in run.stale_created_us:
-        yield (run.workspace, _timestamp(stale), 1, *values)
+        yield (run.workspace, timestamp(stale), 1, *values)
 
 
 def from_row(row: dict[str, Any]) -> RunSummary:
@@ -98,5 +91,17 @@ def search_form(text: str) -> str:
     return folded.replace("\0", "\ufffd")
 
 
-def _timestamp(micros: int) -> str:
+def _search_text(summary: RunSummary) -> str:
+    """Empty when ClickHouse's own lower() gives the same, which saves storing most text twice."""
+    # No folded text holds the separator, so a match cannot run from one field into the next.
+    fields = (summary.agent_name, summary.user_input or "", summary.final_output or "")
+    plain = "\0".join(fields)
+    if plain.isascii() and plain.count("\0") == 2:
+        return ""
+    folded = "\0".join(map(search_form, fields))
+    return "" if folded.encode() == plain.encode().lower() else folded
+
+
+def timestamp(micros: int) -> str:
+    """As ClickHouse reads a DateTime64(6)."""
     return f"{micros // 10**6}.{micros % 10**6:06d}"

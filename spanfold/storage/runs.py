@@ -1,7 +1,8 @@
 """The `runs` table."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 import msgspec
 from clickhouse_connect.driver import Client
@@ -11,8 +12,10 @@ from spanfold.model.record import RunRow
 from spanfold.model.trace import RunSummary
 from spanfold.storage.database import Database
 from spanfold.storage.run_filters import run_condition
-from spanfold.storage.run_rows import READ_COLUMNS, WRITTEN_COLUMNS, from_row, to_rows
+from spanfold.storage.run_rows import READ_COLUMNS, WRITTEN_COLUMNS, from_row, timestamp, to_rows
 
+# No store holds this many runs, and ClickHouse adds the limit to the offset in 64 bits.
+_MAX_OFFSET = 2**62
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -29,45 +32,71 @@ class RunStore:
     def page(self, workspace: str, query: RunQuery) -> RunPage:
         condition, values = run_condition(workspace, query)
         with self._database.reading() as client:
-            total = client.query(f"SELECT count() FROM runs FINAL WHERE {condition}", values).result_rows[0][
-                0
-            ]
-            keys = _page_keys(client, query, condition, values) if query.offset < total else []
-            runs = _summaries(client, workspace, keys[: query.limit])
-        last = keys[query.limit - 1] if len(keys) > query.limit else None
-        cursor = Cursor(query.sort, last[0], last[2]).encode() if last else None
+            keys = _page_keys(client, query, condition, values) if query.offset < _MAX_OFFSET else []
+            has_more = len(keys) > query.limit
+            if has_more or query.cursor or (query.offset and not keys):
+                count = f"SELECT count() FROM runs FINAL WHERE {condition}"
+                total = client.query(count, values).result_rows[0][0]
+            else:
+                total = query.offset + len(keys)
+            del keys[query.limit :]
+            runs = _summaries(client, workspace, keys)
+        cursor = Cursor(query.sort, keys[-1].sort_us, keys[-1].run_id).encode() if has_more else None
         return RunPage(runs, total, query.limit, query.offset, cursor)
 
 
-def _page_keys(client: Client, query: RunQuery, condition: str, values: dict[str, Any]) -> list[Any]:
+class _Key(NamedTuple):
+    sort_us: int
+    created_us: int
+    run_id: UUID
+
+
+def _page_keys(client: Client, query: RunQuery, condition: str, values: dict[str, Any]) -> list[_Key]:
+    """The keys of the page's runs, and of the next run if there is one. Text is read for the page alone."""
     descending = query.sort.startswith("-")
+    direction = "DESC" if descending else "ASC"
     by_arrival = query.sort.endswith("created_at")
-    time, direction = "created_at" if by_arrival else "started_us", "DESC" if descending else "ASC"
+    time = "created_at" if by_arrival else "started_us"
+    values = values | {"limit": query.limit + 1, "offset": query.offset}
     if query.cursor:
         cursor = Cursor.decode(query.cursor)
         place = "fromUnixTimestamp64Micro({after:Int64})" if by_arrival else "{after:Int64}"
         beyond = "<" if descending else ">"
         condition += f" AND {time} {beyond}= {place} AND ({time} != {place} OR id {beyond} {{after_id:UUID}})"
-        values = values | {"after": cursor.micros, "after_id": cursor.run_id}
+        values |= {"after": cursor.micros, "after_id": cursor.run_id}
+    if not by_arrival:
+        # The table is in arrival order, which start order follows closely. Any runs that fill the page bound
+        # the start times on it, and the latest arrivals bound them tightly, so most of the table is skipped.
+        found, earliest, latest = client.query(
+            "SELECT count(), min(started_us), max(started_us) FROM ("
+            f"SELECT started_us FROM runs FINAL WHERE {condition} "
+            f"ORDER BY created_at {direction} LIMIT {{n:UInt64}})",
+            values | {"n": query.offset + query.limit + 1},
+        ).result_rows[0]
+        if found <= query.offset:
+            return []
+        condition += f" AND started_us {'>=' if descending else '<='} {{bound:Int64}}"
+        values["bound"] = earliest if descending else latest
     micros = "toUnixTimestamp64Micro(created_at)"
-    return list(
-        client.query(
-            f"SELECT {micros if by_arrival else time} AS sort_us, {micros}, id "
-            f"FROM runs FINAL WHERE {condition} "
-            f"ORDER BY {time} {direction}, id {direction} LIMIT {{limit:UInt32}} OFFSET {{offset:UInt64}}",
-            values | {"limit": query.limit + 1, "offset": query.offset},
-        ).result_rows
-    )
+    rows = client.query(
+        f"SELECT {micros if by_arrival else time} AS sort_us, {micros}, id FROM runs FINAL WHERE {condition} "
+        f"ORDER BY {time} {direction}, id {direction} LIMIT {{limit:UInt32}} OFFSET {{offset:UInt64}}",
+        values,
+    ).result_rows
+    return [_Key(*row) for row in rows]
 
 
-def _summaries(client: Client, workspace: str, keys: list[Any]) -> list[RunSummary]:
+def _summaries(client: Client, workspace: str, keys: list[_Key]) -> list[RunSummary]:
     if not keys:
         return []
     rows = client.query(
         f"SELECT {READ_COLUMNS} FROM runs FINAL PREWHERE workspace = {{workspace:String}} "
-        "AND created_at IN (SELECT fromUnixTimestamp64Micro(arrayJoin({times:Array(Int64)}), 'UTC')) "
-        "AND id IN {ids:Array(UUID)}",
-        {"workspace": workspace, "times": [key[1] for key in keys], "ids": [key[2] for key in keys]},
+        "AND created_at IN {times:Array(DateTime64(6, 'UTC'))} AND id IN {ids:Array(UUID)}",
+        {
+            "workspace": workspace,
+            "times": [timestamp(key.created_us) for key in keys],
+            "ids": [key.run_id for key in keys],
+        },
     ).named_results()
     by_id = {row["id"]: from_row(row) for row in rows}
-    return [by_id[key[2]] for key in keys if key[2] in by_id]
+    return [by_id[key.run_id] for key in keys if key.run_id in by_id]

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import grpc
 import httpx
@@ -86,6 +88,20 @@ class Server:
     @property
     def log(self):
         return self._log.read_text()
+
+    def memory(self, field="VmRSS"):
+        """Bytes of the server and its decoders together, by a field of /proc/PID/status."""
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in (self.process.pid, *self.decoders())]
+        return sum(int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 for status in statuses)
+
+    def decoders(self):
+        children = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        pids = []
+        for file in children:
+            # A thread may end between the listing and the reading.
+            with suppress(OSError):
+                pids += map(int, file.read_text().split())
+        return pids
 
     def post(self, body, signal="traces", content_type=PROTOBUF, **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}

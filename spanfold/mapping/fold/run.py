@@ -98,7 +98,7 @@ def _distinct_facts(stored: Sequence[StoredFacts]) -> tuple[list[Facts], list[Fa
 
 
 def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
-    """Of a record's copies: the newest mapping, then the first to arrive, just as the table's merges choose."""
+    """Of a record's copies: the newest mapping, then the first to arrive, as the table's merges choose."""
     _, _, received_us, revision, facts = record
     return revision, -received_us, facts
 

@@ -9,9 +9,9 @@ CREATE TABLE IF NOT EXISTS records
     received_at DateTime64(6, 'UTC') CODEC(ZSTD(1)),
     revision UInt16 CODEC(ZSTD(1)),
     is_log Bool CODEC(ZSTD(1)),
-    facts String CODEC(ZSTD(1)),
+    facts String CODEC(ZSTD(3)) SETTINGS (min_compress_block_size = 262144),
     origin LowCardinality(String) CODEC(ZSTD(1)),
-    payload String CODEC(ZSTD(1)),
+    payload String CODEC(ZSTD(3)) SETTINGS (min_compress_block_size = 786432),
     -- Of a record's copies, merges keep the newest mapping, and of those the first to arrive.
     precedence UInt64 MATERIALIZED
         bitShiftLeft(toUInt64(revision) + 1, 52) - toUnixTimestamp64Micro(received_at) CODEC(ZSTD(1))
@@ -21,7 +21,11 @@ PARTITION BY toYYYYMM(received_at)
 PRIMARY KEY (workspace, trace_id)
 ORDER BY (workspace, trace_id, record_id, writer)
 SETTINGS
+    -- Small granules make looking up one trace cheap. The large blocks above let prompts compress across traces.
     index_granularity = 256,
+    -- Merging many parts at once rewrites each record fewer times. Small blocks bound a merge's memory.
+    min_parts_to_merge_at_once = 8, max_parts_to_merge_at_once = 24, merge_max_block_size = 1024,
+    auto_statistics_types = '',
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
     old_parts_lifetime = 5;
 
@@ -66,13 +70,21 @@ CREATE TABLE IF NOT EXISTS runs
     error_message String CODEC(ZSTD(1)),
     user_input String CODEC(ZSTD(1)),
     final_output String CODEC(ZSTD(1)),
-    search_text String CODEC(ZSTD(1))
+    -- Empty unless folding the letter case of the text takes more than lower(), which knows only ASCII.
+    search_text String CODEC(ZSTD(1)),
+    -- A query must repeat this expression exactly for the index to serve it.
+    INDEX words if(empty(search_text), lower(concat(agent_name, '\0', user_input, '\0', final_output)), search_text)
+        TYPE text(tokenizer = splitByNonAlpha),
+    INDEX started started_us TYPE minmax GRANULARITY 4,
+    INDEX sessions session_id TYPE bloom_filter(0.002) GRANULARITY 4
 )
 ENGINE = ReplacingMergeTree(version, is_deleted)
 PARTITION BY toYYYYMM(created_at)
 ORDER BY (workspace, created_at, id)
 SETTINGS
     index_granularity = 2048,
+    min_parts_to_merge_at_once = 5, merge_max_block_size = 2048, text_index_max_memory_usage_before_flush = 67108864,
+    auto_statistics_types = '',
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
     old_parts_lifetime = 5;
 

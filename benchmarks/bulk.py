@@ -1,0 +1,89 @@
+"""Fills a stopped store with SQL, and measures its size. A program, since chDB opens one folder a process."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+from spanfold.storage.database import Database
+
+RUNS_A_MONTH = 1_000_000
+
+# Copies of the ingested runs, with new ids, times and sessions, and with values for the filters that the
+# workload leaves empty.
+_RUNS = """
+INSERT INTO runs
+WITH {first:UInt64} + number AS n, addMicroseconds({month:DateTime64(6)}, number * 2000000) AS arrived
+SELECT seed.* EXCEPT place REPLACE (
+    arrived AS created_at,
+    reinterpretAsUUID(sipHash128(n)) AS id,
+    toUnixTimestamp64Micro(arrived) - 5000000 - cityHash64(n) % 10000000 AS started_us,
+    toUnixTimestamp64Micro(arrived) - 1000000 AS ended_us,
+    concat('session-', toString(intDiv(n, 4) + 1000000)) AS session_id,
+    concat('manifest-', toString(intDiv(n, 100000))) AS manifest_id,
+    if(n % 50 = 0, 'evaluation', 'production') AS source_type,
+    if(n % 10 = 0, ['researcher'], []) AS child_agents,
+    if(n % 10 = 0, if(n % 1000 = 0, ['error:researcher', 'error:'], ['success:researcher', 'success:']), [])
+        AS child_outcomes,
+    n % 7 AS prompt_version,
+    n % 7 = 0 AS prompt_is_fallback
+)
+FROM numbers({count:UInt64}) AS counter
+ANY LEFT JOIN (
+    SELECT rowNumberInAllBlocks() AS place, * FROM (
+        SELECT * FROM runs FINAL ORDER BY created_at DESC, id LIMIT {seeds:UInt64}
+    )
+) AS seed ON seed.place = counter.number % {seeds:UInt64}
+SETTINGS prefer_column_name_to_alias = 1, max_threads = 1, min_insert_block_size_rows = 100000
+"""
+# Six records a run, with real keys but no content. A look-up of any other trace reads only their keys.
+_RECORDS = """
+INSERT INTO records (workspace, trace_id, record_id, writer, received_at, revision)
+SELECT 'default', sipHash128({first:UInt64} + intDiv(number, 6)), cityHash64(number), 1,
+    addMicroseconds({month:DateTime64(6)}, intDiv(number, 6) * 2000000), 1
+FROM numbers({count:UInt64} * 6)
+SETTINGS min_insert_block_size_rows = 10000000, min_insert_block_size_bytes = 0
+"""
+
+
+def load(database: Database, first_month: int, last_month: int) -> None:
+    """A million runs for each month, counted back from now."""
+    with database.writing() as client:
+        for month in range(first_month, last_month + 1):
+            start = client.command(
+                "SELECT toString(toStartOfMonth(today()) - toIntervalMonth({n:UInt8}))", {"n": month}
+            )
+            values = {"first": month * RUNS_A_MONTH, "count": RUNS_A_MONTH, "month": start, "seeds": 5000}
+            for table, insert in (("runs", _RUNS), ("records", _RECORDS)):
+                client.command(insert, values)
+                client.command(f"OPTIMIZE TABLE {table} PARTITION ID '{str(start)[:7].replace('-', '')}'")
+    _wait_for_merges(database)
+
+
+def size(database: Database) -> dict[str, int]:
+    """Bytes on disk by table, once background merges have ended. No merge is forced."""
+    _wait_for_merges(database)
+    with database.reading() as client:
+        query = "SELECT table, sum(bytes_on_disk) FROM system.parts WHERE active GROUP BY table"
+        return {row[0]: row[1] for row in client.query(query).result_rows}
+
+
+def _wait_for_merges(database: Database) -> None:
+    quiet = 0
+    while quiet < 6:
+        time.sleep(0.5)
+        with database.reading() as client:
+            quiet = 0 if client.command("SELECT count() FROM system.merges") else quiet + 1
+
+
+def main() -> None:
+    folder, task, *months = sys.argv[1:]
+    database = Database(Path(folder))
+    if task == "load":
+        load(database, *map(int, months))
+    print(json.dumps(size(database)))
+    database.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Times of the list and the detail."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from statistics import median, quantiles
+from typing import Any
+
+from benchmarks.workload import AGENTS, TOOLS, Prose
+from tests.support.server import Server
+
+SAMPLES = 20
+_MONTH_START = datetime.now(UTC).replace(day=1, hour=0)
+
+
+def list_queries(prose: Prose, rng: random.Random) -> dict[str, Callable[[], dict[str, Any]]]:
+    """Each draws its value afresh, so that no cache answers for it."""
+
+    def day() -> dict[str, Any]:
+        start = _MONTH_START - timedelta(days=rng.uniform(10, 27))
+        return {
+            "started_at_from": start.isoformat(),
+            "started_at_to": (start + timedelta(days=1)).isoformat(),
+        }
+
+    def word(low: int, high: int) -> str:
+        return prose.words[rng.randrange(low, high)]
+
+    return {
+        "no filter": dict,
+        "offset=10000": lambda: {"offset": 10_000},
+        "status": lambda: {"status": rng.choice(["success", "degraded", "error"])},
+        "agent_name": lambda: {"agent_name": rng.choice(AGENTS)},
+        "source_type": lambda: {"source_type": rng.choice(["production", "evaluation"])},
+        "manifest_id": lambda: {"manifest_id": f"manifest-{rng.randrange(10, 20)}"},
+        "session_id": lambda: {"session_id": f"session-{rng.randrange(1_250_000, 1_500_000)}"},
+        "model_name": lambda: {"model_name": rng.choice(["gpt-4.1", "gpt-4o-mini"])},
+        "tool_name": lambda: {"tool_name": rng.choice(TOOLS)},
+        "child_agent_name": lambda: {"child_agent_name": rng.choice(["researcher", "nobody"])},
+        "child_status": lambda: {"child_status": rng.choice(["error", "success"])},
+        "prompt_version": lambda: {"prompt_version": rng.randint(1, 6)},
+        "prompt_source": lambda: {"prompt_source": "fallback"},
+        "has_spans": lambda: {"has_spans": rng.random() < 0.5},
+        "has_llm_calls": lambda: {"has_llm_calls": rng.random() < 0.5},
+        "include_fixtures": lambda: {"include_fixtures": False},
+        "started_at range": day,
+        "search: a word": lambda: {"search": word(100, 10_000)},
+        "search: a common word": lambda: {"search": word(0, 30)},
+        "search: three rarer words": lambda: {"search": " ".join(word(1000, 10_000) for _ in range(3))},
+        "search: two common words": lambda: {"search": f"{word(0, 100)} {word(0, 100)}"},
+    }
+
+
+def list_times(server: Server, prose: Prose, sorts: tuple[str, ...]) -> Iterator[tuple[str, list[float]]]:
+    """For each filter, the 95th percentile in milliseconds under each sort, in both directions."""
+    rng = random.Random(1)
+    for name, draw in list_queries(prose, rng).items():
+        samples = 4 if name == "search: two common words" else SAMPLES
+        figures = []
+        for sort in sorts:
+            queries = [draw() | {"sort": "-" * (sample % 2) + sort} for sample in range(samples)]
+            figures.append(p95([_time(server, "", query) for query in queries]))
+        yield name, figures
+
+
+def detail_times(server: Server, trace_ids: list[bytes]) -> tuple[float, float]:
+    times = [_time(server, f"/{trace_id.hex()}", {}) for trace_id in random.Random(1).sample(trace_ids, 100)]
+    return median(times), p95(times)
+
+
+def p95(times: list[float]) -> float:
+    return quantiles(times, n=20, method="inclusive")[-1]
+
+
+def _time(server: Server, path: str, parameters: dict[str, Any]) -> float:
+    began = time.perf_counter()
+    server.http.get(f"/api/v1/traces{path}", params=parameters).raise_for_status()
+    return (time.perf_counter() - began) * 1000

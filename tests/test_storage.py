@@ -1,0 +1,174 @@
+"""The store, the writer and the folder in this process, on real ClickHouse."""
+
+import shutil
+from contextlib import contextmanager
+from itertools import permutations
+from pathlib import Path
+
+import pytest
+
+from spanfold.errors import UnavailableError
+from spanfold.ingest import folder as folder_module
+from spanfold.ingest import recent
+from spanfold.ingest.batch import read_batch
+from spanfold.ingest.folder import Folder
+from spanfold.ingest.writer import Writer
+from spanfold.mapping.facts import REVISION
+from spanfold.mapping.fold.run import fold
+from spanfold.metrics import Metrics
+from spanfold.model.query import RunQuery
+from spanfold.model.record import RecordColumns, Stamp, TraceKey, to_micros
+from spanfold.otlp.signals import TRACES
+from spanfold.storage import migrate as migrations
+from spanfold.storage.progress import Progress
+from spanfold.storage.records import RecordStore
+from spanfold.storage.runs import RunStore
+from tests.support.folding import PRICES
+from tests.support.otlp import Trace, traces
+from tests.support.server import eventually
+
+MONTH_US = 31 * 86_400 * 10**6
+NOW_US = 1_790_000_000 * 10**6
+
+
+def columns(*spans):
+    return RecordColumns.of(read_batch(TRACES, traces(*spans), PRICES).records)
+
+
+def listed(database, workspace="w", **filters):
+    page = RunStore(database).page(workspace, RunQuery(limit=100, **filters))
+    assert page.total == len(page.traces)
+    return page.traces
+
+
+def merge(database):
+    with database.writing() as client:
+        for table in ("records", "runs"):
+            client.command(f"OPTIMIZE TABLE {table} FINAL")
+
+
+@contextmanager
+def ingesting(database):
+    metrics, records = Metrics(), RecordStore(database)
+    folder = Folder(records, RunStore(database), Progress(database, "fold"), metrics)
+    writer = Writer(records, folder, metrics)
+    try:
+        yield writer
+    finally:
+        writer.stop()
+        folder.stop()
+
+
+def test_a_new_migration_runs_once_and_keeps_the_data(database, tmp_path):
+    with ingesting(database) as writer:
+        writer.submit("w", columns(Trace().chat(1)), 1)
+    later = shutil.copytree(Path(migrations.__file__).with_name("migrations"), tmp_path / "later")
+    (later / "9000_note.sql").write_text("ALTER TABLE runs ADD COLUMN note String;\n")
+    for _ in range(2):
+        migrations.migrate(database, REVISION, later)
+    assert [run.input_tokens for run in listed(database)] == [100]
+
+
+def test_migrations_can_run_again_after_a_crash_before_they_were_noted(database):
+    with database.writing() as client:
+        client.command("TRUNCATE TABLE versions")
+    migrations.migrate(database, REVISION)
+    assert listed(database) == []
+
+
+def test_a_run_is_listed_once_however_two_writers_folds_land(database):
+    """The second writer's clock is a month behind, so its record moves the run's key to another partition."""
+    records, runs = RecordStore(database), RunStore(database)
+    for order in permutations(range(3)):
+        trace, rows = Trace(), []
+        for span, stamp in (
+            (trace.chat(2, 1), Stamp(1, NOW_US, REVISION)),
+            (trace.chat(2, 1), Stamp(2, NOW_US - MONTH_US, REVISION)),
+            (trace.agent(1), Stamp(1, NOW_US + MONTH_US, REVISION)),
+        ):
+            records.insert([("w", columns(span))], stamp)
+            rows.append(fold(key := TraceKey("w", trace.id), records.facts(key)).row)
+        for index in order:
+            runs.upsert([rows[index]])
+    for _ in range(2):
+        found = [(run.span_count, run.input_tokens, to_micros(run.created_at)) for run in listed(database)]
+        assert found == [(2, 100, NOW_US - MONTH_US)] * 6
+        assert listed(database, search="shop") == listed(database, agent_name="shop") == []
+        merge(database)
+
+
+def test_merges_drop_retries_and_change_no_run(database):
+    records, trace = RecordStore(database), Trace()
+    for delay in range(3):
+        records.insert([("w", columns(trace.agent(1), trace.chat(2, 1)))], Stamp(1, NOW_US + delay, REVISION))
+    before = fold(key := TraceKey("w", trace.id), records.facts(key)).row
+    merge(database)
+    assert (len(records.facts(key)), fold(key, records.facts(key)).row) == (2, before)
+
+
+def test_workspaces_that_share_a_trace_id_stay_apart(database):
+    trace = Trace()
+    with ingesting(database) as writer:
+        writer.submit("a", columns(trace.chat(1, tokens=(1, 0))), 1)
+        writer.submit("b", columns(trace.chat(2, tokens=(2, 0))), 1)
+    assert [[run.input_tokens for run in listed(database, name)] for name in "abc"] == [[1], [2], []]
+    assert [len(RecordStore(database).content(TraceKey(name, trace.id))) for name in "abc"] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("clock_went_back", [False, True])
+def test_records_that_a_crash_left_unfolded_are_folded_at_the_next_start(database, clock_went_back):
+    if clock_went_back:
+        Progress(database, "fold").save(2**52)
+    with ingesting(database) as writer:
+        writer.submit("w", columns(Trace().chat(1)), 1)
+    position = Progress(database, "fold").load()
+    assert position < 2**52
+    RecordStore(database).insert([("w", columns(Trace().chat(1)))], Stamp(1, position, REVISION))
+    assert len(listed(database)) == 1
+    with ingesting(database):
+        pass
+    assert len(listed(database)) == 2
+
+
+@pytest.mark.parametrize("memory", [0, recent._MAX_BYTES])
+def test_a_late_span_is_folded_with_those_that_only_the_store_has(database, monkeypatch, memory):
+    monkeypatch.setattr(recent, "_MAX_BYTES", memory)
+    trace = Trace()
+
+    def has_calls(count):
+        assert [run.llm_call_count for run in listed(database)] == [count]
+
+    for first in (1, 3):
+        with ingesting(database) as writer:
+            for number in (first, first + 1):
+                writer.submit("w", columns(trace.chat(number, 9)), 1).result()
+                eventually(lambda count=number: has_calls(count))
+
+
+def test_a_poisonous_record_fails_only_its_own_request(database):
+    good, poisoned = columns(Trace().chat(1)), columns(Trace().chat(1))._replace(record_id=["not a number"])
+    with ingesting(database) as writer:
+        # Told that more is on the way, the writer waits and puts all three in one insert.
+        writer.expect(3)
+        stored = [writer.submit("w", records, 1) for records in (good, poisoned, columns(Trace().chat(1)))]
+        writer.expect(-3)
+    assert [type(each.exception()) for each in stored] == [type(None), UnavailableError, type(None)]
+    assert len(listed(database)) == 2
+
+
+def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_can_be(database, monkeypatch):
+    cursed, fine = Trace(), Trace()
+
+    def faulty_fold(key, stored):
+        if key.trace_id == cursed.id:
+            raise ZeroDivisionError
+        return fold(key, stored)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(folder_module, "fold", faulty_fold)
+        with ingesting(database) as writer:
+            writer.submit("w", columns(cursed.chat(1), fine.chat(1)), 1)
+    assert len(listed(database)) == 1
+    with ingesting(database):
+        pass
+    assert len(listed(database)) == 2
