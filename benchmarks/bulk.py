@@ -1,4 +1,4 @@
-"""Fills a stopped store with SQL, and measures its size. A program, since chDB opens one folder a process."""
+"""Fills and inspects a stopped store with SQL. A program, since chDB opens one folder a process."""
 
 import json
 import sys
@@ -9,11 +9,12 @@ from spanfold.storage.database import Database
 
 RUNS_A_MONTH = 1_000_000
 
-# Copies of the ingested runs, with new ids, times and sessions, and with values for the filters that the
-# workload leaves empty.
+# Copies of the ingested runs, with new ids, times and sessions, their words shuffled, and values for the
+# filters that the workload leaves empty.
 _RUNS = """
 INSERT INTO runs
-WITH {first:UInt64} + number AS n, addMicroseconds({month:DateTime64(6)}, number * 2000000) AS arrived
+WITH {first:UInt64} + number AS n, addMicroseconds({month:DateTime64(6)}, number * 2000000) AS arrived,
+    if(n % 1000 = 0, 'error', 'success') AS outcome
 SELECT seed.* EXCEPT place REPLACE (
     arrived AS created_at,
     reinterpretAsUUID(sipHash128(n)) AS id,
@@ -23,8 +24,9 @@ SELECT seed.* EXCEPT place REPLACE (
     concat('manifest-', toString(intDiv(n, 100000))) AS manifest_id,
     if(n % 50 = 0, 'evaluation', 'production') AS source_type,
     if(n % 10 = 0, ['researcher'], []) AS child_agents,
-    if(n % 10 = 0, if(n % 1000 = 0, ['error:researcher', 'error:'], ['success:researcher', 'success:']), [])
-        AS child_outcomes,
+    if(n % 10 = 0, [outcome || ':researcher', outcome || ':', ':researcher'], []) AS child_outcomes,
+    arrayStringConcat(arrayShuffle(splitByChar(' ', seed.user_input)), ' ') AS user_input,
+    arrayStringConcat(arrayShuffle(splitByChar(' ', seed.final_output)), ' ') AS final_output,
     n % 7 AS prompt_version,
     n % 7 = 0 AS prompt_is_fallback
 )
@@ -68,6 +70,16 @@ def size(database: Database) -> dict[str, int]:
         return {row[0]: row[1] for row in client.query(query).result_rows}
 
 
+def totals(database: Database) -> dict[str, int | None]:
+    """The total tokens of every whole run that the list holds from this month, by the hex of its id."""
+    query = (
+        "SELECT replaceAll(toString(id), '-', ''), total_tokens FROM runs FINAL "
+        "WHERE complete AND created_at >= toStartOfMonth(now() - INTERVAL 1 HOUR)"
+    )
+    with database.reading() as client:
+        return {row[0]: row[1] for row in client.query(query).result_rows}
+
+
 def _wait_for_merges(database: Database) -> None:
     quiet = 0
     while quiet < 6:
@@ -81,7 +93,7 @@ def main() -> None:
     database = Database(Path(folder))
     if task == "load":
         load(database, *map(int, months))
-    print(json.dumps(size(database)))
+    json.dump(totals(database) if task == "totals" else size(database), sys.stdout)
     database.close()
 
 

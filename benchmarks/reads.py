@@ -4,17 +4,18 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from statistics import median, quantiles
+from statistics import quantiles
 from typing import Any
 
 from benchmarks.workload import AGENTS, TOOLS, Prose
 from tests.support.server import Server
 
-SAMPLES = 20
 _MONTH_START = datetime.now(UTC).replace(day=1, hour=0)
 
 
-def list_queries(prose: Prose, rng: random.Random) -> dict[str, Callable[[], dict[str, Any]]]:
+def list_queries(
+    prose: Prose, answers: list[str], rng: random.Random
+) -> dict[str, Callable[[], dict[str, Any]]]:
     """Each draws its value afresh, so that no cache answers for it."""
 
     def day() -> dict[str, Any]:
@@ -26,6 +27,11 @@ def list_queries(prose: Prose, rng: random.Random) -> dict[str, Callable[[], dic
 
     def word(low: int, high: int) -> str:
         return prose.words[rng.randrange(low, high)]
+
+    def phrase() -> str:
+        words = rng.choice(answers).split()
+        start = rng.randrange(len(words) - 4)
+        return " ".join(words[start : start + 4])
 
     return {
         "no filter": dict,
@@ -47,26 +53,30 @@ def list_queries(prose: Prose, rng: random.Random) -> dict[str, Callable[[], dic
         "started_at range": day,
         "search: a word": lambda: {"search": word(100, 10_000)},
         "search: a common word": lambda: {"search": word(0, 30)},
-        "search: three rarer words": lambda: {"search": " ".join(word(1000, 10_000) for _ in range(3))},
+        "search: a phrase from a run": lambda: {"search": phrase()},
         "search: two common words": lambda: {"search": f"{word(0, 100)} {word(0, 100)}"},
     }
 
 
-def list_times(server: Server, prose: Prose, sorts: tuple[str, ...]) -> Iterator[tuple[str, list[float]]]:
-    """For each filter, the 95th percentile in milliseconds under each sort, in both directions."""
+def list_times(server: Server, prose: Prose, samples: int) -> Iterator[tuple[str, list[float]]]:
+    """For each filter, the 95th percentile in milliseconds sorted by arrival and by start, in both directions."""
     rng = random.Random(1)
-    for name, draw in list_queries(prose, rng).items():
-        samples = 4 if name == "search: two common words" else SAMPLES
+    answers = [row["final_output"] for row in server.page(limit=100)["traces"]]
+    for name, draw in list_queries(prose, answers, rng).items():
+        # These two may read all the text, for seconds each.
+        count = (
+            samples // 5 if name in ("search: a phrase from a run", "search: two common words") else samples
+        )
         figures = []
-        for sort in sorts:
-            queries = [draw() | {"sort": "-" * (sample % 2) + sort} for sample in range(samples)]
+        for sort in ("created_at", "started_at"):
+            queries = [draw() | {"sort": "-" * (sample % 2) + sort} for sample in range(count)]
             figures.append(p95([_time(server, "", query) for query in queries]))
         yield name, figures
 
 
-def detail_times(server: Server, trace_ids: list[bytes]) -> tuple[float, float]:
+def detail_times(server: Server, trace_ids: list[bytes]) -> float:
     times = [_time(server, f"/{trace_id.hex()}", {}) for trace_id in random.Random(1).sample(trace_ids, 100)]
-    return median(times), p95(times)
+    return p95(times)
 
 
 def p95(times: list[float]) -> float:

@@ -13,6 +13,7 @@ from spanfold.config.settings import load_settings
 from spanfold.errors import StartupError
 from spanfold.ingest.decoders import Decoders
 from spanfold.server.resources import listen, locked_folder
+from spanfold.server.runtime import tune_allocator
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -40,6 +41,7 @@ def serve(**flags: Any) -> None:
         raise StartupError(f"--http-port and --grpc-port are both {settings.http_port}: they must differ")
     logging.basicConfig(level=settings.log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o077)
+    tune_allocator()
     with ExitStack() as stack:
         stack.enter_context(locked_folder(settings.data_dir))
         http_socket = stack.enter_context(listen(settings.host, settings.http_port, "--http-port"))

@@ -9,6 +9,7 @@ import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -133,7 +134,9 @@ def test_a_full_disk_refuses_and_then_recovers(tmp_path, spare_bytes):
         filler = Path(f"/proc/{server.process.pid}/root{disk}/filler")
         filler.touch()
         space = os.statvfs(filler)
-        filler.write_bytes(bytes(space.f_bavail * space.f_frsize - spare_bytes - 20_000))
+        # The server may be writing the run's row at this moment, and take the last of the room itself.
+        with suppress(OSError):
+            filler.write_bytes(bytes(space.f_bavail * space.f_frsize - spare_bytes))
         assert server.run(earlier.id)["input_tokens"] == 100
         assert_refused_until(server, filler.unlink)
         assert earlier.id.hex() in server.rows()

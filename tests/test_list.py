@@ -127,7 +127,22 @@ def test_query(listed, parameters, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["BILL", "traß", "STRASSE", "izmir", "пРИВ", "is 100", "%", "_", "\\", "'", "{x:String}", "%_done\\ 'x"],
+    [
+        "BILL",
+        "traß",
+        "STRASSE",
+        "izmir",
+        "пРИВ",
+        "sse in izmir, при",
+        "mir, привет",
+        "is 100",
+        "%",
+        "_",
+        "\\",
+        "'",
+        "{x:String}",
+        "%_done\\ 'x",
+    ],
 )
 def test_search_finds_a_substring_in_any_case(listed, text):
     assert listed(search=text) == "plain"
@@ -139,6 +154,35 @@ def test_search_finds_a_substring_in_any_case(listed, text):
 def test_filters_take_text_as_text(listed, text):
     for name in ("search", "agent_name", "tool_name", "session_id"):
         assert listed(**{name: text}) == ""
+
+
+@pytest.mark.parametrize("sort", ["-created_at", "created_at", "-started_at", "started_at"])
+def test_outdated_rows_never_show_and_never_push_a_run_off_its_page(server, sort):
+    """Each run is listed, then changes its name, its answer and its start. Only ten keep the old ones."""
+    session, runs = f"outdated{sort}", [Trace() for _ in range(60)]
+    marks = {"session.id": session}
+    server.send(
+        traces(
+            *[run.chat(2, 1, attributes=marks, answer="first draft", at=(n, n)) for n, run in enumerate(runs)]
+        )
+    )
+    server.settle()
+    changed = runs[:25] + runs[35:]
+    final = {"gen_ai.output.messages": "last word"}
+    server.send(traces(*[run.agent(1, attributes=final, at=(-n - 1, 99)) for n, run in enumerate(changed)]))
+    server.settle()
+    unchanged = {run.id.hex() for run in runs[25:35]}
+    for old in ({"agent_name": "shop"}, {"search": "draft"}, {"search": "first dr"}):
+        page = server.page(session_id=session, sort=sort, limit=3, **old)
+        assert (page["total"], len(page["traces"]), bool(page["next_cursor"])) == (10, 3, True)
+        assert server.rows(session_id=session, sort=sort, **old).keys() == unchanged
+    by_start = [run.id.hex() for run in changed[::-1] + runs[25:35]]
+    if "started" in sort:
+        first = [
+            row["id"].replace("-", "")
+            for row in server.page(session_id=session, sort=sort, limit=15)["traces"]
+        ]
+        assert first == (by_start[::-1] if sort[0] == "-" else by_start)[:15]
 
 
 def test_the_envelope(listed):

@@ -113,7 +113,7 @@ def test_stalled_grpc_calls_give_way(own_server):
     export = own_server.channel.stream_unary(f"/{TRACES.grpc_service}/Export")
     stalled = [
         export.future(never_sends(), metadata=[("authorization", f"Bearer {own_server.key}")])
-        for _ in range(6)
+        for _ in range(5)
     ]
     assert_still_serving(own_server)
     own_server.call(traces(Trace().agent(1)))

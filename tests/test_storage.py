@@ -172,3 +172,35 @@ def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_c
     with ingesting(database):
         pass
     assert len(listed(database)) == 2
+
+
+@pytest.mark.parametrize("sort", ["-created_at", "created_at", "-started_at", "started_at"])
+@pytest.mark.parametrize("search", [None, "ven", "an even", "t 7", "n text 77"])
+def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, sort, search):
+    with database.writing() as client:
+        client.command("SYSTEM STOP MERGES runs")
+        # Every third run has an outdated row too, with another start and another text.
+        for version, step in ((1, 3), (2, 1)):
+            client.command(
+                "INSERT INTO runs (workspace, created_at, id, version, is_run, started_us, user_input) "
+                "SELECT 'w', toDateTime64(1790000000 + intDiv(number, 50), 6), "
+                "reinterpretAsUUID(sipHash128(number)), {v:UInt8} AS v, true, cityHash64(number, v) % 99999, "
+                "if((number + v) % 2, 'An odd text ', 'An even text ') || toString(number % 999) "
+                "FROM numbers(0, 120000, {step:UInt8})",
+                {"v": version, "step": step},
+            )
+        column, direction = (
+            sort.lstrip("-").replace("started_at", "started_us"),
+            "DESC" if sort[0] == "-" else "ASC",
+        )
+        expected = client.query(
+            "SELECT toString(id) FROM runs FINAL WHERE position(lower(user_input), {text:String}) "
+            f"ORDER BY {column} {direction}, id {direction}",
+            {"text": search or " "},
+        ).result_columns[0]
+    for offset in (0, 700, len(expected) - 3):
+        page = RunStore(database).page("w", RunQuery(sort=sort, search=search, offset=offset))
+        assert (page.total, [run.id for run in page.traces]) == (
+            len(expected),
+            list(expected[offset : offset + 20]),
+        )

@@ -59,13 +59,13 @@ def content_encoding(header: str) -> str | None:
 
 
 def inflate(body: bytes, encoding: str, share: Share) -> bytes:
-    inflated = BytesIO()
     try:
-        for piece in _INFLATERS[encoding](body):
-            if inflated.tell() + len(piece) > MAX_REQUEST_BYTES:
-                raise TooLargeError(REQUEST_TOO_LARGE)
-            share.grow_to(inflated.tell() + len(piece))
-            inflated.write(piece)
+        with BytesIO() as inflated:
+            for piece in _INFLATERS[encoding](body):
+                if inflated.tell() + len(piece) > MAX_REQUEST_BYTES:
+                    raise TooLargeError(REQUEST_TOO_LARGE)
+                share.grow_to(inflated.tell() + len(piece))
+                inflated.write(piece)
+            return inflated.getvalue()
     except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         raise BadDataError(f"the body is not valid {encoding}: {error}") from error
-    return inflated.getvalue()

@@ -22,7 +22,7 @@ _OPTIONS = (
     ("grpc.http2.bdp_probe", 0),
 )
 # gRPC tells a message's size only once it has all arrived, so memory is bounded by reading few at a time.
-_CONCURRENT_READS = 4
+_CONCURRENT_READS = 3
 _PATIENCE_SECONDS = 2
 
 _Context = grpc.aio.ServicerContext[bytes, bytes]
@@ -54,7 +54,7 @@ class _Receiver:
             metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
             workspace = self._keyring.workspace_for(metadata.get("authorization"))
             # A task of its own, so that a caller who hangs up cannot free its share while its bytes are held.
-            task = asyncio.create_task(self._store(workspace, signal, [await self._read(context)]))
+            task = asyncio.create_task(self._store(workspace, signal, await self._read(context)))
             self._storing.add(task)
             task.add_done_callback(self._forget)
             return await asyncio.shield(task)
@@ -65,9 +65,13 @@ class _Receiver:
 
     async def _store(self, workspace: str, signal: Signal, body: list[bytes]) -> bytes:
         """The body comes in a list so that the decoder can take the only reference to it."""
-        with self._pipeline.share() as share:
-            share.grow_to(len(body[0]))
-            response = await self._pipeline.accept(workspace, signal, body.pop)
+        try:
+            with self._pipeline.share() as share:
+                share.grow_to(len(body[0]))
+                response = await self._pipeline.accept(workspace, signal, body.pop)
+        finally:
+            # A refusal's traceback would keep it until the next garbage collection.
+            body.clear()
         return response.SerializeToString()
 
     def _forget(self, task: asyncio.Task[bytes]) -> None:
@@ -75,28 +79,41 @@ class _Receiver:
         if not task.cancelled():
             task.exception()  # Marks it as seen, for when the caller has gone.
 
-    async def _read(self, context: _Context) -> bytes:
+    async def _read(self, context: _Context) -> list[bytes]:
         await self._take_turn()
-        reading = asyncio.ensure_future(context.read())
+        body: list[bytes] = []
+        reading = asyncio.create_task(_read_into(body, context))
         try:
             for _ in range(limits.MAX_UPLOAD_SECONDS // _PATIENCE_SECONDS):
                 await asyncio.wait([reading], timeout=_PATIENCE_SECONDS)
-                if reading.done() or self._waiting:
+                if reading.done() or (self._waiting and self._turns.locked()):
                     break
             if not reading.done():
                 raise UnavailableError("the upload is too slow, or holds up others; try again")
         finally:
             self._turns.release()
             reading.cancel()
-        if not isinstance(body := reading.result(), bytes):
-            raise BadDataError("the call has no message that can be read")
+        reading.result()
         return body
 
     async def _take_turn(self) -> None:
         self._waiting += 1
         try:
-            await asyncio.wait_for(self._turns.acquire(), 2 * _PATIENCE_SECONDS)
+            async with asyncio.timeout(2 * _PATIENCE_SECONDS):
+                await self._turns.acquire()
         except TimeoutError:
             raise UnavailableError("too many uploads at once; try again") from None
         finally:
             self._waiting -= 1
+        try:
+            # Or a full server would spend its time and memory reading messages only to refuse them.
+            self._pipeline.budget.check(limits.MAX_WAITING_BYTES // 2)
+        except UnavailableError:
+            self._turns.release()
+            raise
+
+
+async def _read_into(body: list[bytes], context: _Context) -> None:
+    if not isinstance(message := await context.read(), bytes):
+        raise BadDataError("the call has no message that can be read")
+    body.append(message)

@@ -44,8 +44,9 @@ async def _export(pipeline: Pipeline, keyring: Keyring, signal: Signal, request:
         if content_type not in (_PROTOBUF, _JSON, "application/protobuf"):
             raise UnsupportedEncodingError(f"Content-Type must be {_PROTOBUF} or {_JSON}")
         encoding = content_encoding(request.headers.get("content-encoding", ""))
-        with pipeline.share() as share:
-            upload = await _read_body(request, pipeline, share)
+        # Closed on the way out: a refusal's traceback would keep it until the next garbage collection.
+        with pipeline.share() as share, BytesIO() as upload:
+            await _read_body(request, pipeline, share, upload)
             response = await pipeline.accept(
                 workspace, signal, partial(_inflated, upload, encoding, share), is_json
             )
@@ -55,12 +56,11 @@ async def _export(pipeline: Pipeline, keyring: Keyring, signal: Signal, request:
         return _reply(refusal.status, is_json, refusal.http_status, _HEADERS.get(refusal.http_status))
 
 
-async def _read_body(request: Request, pipeline: Pipeline, share: Share) -> BytesIO:
+async def _read_body(request: Request, pipeline: Pipeline, share: Share, upload: BytesIO) -> None:
     declared = int(request.headers.get("content-length", 0))
     if declared > limits.MAX_REQUEST_BYTES:
         raise TooLargeError(limits.REQUEST_TOO_LARGE)
     pipeline.budget.check(declared)
-    upload = BytesIO()
     clock = asyncio.get_running_loop().time
     deadline = clock() + limits.MAX_UPLOAD_SECONDS
     try:
@@ -73,7 +73,6 @@ async def _read_body(request: Request, pipeline: Pipeline, share: Share) -> Byte
                 timeout.reschedule(min(deadline, clock() + limits.MAX_STALL_SECONDS))
     except (TimeoutError, ClientDisconnect):
         raise UnavailableError(limits.UPLOAD_TOO_SLOW) from None
-    return upload
 
 
 def _inflated(upload: BytesIO, encoding: str | None, share: Share) -> bytes:

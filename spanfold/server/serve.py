@@ -1,7 +1,6 @@
 """Runs the store, the pipeline and both ports until a signal comes."""
 
 import asyncio
-import gc
 import signal
 import socket
 import sys
@@ -23,6 +22,7 @@ from spanfold.receiver.grpc import grpc_server
 from spanfold.receiver.http import otlp_routes
 from spanfold.server.banner import banner
 from spanfold.server.resources import authority
+from spanfold.server.runtime import return_free_memory, tune_interpreter
 from spanfold.storage.database import Database, first_line
 from spanfold.storage.migrate import migrate
 
@@ -96,7 +96,7 @@ async def _listen(
             f"cannot listen on {host} port {grpc_port}: choose another with --grpc-port"
         ) from None
     await grpc.start()
-    _tune_interpreter()
+    tune_interpreter()
     serving = asyncio.create_task(http.serve([http_socket]))
     serving.add_done_callback(lambda _: stop.set())
     print(
@@ -104,15 +104,8 @@ async def _listen(
         flush=True,
     )
 
+    trimming = asyncio.create_task(return_free_memory())
     await stop.wait()
+    trimming.cancel()
     http.should_exit = True
     await asyncio.gather(serving, grpc.stop(_GRACE_SECONDS))
-
-
-def _tune_interpreter() -> None:
-    # Ingest makes millions of short-lived objects. By default the collector would walk every module
-    # again and again on their account.
-    gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
-    # A read gives up the interpreter lock many times, and waits this long for it each time during ingest.
-    sys.setswitchinterval(0.001)

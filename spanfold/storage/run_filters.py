@@ -1,21 +1,12 @@
-"""A list query's filters as an SQL condition. Every value is bound."""
+"""A list query's filters, but for `search`, as an SQL condition. Every value is bound."""
 
-import re
 from typing import Any
 
 from spanfold.model.query import RunQuery
 from spanfold.model.record import to_micros
-from spanfold.storage.run_rows import child_outcome, search_form
+from spanfold.storage.run_rows import child_outcome
 
-_FIXTURE_PREFIXES = ("__", "live-", "cuj", "soak-")
-_IS_FIXTURE = " OR ".join(f"startsWith(agent_name, '{prefix}')" for prefix in _FIXTURE_PREFIXES)
-# As in the table's `words` index.
-_SEARCHED = (
-    "if(empty(search_text), lower(concat(agent_name, '\\0', user_input, '\\0', final_output)), search_text)"
-)
-# What that index takes for a word: ASCII letters and digits, and everything outside ASCII.
-_WORD = re.compile(r"[0-9a-z\x80-\U0010ffff]+")
-_INDEXED_WORDS = 4
+_FIXTURE_NAMES = "^(__|live-|cuj|soak-)"
 
 
 def run_condition(workspace: str, query: RunQuery) -> tuple[str, dict[str, Any]]:
@@ -33,16 +24,18 @@ def run_condition(workspace: str, query: RunQuery) -> tuple[str, dict[str, Any]]
         ("session_id = @", "String", query.session_id),
         ("has(model_names, @)", "String", query.model_name),
         ("has(tool_names, @)", "String", query.tool_name),
-        ("has(child_agents, @)", "String", None if child_status else child_name),
-        ("has(child_outcomes, @)", "String", child_status and child_outcome(child_status, child_name or "")),
+        (
+            "has(child_outcomes, @)",
+            "String",
+            (child_status or child_name) and child_outcome(child_status, child_name),
+        ),
         ("prompt_version = @", "UInt64", query.prompt_version),
         ("prompt_is_fallback = @", "Bool", query.prompt_source and True),
         ("(span_count > 0) = @", "Bool", query.has_spans),
         ("(llm_call_count > 0) = @", "Bool", query.has_llm_calls),
         ("started_us >= @", "Int64", started_from and to_micros(started_from)),
         ("started_us <= @", "Int64", started_to and to_micros(started_to)),
-        (f"({_IS_FIXTURE}) = @", "Bool", False if hide_fixtures else None),
-        *_search_filters(search_form(query.search or "")),
+        ("NOT match(agent_name, @)", "String", _FIXTURE_NAMES if hide_fixtures else None),
     ]
     conditions, values = [], {}
     for index, (condition, value_type, value) in enumerate(filters):
@@ -51,12 +44,3 @@ def run_condition(workspace: str, query: RunQuery) -> tuple[str, dict[str, Any]]
             conditions.append(condition.replace("@", f"{{filter{index}:{value_type}}}"))
             values[f"filter{index}"] = value
     return " AND ".join(conditions), values
-
-
-def _search_filters(text: str) -> list[tuple[str, str, Any]]:
-    """The index answers a search for part of one word. For a phrase it narrows down the text that is read."""
-    longest = sorted(_WORD.findall(text), key=len, reverse=True)[:_INDEXED_WORDS]
-    filters = [(f"{_SEARCHED} LIKE @", "String", f"%{word}%") for word in longest]
-    if longest != [text]:
-        filters.append((f"position({_SEARCHED}, @) > 0", "String", text))
-    return filters

@@ -50,7 +50,11 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
         run.version,
         to_micros(summary.started_at),
         to_micros(summary.ended_at),
-        [child_outcome(status, name) for agent, status in run.child_outcomes for name in (agent, "")],
+        [
+            child_outcome(*pair)
+            for name, status in run.child_outcomes
+            for pair in ((status, name), (status, ""), ("", name))
+        ],
         msgspec.json.encode(prompt).decode() if prompt else "",
         prompt and prompt.version,
         bool(prompt and prompt.source and prompt.source.startswith("fallback")),
@@ -76,8 +80,8 @@ def from_row(row: dict[str, Any]) -> RunSummary:
     )
 
 
-def child_outcome(status: str, name: str) -> str:
-    return f"{status}:{name}"
+def child_outcome(status: str | None, name: str | None) -> str:
+    return f"{status or ''}:{name or ''}"
 
 
 def search_form(text: str) -> str:

@@ -40,7 +40,7 @@ CREATE TABLE IF NOT EXISTS runs
     is_run Bool,
     complete Bool,
     agent_name LowCardinality(String),
-    status LowCardinality(String),
+    status Enum8('success' = 0, 'error' = 1, 'degraded' = 2),
     source_type LowCardinality(String),
     session_id String CODEC(ZSTD(1)),
     manifest_id LowCardinality(String),
@@ -62,7 +62,7 @@ CREATE TABLE IF NOT EXISTS runs
     model_names Array(LowCardinality(String)),
     tool_names Array(LowCardinality(String)),
     child_agents Array(LowCardinality(String)),
-    -- Each as status:name, and each status also as status: alone.
+    -- Each outcome as status:name, as status: and as :name, one for each way of filtering.
     child_outcomes Array(LowCardinality(String)),
     prompt String CODEC(ZSTD(1)),
     prompt_version UInt64,
@@ -75,6 +75,9 @@ CREATE TABLE IF NOT EXISTS runs
     -- A query must repeat this expression exactly for the index to serve it.
     INDEX words if(empty(search_text), lower(concat(agent_name, '\0', user_input, '\0', final_output)), search_text)
         TYPE text(tokenizer = splitByNonAlpha),
+    INDEX models model_names TYPE text(tokenizer = array),
+    INDEX tools tool_names TYPE text(tokenizer = array),
+    INDEX children child_outcomes TYPE text(tokenizer = array),
     INDEX started started_us TYPE minmax GRANULARITY 4,
     INDEX sessions session_id TYPE bloom_filter(0.002) GRANULARITY 4
 )

@@ -1,0 +1,53 @@
+"""Runs the benchmarks and prints their figures as Markdown. The method is in docs/performance.md."""
+
+import fcntl
+import os
+import platform
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+from platformdirs import user_cache_path
+
+from benchmarks import phoenix, sections
+from benchmarks.workload import Workload
+
+_SECTIONS = ("ingest", "idle", "soak", "scale")
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+
+
+@click.command(help=__doc__)
+@click.argument("chosen", nargs=-1, type=click.Choice(_SECTIONS))
+@click.option("--no-peer", is_flag=True, help="Leave Phoenix out of the ingest section.")
+@click.option("--isolated", is_flag=True, hidden=True)
+def main(chosen: tuple[str, ...], no_peer: bool, isolated: bool) -> None:
+    chosen = chosen or _SECTIONS
+    peer = None if no_peer or "ingest" not in chosen else user_cache_path("spanfold") / "phoenix"
+    if not isolated:
+        if peer:
+            phoenix.install(peer)
+        # Phoenix's gRPC port binds every interface, so all runs where there is only loopback.
+        sys.exit(
+            subprocess.call(
+                ["unshare", "-rn", sys.executable, "-m", "benchmarks", "--isolated", *sys.argv[1:]]
+            )
+        )
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+
+    workload = Workload()
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {workload.bytes_a_span:.0f} B a span")
+    for name in chosen:
+        print(f"\n## {name}\n", flush=True)
+        with tempfile.TemporaryDirectory(prefix="spanfold-benchmark-") as folder:
+            if name == "ingest":
+                sections.ingest(workload, Path(folder), peer)
+            else:
+                getattr(sections, name)(workload, Path(folder))
+
+
+main()

@@ -1,0 +1,189 @@
+"""One function for each table of figures."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+from threading import Event
+from typing import Any
+
+from benchmarks import phoenix
+from benchmarks.reads import detail_times, list_times
+from benchmarks.senders import Delivered, Send, deliver, for_seconds, grpc_sender, http_sender
+from benchmarks.workload import Sending, Workload
+from tests.support.otlp import Trace, traces
+from tests.support.server import Server
+
+INGEST_SECONDS = 30
+SOAK_MINUTES = 10
+TRANSPORTS = ("http", "grpc")
+
+
+def ingest(workload: Workload, folder: Path, peer: Path | None) -> None:
+    _row("Workload", "Transport", "Spans/s", "Phoenix, spans/s", "Ratio", "Disk, B a span", header=True)
+    for transport in TRANSPORTS:
+        theirs = peer and phoenix.ingest_rate(peer, folder / f"phoenix-{transport}", workload, transport)
+        for name in ("whole", "spread", "recorded"):
+            data = folder / f"{name}-{transport}"
+            rate, delivered = _timed_ingest(data, getattr(workload, name)(), transport)
+            disk = sum(_offline(data, "size").values()) / delivered.spans
+            comparison = (
+                (f"{theirs:.0f}", f"{rate / theirs:.0f}×") if theirs and name == "whole" else ("", "")
+            )
+            # The recordings repeat word for word, which would flatter their size.
+            _row(name, transport, f"{rate:,.0f}", *comparison, "" if name == "recorded" else f"{disk:.0f}")
+
+
+def idle(workload: Workload, folder: Path) -> None:
+    starts = []
+    for number in range(3):
+        began = time.monotonic()
+        with Server(folder / f"start-{number}") as server:
+            server.get("/healthz")
+            starts.append(time.monotonic() - began)
+    _row("Measure", "Figure", header=True)
+    _row("Start to ready, new store (median of 3)", f"{median(starts):.1f} s")
+    with Server(folder / "data") as server:
+        _row("Memory, just started", f"{_megabytes(server)} MB")
+        for transport in TRANSPORTS:
+            send, times = _connect(server, transport)(), []
+            for _ in range(50):
+                request, began = workload.one_run(), time.monotonic()
+                send(request)
+                times.append(time.monotonic() - began)
+                time.sleep(0.1)
+            _row(f"One run acknowledged over {transport} (median of 50)", f"{median(times) * 1000:.0f} ms")
+        for spans in (10_000, 20_000, 40_000):
+            _row(
+                f"One run of {spans:,} spans, 50 a request, until listed", f"{_huge_run(server, spans):.1f} s"
+            )
+
+
+def soak(workload: Workload, folder: Path) -> None:
+    _row("Minute", "Spans/s", "Highest memory, MB", "Highest fold lag, s", header=True)
+    with Server(folder / "data") as server, ThreadPoolExecutor(1) as background:
+        sending = background.submit(
+            deliver, _connect(server, "http"), workload.whole(), for_seconds(SOAK_MINUTES * 60)
+        )
+        accepted = 0.0
+        for minute in range(1, SOAK_MINUTES + 1):
+            samples, began = [], time.monotonic()
+            while time.monotonic() < began + 59.5:
+                time.sleep(0.5)
+                samples.append((_megabytes(server), server.metric("spanfold_fold_lag_seconds")))
+            before, accepted = accepted, server.metric('spanfold_records_accepted_total{signal="traces"}')
+            memory, lag = map(max, zip(*samples, strict=True))
+            _row(minute, f"{(accepted - before) / (time.monotonic() - began):,.0f}", memory, f"{lag:.1f}")
+        delivered = sending.result()
+        server.settle()
+        time.sleep(90)
+        print(f"\nMemory 90 s after the load: {_megabytes(server)} MB")
+    _check_totals(server.data_dir, delivered)
+    disk = sum(_offline(server.data_dir, "size").values()) / delivered.spans
+    print(f"Disk: {disk:.0f} B a span over {delivered.spans:,} spans")
+
+
+def scale(workload: Workload, folder: Path) -> None:
+    data = folder / "data"
+    empty_rate, seeded = _timed_ingest(data, workload.whole(), "http")
+    columns = []
+    for months in ((1, 1), (2, 10)):
+        _offline(data, "load", *months)
+        began = time.monotonic()
+        with Server(data) as server:
+            start = time.monotonic() - began
+            time.sleep(10)
+            columns.append(_read_times(server, workload, seeded, samples=20))
+    full_rate, _ = _timed_ingest(data, workload.whole(), "http")
+    with Server(data) as server, ThreadPoolExecutor(1) as background:
+        finished = Event()
+        sending = background.submit(
+            deliver, _connect(server, "http"), workload.whole(), lambda _: not finished.is_set()
+        )
+        try:
+            time.sleep(10)
+            columns.append(_read_times(server, workload, seeded, samples=10))
+        finally:
+            finished.set()
+        alongside = sending.result()
+        rate_alongside = alongside.spans / (time.monotonic() - alongside.began)
+    _row("p95 in ms, by arrival / by start", "1M runs", "10M runs", "10M runs, during ingest", header=True)
+    for name in columns[0]:
+        _row(name, *(column[name] for column in columns))
+    print(f"\nIngest: {empty_rate:,.0f} spans/s into an empty store, {full_rate:,.0f} into 10M runs")
+    print(f"({full_rate / empty_rate:.0%}), and {rate_alongside:,.0f} during the reads.")
+    print(f"Start to ready at 10M runs: {start:.1f} s")
+
+
+def _timed_ingest(data: Path, groups: Iterator[Iterable[Sending]], transport: str) -> tuple[float, Delivered]:
+    """The clock stops when the list has caught up. Every run's totals are checked after that."""
+    with Server(data) as server:
+        delivered = deliver(_connect(server, transport), groups, for_seconds(INGEST_SECONDS))
+        server.settle()
+        rate = delivered.spans / (time.monotonic() - delivered.began)
+    _check_totals(data, delivered)
+    return rate, delivered
+
+
+def _check_totals(data: Path, delivered: Delivered) -> None:
+    listed = _offline(data, "totals")
+    wrong = sum(listed.get(trace_id.hex()) != tokens for trace_id, tokens in delivered.tokens.items())
+    if wrong or not delivered.tokens:
+        raise RuntimeError(f"{wrong} of {len(delivered.tokens)} acknowledged runs are missing or wrong")
+
+
+def _read_times(server: Server, workload: Workload, seeded: Delivered, samples: int) -> dict[str, str]:
+    times = {"detail": f"{detail_times(server, list(seeded.tokens)):.0f}"}
+    for name, figures in list_times(server, workload.prose, samples):
+        times[name] = " / ".join(f"{figure:,.0f}" for figure in figures)
+    return times
+
+
+def _huge_run(server: Server, spans: int) -> float:
+    trace = Trace()
+    bodies = [
+        traces(
+            *[trace.chat(number, 1, ask=f"Question {number} " * 20) for number in range(first, first + 50)]
+        )
+        for first in range(2, spans + 2, 50)
+    ]
+    began = time.monotonic()
+    for body in bodies:
+        server.send(body)
+    server.settle()
+    return time.monotonic() - began
+
+
+def _connect(server: Server, transport: str) -> Callable[[], Send]:
+    if transport == "http":
+        return partial(http_sender, server.url.removeprefix("http://"), server.key)
+    return partial(grpc_sender, server.grpc_address, server.key)
+
+
+def _offline(data: Path, task: str, *arguments: int) -> Any:
+    command = [sys.executable, "-m", "benchmarks.bulk", str(data), task, *map(str, arguments)]
+    return json.loads(subprocess.check_output(command))
+
+
+def _megabytes(server: Server) -> int:
+    """The proportional set size of the server and its decoders, so that pages which they share count once."""
+    rollups = [
+        Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (server.process.pid, *server.decoders())
+    ]
+    return (
+        sum(int(size) for rollup in rollups for size in re.findall(r"^Pss:\s+(\d+)", rollup, re.M))
+        * 1024
+        // 10**6
+    )
+
+
+def _row(*cells: object, header: bool = False) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    if header:
+        print("|" + "---|" * len(cells))
