@@ -59,7 +59,7 @@ def list_queries(
 
 
 def list_times(server: Server, prose: Prose, samples: int) -> Iterator[tuple[str, list[float]]]:
-    """For each filter, the 95th percentile in milliseconds sorted by arrival and by start, in both directions."""
+    """For each filter, the 95th percentile in milliseconds: sorted by arrival, and by start."""
     rng = random.Random(1)
     answers = [row["final_output"] for row in server.page(limit=100)["traces"]]
     for name, draw in list_queries(prose, answers, rng).items():

@@ -112,7 +112,7 @@ def test_workspaces_that_share_a_trace_id_stay_apart(database):
         writer.submit("a", columns(trace.chat(1, tokens=(1, 0))), 1)
         writer.submit("b", columns(trace.chat(2, tokens=(2, 0))), 1)
     assert [[run.input_tokens for run in listed(database, name)] for name in "abc"] == [[1], [2], []]
-    assert [len(RecordStore(database).content(TraceKey(name, trace.id))) for name in "abc"] == [1, 1, 0]
+    assert [len(RecordStore(database).facts(TraceKey(name, trace.id))) for name in "abc"] == [1, 1, 0]
 
 
 @pytest.mark.parametrize("clock_went_back", [False, True])

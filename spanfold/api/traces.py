@@ -12,7 +12,7 @@ from spanfold.mapping.detail.content import records_for_span, run_with_content, 
 from spanfold.mapping.detail.outline import outline
 from spanfold.mapping.fold.run import FoldedRun, fold
 from spanfold.model.query import RunPage, RunQuery
-from spanfold.model.record import TraceKey
+from spanfold.model.record import StoredFacts, TraceKey
 from spanfold.model.trace import RunTrace, SpanDetail
 from spanfold.storage.records import RecordStore
 from spanfold.storage.runs import RunStore
@@ -40,15 +40,6 @@ _SERIALIZER: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_
 def traces_router(records: RecordStore, runs: RunStore) -> APIRouter:
     router = APIRouter(prefix="/api/v1/traces", tags=["traces"], responses=_ERRORS)
 
-    def load(workspace: str, trace_id: str) -> tuple[TraceKey, FoldedRun]:
-        try:
-            key = TraceKey(workspace, UUID(trace_id).bytes)
-        except ValueError:
-            raise HTTPException(404, "no such trace: an id is 32 hex digits or a UUID") from None
-        if not (stored := records.facts(key)):
-            raise HTTPException(404, "no such trace")
-        return key, fold(key, stored)
-
     @router.get("", response_model=RunPage)
     def list_traces(workspace: Workspace, query: Annotated[RunQuery, Query()]) -> Response:
         """List runs. A run appears within two seconds of its spans being acknowledged."""
@@ -63,19 +54,37 @@ def traces_router(records: RecordStore, runs: RunStore) -> APIRouter:
         ] = True,
     ) -> Response:
         """One run with its spans and model calls, as soon as they are acknowledged."""
-        key, run = load(workspace, trace_id)
-        return _json(run_with_content(run, records.content(key)) if include_content else outline(run))
+        key = _key(workspace, trace_id)
+        if not include_content:
+            return _json(outline(_folded(key, records.facts(key))))
+        facts, content = records.read(key)
+        return _json(run_with_content(_folded(key, facts), content))
 
     @router.get("/{trace_id}/spans/{span_id}", response_model=SpanDetail, responses=_ONE_RUN_ERRORS)
     def get_span(workspace: Workspace, trace_id: TraceId, span_id: str) -> Response:
         """One span with its content."""
-        key, run = load(workspace, trace_id)
+        key = _key(workspace, trace_id)
+        run = _folded(key, records.facts(key))
         found = next((known for known in run.tree.by_id if known.hex() == span_id.lower()), None)
         if found is None:
             raise HTTPException(404, "no such span in this trace")
-        return _json(span_with_content(run, found, records.content(key, records_for_span(run, found))))
+        _, content = records.read(key, records_for_span(run, found))
+        return _json(span_with_content(run, found, content))
 
     return router
+
+
+def _key(workspace: str, trace_id: str) -> TraceKey:
+    try:
+        return TraceKey(workspace, UUID(trace_id).bytes)
+    except ValueError:
+        raise HTTPException(404, "no such trace: an id is 32 hex digits or a UUID") from None
+
+
+def _folded(key: TraceKey, facts: list[StoredFacts]) -> FoldedRun:
+    if not facts:
+        raise HTTPException(404, "no such trace")
+    return fold(key, facts)
 
 
 def _json(value: object) -> Response:

@@ -5,6 +5,7 @@ It ends when the socket closes, so it cannot outlive a server that was killed.
 
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
@@ -22,6 +23,8 @@ def main() -> None:
     # These reach the whole process group, and the server still needs us to finish what it accepted.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    # When the cores are busy, reads and folding come before taking in more.
+    os.nice(5)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with socket.socket(fileno=int(sys.argv[1])) as server:
         try:

@@ -24,7 +24,7 @@ _ROUND_SECONDS = 0.5
 _TRACES_AN_INSERT = 3000
 _SAVE_SECONDS = 5
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
-_MAX_BACKLOG = 2000
+_MAX_BACKLOG = 1000
 _MAX_WAIT_FOR_ROOM_SECONDS = 5
 # Several times what a record costs to fold. A large trace rests this long for each of its records, so that
 # folding takes a fixed share of the time however large the trace grows.

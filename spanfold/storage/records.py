@@ -76,12 +76,14 @@ class RecordStore:
                 found[TraceKey(workspace, trace_id)].append(facts)
         return found
 
-    def content(self, key: TraceKey, record_ids: Collection[int] | None = None) -> dict[int, StoredContent]:
-        """By record id: of the given records, or of all the trace's."""
+    def read(
+        self, key: TraceKey, record_ids: Collection[int] | None = None
+    ) -> tuple[list[StoredFacts], dict[int, StoredContent]]:
+        """The facts, and the content by record id: of the given records, or of all the trace's."""
         chosen = "" if record_ids is None else "AND record_id IN {record_ids:Array(UInt64)}"
         query = (
-            f"SELECT record_id, is_log, origin, payload FROM records PREWHERE {_ONE_TRACE} {chosen} "
-            f"LIMIT 1 BY record_id SETTINGS max_result_bytes = {MAX_CONTENT_BYTES}"
+            f"SELECT {_FACTS}, is_log, origin, payload FROM records PREWHERE {_ONE_TRACE} {chosen} "
+            f"SETTINGS max_result_bytes = {MAX_CONTENT_BYTES}"
         )
         with self._database.reading() as client:
             try:
@@ -92,7 +94,8 @@ class RecordStore:
                 raise TooLargeError(
                     f"this is over the limit of {MAX_CONTENT_BYTES >> 20} MiB of content"
                 ) from None
-        return {record_id: StoredContent(*content) for record_id, *content in zip(*columns, strict=True)}
+        rows = list(zip(*columns, strict=True))
+        return [row[:-3] for row in rows], {row[0]: StoredContent(*row[-3:]) for row in rows}
 
     def traces_since(self, received_us: int) -> dict[TraceKey, int]:
         """The traces with a record that arrived at that time or later, and when the first of those did."""
