@@ -197,3 +197,16 @@ def test_the_limit_on_content_in_one_response(own_server):
     assert (response.status_code, "256 MiB" in response.json()["detail"]) == (413, True)
     first = own_server.run(trace.id, include_content=False)["spans"][0]["id"]
     assert len(own_server.run(f"{trace.id.hex()}/spans/{first}")["span"]["attributes"]["large"]) == 60 * MIB
+
+
+def test_a_large_resource_is_not_multiplied_without_bound(server):
+    trace, resource = Trace(), {"large": "x" * MIB}
+    body = traces(*[trace.span(number) for number in range(1, 301)], resource=resource)
+    server.send(body)
+    assert server.http.get(f"/api/v1/traces/{trace.id.hex()}").status_code == 413
+    assert server.run(trace.id, include_content=False)["span_count"] == 300
+
+    request = TRACES.request_type.FromString(body)
+    for number in range(100):
+        request.resource_spans[0].scope_spans.add(scope={"name": str(number)}, spans=[trace.span(1)])
+    assert server.post(request.SerializeToString()).status_code == 413

@@ -12,7 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from xxhash import xxh3_64_intdigest
 
 from spanfold.errors import TooLargeError
-from spanfold.ingest.limits import MAX_REQUEST_RECORDS, MAX_RUN_RECORDS
+from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, MAX_RUN_RECORDS, REQUEST_TOO_LARGE
 from spanfold.mapping.extract import is_genai_event, log_facts, span_facts
 from spanfold.mapping.facts import encode_facts
 from spanfold.mapping.pricing import PriceBook
@@ -40,9 +40,7 @@ class Batch:
 
 
 def read_batch(signal: Signal, body: bytes, prices: PriceBook, full_runs: Container[bytes] = ()) -> Batch:
-    groups = list(split_request(body))
-    if sum(len(payloads) for _, payloads in groups) > MAX_REQUEST_RECORDS:
-        raise TooLargeError(f"the request is over the limit of {MAX_REQUEST_RECORDS:,} records; send fewer")
+    groups = _groups_within_limits(body)
     batch = Batch()
     read = _LogReader(prices).read if signal is LOGS else partial(_read_span, prices)
     for origin_bytes, payloads in groups:
@@ -51,6 +49,21 @@ def read_batch(signal: Signal, body: bytes, prices: PriceBook, full_runs: Contai
         else:
             _read_scope(batch, read, origin_bytes, payloads, full_runs)
     return batch
+
+
+def _groups_within_limits(body: bytes) -> list[tuple[bytes, Sequence[bytes]]]:
+    groups, records, origin_bytes = [], 0, 0
+    for origin, payloads in split_request(body):
+        groups.append((origin, payloads))
+        records += len(payloads)
+        origin_bytes += len(origin)
+        if records > MAX_REQUEST_RECORDS:
+            raise TooLargeError(
+                f"the request is over the limit of {MAX_REQUEST_RECORDS:,} records; send fewer"
+            )
+        if origin_bytes > MAX_REQUEST_BYTES:
+            raise TooLargeError("with its resources counted once a scope, " + REQUEST_TOO_LARGE)
+    return groups
 
 
 def _read_scope(

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -61,7 +62,10 @@ class _Receiver:
         except Exception as error:
             refusal = refuse(error, self._pipeline.metrics)
         details = (("grpc-status-details-bin", refusal.status.SerializeToString()),)
-        return await context.abort(refusal.grpc_code, refusal.status.message, details)
+        # gRPC may have ended the call already, as it does when the message is over the limit.
+        with suppress(grpc.aio.InternalError):
+            await context.abort(refusal.grpc_code, refusal.status.message, details)
+        return b""
 
     async def _store(self, workspace: str, signal: Signal, body: list[bytes]) -> bytes:
         """The body comes in a list so that the decoder can take the only reference to it."""

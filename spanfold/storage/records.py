@@ -15,6 +15,7 @@ from spanfold.storage.database import Database
 
 MAX_CONTENT_BYTES = 256 * 2**20
 
+_TOO_MUCH_CONTENT = f"this is over the limit of {MAX_CONTENT_BYTES >> 20} MiB of content"
 _TOO_MANY_ROWS_OR_BYTES = 396
 # In the order of RecordColumns, then the workspace, then Stamp.
 _COLUMNS = {
@@ -91,10 +92,11 @@ class RecordStore:
             except DatabaseError as error:
                 if error.code != _TOO_MANY_ROWS_OR_BYTES:
                     raise
-                raise TooLargeError(
-                    f"this is over the limit of {MAX_CONTENT_BYTES >> 20} MiB of content"
-                ) from None
+                raise TooLargeError(_TOO_MUCH_CONTENT) from None
         rows = list(zip(*columns, strict=True))
+        # The store holds a resource once, but a response repeats it for each span.
+        if sum(len(row[-2]) + len(row[-1]) for row in rows) > MAX_CONTENT_BYTES:
+            raise TooLargeError(_TOO_MUCH_CONTENT)
         return [row[:-3] for row in rows], {row[0]: StoredContent(*row[-3:]) for row in rows}
 
     def traces_since(self, received_us: int) -> dict[TraceKey, int]:

@@ -98,6 +98,11 @@ def test_the_next_call_under_a_leaked_context_is_its_own(ids):
     assert inputs(run) == (30, [10, 20])
 
 
+def test_a_chain_of_equal_calls_under_leaked_contexts_loses_none():
+    calls = [trace.chat(n, n - 1, attributes=response(str(n)), at=(10 * n, 10 * n + 5)) for n in range(1, 5)]
+    assert inputs(fold_spans(*calls)) == (400, [100] * 4)
+
+
 def test_siblings_with_one_response_id_are_one_call():
     run = fold_spans(
         trace.agent(1), trace.chat(2, 1, attributes=response("a")), trace.chat(3, 1, attributes=response("a"))

@@ -33,8 +33,8 @@ def read_parameters(source: Source) -> dict[str, Any]:
 def _dialects_of(source: Source) -> tuple[Dialect, ...]:
     origin = source.origin
     markers = _MARKERS.intersection(source.attributes)
-    if not _MARKERS.isdisjoint(origin.resource):
-        markers |= _MARKERS.intersection(origin.resource)
+    if not origin.resource.keys().isdisjoint(_MARKERS):
+        markers |= {marker for marker in _MARKERS if marker in origin.resource}
     return _select(origin.scope[:200], markers)
 
 

@@ -34,6 +34,7 @@ _KEYS = (
 _KINDS = {"agent": Kind.AGENT, "llm": Kind.CHAT, "tool": Kind.TOOL}
 _SPAN_TYPES = get_args(SpanType)
 _SOURCE_TYPES = get_args(SourceType)
+_MAX_VARIABLES = 1000
 _MAX_COST_USD = 1_000_000
 
 
@@ -74,7 +75,7 @@ def _prompt(declared: Attributes) -> PromptRecord | None:
         source=as_label(source),
         version=as_count(version),
         content_hash=as_label(content_hash),
-        variables=[name for name in map(as_label, variables) if name]
+        variables=[name for name in map(as_label, variables[:_MAX_VARIABLES]) if name]
         if isinstance(variables, list)
         else None,
         skills_unavailable=as_label(unavailable),

@@ -1,7 +1,6 @@
 """Finds the spans and log records that tell of the same model call."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 from spanfold.mapping.facts import CallFacts, Facts, Kind
 from spanfold.mapping.fold.tree import Node, Tree
@@ -14,29 +13,41 @@ _CLOCK_SLACK = 1_000_000
 _TWIN_CANDIDATES = 32
 
 
-@dataclass(slots=True, eq=False)
 class Group:
     """The records of one call."""
 
-    spans: list[Node]
-    logs: list[Facts] = field(default_factory=list)
-    wrappers: list[Node] = field(default_factory=list)
-    """Model spans around this call and others too. They may lend it content, but not their summed usage."""
+    __slots__ = ("input_tokens", "lead", "logs", "response_id", "scopes", "spans", "wrappers")
 
-    @property
-    def lead(self) -> Facts:
-        return self.spans[0].facts if self.spans else self.logs[0]
+    def __init__(self, lead: Facts, node: Node | None = None) -> None:
+        call = lead.call or _NOTHING
+        self.lead = lead
+        """The outermost span; for a call with no span, its first log record."""
+        self.spans = [node] if node else []
+        self.logs: list[Facts] = []
+        self.wrappers: list[Node] = []
+        """Model spans around this call and others too. They may lend it content, but not their usage."""
+        self.response_id = call.response_id
+        self.input_tokens = call.usage.input if call.usage else None
+        self.scopes = {lead.scope}
+
+    def absorb(self, other: "Group") -> None:
+        self.spans += other.spans
+        self.wrappers += other.wrappers
+        self.scopes |= other.scopes
+        self.response_id = self.response_id or other.response_id
+        if self.input_tokens is None:
+            self.input_tokens = other.input_tokens
 
 
 def group_calls(tree: Tree, logs: list[Facts]) -> list[Group]:
     """`logs` are in log order."""
     nodes = [node for node in tree.nodes if node.facts.kind is _CHAT or node.facts.kind is _EMBEDDING]
-    groups = [Group([node]) for node in nodes]
+    groups = [Group(node.facts, node) for node in nodes]
     if len(groups) > 1:
         # Most runs need none of the three, and these checks cost a fraction of the joins.
         if any(node.children for node in nodes):
             groups = _join_nested(tree, groups)
-        response_ids = [call.response_id for node in nodes if (call := node.facts.call) and call.response_id]
+        response_ids = [group.response_id for group in groups if group.response_id]
         if len(set(response_ids)) < len(response_ids):
             groups = _join_same_response(groups)
         if len({node.facts.scope for node in nodes}) > 1:
@@ -66,11 +77,14 @@ def _is_part_of(inner: Group, outer: Group) -> bool:
     """A stream that is left open keeps its span current, and so becomes the parent of the next call."""
     if inner.lead.kind is not outer.lead.kind:
         return False
-    sizes = _input_tokens(outer), _input_tokens(inner)
-    if None in sizes or sizes[0] == sizes[1]:
+    sizes = outer.input_tokens, inner.input_tokens
+    if None in sizes:
         return True
-    ids = _response_id(outer), _response_id(inner)
-    return ids[0] == ids[1] if None not in ids else inner.lead.start <= outer.lead.end
+    same_size, began_inside = sizes[0] == sizes[1], inner.lead.start <= outer.lead.end
+    if outer.response_id and inner.response_id:
+        # A framework may make up an id of its own for the call that it wraps.
+        return outer.response_id == inner.response_id or (same_size and began_inside)
+    return same_size or began_inside
 
 
 def _wrap(outer: Group, inner: list[Group], merged: set[Group]) -> Group:
@@ -80,7 +94,8 @@ def _wrap(outer: Group, inner: list[Group], merged: set[Group]) -> Group:
     merged.update({outer, *inner}.difference(calls))
     last = max(calls, key=lambda group: (group.lead.end, group.lead.span_id))
     if len(calls) == 1 and not last.wrappers:
-        last.spans[:0] = outer.spans
+        last.absorb(outer)
+        last.lead = outer.lead
     else:
         # Retries, or a loop of calls. What the outer span returned is the last one's.
         last.wrappers += outer.spans
@@ -91,10 +106,10 @@ def _join_same_response(groups: list[Group]) -> list[Group]:
     latest: dict[str, Group] = {}
     kept = []
     for group in sorted(groups, key=_start):
-        response_id = _response_id(group)
+        response_id = group.response_id
         earlier = latest.get(response_id) if response_id else None
         if earlier and not _id_was_reused(earlier, group):
-            _absorb(earlier, group)
+            earlier.absorb(group)
             continue
         kept.append(group)
         if response_id:
@@ -107,7 +122,7 @@ def _id_was_reused(earlier: Group, later: Group) -> bool:
     first, second = earlier.lead, later.lead
     if second.start < first.end:
         return False
-    sizes = _input_tokens(earlier), _input_tokens(later)
+    sizes = earlier.input_tokens, later.input_tokens
     if None not in sizes and sizes[0] != sizes[1]:
         return True
     return first.scope == second.scope and (first.question, first.answer) != (second.question, second.answer)
@@ -119,7 +134,7 @@ def _join_twins(groups: list[Group]) -> list[Group]:
     for group in sorted(groups, key=_start):
         twin = next((other for other in kept[-_TWIN_CANDIDATES:] if _are_twins(other, group)), None)
         if twin:
-            _absorb(twin, group)
+            twin.absorb(group)
         else:
             kept.append(group)
     return kept
@@ -129,11 +144,11 @@ def _are_twins(outer: Group, inner: Group) -> bool:
     first, second = outer.lead, inner.lead
     if second.end > first.end + _CLOCK_SLACK or first.kind is not second.kind:
         return False
-    if (first.error is None) != (second.error is None) or (_response_id(outer) and _response_id(inner)):
+    if (first.error is None) != (second.error is None) or (outer.response_id and inner.response_id):
         return False
-    if {node.facts.scope for node in outer.spans} & {node.facts.scope for node in inner.spans}:
+    if not outer.scopes.isdisjoint(inner.scopes):
         return False
-    sizes = _input_tokens(outer), _input_tokens(inner)
+    sizes = outer.input_tokens, inner.input_tokens
     if None not in sizes:
         return sizes[0] == sizes[1]
     # A call that a tool makes while the model's span is still open is a call of its own.
@@ -145,13 +160,13 @@ def _attach_logs(tree: Tree, groups: list[Group], logs: list[Facts]) -> list[Gro
     by_response: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
         by_span |= {node.facts.span_id: group for node in group.spans + group.wrappers}
-        by_response[_response_id(group) or ""].append(group)
+        by_response[group.response_id or ""].append(group)
     loose = []
     for log in logs:
         call = log.call or _NOTHING
         named = by_span.get(log.span_id)
         if named and not (
-            call.usage and call.response_id and _response_id(named) not in (None, call.response_id)
+            call.usage and call.response_id and named.response_id not in (None, call.response_id)
         ):
             named.logs.append(log)
         elif call.response_id and call.response_id in by_response:
@@ -167,42 +182,23 @@ def _calls_known_from_logs(tree: Tree, groups: list[Group], logs: list[Facts]) -
     unlogged: dict[tuple[Node | None, int | None], list[Group]] = defaultdict(list)
     for group in reversed(groups):
         if not any(log.kind is not Kind.OTHER for log in group.logs):
-            unlogged[group.spans[0].parent, _input_tokens(group)].append(group)
+            unlogged[group.spans[0].parent, group.input_tokens].append(group)
     found: dict[object, Group] = {}
     for log in logs:
         call = log.call or _NOTHING
         # After a stream, some emitters log under the parent of the call's span.
         parent = tree.by_id.get(log.span_id)
         siblings = unlogged.get((parent, call.usage.input if call.usage else None)) if parent else None
-        if siblings and not (call.response_id and _response_id(siblings[-1])):
+        if siblings and not (call.response_id and siblings[-1].response_id):
             siblings.pop().logs.append(log)
         else:
-            found.setdefault(call.response_id or log.record_id, Group([])).logs.append(log)
+            found.setdefault(call.response_id or log.record_id, Group(log)).logs.append(log)
     return list(found.values())
-
-
-def _absorb(group: Group, other: Group) -> None:
-    group.spans += other.spans
-    group.wrappers += other.wrappers
 
 
 def _start(group: Group) -> tuple[int, int, bytes]:
     lead = group.lead
     return lead.start, -lead.duration, lead.span_id
-
-
-def _response_id(group: Group) -> str | None:
-    for node in reversed(group.spans):
-        if node.facts.call and node.facts.call.response_id:
-            return node.facts.call.response_id
-    return None
-
-
-def _input_tokens(group: Group) -> int | None:
-    for node in reversed(group.spans):
-        if node.facts.call and node.facts.call.usage:
-            return node.facts.call.usage.input
-    return None
 
 
 def _models(facts: Facts) -> set[str]:
