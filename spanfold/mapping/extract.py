@@ -51,7 +51,7 @@ def span_facts(span: Span, source: Source, prices: PriceBook) -> Facts:
     status = span.status
     code = status.code
     reading = _fill(facts, source, prices)
-    if code == _FAILED or (reading.failed and code != _SUCCEEDED):
+    if (code == _FAILED or (reading.failed and code != _SUCCEEDED)) and not reading.is_control_flow:
         facts.error = _error_message(status.message, source)
     return facts
 
@@ -125,6 +125,7 @@ def _call_facts(reading: Reading, time: int, prices: PriceBook) -> CallFacts:
         call.rates = prices.rates(
             call.provider, (answered, asked), as_label(reading.service_tier), time, size
         )
+    call.ends_early = reading.ends_early
     if reading.stated_cost is not None:
         call.stated_cost = round(reading.stated_cost * 10**12)
     return call

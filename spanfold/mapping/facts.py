@@ -59,6 +59,8 @@ class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
     rates: Rates | None = None
     """Fixed on arrival, so that a later price change cannot set a run's list row against its detail."""
     stated_cost: int | None = None
+    ends_early: bool = False
+    """The span ends when a stream is set up, before the request is made."""
 
 
 class Labels(msgspec.Struct, omit_defaults=True, gc=False):

@@ -40,6 +40,9 @@ class Reading:
     kind: Kind = Kind.OTHER
     span_type: SpanType | None = None
     failed: bool = False
+    """The attributes tell of a failure that the span's status may not."""
+    is_control_flow: bool = False
+    """The span's error status comes from an exception that a framework raises on purpose."""
     agent_name: Any = None
     session_id: Any = None
     tool_name: Any = None
@@ -53,6 +56,7 @@ class Reading:
     service_tier: Any = None
     counts: dict[str, int] = field(default_factory=dict)
     """Under the keys input, output, cache_read, cache_write, reasoning and total."""
+    ends_early: bool = False
     stated_cost: float | None = None
     seen_finish: tuple[Any, Any] | None = None
 

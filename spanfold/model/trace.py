@@ -85,7 +85,7 @@ class RunSummary(TokenCounts):
     error_message: str | None
     """Why the run failed. Null unless `status` is `error`."""
     cost_partial: bool
-    """True when `cost_usd` leaves out a call that has no known price or reported no tokens."""
+    """True when `cost_usd` leaves out a call that has no known price or unreported tokens."""
     span_count: int
     llm_call_count: int
     model_names: list[str]

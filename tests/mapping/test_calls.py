@@ -117,6 +117,24 @@ def test_a_server_that_reuses_response_ids_loses_no_call():
     assert inputs(fold_spans(trace.agent(1), *calls)) == (21, [10, 11])
 
 
+@pytest.mark.parametrize(("second", "at"), [((300, 10), (10, 60)), ((100, 30), (60, 90))])
+def test_one_librarys_calls_with_one_id_and_other_usage_are_two(second, at):
+    same_id = response("chatcmpl-7")
+    run = fold_spans(
+        trace.chat(2, 1, (100, 10), same_id, at=(0, 50)), trace.chat(3, 1, second, same_id, at=at)
+    )
+    assert run["total_tokens"] == 110 + sum(second)
+
+
+def test_a_call_that_reports_zeros_does_not_hide_its_agents_usage():
+    assert inputs(fold_spans(trace.agent(1, attributes=ROLL_UP), trace.chat(2, 1, (0, 0)))) == (100, [0])
+
+
+def test_a_call_with_half_its_usage_makes_the_cost_partial():
+    run = fold_spans(trace.chat(1, None, None, {"gen_ai.usage.output_tokens": 10}))
+    assert (run["cost_usd"], run["cost_partial"]) == (0.0001, True)
+
+
 def test_two_libraries_reporting_one_failed_call():
     outer, inner = (
         trace.chat(2, 1, None, error="500", at=(1, 9)),

@@ -142,3 +142,37 @@ def test_long_text_is_cut_on_the_run_and_whole_on_the_call():
 def test_of_two_versions_of_a_span_the_later_end_wins():
     run = fold_spans(trace.chat(1, None, (100, 10), at=(0, 9)), trace.chat(1, None, (100, 2), at=(0, 3)))
     assert (run["span_count"], run["output_tokens"]) == (1, 10)
+
+
+@pytest.mark.parametrize(("root_answer", "status"), [(None, "error"), ("A fallback", "degraded")])
+def test_a_failure_after_a_handoff_ends_the_run_unless_something_answers(root_answer, status):
+    root = trace.span(1, None, {"gen_ai.output.messages": root_answer})
+    run = fold_spans(
+        root, trace.agent(2, 1, at=(0, 4)), trace.agent(3, 1, "billing", at=(4, 9), error="boom")
+    )
+    assert run["status"] == status
+
+
+@pytest.mark.parametrize("parent", [1, 3], ids=["beside the agent", "inside a guardrail"])
+def test_a_guardrails_conversation_is_not_the_runs(parent):
+    run = fold_spans(
+        trace.span(1),
+        trace.agent(2, 1, at=(0, 20)),
+        trace.span(3, 2, {"decimal.span_type": "guardrail"}, at=(1, 19)),
+        trace.agent(4, parent, "checker", at=(1, 19)),
+        trace.chat(5, 4, ask="Is this safe?", answer="Safe", at=(2, 3)),
+        trace.chat(6, 2, ask="Question", answer="Answer", at=(4, 5)),
+        trace.chat(7, 4, ask="Is that safe?", answer="Safe", at=(6, 7)),
+    )
+    assert (run["user_input"], run["final_output"], run["child_agents"]) == (
+        "Question",
+        "Answer",
+        ["checker"],
+    )
+
+
+def test_an_agent_inside_a_tool_is_a_child_only_if_a_model_called_the_tool():
+    served = [trace.span(1), trace.tool(2, 1), trace.agent(3, 2, "specialist"), trace.chat(4, 3)]
+    assert fold_spans(*served)["agent_name"] == "specialist"
+    run = fold_spans(*served, trace.chat(5, 1))
+    assert (run["agent_name"], run["child_agents"]) == ("shop", ["specialist"])

@@ -11,7 +11,7 @@ from spanfold.mapping.source import Source
 
 _PROPERTY = "traceloop.association.properties."
 # What LangChain calls a graph or a chain that its author left unnamed.
-_DEFAULT_NAMES = ("LangGraph", "Runnable", "AgentExecutor", "Agent Executor")
+DEFAULT_NAMES = ("LangGraph", "Runnable", "AgentExecutor", "Agent Executor")
 # Ids that LangChain makes up when the provider's is unknown.
 _OWN_IDS = ("run-", "lc_")
 
@@ -74,7 +74,7 @@ def _classify_chain(source: Source, reading: Reading, metadata: dict[str, Any]) 
         reading.kind = Kind.AGENT if is_agent_node else Kind.OTHER
     elif reading.kind is Kind.AGENT and name.endswith("Parser"):
         reading.kind = Kind.OTHER
-    is_named = reading.kind is not Kind.OTHER and not name.startswith(_DEFAULT_NAMES)
+    is_named = reading.kind is not Kind.OTHER and not name.startswith(DEFAULT_NAMES)
     reading.agent_name = name if is_named else None
 
 

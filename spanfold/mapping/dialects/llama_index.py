@@ -19,6 +19,7 @@ def read(source: Source, reading: Reading) -> None:
         # Every traced method of a model class has kind LLM, the private helpers too.
         if method.startswith("_") and not reading.counts:
             reading.kind = Kind.OTHER
+        reading.ends_early = "stream" in method
     elif reading.kind is Kind.TOOL:
         reading.input = dig(reading.input, "kwargs") or reading.input
         result = as_dict(reading.output)

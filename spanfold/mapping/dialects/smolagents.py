@@ -1,6 +1,7 @@
 """smolagents under OpenInference."""
 
 import re
+from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
@@ -18,6 +19,8 @@ _CACHED_TOKENS = re.compile(r"\bcached_tokens=(\d{1,15})")
 def read(source: Source, reading: Reading) -> None:
     if reading.kind is Kind.AGENT:
         reading.agent_name = source.name.removesuffix(".run")
+        if dig(reading.input, "stream") is True:
+            reading.output = _streamed_answer(str(reading.output))
     elif reading.kind is Kind.WORKFLOW:
         reading.kind = Kind.OTHER
     elif reading.kind is Kind.TOOL:
@@ -27,6 +30,15 @@ def read(source: Source, reading: Reading) -> None:
             if role := _SENT_AS.get(str(dig(message, "role"))):
                 message["role"] = role
         _read_raw_response(str(dig(decode_json(source.attributes.get("output.value")), "raw")), reading)
+
+
+def _streamed_answer(steps: str) -> Any:
+    """A streamed run's output is the reprs of all its steps, run together. The last holds the answer."""
+    _, found, answer = steps.rpartition("FinalAnswerStep(output=")
+    answer = answer.removesuffix(")")
+    if not found or len(answer) < 2 or answer[0] not in "'\"":
+        return answer if found else None
+    return answer[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape", "replace")
 
 
 def _read_raw_response(response: str, reading: Reading) -> None:

@@ -46,28 +46,31 @@ def _assign_agents(tree: Tree) -> tuple[dict[Node, bool], list[Node]]:
     """Set each span's acting agent. Returns the spans where that changes, and the outermost agent spans.
 
     Many emitters copy an agent's name to all that is below it, so below a named agent span only another
-    agent span changes who acts. Each entry says whether it lies inside an agent span.
+    agent span changes who acts. Each entry says whether it lies inside another agent.
     """
     entries: dict[Node, bool] = {}
     enclosing: dict[Node | None, Node | None] = {None: None}
     outermost = set()
+    # Model calls outside every tool are some agent's, span or no span. An agent inside a tool is its child.
+    has_caller = any(node.facts.kind is Kind.CHAT and not node.is_aside for node in tree.nodes)
     for node in tree.downward:
         facts, parent = node.facts, node.parent
         around = enclosing[parent]
+        is_inner = around is not None or (has_caller and node.is_aside)
         node.agent = inherited = parent.agent if parent else None
         if facts.kind is _AGENT:
             node.agent = facts.agent_name or _declared(node) or inherited
             enclosing[node] = node
-            if around is None:
+            if not is_inner:
                 outermost.add(node)
-            if around is None or node.agent != inherited:
-                entries[node] = around is not None
+            if not is_inner or node.agent != inherited:
+                entries[node] = is_inner
             continue
         enclosing[node] = around
         if facts.agent_name and facts.kind is not _WORKFLOW and not (around and around.agent):
             node.agent = facts.agent_name
             if node.agent != inherited:
-                entries[node] = around is not None
+                entries[node] = is_inner
     return entries, [node for node in tree.nodes if node in outermost]
 
 
@@ -75,7 +78,7 @@ def _own_name(entry: Node | None, entered: list[Node]) -> str | None:
     if entry and entry.agent:
         return entry.agent
     # An agent span with no name takes the one that its own steps give, never that of an agent it calls.
-    return next((node.agent for node in entered if node.facts.kind is not _AGENT), None)
+    return next((node.agent for node in entered if node.facts.kind is not _AGENT and not node.is_aside), None)
 
 
 def _declared(node: Node) -> str | None:

@@ -10,7 +10,7 @@ from spanfold.mapping.fold.tree import Node, Tree
 @dataclass(slots=True)
 class Call:
     lead: Facts
-    """The outermost span, which gives the call its times; for a call with no span, its log record."""
+    """The span that gives the call its times; for a call with no span, its log record."""
     node: Node | None
     """The span of `lead`, or the span that the log record names."""
     spans: list[Node]

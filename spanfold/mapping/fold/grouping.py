@@ -21,7 +21,7 @@ class Group:
     def __init__(self, lead: Facts, node: Node | None = None) -> None:
         call = lead.call or _NOTHING
         self.lead = lead
-        """The outermost span; for a call with no span, its first log record."""
+        """The span that gives the call its times; for a call with no span, its first log record."""
         self.spans = [node] if node else []
         self.logs: list[Facts] = []
         self.wrappers: list[Node] = []
@@ -120,12 +120,19 @@ def _join_same_response(groups: list[Group]) -> list[Group]:
 def _id_was_reused(earlier: Group, later: Group) -> bool:
     """Ollama draws its ids from a thousand, and mock servers have just one."""
     first, second = earlier.lead, later.lead
-    if second.start < first.end:
-        return False
-    sizes = earlier.input_tokens, later.input_tokens
-    if None not in sizes and sizes[0] != sizes[1]:
+    one_library = first.scope == second.scope
+    if one_library and _differ(first.question, second.question):
         return True
-    return first.scope == second.scope and (first.question, first.answer) != (second.question, second.answer)
+    if second.start < first.end:
+        return one_library and _differ(earlier.input_tokens, later.input_tokens)
+    usages = (first.call or _NOTHING).usage, (second.call or _NOTHING).usage
+    return _differ(earlier.input_tokens, later.input_tokens) or (
+        one_library and (_differ(*usages) or _differ(first.answer, second.answer))
+    )
+
+
+def _differ(first: object, second: object) -> bool:
+    return first is not None and second is not None and first != second
 
 
 def _join_twins(groups: list[Group]) -> list[Group]:
@@ -135,6 +142,8 @@ def _join_twins(groups: list[Group]) -> list[Group]:
         twin = next((other for other in kept[-_TWIN_CANDIDATES:] if _are_twins(other, group)), None)
         if twin:
             twin.absorb(group)
+            if group.lead.start >= twin.lead.end:
+                twin.lead = group.lead
         else:
             kept.append(group)
     return kept
@@ -142,7 +151,8 @@ def _join_twins(groups: list[Group]) -> list[Group]:
 
 def _are_twins(outer: Group, inner: Group) -> bool:
     first, second = outer.lead, inner.lead
-    if second.end > first.end + _CLOCK_SLACK or first.kind is not second.kind:
+    follows_at_once = (first.call or _NOTHING).ends_early and first.parent_id == second.parent_id
+    if (second.end > first.end + _CLOCK_SLACK and not follows_at_once) or first.kind is not second.kind:
         return False
     if (first.error is None) != (second.error is None) or (outer.response_id and inner.response_id):
         return False

@@ -37,6 +37,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
     totals = sum_usage(tree, calls)
     status, error_message = _status(tree, cast, calls)
     chats = [call for call in calls if call.lead.kind is _CHAT]
+    chats = [call for call in chats if not (call.node and call.node.is_aside)] or chats
     user_input = _user_input(tree, cast, chats)
     final_output = _final_output(tree, cast, chats, status)
     records = [node.facts for node in by_depth] + logs
@@ -115,17 +116,30 @@ def _status(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str |
         return "degraded" if any(call.error is not None for call in calls) else "success", None
     # Only the agent's last invocation decides, so that a retry can save the run. When the true root is
     # another service's, the span that entered this one stands for it.
-    deciding = cast.own[-1:] + (tree.roots or [top for top in tree.tops if top.facts.remote_parent])
+    deciding = (
+        cast.own[-1:]
+        + _last_handoff(tree, cast, calls)
+        + (tree.roots or [top for top in tree.tops if top.facts.remote_parent])
+    )
     fatal = [node for node in deciding if node.facts.error is not None]
     if not fatal:
         return "degraded", None
     return "error", next((node.facts.error for node in fatal + failed[::-1] if node.facts.error), None)
 
 
+def _last_handoff(tree: Tree, cast: Cast, calls: list[Call]) -> list[Node]:
+    """The agent that took the run over from its own, if nothing else went on to answer."""
+    if not cast.own or (last := cast.outermost[-1]).facts.start < cast.own[-1].facts.end:
+        return []
+    went_on = any(call.lead.start > last.facts.end for call in calls)
+    return [] if went_on or _first(_spans_around(tree, last), "answer") else [last]
+
+
 def _user_input(tree: Tree, cast: Cast, chats: list[Call]) -> str | None:
     if entry := cast.entry:
         # A call before the agent starts, such as a guardrail's, has a question of its own.
         chats = [call for call in chats if call.lead.end > entry.facts.start] or chats
+        chats = [call for call in chats if call.node and call.node.agent == entry.agent] or chats
     around = _spans_around(tree, entry or (chats[0].node if chats else None))
     text: str | None = _first(around, "question") or _first(chats, "question") or _first(around, "raw_input")
     return text
@@ -136,6 +150,8 @@ def _final_output(tree: Tree, cast: Cast, chats: list[Call], status: RunStatus) 
     if agent:
         # A call after the agent has answered, such as a judge's, is not the answer.
         chats = [call for call in chats if call.lead.start <= agent.facts.end] or chats
+        if others := {node.agent for node in cast.outermost} - {agent.agent}:
+            chats = [call for call in chats if not (call.node and call.node.agent in others)] or chats
     last = max(reversed(chats), key=lambda call: call.lead.end, default=None)
     around = _spans_around(tree, agent or (last.node if last else None))
     last_answer = last.answer if last and status != "error" else None

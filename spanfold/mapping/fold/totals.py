@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from spanfold.mapping.facts import CallFacts, Usage
+from spanfold.mapping.facts import CallFacts, Kind, Usage
 from spanfold.mapping.fold.calls import Call, cost_of
 from spanfold.mapping.fold.tree import Node, Tree
 
@@ -36,7 +36,7 @@ def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
     return Totals(
         Usage(*map(_sum, zip(*usages, strict=True))),
         sum(filter(None, costs)) if costs.count(None) < len(costs) else None,
-        None in costs,
+        None in costs or any(_half_reported(call) for call in calls),
     )
 
 
@@ -54,6 +54,13 @@ def token_fields(usage: Usage | None, cost: int | None) -> dict[str, Any]:
     }
 
 
+def _half_reported(call: Call) -> bool:
+    usage = call.facts.usage
+    if usage is None or call.facts.stated_cost is not None or call.error is not None:
+        return False
+    return usage.input is None or (usage.output is None and call.lead.kind is Kind.CHAT)
+
+
 def _sum(counts: Sequence[int | None]) -> int | None:
     return min(sum(filter(None, counts)), _MAX_TOTAL) if counts.count(None) < len(counts) else None
 
@@ -67,7 +74,7 @@ def _roll_ups_that_count(tree: Tree, calls: list[Call]) -> tuple[list[CallFacts]
     candidates = {node for node in tree.nodes if node.facts.call and node.facts.call.usage} - own
     if not candidates:
         return [], set()
-    reporting = [call for call in calls if call.facts.usage]
+    reporting = [call for call in calls if (usage := call.facts.usage) and (usage.input or usage.output)]
     has_usage: set[Node | None] = {call.node for call in reporting}
     has_failure: set[Node | None] = {call.node for call in calls if call.error is not None}
     has_success: set[Node | None] = {call.node for call in calls if call.error is None}

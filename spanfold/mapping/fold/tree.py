@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
-from spanfold.mapping.facts import Facts
+from spanfold.mapping.facts import Facts, Kind
+
+_CHECKS = ("guardrail", "judge")
 
 
 class Node:
-    __slots__ = ("agent", "children", "depth", "facts", "parent", "top")
+    __slots__ = ("agent", "children", "depth", "facts", "is_aside", "parent", "top")
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -15,6 +17,8 @@ class Node:
         self.children: list[Node] = []
         self.depth = -1
         self.top = self
+        self.is_aside = False
+        """Below a tool, a guardrail or a judge, and so no part of the run's own conversation."""
         self.agent: str | None = None
         """The agent that was acting. Set by `agents`."""
 
@@ -68,8 +72,10 @@ class Tree:
         top.depth = 0
         reached = [top]
         for node in reached:
+            facts = node.facts
             for child in node.children:
                 child.depth, child.top = node.depth + 1, top
+                child.is_aside = node.is_aside or facts.kind is Kind.TOOL or facts.span_type in _CHECKS
             reached += node.children
         self.downward += reached
 
