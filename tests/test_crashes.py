@@ -114,7 +114,7 @@ def test_a_failing_store_refuses_and_then_recovers(own_server):
     )
 
 
-@pytest.mark.parametrize("spare_bytes", [0, 400_000], ids=["nothing fits", "only the staged insert fits"])
+@pytest.mark.parametrize("spare_bytes", [0, 280_000], ids=["nothing fits", "only the staged insert fits"])
 def test_a_full_disk_refuses_and_then_recovers(tmp_path, spare_bytes):
     if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
         pytest.skip("mounting a small disk needs user namespaces")
@@ -131,10 +131,11 @@ def test_a_full_disk_refuses_and_then_recovers(tmp_path, spare_bytes):
     with Server(disk, command=[*on_a_small_disk, *SPANFOLD]) as server:
         earlier = Trace()
         server.send(traces(earlier.chat(1)))
+        server.settle()
         filler = Path(f"/proc/{server.process.pid}/root{disk}/filler")
         filler.touch()
         space = os.statvfs(filler)
-        # The server may be writing the run's row at this moment, and take the last of the room itself.
+        # The server may be saving its position at this moment, and take the last of the room itself.
         with suppress(OSError):
             filler.write_bytes(bytes(space.f_bavail * space.f_frsize - spare_bytes))
         assert server.run(earlier.id)["input_tokens"] == 100
