@@ -31,10 +31,8 @@ def with_search(
     has_phrase = f"{condition} AND position({_TEXT}, {{phrase:String}}) > 0"
     values["phrase"] = text
     candidates = f"SELECT created_at FROM runs WHERE {has_words}"
-    if (
-        client.query(f"SELECT count() FROM ({candidates} LIMIT {_MAX_CANDIDATES})", values).result_rows[0][0]
-        < _MAX_CANDIDATES
-    ):
+    count = f"SELECT count() FROM ({candidates} LIMIT {_MAX_CANDIDATES})"
+    if client.query(count, values).result_rows[0][0] < _MAX_CANDIDATES:
         # Only a condition on the table's key keeps ClickHouse from reading the other rows' text.
         has_phrase += f" AND created_at IN ({candidates})"
     matches = client.query(

@@ -32,9 +32,8 @@ class RunStore:
         with self._database.reading() as client:
             if query.search:
                 condition, values = with_search(client, query.search, condition, values)
-            total = client.query(f"SELECT count() FROM runs FINAL WHERE {condition}", values).result_rows[0][
-                0
-            ]
+            count = f"SELECT count() FROM runs FINAL WHERE {condition}"
+            total = client.query(count, values).result_rows[0][0]
             keys = page_keys(client, query, condition, values, total) if query.offset < total else []
             shown = keys[: query.limit]
             runs = _summaries(client, workspace, shown)

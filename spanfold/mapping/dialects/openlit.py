@@ -16,7 +16,8 @@ def read(source: Source, reading: Reading) -> None:
         reading.input = reading.input or source.attributes.get("gen_ai.tool.args")
     elif library == "openlit" and reading.kind is Kind.OTHER and names.OPERATION not in source.attributes:
         # From `start_trace`. It holds the result that the application set, and may be below a web span.
-        reading.kind = Kind.OTHER if source.is_log else Kind.WORKFLOW
+        if not source.is_log:
+            reading.kind = Kind.WORKFLOW
     elif library == "openai_agents" and reading.kind is Kind.AGENT:
         _read_agents_sdk(source, reading)
     elif library == "langgraph":

@@ -3,7 +3,7 @@
 from spanfold.mapping.content.gist import last_user_text
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_count, as_list, first_of
+from spanfold.mapping.scalars import as_count, as_list
 from spanfold.mapping.source import Source
 
 
@@ -23,8 +23,8 @@ def read(source: Source, reading: Reading) -> None:
         reading.output = attributes.get("final_result") or reading.output
         reading.input = reading.input or _question(source, reading)
     elif reading.kind is Kind.TOOL:
-        reading.input = first_of(attributes, "tool_arguments") or reading.input
-        reading.output = first_of(attributes, "tool_response") or reading.output
+        reading.input = attributes.get("tool_arguments") or reading.input
+        reading.output = attributes.get("tool_response") or reading.output
 
 
 def _question(source: Source, reading: Reading) -> str | None:

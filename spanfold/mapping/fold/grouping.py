@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from spanfold.mapping.facts import CallFacts, Facts, Kind
-from spanfold.mapping.fold.tree import Node, Tree
+from spanfold.mapping.fold.tree import Node, Tree, start_order
 
 _CHAT, _EMBEDDING = Kind.CHAT, Kind.EMBEDDING
 _NOTHING = CallFacts()
@@ -207,8 +207,7 @@ def _calls_known_from_logs(tree: Tree, groups: list[Group], logs: list[Facts]) -
 
 
 def _start(group: Group) -> tuple[int, int, bytes]:
-    lead = group.lead
-    return lead.start, -lead.duration, lead.span_id
+    return start_order(group.lead)
 
 
 def _models(facts: Facts) -> set[str]:
