@@ -5,6 +5,10 @@ class StartupError(Exception):
     """The server cannot start. The message is one line that names the cause and the fix."""
 
 
+class CommandError(Exception):
+    """A command cannot go on. The message is one line that names the cause and the fix."""
+
+
 class RefusalError(Exception):
     """A request is refused as a whole."""
 
@@ -23,6 +27,29 @@ class UnsupportedEncodingError(RefusalError):
 
 class UnauthenticatedError(RefusalError):
     """The key is missing or unknown."""
+
+
+class ForbiddenError(RefusalError):
+    """The key is known, but lacks the scope or the workspace."""
+
+
+class NotFoundError(RefusalError):
+    """The workspace has no such thing."""
+
+
+class ConflictError(RefusalError):
+    """The request clashes with what is stored."""
+
+
+class InvalidError(RefusalError):
+    """One value in the request cannot be used."""
+
+    def __init__(self, message: str, *place: str | int) -> None:
+        super().__init__(message, *place)
+        self.message, self.place = message, place
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class UnavailableError(RefusalError):

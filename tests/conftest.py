@@ -11,6 +11,8 @@ from spanfold.storage.migrate import migrate
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.model import ScriptedModel  # noqa: E402
+from tests.support.sdk import Sdk  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 
 settings.register_profile(
@@ -25,6 +27,18 @@ def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("shared") / "data") as running:
         yield running
         assert "Traceback" not in running.log
+
+
+@pytest.fixture
+def team(server):
+    """An empty workspace on the shared server, with an admin key."""
+    return server.new_workspace()
+
+
+@pytest.fixture
+def sdk(team, tmp_path):
+    with ScriptedModel() as model:
+        yield Sdk(team, tmp_path, model)
 
 
 @pytest.fixture

@@ -82,6 +82,7 @@ def test_a_run_is_whole_as_soon_as_it_is_acknowledged(server, trace):
             "error_message": "too slow",
             "latency_ms": 40,
             "span_id": tool["id"],
+            "tool_version": None,
         }
     ]
 

@@ -202,8 +202,8 @@ def test_the_envelope(listed):
         "limit=0", "limit=101", "limit=x", "offset=-1", f"offset={2**64}", "sort=cost", "status=running",
         "source_type=replay", "child_status=x", "prompt_version=0", "prompt_source=decimalai",
         "has_spans=maybe",
-        "started_at_from=yesterday", "started_at_to=2026-13-01", "cursor=nonsense", "eval_verdict=pass",
-        "skill_name=x", "target_manifest_id=x", "compat_status=keep", "experiment=x", "experiment_arm=a",
+        "started_at_from=yesterday", "started_at_to=2026-13-01", "cursor=nonsense", "eval_verdict=good",
+        "skill_name=x", "target_manifest_id=x", "compat_status=x", "experiment=x", "experiment_arm=a",
         "agent=misspelt",
     ],
 )  # fmt: skip

@@ -1,9 +1,11 @@
 """The store, the writer and the folder in this process, on real ClickHouse."""
 
+import json
 import shutil
 from contextlib import contextmanager
 from itertools import permutations
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
@@ -11,7 +13,9 @@ from spanfold.errors import UnavailableError
 from spanfold.ingest import folder as folder_module
 from spanfold.ingest import recent
 from spanfold.ingest.batch import read_batch
+from spanfold.ingest.decoders import PostJob
 from spanfold.ingest.folder import Folder
+from spanfold.ingest.posted import read_runs
 from spanfold.ingest.writer import Writer
 from spanfold.mapping.facts import REVISION
 from spanfold.mapping.fold.run import fold
@@ -25,6 +29,7 @@ from spanfold.storage.records import RecordStore
 from spanfold.storage.runs import RunStore
 from tests.support.folding import PRICES
 from tests.support.otlp import Trace, traces
+from tests.support.posted import a_call, a_run
 from tests.support.server import eventually
 
 MONTH_US = 31 * 86_400 * 10**6
@@ -74,6 +79,15 @@ def test_migrations_can_run_again_after_a_crash_before_they_were_noted(database)
         client.command("TRUNCATE TABLE versions")
     migrations.migrate(database, REVISION)
     assert listed(database) == []
+
+
+def test_of_two_servers_postings_of_one_id_the_first_stands(database):
+    records, run = RecordStore(database), a_run()
+    for writer, tokens in ((1, 7), (2, 9), (3, 8)):
+        job = PostJob(json.dumps(run | {"llm_calls": [a_call((tokens, 0))]}).encode(), "one", {})
+        records.insert([("w", read_runs(job, PRICES).runs[0][2])], Stamp(writer, NOW_US + writer, REVISION))
+    summary = fold(key := TraceKey("w", UUID(run["id"]).bytes), records.facts(key)).row.summary
+    assert (summary.input_tokens, summary.llm_call_count) == (7, 1)
 
 
 def test_a_run_is_listed_once_however_two_writers_folds_land(database):

@@ -1,25 +1,119 @@
-"""Which workspace a request to the API may see."""
+"""What every route shares: the key is checked before the body is read, and the body has a limit."""
 
-from typing import Annotated
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Annotated, Any
 
-from fastapi import Depends, Header, HTTPException, Request
+from fastapi import APIRouter, Depends, Header, Path, Request, Response
+from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import ConfigDict, TypeAdapter
 
-from spanfold.keys import Keyring
+from spanfold.model.key import Scope
+from spanfold.otlp.json_text import parse_body
+from spanfold.receiver.upload import read_body
+from spanfold.services.assembly import Services
+from spanfold.services.keys import Access
 
-_bearer = HTTPBearer(auto_error=False, description="The key that `spanfold serve` printed.")
+MAX_BODY_BYTES = 8 * 2**20
+
+_BEARER = HTTPBearer(
+    auto_error=False, description="The key that `spanfold serve` or `spanfold keys create` printed."
+)
+_SERIALIZER: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="strings"))
 
 
-async def _workspace(
+@dataclass
+class Problem:
+    detail: str
+
+
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": description}
+    for status, description in {
+        401: "The key is missing, unknown or revoked.",
+        403: "The key lacks the scope, or may not use that workspace.",
+        404: "There is no such id.",
+        409: "The request clashes with what is stored.",
+        413: "The request or the response is past a limit.",
+        503: "The store is unavailable. Try again.",
+    }.items()
+}
+
+
+class _ReadRequest(Request):
+    """A request whose body has been read and parsed."""
+
+    def __init__(self, request: Request, body: bytes) -> None:
+        # As on the routes that take runs, the body is JSON whatever its content type says.
+        headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+        super().__init__(
+            dict(request.scope) | {"headers": [*headers, (b"content-type", b"application/json")]}
+        )
+        self._read, self._parsed = body, parse_body(body) if body else None
+
+    async def body(self) -> bytes:
+        return self._read
+
+    async def json(self) -> Any:
+        return self._parsed
+
+
+class _GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            services, headers = await _services(request), request.headers
+            request.state.access = services.keyring.access(
+                headers.get("authorization"), headers.get("x-workspace-id")
+            )
+            if not self.body_field:
+                return await handle(request)
+            with services.pipeline.share() as share, BytesIO() as upload:
+                await read_body(request, share, upload, MAX_BODY_BYTES)
+                return await handle(_ReadRequest(request, upload.getvalue()))
+
+        return guarded
+
+
+def api_router(tag: str) -> APIRouter:
+    return APIRouter(prefix="/api/v1", tags=[tag], responses=_ERRORS, route_class=_GuardedRoute)
+
+
+def json_response(value: object) -> Response:
+    """Serialised here, on the route's own thread, so that a large run never holds up the event loop."""
+    return Response(_SERIALIZER.dump_json(value), media_type="application/json")
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+async def _access(
     request: Request,
-    _: Annotated[object, Depends(_bearer)],
-    x_workspace_id: Annotated[str | None, Header(description="If given, the key's own workspace.")] = None,
-) -> str:
-    keyring: Keyring = request.app.state.keyring
-    workspace = keyring.workspace_for(request.headers.get("authorization"))
-    if x_workspace_id and x_workspace_id != workspace:
-        raise HTTPException(403, "this key may not use the workspace in X-Workspace-Id")
-    return workspace
+    _: Annotated[object, Depends(_BEARER)],
+    x_workspace_id: Annotated[str | None, Header(description="One of the key's workspaces.")] = None,
+) -> Access:
+    access: Access = request.state.access
+    return access
 
 
-Workspace = Annotated[str, Depends(_workspace)]
+App = Annotated[Services, Depends(_services)]
+Caller = Annotated[Access, Depends(_access)]
+
+
+def _workspace_with(*scopes: Scope) -> Any:
+    async def workspace(caller: Caller) -> str:
+        return caller.require(*scopes)
+
+    return Depends(workspace)
+
+
+ToRead = Annotated[str, _workspace_with("read")]
+ToWrite = Annotated[str, _workspace_with("ingest")]
+ToReadAndWrite = Annotated[str, _workspace_with("read", "ingest")]
+ToManage = Annotated[str, _workspace_with("admin")]
+TraceId = Annotated[str, Path(description="A UUID, its 32 hex digits, or at least the first 8 of them.")]

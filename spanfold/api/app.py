@@ -2,24 +2,37 @@
 
 import logging
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from pydantic.json_schema import models_json_schema
 
-from spanfold.api.traces import traces_router
-from spanfold.errors import TooLargeError, UnauthenticatedError, UnavailableError
-from spanfold.keys import Keyring
-from spanfold.metrics import Metrics
-from spanfold.storage.database import Database
-from spanfold.storage.records import RecordStore
-from spanfold.storage.runs import RunStore
+from spanfold.api import agents, evaluations, keys, manifests, posting, sessions, traces
+from spanfold.errors import InvalidError, RefusalError, UnavailableError
+from spanfold.model.posted import PostedRuns
+from spanfold.model.schema import problems
+from spanfold.receiver.refusals import HTTP_HEADERS, http_status
+from spanfold.services.assembly import Services
 
 logger = logging.getLogger(__name__)
 
 
-def create_app(database: Database, keyring: Keyring, metrics: Metrics) -> FastAPI:
-    app = FastAPI(
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds the shapes of the bodies that FastAPI does not read itself."""
+        document = super().openapi()
+        _, posted = models_json_schema(
+            [(PostedRuns, "validation")], ref_template="#/components/schemas/{model}"
+        )
+        document["components"]["schemas"] |= posted["$defs"]
+        return document
+
+
+def create_app(services: Services) -> FastAPI:
+    app = _Application(
         title="Spanfold",
         summary="Agent runs, folded from OpenTelemetry spans.",
         version=version("spanfold"),
@@ -28,8 +41,9 @@ def create_app(database: Database, keyring: Keyring, metrics: Metrics) -> FastAP
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.keyring = keyring
-    app.include_router(traces_router(RecordStore(database), RunStore(database)))
+    app.state.services = services
+    for module in (traces, posting, evaluations, sessions, agents, manifests, keys):
+        app.include_router(module.router)
 
     @app.get("/healthz", tags=["operations"])
     async def health() -> dict[str, str]:
@@ -39,20 +53,25 @@ def create_app(database: Database, keyring: Keyring, metrics: Metrics) -> FastAP
     @app.get("/metrics", tags=["operations"], response_class=Response)
     async def prometheus_metrics() -> Response:
         """Counters and gauges for Prometheus. Holds no user data, and needs no key."""
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(
+            generate_latest(services.pipeline.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        )
 
-    @app.exception_handler(UnauthenticatedError)
-    async def unauthenticated(_: Request, error: UnauthenticatedError) -> Response:
-        return JSONResponse({"detail": str(error)}, 401, {"WWW-Authenticate": "Bearer"})
+    @app.exception_handler(RequestValidationError)
+    async def invalid_request(_: Request, invalid: RequestValidationError) -> Response:
+        return JSONResponse({"detail": problems(invalid.errors())}, 422)
 
-    @app.exception_handler(TooLargeError)
-    async def too_large(_: Request, error: TooLargeError) -> Response:
-        advice = "read the run with include_content=false, and its spans one at a time"
-        return JSONResponse({"detail": f"{error}: {advice}"}, 413)
+    @app.exception_handler(InvalidError)
+    async def invalid_value(_: Request, error: InvalidError) -> Response:
+        return JSONResponse(
+            {"detail": problems([{"loc": error.place, "msg": str(error), "type": "value_error"}])}, 422
+        )
 
-    @app.exception_handler(UnavailableError)
-    async def unavailable(_: Request, error: UnavailableError) -> Response:
-        logger.error("could not answer a request: %s", error.__cause__ or error)
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+    @app.exception_handler(RefusalError)
+    async def refused(_: Request, error: RefusalError) -> Response:
+        if isinstance(error, UnavailableError) and error.__cause__:
+            logger.error("could not answer a request: %s", error.__cause__)
+        status = http_status(error)
+        return JSONResponse({"detail": str(error)}, status, HTTP_HEADERS.get(status))
 
     return app

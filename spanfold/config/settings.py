@@ -10,6 +10,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from spanfold.errors import StartupError
 
+# In the data folder, while a server runs there. The other commands find the server by it.
+ADDRESS_FILE = "address"
+
 Port = Annotated[int, Field(ge=0, le=65535)]
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda text: text.lower())]

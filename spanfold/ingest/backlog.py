@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 
+from spanfold.mapping.fold.family import GENERATIONS
 from spanfold.model.record import TraceKey
 
 
@@ -14,6 +15,8 @@ class Backlog:
         self._waiting = left_by_a_crash
         self._taken: dict[TraceKey, int] = {}
         self._resting: dict[TraceKey, float] = {}
+        # For a trace that waits only on a descendant's account, how many generations below it that one is.
+        self._generations: dict[TraceKey, int] = {}
         self._noted_before_us = noted_before_us
 
     def __len__(self) -> int:
@@ -27,6 +30,7 @@ class Backlog:
     def add(self, keys: Iterable[TraceKey], received_us: int) -> None:
         for key in keys:
             self._waiting.setdefault(key, received_us)
+            self._generations.pop(key, None)
         self._noted_before_us = received_us + 1
 
     def take(self, even_resting: bool) -> list[TraceKey]:
@@ -39,12 +43,23 @@ class Backlog:
         self._waiting = {key: self._taken.pop(key) for key in self._resting if key in self._taken}
         return list(self._taken)
 
-    def done(self, keys: Iterable[TraceKey]) -> None:
-        for key in keys:
-            del self._taken[key]
+    def done(self, key: TraceKey, parents: Iterable[TraceKey] = ()) -> None:
+        """The parents inherit the trace's arrival, so that after a crash they are reached through it."""
+        since = self._taken.pop(key)
+        generation = self._generations.get(key, 0) + 1
+        if key not in self._waiting:
+            self._generations.pop(key, None)
+        for parent in parents if generation <= GENERATIONS else ():
+            is_due = parent in self._waiting or parent in self._taken
+            self._generations[parent] = min(
+                generation, self._generations.get(parent, 0 if is_due else generation)
+            )
+            self._waiting[parent] = min(since, self._waiting.get(parent, since))
 
     def put_back_the_rest(self) -> None:
-        self._waiting |= self._taken
+        self._waiting |= {
+            key: min(since, self._waiting.get(key, since)) for key, since in self._taken.items()
+        }
         self._taken = {}
 
     def rest(self, key: TraceKey, seconds: float) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -13,11 +14,12 @@ from xxhash import xxh3_64_intdigest
 
 from spanfold.errors import TooLargeError
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, MAX_RUN_RECORDS, REQUEST_TOO_LARGE
-from spanfold.mapping.extract import is_genai_event, log_facts, span_facts
-from spanfold.mapping.facts import encode_facts
+from spanfold.mapping.extract import is_genai_event, log_facts, log_time, span_facts
+from spanfold.mapping.facts import Facts, encode_facts
+from spanfold.mapping.fold.run import parent_named
 from spanfold.mapping.pricing import PriceBook
 from spanfold.mapping.source import log_source, span_source
-from spanfold.model.record import Record
+from spanfold.model.record import Record, RecordColumns
 from spanfold.otlp.envelope import Origin, read_origin, split_request
 from spanfold.otlp.signals import LOGS, METRICS, Signal
 
@@ -30,10 +32,31 @@ _RUN_FULL = f"its run is past the limit of {MAX_RUN_RECORDS:,} spans and log rec
 _NO_TRACE_ID, _NO_SPAN_ID = bytes(16), bytes(8)
 
 
+class Read(NamedTuple):
+    trace_id: bytes
+    record_id: int
+    facts: Facts
+
+
 @dataclass(slots=True)
 class Batch:
     records: list[Record] = field(default_factory=list)
     rejections: Counter[str] = field(default_factory=Counter)
+    pointers: dict[tuple[bytes, bytes], Record] = field(default_factory=dict)
+    """For each run that names a parent, a record in the parent's trace, by which its fold finds the child."""
+
+    def add(self, read: Read, origin: bytes, payload: bytes) -> None:
+        trace_id, record_id, facts = read
+        is_log = facts.log_position is not None
+        self.records.append(Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload))
+        if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:
+            pointer = encode_facts(Facts(b"", 0, child=trace_id))
+            self.pointers[parent, trace_id] = Record(
+                parent, xxh3_64_intdigest(pointer), True, pointer, b"", b""
+            )
+
+    def columns(self) -> RecordColumns:
+        return RecordColumns.of([*self.records, *self.pointers.values()])
 
     def explain(self) -> str:
         return "; ".join(f"{count} rejected: {reason}" for reason, count in self.rejections.items())
@@ -42,7 +65,7 @@ class Batch:
 def read_batch(signal: Signal, body: bytes, prices: PriceBook, full_runs: Container[bytes] = ()) -> Batch:
     groups = _groups_within_limits(body)
     batch = Batch()
-    read = _LogReader(prices).read if signal is LOGS else partial(_read_span, prices)
+    read = _LogReader(prices).read if signal is LOGS else partial(read_span, prices)
     for origin_bytes, payloads in groups:
         if signal is METRICS:
             batch.rejections[_NOT_KEPT] += sum(map(_count_data_points, payloads))
@@ -68,7 +91,7 @@ def _groups_within_limits(body: bytes) -> list[tuple[bytes, Sequence[bytes]]]:
 
 def _read_scope(
     batch: Batch,
-    read: Callable[[bytes, bytes, Origin], Record | str],
+    read: Callable[[bytes, Origin], Read | str],
     origin_bytes: bytes,
     payloads: Sequence[bytes],
     full_runs: Container[bytes],
@@ -80,7 +103,7 @@ def _read_scope(
         return
     for payload in payloads:
         try:
-            outcome = read(payload, origin_bytes, origin)
+            outcome = read(payload, origin)
         except DecodeError:
             outcome = _MALFORMED
         if isinstance(outcome, str):
@@ -88,16 +111,16 @@ def _read_scope(
         elif outcome.trace_id in full_runs:
             batch.rejections[_RUN_FULL] += 1
         else:
-            batch.records.append(outcome)
+            batch.add(outcome, origin_bytes, payload)
 
 
-def _read_span(prices: PriceBook, payload: bytes, origin_bytes: bytes, origin: Origin) -> Record | str:
+def read_span(prices: PriceBook, payload: bytes, origin: Origin) -> Read | str:
     span = Span.FromString(payload)
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return _NO_IDS
     facts = span_facts(span, span_source(span, origin), prices)
-    return Record(trace_id, xxh3_64_intdigest(payload), False, encode_facts(facts), origin_bytes, payload)
+    return Read(trace_id, xxh3_64_intdigest(payload), facts)
 
 
 class _LogReader:
@@ -109,7 +132,7 @@ class _LogReader:
         self._identical: Counter[int] = Counter()
         self._first_rank: dict[int, int] = {}
 
-    def read(self, payload: bytes, origin_bytes: bytes, origin: Origin) -> Record | str:
+    def read(self, payload: bytes, origin: Origin) -> Read | str:
         log = LogRecord.FromString(payload)
         source = log_source(log, origin)
         if not is_genai_event(source):
@@ -117,7 +140,7 @@ class _LogReader:
         if len(log.trace_id) != 16 or log.trace_id == _NO_TRACE_ID:
             return _NO_TRACE
         record_id = xxh3_64_intdigest(payload)
-        time = log.time_unix_nano or log.observed_time_unix_nano
+        time = log_time(log)
         rank = self._at_same_time[log.span_id, time]
         copies = self._identical[record_id]
         self._identical[record_id] += 1
@@ -129,7 +152,7 @@ class _LogReader:
             rank = self._first_rank[record_id]
         self._first_rank.setdefault(record_id, rank)
         facts = log_facts(log, source, self._prices, rank)
-        return Record(log.trace_id, record_id, True, encode_facts(facts), origin_bytes, payload)
+        return Read(log.trace_id, record_id, facts)
 
 
 def _count_data_points(payload: bytes) -> int:

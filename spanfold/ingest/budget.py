@@ -33,6 +33,9 @@ class Share:
         self._budget = budget
         self._size = 0
 
+    def check(self, size: int) -> None:
+        self._budget.check(size)
+
     def grow_to(self, size: int) -> None:
         if size > self._size:
             self._budget.take(size - self._size)

@@ -12,9 +12,9 @@ import sys
 
 from spanfold.errors import RefusalError
 from spanfold.ingest.batch import read_batch
-from spanfold.ingest.decoders import Job, receive, send
+from spanfold.ingest.decoders import Decoded, DecodedRuns, Job, PostJob, receive, send
+from spanfold.ingest.posted import read_runs
 from spanfold.mapping.pricing import PriceBook
-from spanfold.model.record import RecordColumns
 from spanfold.otlp.json_request import to_protobuf
 from spanfold.otlp.signals import SIGNALS
 
@@ -38,14 +38,18 @@ def main() -> None:
             return
 
 
-def _decode(job: Job, prices: PriceBook) -> tuple[RecordColumns, int, str] | RefusalError:
-    kind = next(each for each in SIGNALS if each.name == job.signal)
+def _decode(job: Job | PostJob, prices: PriceBook) -> Decoded | DecodedRuns | RefusalError:
     try:
-        body = to_protobuf(job.body, kind.request_type, kind.record_type) if job.is_json else job.body
-        batch = read_batch(kind, body, prices, job.full_runs)
+        return read_runs(job, prices) if isinstance(job, PostJob) else _read_otlp(job, prices)
     except RefusalError as refusal:
         return refusal
-    return RecordColumns.of(batch.records), batch.rejections.total(), batch.explain()
+
+
+def _read_otlp(job: Job, prices: PriceBook) -> Decoded:
+    kind = next(each for each in SIGNALS if each.name == job.signal)
+    body = to_protobuf(job.body, kind.request_type, kind.record_type) if job.is_json else job.body
+    batch = read_batch(kind, body, prices, job.full_runs)
+    return Decoded(batch.columns(), len(batch.records), batch.rejections.total(), batch.explain())
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ import sys
 from collections.abc import Mapping
 from decimal import Decimal
 from queue import LifoQueue
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from spanfold.errors import RefusalError, StartupError, UnavailableError
+from spanfold.model.posted import ItemError, Layout, Receipt
 from spanfold.model.record import RecordColumns
 
 # Two keep the folder busy, and let small requests pass a huge one.
@@ -31,8 +32,22 @@ class Job(NamedTuple):
 
 class Decoded(NamedTuple):
     records: RecordColumns
+    accepted: int
     rejected: int
     explanation: str
+
+
+class PostJob(NamedTuple):
+    body: bytes
+    layout: Layout
+    defaults: dict[str, Any]
+    """Values for the fields that a run leaves out."""
+
+
+class DecodedRuns(NamedTuple):
+    runs: list[tuple[int, Receipt, RecordColumns]]
+    """Each with its place in the request."""
+    errors: list[ItemError]
 
 
 class Decoders:
@@ -52,6 +67,12 @@ class Decoders:
 
     def decode(self, job: Job) -> Decoded:
         """Blocks. Raises the RefusalError of a request that cannot be read."""
+        return cast(Decoded, self._run(job))
+
+    def decode_runs(self, job: PostJob) -> DecodedRuns:
+        return cast(DecodedRuns, self._run(job))
+
+    def _run(self, job: Job | PostJob) -> Any:
         decoder = self._idle.get()
         try:
             outcome = decoder.run(job)
@@ -59,7 +80,7 @@ class Decoders:
             self._idle.put(decoder)
         if isinstance(outcome, RefusalError):
             raise outcome
-        return Decoded(*outcome)
+        return outcome
 
     def close(self) -> None:
         for decoder in self._all:
@@ -79,7 +100,7 @@ class _Decoder:
             receive(self._socket)
             self._ready = True
 
-    def run(self, job: Job) -> Any:
+    def run(self, job: Job | PostJob) -> Any:
         if self._process.poll() is not None:
             self.close()
             self._start()

@@ -3,14 +3,16 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from threading import Condition, Thread
 
 from spanfold.errors import UnavailableError
 from spanfold.ingest.backlog import Backlog
 from spanfold.ingest.limits import MAX_RUN_RECORDS
 from spanfold.ingest.recent import RecentFacts
-from spanfold.mapping.fold.run import fold
+from spanfold.mapping.fold.family import GENERATIONS, join_families
+from spanfold.mapping.fold.run import RECORD_COUNT_MASK, fold
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
 from spanfold.storage.progress import Progress
@@ -79,6 +81,11 @@ class Folder:
             self._backlog.add(by_trace, stamp.received_us)
             self._changed.notify_all()
 
+    def may_exist(self, keys: Iterable[TraceKey]) -> list[TraceKey]:
+        """Leaves out those of which no record has ever been stored."""
+        with self._changed:
+            return [key for key in keys if self._recent.may_exist(key)]
+
     def wait_for_room(self) -> bool:
         """False if the backlog stays full."""
         with self._changed:
@@ -117,6 +124,10 @@ class Folder:
                 next_save = began + _SAVE_SECONDS
             succeeded = self._round(stopping, save)
             if stopping:
+                # Each round makes the parents of its runs due.
+                for _ in range(GENERATIONS):
+                    if succeeded and self._backlog:
+                        succeeded = self._round(True, True)
                 return
             self._pause(began + _ROUND_SECONDS, until_full=succeeded)
 
@@ -149,32 +160,42 @@ class Folder:
         return True
 
     def _fold_some(self, keys: list[TraceKey]) -> None:
+        faulty: set[TraceKey] = set()
+        families = join_families(self._fold_each(keys, faulty), partial(self._fold_each, faulty=set()))
+        self._runs.upsert(family.row for family in families.values())
+        with self._changed:
+            for key in keys:
+                if key in faulty:
+                    # It holds the saved position back until some version can fold it.
+                    self._backlog.rest(key, _REST_SECONDS_AFTER_A_FAULT)
+                elif family := families.get(key):
+                    seconds = (family.row.version & RECORD_COUNT_MASK) * _REST_SECONDS_A_RECORD
+                    if seconds > _ROUND_SECONDS / 10:
+                        self._backlog.rest(key, seconds)
+                    self._backlog.done(key, [TraceKey(key.workspace, each) for each in family.row.parent_ids])
+                else:
+                    self._backlog.done(key)
+
+    def _fold_each(self, keys: list[TraceKey], faulty: set[TraceKey]) -> dict[TraceKey, RunRow]:
         with self._changed:
             stored = {key: facts for key in keys if (facts := self._recent.whole_trace(key))}
-        stored |= self._records.facts_to_fold([key for key in keys if key not in stored])
-        rows = {key: self._fold(key, facts) for key, facts in stored.items()}
-        self._runs.upsert(filter(None, rows.values()))
-        with self._changed:
-            self._backlog.done(key for key in keys if key not in rows or rows[key])
-
-    def _fold(self, key: TraceKey, stored: list[StoredFacts]) -> RunRow | None:
-        try:
-            run = fold(key, stored)
-        except Exception:
-            # It stays in the backlog, and so holds the saved position back until some version can fold it.
-            logger.exception("could not fold trace %s", key.trace_id.hex())
-            self._metrics.fold_failures.inc()
-            self._rest(key, _REST_SECONDS_AFTER_A_FAULT)
-            return None
-        if (seconds := len(stored) * _REST_SECONDS_A_RECORD) > _ROUND_SECONDS / 10:
-            self._rest(key, seconds)
-        if len(run.tree.nodes) + len(run.logs) >= MAX_RUN_RECORDS:
-            self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {key.trace_id}
-        return run.row
-
-    def _rest(self, key: TraceKey, seconds: float) -> None:
-        with self._changed:
-            self._backlog.rest(key, seconds)
+        stored |= self._records.facts_of([key for key in keys if key not in stored], for_writer=True)
+        rows = {}
+        for key, facts in stored.items():
+            try:
+                run = fold(key, facts)
+            except Exception:
+                logger.exception("could not fold trace %s", key.trace_id.hex())
+                self._metrics.fold_failures.inc()
+                faulty.add(key)
+                continue
+            if run:
+                rows[key] = run.row
+                if len(run.tree.nodes) + len(run.logs) + len(run.remarks) >= MAX_RUN_RECORDS:
+                    self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {
+                        key.trace_id
+                    }
+        return rows
 
     def _save_progress(self) -> None:
         with self._changed:

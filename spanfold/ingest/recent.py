@@ -73,7 +73,11 @@ class RecentFacts:
 
     def whole_trace(self, key: TraceKey) -> list[StoredFacts] | None:
         """All the trace's facts, or None if the store may have more."""
+        return None if self._may_be_elsewhere(key) else self._facts.get(key, []).copy() or None
+
+    def may_exist(self, key: TraceKey) -> bool:
+        return key in self._facts or self._may_be_elsewhere(key)
+
+    def _may_be_elsewhere(self, key: TraceKey) -> bool:
         bit = xxh3_64_intdigest(key.trace_id) % _FILTER_BITS
-        if not self.knows_the_store or self._bytes[bit >> 3] >> (bit & 7) & 1:
-            return None
-        return self._facts.get(key, []).copy() or None
+        return not self.knows_the_store or bool(self._bytes[bit >> 3] >> (bit & 7) & 1)

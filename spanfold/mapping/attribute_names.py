@@ -75,7 +75,25 @@ USAGE = {
     "total": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
 }
 
+EVALUATION_NAME = _gen_ai.GEN_AI_EVALUATION_NAME
+EVALUATION_VALUE = _gen_ai.GEN_AI_EVALUATION_SCORE_VALUE
+EVALUATION_LABEL = _gen_ai.GEN_AI_EVALUATION_SCORE_LABEL
+EVALUATION_EXPLANATION = _gen_ai.GEN_AI_EVALUATION_EXPLANATION
+# Ours: what the conventions have no name for.
+EVALUATION_PREFIX = "spanfold.evaluation."
+DECISION, DECISION_BASIS = "spanfold.decision", "spanfold.decision.basis"
+POSTED_PART = "spanfold.posted"
+POSTED_JSON = "spanfold.posted.json"
+POSTED_DIGEST = "spanfold.posted.digest"
+POSTED_ACTS_AS = "spanfold.posted.acts_as"
+POSTED_CACHE_ON_TOP = "spanfold.posted.cache_on_top"
+
 EVENT_PREFIX = "gen_ai."
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+DECISION_EVENT = "spanfold.decision"
+ANNOTATION_EVENT = "spanfold.annotation"
+# Said about a run, and no part of it.
+REMARK_EVENTS = frozenset({EVALUATION_EVENT, DECISION_EVENT, ANNOTATION_EVENT})
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 CHOICE_EVENT = "gen_ai.choice"
 PROMPT_EVENT = "gen_ai.content.prompt"

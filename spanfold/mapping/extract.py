@@ -35,7 +35,11 @@ _FAILED, _SUCCEEDED = Status.STATUS_CODE_ERROR, Status.STATUS_CODE_OK
 
 
 def is_genai_event(source: Source) -> bool:
-    return source.name.startswith(names.EVENT_PREFIX)
+    return source.name.startswith(names.EVENT_PREFIX) or source.name in names.REMARK_EVENTS
+
+
+def log_time(record: LogRecord) -> int:
+    return record.time_unix_nano or record.observed_time_unix_nano
 
 
 def span_facts(span: Span, source: Source, prices: PriceBook) -> Facts:
@@ -58,7 +62,7 @@ def span_facts(span: Span, source: Source, prices: PriceBook) -> Facts:
 
 def log_facts(record: LogRecord, source: Source, prices: PriceBook, rank: int) -> Facts:
     """`rank` is the record's place among those of its request that have the same span and time."""
-    time = record.time_unix_nano or record.observed_time_unix_nano
+    time = log_time(record)
     facts = Facts(record.span_id, time)
     reading = _fill(facts, source, prices)
     facts.log_position = (as_count(reading.message_index) or 0, time, rank)
@@ -87,6 +91,7 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
     facts.agent_name = as_label(reading.agent_name)
     facts.session_id = as_label(reading.session_id)
     facts.labels = reading.labels
+    facts.posted, facts.scores, facts.decision = reading.posted, reading.scores, reading.decision
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name
     if kind is _CHAT or source.is_log:

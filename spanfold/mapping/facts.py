@@ -5,12 +5,14 @@ Raise REVISION whenever the same records would fold to a different run.
 """
 
 from enum import IntEnum
+from typing import Literal
 
 import msgspec
 
-from spanfold.model.trace import PromptRecord, SourceType, SpanType
+from spanfold.model.evaluation import Decision
+from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 1
+REVISION = 2
 
 
 class Kind(IntEnum):
@@ -74,6 +76,39 @@ class Labels(msgspec.Struct, omit_defaults=True, gc=False):
     prompt_framework_agent: str | None = None
 
 
+class ScoreFacts(msgspec.Struct, omit_defaults=True, gc=False):
+    name: str
+    source: str
+    value: float | None = None
+    passed: bool | None = None
+    label: str | None = None
+    reason: str | None = None
+    category: str | None = None
+    source_label: str | None = None
+    eval_version: str | None = None
+    metadata: str | None = None
+    """As JSON."""
+    span_id: str | None = None
+    """For a score that was posted with its run, the step that it names."""
+
+
+class PostedFacts(msgspec.Struct, omit_defaults=True, gc=False):
+    """Marks a span that was made from a posted run. Only a `span` part is among the run's spans."""
+
+    part: Literal["run", "span", "call"]
+    digest: str
+    """The same for all the parts of one posting."""
+    id: str | None = None
+    """As it was posted."""
+    parent_id: str | None = None
+    status: RunStatus | None = None
+    running: bool = False
+    turn_index: int | None = None
+    error_code: str | None = None
+    latency_ms: int | None = None
+    call_role: str | None = None
+
+
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     span_id: bytes
     """For a log record, the span that it names."""
@@ -104,6 +139,12 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     seen_finish: tuple[str, str] | None = None
     """The response id and finish reason of a call that some other span made."""
     labels: Labels | None = None
+    posted: PostedFacts | None = None
+    scores: tuple[ScoreFacts, ...] = ()
+    decision: tuple[Decision, str] | None = None
+    """With the digest of the scores on which it was taken."""
+    child: bytes | None = None
+    """Set on a pointer, and nothing else is: the id of a trace that names this one as its parent."""
     record_id: int = 0
     """Filled in on reading: it is a column of its own."""
 

@@ -6,9 +6,10 @@ from enum import IntEnum
 from typing import Any
 
 from spanfold.mapping.content.json_values import decode_cut_json
-from spanfold.mapping.facts import Kind, Labels
+from spanfold.mapping.facts import Kind, Labels, PostedFacts, ScoreFacts
 from spanfold.mapping.scalars import as_count
 from spanfold.mapping.source import Source
+from spanfold.model.evaluation import Decision
 from spanfold.model.trace import SpanType
 from spanfold.otlp.values import Attributes
 
@@ -70,6 +71,10 @@ class Reading:
     """For a log record that holds one message or choice, its place, where the emitter numbers them."""
 
     labels: Labels | None = None
+    scores: tuple[ScoreFacts, ...] = ()
+    decision: tuple[Decision, str] | None = None
+    posted: PostedFacts | None = None
+    posted_object: dict[str, Any] | None = None
 
     def decode(self, value: Any) -> Any:
         """Parse a value that should be JSON. Text that was cut short gives what it holds, and is flagged."""
@@ -85,6 +90,8 @@ class Layer(IntEnum):
     LIBRARY = 1
     FRAMEWORK = 2
     DECLARED = 3
+    SOLE = 4
+    """Reads its records alone."""
 
 
 @dataclass(frozen=True)

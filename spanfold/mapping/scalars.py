@@ -5,6 +5,7 @@ from typing import Any
 
 MAX_COUNT = 2**53
 MAX_LABEL_CHARS = 1024
+_MAX_COST_USD = 1_000_000
 
 
 def as_number(value: Any) -> float | None:
@@ -24,6 +25,11 @@ def as_count(value: Any) -> int | None:
             return None
         value = int(number)
     return value if 0 <= value < MAX_COUNT else None
+
+
+def as_cost(value: Any) -> float | None:
+    cost = as_number(value)
+    return cost if cost is not None and 0 <= cost <= _MAX_COST_USD else None
 
 
 def as_label(value: Any) -> str | None:

@@ -10,17 +10,17 @@ from spanfold.mapping.scalars import as_label
 _PROVIDER_SPELLINGS = {
     "google": (
         "gcp", "gemini", "google_genai", "google_vertexai", "google_ai", "vertex", "vertex_ai", "vertexai",
-        "vertex_ai_beta", "google_gla", "google_vertex",
+        "vertex_ai_beta", "google_gla", "google_vertex", "google_generative_ai",
     ),
-    "aws": ("bedrock", "amazon", "amazon_bedrock", "aws_bedrock", "bedrock_converse"),
+    "aws": (
+        "bedrock", "amazon", "amazon_bedrock", "aws_bedrock", "bedrock_converse", "amazon_bedrock_converse",
+    ),
     "azure": ("az", "azure_openai", "azureopenai", "azure_ai"),
     "mistral": ("mistral_ai", "mistralai"),
     "xai": ("x_ai",),
-    "openai": ("openai_chat", "openai_responses", "text_completion_openai"),
+    "openai": ("openai_responses", "text_completion_openai"),
     "together": ("together_ai", "togetherai"),
     "fireworks": ("fireworks_ai",),
-    "cohere": ("cohere_chat",),
-    "ollama": ("ollama_chat",),
 }  # fmt: skip
 _PROVIDERS = {alias: name for name, aliases in _PROVIDER_SPELLINGS.items() for alias in aliases}
 _FRAMEWORKS = (
@@ -63,7 +63,8 @@ def _provider_name(spelling: str) -> str | None:
     name = re.sub(r"[- ]", "_", spelling.strip().lower())
     if name.startswith(_FRAMEWORKS):
         return None
-    vendor = name.partition(".")[0]
+    # LangChain names its client, as in `anthropic-chat` and `chat-google-generative-ai`.
+    vendor = name.partition(".")[0].removeprefix("chat_").removesuffix("_chat")
     return _PROVIDERS.get(vendor, vendor) or None
 
 

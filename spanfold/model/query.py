@@ -2,19 +2,19 @@
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
-from spanfold.model.schema import documented
+from spanfold.model.evaluation import Decision, Verdict
+from spanfold.model.schema import Moment, Parameters, documented
 from spanfold.model.trace import RunStatus, RunSummary, SourceType
 
 Sort = Literal["-created_at", "created_at", "-started_at", "started_at"]
-Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 Text = Annotated[str, Field(max_length=4096)]
 
+_Item = TypeVar("_Item")
 _INT64 = 2**63 - 1
 
 
@@ -39,16 +39,7 @@ class Cursor(NamedTuple):
             raise ValueError("not a next_cursor that this API gave") from None
 
 
-class RunQuery(BaseModel):
-    # A misspelt filter that was ignored would give a wrong answer that looks right.
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
-
-    limit: int = Field(20, ge=1, le=100)
-    offset: int = Field(0, ge=0, le=_INT64)
-    sort: Sort = "-created_at"
-    """A leading `-` puts the newest first."""
-    cursor: Text | None = None
-    """The `next_cursor` of the page before. Unlike `offset`, it keeps its place while runs arrive."""
+class RunFilters(Parameters):
     status: RunStatus | None = None
     agent_name: Text | None = None
     source_type: SourceType | None = None
@@ -63,7 +54,7 @@ class RunQuery(BaseModel):
     """Runs with a child agent that ended so; with `child_agent_name`, that very agent."""
     search: Text | None = None
     """A substring of the input, the output or the agent's name, in any letter case."""
-    prompt_version: int | None = Field(None, ge=1, le=_INT64)
+    prompt_version: int | None = Field(default=None, ge=1, le=_INT64)
     prompt_source: Literal["fallback"] | None = None
     has_spans: bool | None = None
     has_llm_calls: bool | None = None
@@ -75,21 +66,42 @@ class RunQuery(BaseModel):
     """False hides agents named `__*`, `live-*`, `cuj*` and `soak-*`, unless an agent or a tool is named."""
     include_non_runs: bool = False
     """True also lists traces with no model call, tool execution or agent invocation."""
+    eval_verdict: Literal[Verdict, "evaluated", "unevaluated", ""] | None = None
+    target_manifest_id: Text | None = None
+    """That manifest's agent's runs from before it was superseded, each with its `compat`."""
+    compat_status: Literal[Decision, ""] | None = None
+    """Against `target_manifest_id`, or else against each agent's active manifest."""
 
-    eval_verdict: str | None = Field(None, description="Not supported yet: refused.")
-    skill_name: str | None = Field(None, description="Not supported yet: refused.")
-    target_manifest_id: str | None = Field(None, description="Not supported yet: refused.")
-    compat_status: str | None = Field(None, description="Not supported yet: refused.")
-    experiment: str | None = Field(None, description="Not supported yet: refused.")
-    experiment_arm: str | None = Field(None, description="Not supported yet: refused.")
+    skill_name: str | None = Field(default=None, description="Not supported yet: refused.")
+    experiment: str | None = Field(default=None, description="Not supported yet: refused.")
+    experiment_arm: str | None = Field(default=None, description="Not supported yet: refused.")
 
-    @field_validator(
-        "eval_verdict", "skill_name", "target_manifest_id", "compat_status", "experiment", "experiment_arm"
-    )
+    @field_validator("skill_name", "experiment", "experiment_arm")
     @classmethod
     def _refuse(cls, value: Any, info: ValidationInfo) -> None:
         if value is not None:
             raise ValueError(f"Spanfold does not support the {info.field_name} filter yet")
+
+
+class Paging(Parameters):
+    limit: int = Field(20, ge=1, le=100)
+    offset: int = Field(0, ge=0, le=_INT64)
+
+
+class LongPaging(Paging):
+    """For lists that are held in memory."""
+
+    limit: int = Field(50, ge=1, le=1000)
+
+    def of(self, items: list[_Item]) -> list[_Item]:
+        return items[self.offset : self.offset + self.limit]
+
+
+class SortedPaging(Paging):
+    sort: Sort = "-created_at"
+    """A leading `-` puts the newest first."""
+    cursor: Text | None = None
+    """The `next_cursor` of the page before. Unlike `offset`, it keeps its place while runs arrive."""
 
     @field_validator("cursor")
     @classmethod
@@ -101,6 +113,19 @@ class RunQuery(BaseModel):
             if info.data.get("offset"):
                 raise ValueError("give a cursor or an offset, not both")
         return cursor
+
+
+class RunQuery(RunFilters, SortedPaging):
+    pass
+
+
+class SessionQuery(RunFilters, Paging):
+    pass
+
+
+class SessionRunsQuery(SortedPaging):
+    limit: int = Field(100, ge=1, le=100)
+    sort: Sort = "started_at"
 
 
 @documented

@@ -1,7 +1,8 @@
 """What passes between ingest, mapping and storage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import NamedTuple, Self
 
 from spanfold.model.trace import RunStatus, RunSummary
@@ -26,7 +27,7 @@ class Record(NamedTuple):
     origin: bytes
     """The resource and scope, as an OTLP group with no records."""
     payload: bytes
-    """The OTLP Span or LogRecord, byte for byte."""
+    """The OTLP Span or LogRecord, byte for byte. Empty in a pointer from a run to its child."""
 
 
 class RecordColumns(NamedTuple):
@@ -42,6 +43,10 @@ class RecordColumns(NamedTuple):
     @classmethod
     def of(cls, records: Sequence[Record]) -> Self:
         return cls(*zip(*records, strict=True))
+
+    @classmethod
+    def join(cls, pieces: Iterable[Self]) -> Self:
+        return cls(*(list(chain(*column)) for column in zip(*pieces, strict=True)))
 
 
 class Stamp(NamedTuple):
@@ -71,6 +76,10 @@ class RunRow(NamedTuple):
     version: int
     stale_created_us: list[int]
     """Other arrival times under which an earlier fold may have filed the run."""
+    child_ids: Sequence[bytes] = ()
+    """The traces in which some record names this one as the parent."""
+    parent_ids: Sequence[bytes] = ()
+    """The traces that some record of this one names as the parent."""
 
 
 def from_micros(micros: int) -> datetime:

@@ -1,5 +1,56 @@
-"""Carries the docstrings of a dataclass's fields into the OpenAPI document."""
+"""What the API's shapes share. The docstrings of their fields go into the OpenAPI document."""
 
-from pydantic import with_config
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, with_config
 
 documented = with_config(use_attribute_docstrings=True)
+
+_MAX_PROBLEMS = 20
+
+Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+Name = Annotated[str, Field(min_length=1, max_length=1024)]
+
+
+def _plain_name(name: str) -> str:
+    if not name.strip() or "\0" in name:
+        raise ValueError("a name must not be blank or hold U+0000")
+    return name
+
+
+AgentName = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_plain_name)]
+
+
+def problems(errors: Iterable[Mapping[str, Any]], *place: str | int) -> list[dict[str, Any]]:
+    """Pydantic's errors as the items of a 422. A large input is not sent back."""
+    return [
+        {
+            "loc": [*place, *error["loc"]],
+            "msg": error["msg"].removeprefix("Value error, "),
+            "type": error["type"],
+            "input": _echo(error.get("input")),
+            "ctx": {key: _echo(value) for key, value in error.get("ctx", {}).items()},
+        }
+        for error in islice(errors, _MAX_PROBLEMS)
+    ]
+
+
+def _echo(value: Any) -> Any:
+    if value is None or isinstance(value, int):
+        return value
+    return None if isinstance(value, dict | list | bytes) else str(value)[:200]
+
+
+class Body(BaseModel):
+    """A request's body. Unknown keys are ignored, since the SDK sends more than we read."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Parameters(BaseModel):
+    """A request's query. A misspelt filter that was ignored would give a wrong answer that looks right."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)

@@ -1,11 +1,13 @@
 """The RunTrace model, as the API returns it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from spanfold.model.evaluation import Breakdown, Outcome, Score, Verdict
+from spanfold.model.manifest import Compat
 from spanfold.model.message import Message
 from spanfold.model.schema import documented
 
@@ -13,7 +15,7 @@ RunStatus = Literal["success", "error", "degraded"]
 StepStatus = Literal["success", "error"]
 SpanType = Literal[
     "agent", "llm", "tool", "retrieval", "router", "judge", "handoff", "guardrail", "memory", "planning",
-    "other",
+    "chain", "other",
 ]  # fmt: skip
 SourceType = Literal[
     "production", "test", "evaluation", "sdk", "manual", "synthetic", "development", "sandbox",
@@ -92,7 +94,17 @@ class RunSummary(TokenCounts):
     tool_names: list[str]
     """Tools that ran, or that a model asked for."""
     child_agents: list[str]
+    """Other agents in the run, and the agents of its child runs."""
     prompt: PromptRecord | None
+    turn_index: int | None = None
+    eval_score: float | None = None
+    """The mean of the scores from 0 to 1."""
+    eval_outcome: Outcome | None = None
+    """What the scores say. Null when there are none."""
+    eval_verdict: Verdict | None = None
+    """The recorded decision, until the scores change; else `eval_outcome`."""
+    compat: Compat | None = None
+    """Set in a list that was asked for `target_manifest_id` or `compat_status`."""
 
 
 @documented
@@ -117,7 +129,7 @@ class SpanLink:
 @documented
 @dataclass(slots=True, kw_only=True)
 class TraceSpan:
-    """One OpenTelemetry span. The fields from `input_preview` on are content."""
+    """One step. The fields from `input_preview` on are content."""
 
     id: str
     parent_span_id: str | None
@@ -158,6 +170,7 @@ class ToolCallRecord:
     error_message: str | None = None
     latency_ms: int | None = None
     span_id: str | None = None
+    tool_version: str | None = None
 
 
 @documented
@@ -180,8 +193,9 @@ class LlmCallRecord(TokenCounts):
     """`stop`, `tool_calls`, `length`, `content_filter` or `error`; any other reason in lower case."""
     started_at: datetime
     ended_at: datetime
-    latency_ms: int
+    latency_ms: int | None
     tool_calls: list[ToolCallRecord]
+    call_role: str | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None
     streaming: bool | None = None
@@ -201,6 +215,13 @@ class RunTrace(RunSummary):
 
     spans: list[TraceSpan]
     llm_calls: list[LlmCallRecord]
+    children: list[RunSummary]
+    """The runs that name this one as their parent."""
+    eval_scores: list[Score]
+    eval_breakdown: Breakdown | None = None
+    """Null for a run with no verdict."""
+    error_code: str | None = None
+    session_metadata: dict[str, Any] = field(default_factory=dict)
 
 
 @documented

@@ -4,7 +4,7 @@ Requests for traces, logs and metrics share one layout: resources hold scopes, a
 Reading the records as plain bytes keeps each one exactly as it was sent, and lets a malformed one fail alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -66,6 +66,24 @@ def split_request(body: bytes) -> Iterator[tuple[bytes, Sequence[bytes]]]:
                 origin = Group(resource=resource, schema_url=group.schema_url)
                 origin.scopes.add(scope=scope.scope, schema_url=scope.schema_url)
                 yield origin.SerializeToString(), scope.records
+
+
+def own_origin(scope: str) -> bytes:
+    """The origin of records that Spanfold makes itself."""
+    group = ResourceSpans()
+    group.scope_spans.add().scope.name = scope
+    return group.SerializeToString()
+
+
+def join_request(groups: Iterable[tuple[bytes, Iterable[bytes]]]) -> bytes:
+    """The reverse of `split_request`."""
+    request = Request()
+    for origin, records in groups:
+        group = request.groups.add()
+        group.MergeFromString(origin)
+        group.scopes[0].records.extend(records)
+    encoded: bytes = request.SerializeToString()
+    return encoded
 
 
 def read_origin(origin: bytes) -> Origin:

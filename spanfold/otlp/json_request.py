@@ -29,6 +29,10 @@ def to_protobuf(body: bytes, request_type: type[Message], record_type: type[Mess
         document = parse_json(body.removeprefix(BOM_UTF8) or b"{}")
     except ValueError as error:
         raise BadDataError(f"the body is not valid JSON: {error}") from error
+    return document_to_protobuf(document, request_type, record_type)
+
+
+def document_to_protobuf(document: Any, request_type: type[Message], record_type: type[Message]) -> bytes:
     groups_field: Any = request_type.DESCRIPTOR.fields_by_number[1]
     scopes_field = groups_field.message_type.fields_by_number[2]
     records_field = scopes_field.message_type.fields_by_number[2]

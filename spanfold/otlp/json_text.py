@@ -1,14 +1,47 @@
 """JSON parsing that survives half a surrogate pair, which JavaScript writes when it cuts an emoji."""
 
+import json
 import re
-from typing import Any
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from io import BufferedReader, TextIOWrapper
+from typing import IO, Any
 
 from pydantic_core import from_json
+
+from spanfold.errors import InvalidError
 
 # The first two branches step over an escaped backslash and a whole pair; only the third is a lone half.
 _SURROGATE_ESCAPE = re.compile(
     rb"(\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
 )
+
+
+def json_lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
+    """Each line of a JSON file that is not blank, with its number. Closes the stream."""
+    buffered = BufferedReader(stream)  # type: ignore[type-var]
+    with TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]), "surrogateescape") as text:
+        for number, line in enumerate(text, 1):
+            # Files that were joined end to end may each have begun with a byte order mark.
+            if stripped := line.strip(" \t\r\n\ufeff\x1a"):
+                yield number, stripped
+
+
+def parse_body(body: bytes) -> Any:
+    try:
+        return parse_json(body.removeprefix(BOM_UTF8))
+    except ValueError as error:
+        raise InvalidError(f"the body is not valid JSON: {error}", "body") from None
+
+
+def parse_line(line: str) -> Any:
+    """Takes text from `json_lines`. Raises ValueError with a message for the user."""
+    try:
+        return parse_json(line.encode())
+    except UnicodeError:
+        raise ValueError("not UTF-8 text: save the file as UTF-8") from None
+    except ValueError as error:
+        raise ValueError(f"not valid JSON: {str(error).replace(' at line 1 column', ' at column')}") from None
 
 
 def parse_json(text: str | bytes, *, partial: bool = False) -> Any:

@@ -21,6 +21,12 @@ class Signal:
     response_type: Any
     rejected_field: str
 
+    @property
+    def json_keys(self) -> tuple[str, str]:
+        """The two spellings of a request's one field."""
+        field: Any = self.request_type.DESCRIPTOR.fields_by_number[1]
+        return field.json_name, field.name
+
     def response(self, rejected: int, explanation: str) -> Message:
         """With nothing rejected, `partial_success` stays unset, as the specification requires."""
         partial = {self.rejected_field: rejected, "error_message": explanation} if rejected else None

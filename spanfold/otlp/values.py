@@ -1,12 +1,14 @@
 """OTLP attribute values as plain Python values."""
 
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
 
 Attributes = dict[str, Any]
+
+_FIELDS = {str: "string_value", int: "int_value", float: "double_value", bool: "bool_value"}
 
 
 def read_attributes(pairs: Iterable[KeyValue]) -> Attributes:
@@ -26,3 +28,14 @@ def read_value(value: AnyValue) -> Any:
     if kind == "bytes_value":
         return b64encode(value.bytes_value).decode()
     return getattr(value, kind) if kind else None
+
+
+def write_attributes(attributes: Mapping[str, Any]) -> list[KeyValue]:
+    """Takes text, numbers, flags and lists of them. A value of None is left out."""
+    return [KeyValue(key=key, value=_write(value)) for key, value in attributes.items() if value is not None]
+
+
+def _write(value: Any) -> AnyValue:
+    if isinstance(value, list):
+        return AnyValue(array_value=ArrayValue(values=map(_write, value)))
+    return AnyValue(**{_FIELDS[type(value)]: value})

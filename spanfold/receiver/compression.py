@@ -15,6 +15,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+__all__ = ["INFLATE_ERRORS", "content_encoding", "inflate", "zstd"]
+
+INFLATE_ERRORS = (OSError, EOFError, zlib.error, zstd.ZstdError)
 _PIECE = 2**20
 
 
@@ -67,5 +70,5 @@ def inflate(body: bytes, encoding: str, share: Share) -> bytes:
                 share.grow_to(inflated.tell() + len(piece))
                 inflated.write(piece)
             return inflated.getvalue()
-    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+    except INFLATE_ERRORS as error:
         raise BadDataError(f"the body is not valid {encoding}: {error}") from error

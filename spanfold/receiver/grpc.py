@@ -11,9 +11,9 @@ import grpc
 from spanfold.errors import BadDataError, UnavailableError
 from spanfold.ingest import limits
 from spanfold.ingest.pipeline import Pipeline
-from spanfold.keys import Keyring
 from spanfold.otlp.signals import SIGNALS, Signal
 from spanfold.receiver.refusals import refuse
+from spanfold.services.keys import Keyring
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", limits.MAX_REQUEST_BYTES),
@@ -53,7 +53,9 @@ class _Receiver:
     async def export(self, signal: Signal, _: AsyncIterator[bytes], context: _Context) -> bytes:
         try:
             metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
-            workspace = self._keyring.workspace_for(metadata.get("authorization"))
+            workspace = self._keyring.access(
+                metadata.get("authorization"), metadata.get("x-workspace-id")
+            ).require("ingest")
             # A task of its own, so that a caller who hangs up cannot free its share while its bytes are held.
             task = asyncio.create_task(self._store(workspace, signal, await self._read(context)))
             self._storing.add(task)

@@ -13,6 +13,7 @@ logger = logging.getLogger(__name__)
 
 # The Python exporter gives up after ten seconds, so a longer delay would cost it its retries.
 RETRY_SECONDS = 1
+HTTP_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
 
 
 class Refusal(NamedTuple):
@@ -25,10 +26,17 @@ _UNAVAILABLE = ("unavailable", 503, StatusCode.UNAVAILABLE)
 _CODES = {
     errors.BadDataError: ("bad_data", 400, StatusCode.INVALID_ARGUMENT),
     errors.UnauthenticatedError: ("unauthenticated", 401, StatusCode.UNAUTHENTICATED),
+    errors.ForbiddenError: ("forbidden", 403, StatusCode.PERMISSION_DENIED),
+    errors.NotFoundError: ("not_found", 404, StatusCode.NOT_FOUND),
+    errors.ConflictError: ("conflict", 409, StatusCode.ALREADY_EXISTS),
     errors.TooLargeError: ("too_large", 413, StatusCode.RESOURCE_EXHAUSTED),
     errors.UnsupportedEncodingError: ("unsupported_encoding", 415, StatusCode.INVALID_ARGUMENT),
     errors.UnavailableError: _UNAVAILABLE,
 }
+
+
+def http_status(error: errors.RefusalError) -> int:
+    return _CODES.get(type(error), _UNAVAILABLE)[1]
 
 
 def refuse(error: Exception, metrics: Metrics) -> Refusal:
@@ -36,13 +44,13 @@ def refuse(error: Exception, metrics: Metrics) -> Refusal:
     if not isinstance(error, errors.RefusalError):
         logger.error("unexpected failure while receiving a request", exc_info=error)
         error = errors.UnavailableError("the server failed; try again")
-    reason, http_status, grpc_code = _CODES.get(type(error), _UNAVAILABLE)
+    reason, status_code, grpc_code = _CODES.get(type(error), _UNAVAILABLE)
     metrics.refused.labels(reason).inc()
     status = status_pb2.Status(code=grpc_code.value[0], message=str(error))
     if grpc_code is StatusCode.UNAVAILABLE:
         status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": RETRY_SECONDS}))
-    elif http_status == 400:
+    elif status_code == 400:
         status.details.add().Pack(
             error_details_pb2.BadRequest(field_violations=[{"description": str(error)}])
         )
-    return Refusal(http_status, grpc_code, status)
+    return Refusal(status_code, grpc_code, status)

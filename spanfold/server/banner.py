@@ -4,23 +4,28 @@ from pathlib import Path
 from shlex import quote as shell_quote
 from urllib.parse import quote as url_quote
 
-from spanfold.keys import FirstKey
+from spanfold.config.first_key import FirstKey
 from spanfold.server.resources import authority
 
 _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
+def local_url(host: str, http_port: int) -> str:
+    return "http://" + authority(_REACHED_AT.get(host, host), http_port)
+
+
 def banner(
     host: str, http_port: int, grpc_port: int, data_dir: Path, key: FirstKey, to_terminal: bool
 ) -> str:
-    url = "http://" + authority(_REACHED_AT.get(host, host), http_port)
+    url = local_url(host, http_port)
     if key.is_new or to_terminal:
         in_environment = shell_quote("authorization=Bearer%20" + url_quote(key.secret, safe=""))
-        header = shell_quote("Authorization: Bearer " + key.secret)
+        header, plain = shell_quote("Authorization: Bearer " + key.secret), shell_quote(key.secret)
     else:
         # Output that is not a terminal is usually a log, and a log is no place for a key at every start.
         secret = f"$(cat {shell_quote(str(key.file))})" if key.file else "$SPANFOLD_API_KEY"
         in_environment, header = f'"authorization=Bearer%20{secret}"', f'"Authorization: Bearer {secret}"'
+        plain = f'"{secret}"'
     return f"""\
 Spanfold is ready.
   OTLP/HTTP and API  http://{authority(host, http_port)}  (API reference at /docs)
@@ -32,6 +37,9 @@ Paste into your agent's shell:
   export OTEL_EXPORTER_OTLP_ENDPOINT={shell_quote(url)}
   export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf
   export OTEL_EXPORTER_OTLP_HEADERS={in_environment}
+
+Or, for the decimalai SDK:
+  export DECIMAL_BASE_URL={shell_quote(url)} DECIMAL_API_KEY={plain}
 
 Then read its runs:
   curl -H {header} {shell_quote(url + "/api/v1/traces")}

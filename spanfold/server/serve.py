@@ -11,18 +11,19 @@ import uvicorn
 import uvloop
 
 from spanfold.api.app import create_app
-from spanfold.config.settings import Settings
+from spanfold.config.first_key import first_key
+from spanfold.config.settings import ADDRESS_FILE, Settings
 from spanfold.errors import StartupError, UnavailableError
 from spanfold.ingest.decoders import Decoders
 from spanfold.ingest.pipeline import Pipeline
-from spanfold.keys import Keyring, first_key
 from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
 from spanfold.receiver.grpc import grpc_server
 from spanfold.receiver.http import otlp_routes
-from spanfold.server.banner import banner
+from spanfold.server.banner import banner, local_url
 from spanfold.server.resources import authority
 from spanfold.server.runtime import return_free_memory, tune_interpreter
+from spanfold.services.assembly import Services
 from spanfold.storage.database import Database, first_line
 from spanfold.storage.migrate import migrate
 
@@ -45,6 +46,7 @@ def serve(
             cause = first_line(error.__cause__ or error)
             raise StartupError(f"cannot open the store in {settings.data_dir}: {cause}") from error
         stack.callback(pipeline.stop)
+        stack.callback((settings.data_dir / ADDRESS_FILE).unlink, missing_ok=True)
         decoders.wait_until_ready()
         uvloop.run(_listen(settings, database, pipeline, http_socket, grpc_socket))
 
@@ -64,8 +66,9 @@ async def _listen(
     grpc_socket: socket.socket,
 ) -> None:
     key = first_key(settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None)
-    keyring = Keyring(key.secret)
-    app = create_app(database, keyring, pipeline.metrics)
+    services = Services(database, pipeline, key.secret)
+    keyring = services.keyring
+    app = create_app(services)
     app.router.routes[:0] = otlp_routes(pipeline, keyring)
     http = _HttpServer(
         uvicorn.Config(
@@ -99,10 +102,9 @@ async def _listen(
     tune_interpreter()
     serving = asyncio.create_task(http.serve([http_socket]))
     serving.add_done_callback(lambda _: stop.set())
-    print(
-        banner(host, http_socket.getsockname()[1], grpc_port, settings.data_dir, key, sys.stdout.isatty()),
-        flush=True,
-    )
+    http_port = http_socket.getsockname()[1]
+    (settings.data_dir / ADDRESS_FILE).write_text(local_url(host, http_port))
+    print(banner(host, http_port, grpc_port, settings.data_dir, key, sys.stdout.isatty()), flush=True)
 
     trimming = asyncio.create_task(return_free_memory())
     await stop.wait()

@@ -15,14 +15,17 @@ from spanfold.errors import StartupError, UnavailableError
 
 DATABASE = "spanfold"
 
-# A client runs one call at a time. The writer and the folder have their own, so readers never hold them up.
+# A client runs one call at a time. Writers have their own, so that readers never hold them up.
 _READERS = 4
-_WRITERS = 2
+_WRITERS = 3
 _WAIT_SECONDS = 10
 _SESSION_SETTINGS = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
     "session_timezone": "UTC",
+    # The compatibility filter has a clause for each agent.
+    "max_query_size": 2**24,
+    "max_ast_elements": 2**21,
     # By default a search for a short or a common word passes the index by, and reads all the text.
     "text_index_like_min_pattern_length": 1,
     "text_index_like_max_postings_to_read": 100_000,

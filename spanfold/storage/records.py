@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any, BinaryIO, cast
 
 from clickhouse_connect.driver import Client
@@ -31,7 +30,11 @@ _COLUMNS = {
     "revision": "UInt16",
 }
 _AS_BYTES = {"String": "bytes", "FixedString": "bytes"}
-_TRACE_IDS = "(SELECT toFixedString(unhex(arrayJoin({ids:Array(String)})), 16))"
+_MANY_TRACES = (
+    "workspace = {workspace:String} "
+    "AND trace_id IN (SELECT toFixedString(unhex(arrayJoin({ids:Array(String)})), 16))"
+)
+_IDS_A_QUERY = 3000
 _ONE_TRACE = "workspace = {workspace:String} AND trace_id = toFixedString(unhex({id:String}), 16)"
 _FACTS = "record_id, writer, toUnixTimestamp64Micro(received_at), revision, facts"
 
@@ -42,7 +45,7 @@ class RecordStore:
 
     def insert(self, batches: Sequence[tuple[str, RecordColumns]], stamp: Stamp) -> None:
         """Takes records by workspace, and returns once all are on disk. If it raises, some may be."""
-        columns = [list(chain(*pieces)) for pieces in zip(*(records for _, records in batches), strict=True)]
+        columns = RecordColumns.join(records for _, records in batches)
         workspaces = [workspace for workspace, records in batches for _ in records.trace_id]
         with self._database.writing() as client:
             client.insert(
@@ -59,23 +62,39 @@ class RecordStore:
             columns = _columns(client, f"SELECT {_FACTS} FROM records PREWHERE {_ONE_TRACE}", _one_trace(key))
         return list(zip(*columns, strict=True))
 
-    def facts_to_fold(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:
+    def facts_of(
+        self, keys: Collection[TraceKey], for_writer: bool = False
+    ) -> dict[TraceKey, list[StoredFacts]]:
         """As `facts`, for many traces. An unknown one is left out."""
         found: dict[TraceKey, list[StoredFacts]] = defaultdict(list)
-        for workspace in {key.workspace for key in keys}:
-            with self._database.writing() as client:
-                trace_ids, *columns = _columns(
-                    client,
-                    f"SELECT trace_id, {_FACTS} FROM records "
-                    f"PREWHERE workspace = {{workspace:String}} AND trace_id IN {_TRACE_IDS}",
-                    {
-                        "workspace": workspace,
-                        "ids": [key.trace_id.hex() for key in keys if key.workspace == workspace],
-                    },
-                ) or [[]]
+        for values in _in_groups(keys):
+            with self._database.writing() if for_writer else self._database.reading() as client:
+                query = f"SELECT trace_id, {_FACTS} FROM records PREWHERE {_MANY_TRACES}"
+                trace_ids, *columns = _columns(client, query, values) or [[]]
             for trace_id, facts in zip(trace_ids, zip(*columns, strict=True), strict=True):
-                found[TraceKey(workspace, trace_id)].append(facts)
+                found[TraceKey(values["workspace"], trace_id)].append(facts)
         return found
+
+    def with_spans(self, keys: Collection[TraceKey]) -> set[TraceKey]:
+        found = set()
+        for values in _in_groups(keys):
+            with self._database.reading() as client:
+                query = f"SELECT DISTINCT trace_id FROM records PREWHERE {_MANY_TRACES} WHERE NOT is_log"
+                (trace_ids,) = _columns(client, query, values) or [[]]
+            found |= {TraceKey(values["workspace"], trace_id) for trace_id in trace_ids}
+        return found
+
+    def starting_with(self, workspace: str, digits: str) -> list[TraceKey]:
+        """Up to two of the traces whose id begins with these hex digits."""
+        with self._database.reading() as client:
+            (trace_ids,) = _columns(
+                client,
+                "SELECT DISTINCT trace_id FROM records WHERE workspace = {workspace:String} AND trace_id "
+                "BETWEEN "
+                "toFixedString(unhex({low:String}), 16) AND toFixedString(unhex({high:String}), 16) LIMIT 2",
+                {"workspace": workspace, "low": digits.ljust(32, "0"), "high": digits.ljust(32, "f")},
+            ) or [[]]
+        return [TraceKey(workspace, trace_id) for trace_id in trace_ids]
 
     def read(
         self, key: TraceKey, record_ids: Collection[int] | None = None
@@ -123,6 +142,14 @@ class RecordStore:
 
 def _one_trace(key: TraceKey) -> dict[str, object]:
     return {"workspace": key.workspace, "id": key.trace_id.hex()}
+
+
+def _in_groups(keys: Collection[TraceKey]) -> Iterator[dict[str, Any]]:
+    """Values for `_MANY_TRACES`."""
+    for workspace in {key.workspace for key in keys}:
+        ids = [key.trace_id.hex() for key in keys if key.workspace == workspace]
+        for start in range(0, len(ids), _IDS_A_QUERY):
+            yield {"workspace": workspace, "ids": ids[start : start + _IDS_A_QUERY]}
 
 
 def _columns(client: Client, query: str, values: dict[str, object]) -> Sequence[Sequence[Any]]:

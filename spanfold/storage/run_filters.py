@@ -1,15 +1,37 @@
-"""A list query's filters, but for `search`, as an SQL condition. Every value is bound."""
+"""The list's filters as an SQL condition. Every value is bound."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from spanfold.model.query import RunQuery
+from clickhouse_connect.driver import Client
+
+from spanfold.model.manifest import CompatFilter
+from spanfold.model.query import RunFilters
 from spanfold.model.record import to_micros
+from spanfold.storage.run_compat import compat_condition
 from spanfold.storage.run_rows import child_outcome
+from spanfold.storage.run_search import with_search
 
 _FIXTURE_NAMES = "^(__|live-|cuj|soak-)"
 
 
-def run_condition(workspace: str, query: RunQuery) -> tuple[str, dict[str, Any]]:
+class Selection(NamedTuple):
+    workspace: str
+    filters: RunFilters
+    compat: CompatFilter | None = None
+    """The filters' `target_manifest_id` and `compat_status`, with the manifests looked up."""
+
+
+def selected(client: Client, selection: Selection) -> tuple[str, dict[str, Any]]:
+    condition, values = _plain_filters(selection.workspace, selection.filters)
+    if selection.compat:
+        compat, compat_values = compat_condition(selection.compat)
+        condition, values = f"{condition} AND {compat}", values | compat_values
+    search = selection.filters.search
+    return with_search(client, search, condition, values) if search else (condition, values)
+
+
+def _plain_filters(workspace: str, query: RunFilters) -> tuple[str, dict[str, Any]]:
+    has_verdict = {"evaluated": True, "unevaluated": False}.get(query.eval_verdict or "")
     child_name, child_status = query.child_agent_name, query.child_status
     started_from, started_to = query.started_at_from, query.started_at_to
     hide_fixtures = not (query.include_fixtures or query.agent_name or query.tool_name or child_name)
@@ -35,6 +57,8 @@ def run_condition(workspace: str, query: RunQuery) -> tuple[str, dict[str, Any]]
         ("(llm_call_count > 0) = @", "Bool", query.has_llm_calls),
         ("started_us >= @", "Int64", started_from and to_micros(started_from)),
         ("started_us <= @", "Int64", started_to and to_micros(started_to)),
+        ("(eval_verdict != '') = @", "Bool", has_verdict),
+        ("eval_verdict = @", "String", query.eval_verdict if has_verdict is None else None),
         ("NOT match(agent_name, @)", "String", _FIXTURE_NAMES if hide_fixtures else None),
     ]
     conditions, values = [], {}

@@ -15,6 +15,7 @@ _PLAIN = (
     "id", "is_run", "complete", "agent_name", "status", "source_type", "duration_ms", "input_tokens",
     "output_tokens", "total_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens",
     "cost_usd", "cost_partial", "span_count", "llm_call_count", "model_names", "tool_names", "child_agents",
+    "turn_index", "eval_score",
 )  # fmt: skip
 _OPTIONAL_TEXT = (
     "session_id",
@@ -23,6 +24,8 @@ _OPTIONAL_TEXT = (
     "error_message",
     "user_input",
     "final_output",
+    "eval_outcome",
+    "eval_verdict",
 )
 _copied = attrgetter(*_PLAIN, *_OPTIONAL_TEXT)
 _decode_prompt = msgspec.json.Decoder(PromptRecord).decode

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import msgspec
 from clickhouse_connect.driver import Client
 
+from spanfold.model.manifest import CompatFilter
 from spanfold.model.query import Cursor, RunPage, RunQuery
 from spanfold.model.record import RunRow
 from spanfold.model.trace import RunSummary
 from spanfold.storage.database import Database
-from spanfold.storage.run_filters import run_condition
+from spanfold.storage.run_filters import Selection, selected
 from spanfold.storage.run_order import RunKey, page_keys
 from spanfold.storage.run_rows import READ_COLUMNS, WRITTEN_COLUMNS, from_row, timestamp, to_rows
-from spanfold.storage.run_search import with_search
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -27,11 +27,29 @@ class RunStore:
             with self._database.writing() as client:
                 client.raw_insert("runs", WRITTEN_COLUMNS, lines, fmt="JSONCompactEachRow")
 
-    def page(self, workspace: str, query: RunQuery) -> RunPage:
-        condition, values = run_condition(workspace, query)
+    def ids(self, selection: Selection, limit: int) -> list[str]:
+        """In no order."""
         with self._database.reading() as client:
-            if query.search:
-                condition, values = with_search(client, query.search, condition, values)
+            condition, values = selected(client, selection)
+            rows = client.query(
+                f"SELECT id FROM runs FINAL WHERE {condition} LIMIT {limit}", values
+            ).result_rows
+        return [str(row[0]) for row in rows]
+
+    def count_by_tools(self, selection: Selection, tools: list[str]) -> list[tuple[list[str], int]]:
+        """How many of the runs used each combination of these tools."""
+        with self._database.reading() as client:
+            condition, values = selected(client, selection)
+            rows = client.query(
+                "SELECT arrayFilter(tool -> has({tools:Array(String)}, tool), tool_names) AS used, count() "
+                f"FROM runs FINAL WHERE {condition} GROUP BY used",
+                values | {"tools": tools},
+            ).result_rows
+        return [(used, count) for used, count in rows]
+
+    def page(self, workspace: str, query: RunQuery, compat: CompatFilter | None = None) -> RunPage:
+        with self._database.reading() as client:
+            condition, values = selected(client, Selection(workspace, query, compat))
             count = f"SELECT count() FROM runs FINAL WHERE {condition}"
             total = client.query(count, values).result_rows[0][0]
             keys = page_keys(client, query, condition, values, total) if query.offset < total else []

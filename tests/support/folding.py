@@ -6,7 +6,8 @@ from collections import defaultdict
 from pydantic_core import to_json
 
 from spanfold.ingest.batch import read_batch
-from spanfold.mapping.detail.content import run_with_content
+from spanfold.mapping.detail.content import add_content
+from spanfold.mapping.detail.outline import outline
 from spanfold.mapping.facts import REVISION
 from spanfold.mapping.fold.run import fold
 from spanfold.mapping.pricing import PriceBook
@@ -28,11 +29,14 @@ def fold_requests(requests, prices=PRICES):
                 record.is_log, record.origin, record.payload
             )
     return {
-        trace_id.hex(): json.loads(
-            to_json(run_with_content(fold(TraceKey("w", trace_id), stored), content[trace_id]))
-        )
-        for trace_id, stored in facts.items()
+        trace_id.hex(): _detail(trace_id, stored, content[trace_id]) for trace_id, stored in facts.items()
     }
+
+
+def _detail(trace_id, stored, content):
+    run = fold(TraceKey("w", trace_id), stored)
+    add_content(detail := outline(run, []), run, content)
+    return json.loads(to_json(detail))
 
 
 def fold_one(*requests, prices=PRICES):

@@ -7,7 +7,9 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
+from uuid import uuid4
 
 import grpc
 import httpx
@@ -20,7 +22,11 @@ SPANFOLD = (sys.executable, "-m", "spanfold")
 
 
 def clean_environment(**extra):
-    own = {name: value for name, value in os.environ.items() if not name.startswith(("SPANFOLD_", "OTEL_"))}
+    own = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("SPANFOLD_", "OTEL_", "DECIMAL"))
+    }
     return own | extra
 
 
@@ -46,6 +52,7 @@ class Server:
             self._env["SPANFOLD_API_KEY"] = key
         self._log = data_dir.with_name(data_dir.name + ".log")
         self.process = None
+        self._views = []
 
     def __enter__(self):
         return self.start()
@@ -81,7 +88,8 @@ class Server:
         self.process.send_signal(how)
         code = self.process.wait(120)
         self.process.stdout.close()
-        self.http.close()
+        for view in (self, *self._views):
+            view.http.close()
         self.channel.close()
         return code
 
@@ -127,6 +135,40 @@ class Server:
         response = self.http.get(path, params=parameters)
         assert response.status_code == 200, response.text
         return response.json()
+
+    def api(self, path, body=None, status=200, method="POST"):
+        response = self.http.request(method, f"/api/v1{path}", json=body)
+        assert response.status_code == status, response.text
+        return response.json()
+
+    def cli(self, *arguments, code=0, key=None, **options):
+        ended = subprocess.run(
+            [*SPANFOLD, *map(str, arguments)],
+            env=clean_environment(SPANFOLD_DATA_DIR=str(self.data_dir), SPANFOLD_API_KEY=key or self.key),
+            capture_output=True,
+            text=True,
+            timeout=300,
+            **options,
+        )
+        assert ended.returncode == code, ended.stderr
+        assert "Traceback" not in ended.stderr
+        return ended
+
+    def using(self, key, **headers):
+        """The same server, as the holder of another key sees it."""
+        view = copy(self)
+        view.key = key
+        view.http = httpx.Client(
+            base_url=self.url, headers={"Authorization": f"Bearer {key}", **headers}, timeout=120
+        )
+        self._views.append(view)
+        return view
+
+    def new_workspace(self, *scopes):
+        made = self.api("/keys", {"scopes": scopes or ["admin"], "workspaces": [f"w{uuid4().hex}"]})
+        view = self.using(made["key"])
+        view.workspace = made["workspaces"][0]
+        return view
 
     def run(self, trace_id, **parameters):
         return self.get(

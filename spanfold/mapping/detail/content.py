@@ -9,14 +9,14 @@ from spanfold.mapping.content.json_values import decode_cut_json, decode_json, t
 from spanfold.mapping.content.media import json_without_media
 from spanfold.mapping.content.messages import as_items, read_message, read_messages, tool_output
 from spanfold.mapping.detail.library import Library
-from spanfold.mapping.detail.outline import outline, outline_call, outline_span
+from spanfold.mapping.detail.outline import outline_call, outline_span, steps
 from spanfold.mapping.detail.tool_calls import join_tool_calls
 from spanfold.mapping.dialects import read_parameters
 from spanfold.mapping.facts import Facts, Kind
 from spanfold.mapping.fold.calls import Call
 from spanfold.mapping.fold.run import FoldedRun
 from spanfold.mapping.reading import Reading
-from spanfold.mapping.scalars import as_count, as_flag, as_number, dig, first_of
+from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_number, dig, first_of
 from spanfold.model.message import Message
 from spanfold.model.record import StoredContent, from_micros
 from spanfold.model.trace import PREVIEW_CHARS, LlmCallRecord, RunTrace, SpanDetail, SpanEvent, TraceSpan
@@ -24,28 +24,31 @@ from spanfold.model.trace import PREVIEW_CHARS, LlmCallRecord, RunTrace, SpanDet
 # How many later spans and calls are read to find what one call's tools returned.
 _LOOK_AHEAD_SPANS = 100
 _LOOK_AHEAD_CALLS = 4
+# The longest that the SDK sends.
+_POSTED_PREVIEW_CHARS = 2000
 
 
-def run_with_content(run: FoldedRun, stored: Mapping[int, StoredContent]) -> RunTrace:
+def add_content(trace: RunTrace, run: FoldedRun, stored: Mapping[int, StoredContent]) -> None:
+    """`trace` is the run's outline."""
     library = Library(stored)
-    trace = outline(run)
     logs = defaultdict(list)
-    for log in run.logs:
+    for log in run.logs + run.remarks:
         logs[log.span_id].append(log)
-    for span, node in zip(trace.spans, run.tree.nodes, strict=True):
+    for span, node in zip(trace.spans, steps(run), strict=True):
         _fill_span(span, node.facts, logs[node.facts.span_id], library)
     for record, call in zip(trace.llm_calls, run.calls, strict=True):
         _fill_call(record, call, library)
-    join_tool_calls(trace.llm_calls, run, library)
-    return trace
+    join_tool_calls(list(zip(trace.llm_calls, run.calls, strict=True)), run, library)
+    if run.posted:
+        trace.session_metadata = as_dict(dig(library[run.posted].reading.posted_object, "session_metadata"))
 
 
 def records_for_span(run: FoldedRun, span_id: bytes) -> set[int]:
     """The ids of the records that `span_with_content` reads."""
     facts = run.tree.by_id[span_id].facts
-    needed = [facts] + [log for log in run.logs if log.span_id == span_id]
+    needed = [facts, *_logs_of(run, span_id)]
     if calls := _calls_of(run, span_id):
-        later = [call for call in run.calls if call.lead.start > facts.start][:_LOOK_AHEAD_CALLS]
+        later = [call for call in run.calls if call.lead.start > calls[-1].lead.start][:_LOOK_AHEAD_CALLS]
         needed += [record for call in calls + later for record in _records_of(call)]
         tools = [node.facts for node in run.tree.nodes if node.facts.kind is Kind.TOOL]
         needed += [tool for tool in tools if tool.start >= facts.start][:_LOOK_AHEAD_SPANS]
@@ -56,21 +59,27 @@ def span_with_content(run: FoldedRun, span_id: bytes, stored: Mapping[int, Store
     library = Library(stored)
     node = run.tree.by_id[span_id]
     span = outline_span(node, run)
-    _fill_span(span, node.facts, [log for log in run.logs if log.span_id == span_id], library)
+    _fill_span(span, node.facts, _logs_of(run, span_id), library)
     records = {}
     for call in run.calls:
         if all(facts in library for facts in _records_of(call)):
-            records[id(call)] = record = outline_call(call, run)
-            _fill_call(record, call, library)
+            records[id(call)] = outline_call(call, run), call
+            _fill_call(*records[id(call)], library)
     join_tool_calls(list(records.values()), run, library)
-    return SpanDetail(span, [records[id(call)] for call in _calls_of(run, span_id)])
+    return SpanDetail(span, [records[id(call)][0] for call in _calls_of(run, span_id)])
+
+
+def _logs_of(run: FoldedRun, span_id: bytes) -> list[Facts]:
+    return [log for log in run.logs + run.remarks if log.span_id == span_id]
 
 
 def _calls_of(run: FoldedRun, span_id: bytes) -> list[Call]:
     return [
         call
         for call in run.calls
-        if call.lead.span_id == span_id or any(node.facts.span_id == span_id for node in call.spans)
+        if call.lead.span_id == span_id
+        or any(node.facts.span_id == span_id for node in call.spans)
+        or (call.lead.posted and call.lead.parent_id == span_id)
     ]
 
 
@@ -93,6 +102,9 @@ def _fill_span(span: TraceSpan, facts: Facts, logs: list[Facts], library: Librar
             SpanEvent(source.name, from_micros(log.start // 1000), source.attributes, source.body)
         )
     reading = entry.reading
+    if (posted := reading.posted_object) is not None:
+        _fill_posted_span(span, posted, reading)
+        return
     if facts.kind is Kind.CHAT:
         question = next((record.question for record in [facts, *logs[::-1]] if record.question), None)
         answer = next((record.answer for record in [facts, *logs] if record.answer), None)
@@ -104,6 +116,15 @@ def _fill_span(span: TraceSpan, facts: Facts, logs: list[Facts], library: Librar
         question = question_in(span.input) or _as_text(span.input)
         answer = answer_in(span.output) or _as_text(span.output)
     span.input_preview, span.output_preview = excerpt(question, PREVIEW_CHARS), excerpt(answer, PREVIEW_CHARS)
+
+
+def _fill_posted_span(span: TraceSpan, posted: dict[str, Any], reading: Reading) -> None:
+    span.attributes, span.resource = as_dict(posted.get("attributes")), as_dict(posted.get("resource"))
+    span.input, span.output = decode_json(reading.input), decode_json(reading.output)
+    span.input_preview, span.output_preview = (
+        excerpt(_as_text(first_of(posted, f"{side}_preview", side)), _POSTED_PREVIEW_CHARS)
+        for side in ("input", "output")
+    )
 
 
 def _as_text(value: Any) -> str | None:

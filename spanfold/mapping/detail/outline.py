@@ -2,11 +2,14 @@
 
 from dataclasses import fields
 
-from spanfold.mapping.facts import Kind
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.facts import Facts, Kind
 from spanfold.mapping.fold.calls import Call, cost_of
+from spanfold.mapping.fold.posted import is_step
 from spanfold.mapping.fold.run import FoldedRun, milliseconds
 from spanfold.mapping.fold.totals import token_fields
 from spanfold.mapping.fold.tree import Node
+from spanfold.model.evaluation import Score
 from spanfold.model.record import from_micros
 from spanfold.model.trace import LlmCallRecord, RunSummary, RunTrace, SpanType, ToolCallRecord, TraceSpan
 
@@ -18,22 +21,55 @@ _SPAN_TYPES: dict[Kind, SpanType] = {
 }
 
 
-def outline(run: FoldedRun) -> RunTrace:
+def outline(run: FoldedRun, children: list[RunSummary]) -> RunTrace:
     summary = run.row.summary
     return RunTrace(
         **{field.name: getattr(summary, field.name) for field in fields(RunSummary)},
-        spans=[outline_span(node, run) for node in run.tree.nodes],
+        spans=[outline_span(node, run) for node in steps(run)],
         llm_calls=[outline_call(call, run) for call in run.calls],
+        children=children,
+        eval_scores=scores(run),
+        error_code=run.posted.posted.error_code if run.posted and run.posted.posted else None,
     )
+
+
+def steps(run: FoldedRun) -> list[Node]:
+    return [node for node in run.tree.nodes if is_step(node)]
+
+
+def shown_id(facts: Facts) -> str:
+    """A span's id as its sender knows it."""
+    return (facts.posted and facts.posted.id) or facts.span_id.hex()
+
+
+def scores(run: FoldedRun) -> list[Score]:
+    return [
+        Score(
+            name=score.name,
+            score=score.value,
+            passed=score.passed,
+            label=score.label,
+            reason=score.reason,
+            category=score.category,
+            source=score.source,
+            source_label=score.source_label,
+            eval_version=score.eval_version,
+            metadata=decode_json(score.metadata),
+            span_id=span_id,
+            created_at=from_micros(record.end // 1000),
+        )
+        for score, record, span_id in run.scores
+    ]
 
 
 def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
     facts = node.facts
     # A parent that is here, yet not this span's parent in the tree, was cut off to end a cycle.
     has_parent = node.parent or (facts.parent_id and facts.parent_id not in run.tree.by_id)
+    parent_id = facts.posted.parent_id if facts.posted else facts.parent_id.hex()
     return TraceSpan(
-        id=facts.span_id.hex(),
-        parent_span_id=facts.parent_id.hex() if has_parent else None,
+        id=shown_id(facts),
+        parent_span_id=parent_id if has_parent else None,
         span_type=facts.span_type or _SPAN_TYPES.get(facts.kind, "other"),
         name=facts.name,
         status="success" if facts.error is None else "error",
@@ -49,8 +85,8 @@ def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
 
 def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
     lead, facts = call.lead, call.facts
-    return LlmCallRecord(
-        id=lead.span_id.hex() if call.spans else f"{lead.record_id:016x}",
+    record = LlmCallRecord(
+        id=shown_id(lead) if call.spans else f"{lead.record_id:016x}",
         span_id=lead.span_id.hex() or None,
         agent_name=(call.node and call.node.agent) or lead.agent_name or run.row.summary.agent_name,
         operation="embeddings" if lead.kind is Kind.EMBEDDING else "chat",
@@ -67,3 +103,8 @@ def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
         tool_calls=[ToolCallRecord(id=None, tool_name=name) for name in facts.tool_names],
         **token_fields(facts.usage, cost_of(facts)),
     )
+    if posted := lead.posted:
+        record.span_id, record.call_role = posted.parent_id, posted.call_role
+        record.agent_name = lead.agent_name or record.agent_name
+        record.latency_ms = (record.latency_ms or None) if posted.latency_ms is None else posted.latency_ms
+    return record

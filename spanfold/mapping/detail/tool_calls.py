@@ -9,9 +9,11 @@ from typing import Any
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import tool_output
 from spanfold.mapping.detail.library import Library
+from spanfold.mapping.detail.outline import shown_id
 from spanfold.mapping.facts import Facts, Kind
+from spanfold.mapping.fold.calls import Call
 from spanfold.mapping.fold.run import FoldedRun, milliseconds
-from spanfold.mapping.scalars import as_label
+from spanfold.mapping.scalars import as_count, as_dict, as_label, as_list, dig
 from spanfold.model.message import Message, ToolRequest
 from spanfold.model.record import to_micros
 from spanfold.model.trace import LlmCallRecord, ToolCallRecord
@@ -30,8 +32,9 @@ class _Execution:
     claimed: bool = False
 
 
-def join_tool_calls(records: list[LlmCallRecord], run: FoldedRun, library: Library) -> None:
-    """`records` are in start order and have their messages."""
+def join_tool_calls(calls: list[tuple[LlmCallRecord, Call]], run: FoldedRun, library: Library) -> None:
+    """The records are in start order and have their messages."""
+    records = [record for record, _ in calls]
     requested_ids = {
         request.id for record in records if record.output for request in record.output.tool_calls
     }
@@ -46,10 +49,33 @@ def join_tool_calls(records: list[LlmCallRecord], run: FoldedRun, library: Libra
             by_id = call_id is not None and call_id in requested_ids
             key = ("id", call_id) if call_id and by_id else ("name", _plain(node.facts.tool_name or ""))
             waiting[key].append(execution)
-    for index, record in enumerate(records):
+    for index, (record, call) in enumerate(calls):
         requests = record.output.tool_calls if record.output else []
         later = records[index + 1 : index + 1 + _LATER_CALLS] if requests else []
         record.tool_calls = [_join(request, record, later, waiting) for request in requests]
+        if call.lead.posted:
+            _add_posted(record, as_list(dig(library[call.lead].reading.posted_object, "tool_calls")))
+
+
+def _add_posted(record: LlmCallRecord, entries: list[Any]) -> None:
+    """A posted call lists its tools with whole results, where their spans have only previews."""
+    unmatched: dict[str, deque[ToolCallRecord]] = defaultdict(deque)
+    for joined in record.tool_calls:
+        unmatched[joined.tool_name].append(joined)
+    for entry in map(as_dict, entries):
+        name = as_label(entry.get("tool_name")) or "unknown"
+        if not unmatched[name]:
+            record.tool_calls.append(ToolCallRecord(id=None, tool_name=name, args=entry.get("args")))
+            unmatched[name].append(record.tool_calls[-1])
+        joined = unmatched[name].popleft()
+        joined.id = joined.id or as_label(entry.get("id"))
+        joined.tool_version = as_label(entry.get("tool_version"))
+        if entry.get("result") is not None:
+            joined.result = entry["result"]
+        if entry.get("status") in ("success", "error"):
+            joined.status = entry["status"]
+        if (latency := as_count(entry.get("latency_ms"))) is not None:
+            joined.latency_ms = latency
 
 
 def _join(
@@ -67,7 +93,7 @@ def _join(
         joined.status = "success" if facts.error is None else "error"
         joined.error_message = facts.error or None
         joined.latency_ms = milliseconds(facts.duration)
-        joined.span_id = facts.span_id.hex()
+        joined.span_id = shown_id(facts)
     if joined.result is None:
         joined.result = _result_sent_back(request, later)
     return joined

@@ -40,10 +40,11 @@ def _dialects_of(source: Source) -> tuple[Dialect, ...]:
 
 @lru_cache(maxsize=1024)
 def _select(scope: str, markers: frozenset[str]) -> tuple[Dialect, ...]:
-    return tuple(
+    chosen = tuple(
         dialect
         for dialect in _DIALECTS
         if dialect.layer is Layer.CONVENTIONS
         or scope.startswith(dialect.scopes)
         or not markers.isdisjoint(dialect.markers)
     )
+    return chosen[-1:] if chosen[-1].layer is Layer.SOLE else chosen

@@ -6,7 +6,7 @@ from uuid import UUID
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind, Labels
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_count, as_label, as_number
+from spanfold.mapping.scalars import as_cost, as_count, as_label
 from spanfold.mapping.source import Source
 from spanfold.model.trace import PromptRecord, SourceType, SpanType
 from spanfold.otlp.values import Attributes
@@ -35,7 +35,6 @@ _KINDS = {"agent": Kind.AGENT, "llm": Kind.CHAT, "tool": Kind.TOOL}
 _SPAN_TYPES = get_args(SpanType)
 _SOURCE_TYPES = get_args(SourceType)
 _MAX_VARIABLES = 1000
-_MAX_COST_USD = 1_000_000
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -44,11 +43,15 @@ def read(source: Source, reading: Reading) -> None:
     reading.session_id = declared["decimal.session_id"] or reading.session_id
     if (span_type := attributes.get("decimal.span_type")) in _SPAN_TYPES:
         _set_span_type(reading, span_type)
-    cost = as_number(attributes.get("decimal.cost_usd"))
-    if cost is not None and 0 <= cost <= _MAX_COST_USD:
+    if (cost := as_cost(attributes.get("decimal.cost_usd"))) is not None:
         reading.stated_cost = cost
+    reading.labels = read_labels(declared)
+
+
+def read_labels(attributes: Attributes) -> Labels:
+    declared = {key: attributes.get(key) for key in _KEYS}
     source_type = declared["decimal.source_type"]
-    reading.labels = Labels(
+    return Labels(
         agent_name=as_label(declared["decimal.agent_name"]),
         source_type=source_type if source_type in _SOURCE_TYPES else None,
         manifest_id=as_label(declared["decimal.manifest_id"] or declared["agentversion.manifest_id"]),
@@ -86,7 +89,7 @@ def _trace_id(value: Any) -> str | None:
     try:
         return str(UUID(value)) if isinstance(value, str) else None
     except ValueError:
-        return None
+        return as_label(value)
 
 
 DIALECT = Dialect(Layer.DECLARED, read, markers=_KEYS)

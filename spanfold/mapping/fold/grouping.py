@@ -43,7 +43,8 @@ def group_calls(tree: Tree, logs: list[Facts]) -> list[Group]:
     """`logs` are in log order."""
     nodes = [node for node in tree.nodes if node.facts.kind is _CHAT or node.facts.kind is _EMBEDDING]
     groups = [Group(node.facts, node) for node in nodes]
-    if len(groups) > 1:
+    # Each call of a posted run is one call.
+    if len(groups) > 1 and not all(node.facts.posted for node in nodes):
         # Most runs need none of the three, and these checks cost a fraction of the joins.
         if any(node.children for node in nodes):
             groups = _join_nested(tree, groups)

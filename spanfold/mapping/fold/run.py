@@ -1,17 +1,23 @@
 """The fold itself: stored facts in, one run out. The list and the detail both come from here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
+from uuid import UUID
 
+from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import REVISION, Facts, Kind, Labels, decode_facts
 from spanfold.mapping.fold.agents import Cast, find_cast
 from spanfold.mapping.fold.calls import Call, find_calls
+from spanfold.mapping.fold.posted import add_stated, first_posting, is_step
+from spanfold.mapping.fold.scores import Scored, add_verdict, current_scores
 from spanfold.mapping.fold.totals import sum_usage, token_fields
 from spanfold.mapping.fold.tree import Node, Tree
 from spanfold.model.record import RunRow, StoredFacts, TraceKey, from_micros
 from spanfold.model.trace import PREVIEW_CHARS, RunStatus, RunSummary
+
+RECORD_COUNT_MASK = 2**40 - 1
 
 # From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
 _PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
@@ -21,16 +27,28 @@ _LOG_ORDER = attrgetter("log_position", "record_id")
 
 @dataclass(slots=True)
 class FoldedRun:
+    key: TraceKey
     row: RunRow
     tree: Tree
     calls: list[Call]
     logs: list[Facts]
+    remarks: list[Facts]
+    """Scores, decisions and annotations, oldest first."""
+    scores: list[Scored]
+    posted: Facts | None
+    """The span that carries the run, if it was posted."""
 
 
-def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
-    """`stored` is not empty, and may hold a record more than once."""
-    spans, logs = _distinct_facts(stored)
+def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
+    """`stored` may hold a record more than once. None if only its children have told of the trace."""
+    spans, logs, pointers = _distinct_facts(stored)
+    if not spans and not logs:
+        return None
+    remarks = [log for log in logs if log.name in REMARK_EVENTS]
+    if remarks:
+        logs = [log for log in logs if log.name not in REMARK_EVENTS]
     tree = Tree(spans)
+    posted = next((top.facts for top in tree.roots if top.facts.posted and not is_step(top)), None)
     by_depth = tree.nearest_the_root()
     cast = find_cast(tree, by_depth)
     calls = find_calls(tree, logs)
@@ -42,9 +60,9 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
     final_output = _final_output(tree, cast, chats, status)
     records = [node.facts for node in by_depth] + logs
     labels = _merged([facts.labels for facts in records if facts.labels])
-    start, end = _time_range(records[: len(by_depth)] or logs)
+    start, end = _time_range([posted] if posted else records[: len(by_depth)] or logs or remarks)
     tools = [node.facts.tool_name for node in tree.nodes if node.facts.tool_name is not None]
-    arrivals = _first_arrivals(stored)
+    arrivals = _first_arrivals(stored, pointers)
     hex_id = key.trace_id.hex()
     summary = RunSummary(
         id=f"{hex_id[:8]}-{hex_id[8:12]}-{hex_id[12:16]}-{hex_id[16:20]}-{hex_id[20:]}",
@@ -66,7 +84,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
         final_output_preview=final_output and final_output[:PREVIEW_CHARS],
         error_message=error_message,
         cost_partial=totals.cost_partial,
-        span_count=len(tree.nodes),
+        span_count=sum(map(is_step, tree.nodes)) if posted else len(tree.nodes),
         llm_call_count=len(calls),
         model_names=_distinct(call.model_name for call in calls),
         tool_names=_distinct(tools + [name for call in calls for name in call.facts.tool_names]),
@@ -74,28 +92,55 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun:
         prompt=cast.prompt,
         **token_fields(totals.usage, totals.cost),
     )
+    if posted:
+        add_stated(summary, posted, chats)
+    scores = current_scores([node.facts for node in tree.nodes if node.facts.scores], remarks)
+    if scores or remarks:
+        add_verdict(summary, scores, remarks)
     # The fold that saw the most wins, with no clock and no lock.
     version = REVISION << 40 | len({record[:2] for record in stored})
-    return FoldedRun(RunRow(key.workspace, summary, cast.children, version, arrivals[1:]), tree, calls, logs)
+    parents = sorted(
+        {named for facts in records + remarks if facts.labels and (named := parent_named(facts))}
+    )
+    row = RunRow(
+        key.workspace, summary, cast.children, version, arrivals[1:], sorted(pointers.values()), parents
+    )
+    return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted)
+
+
+def parent_named(facts: Facts) -> bytes | None:
+    """The id of the trace that a record names as its run's parent."""
+    try:
+        return (
+            UUID(facts.labels.parent_trace_id).bytes
+            if facts.labels and facts.labels.parent_trace_id
+            else None
+        )
+    except ValueError:
+        return None
 
 
 def milliseconds(nanoseconds: int) -> int:
     return (nanoseconds + 500_000) // 1_000_000
 
 
-def _distinct_facts(stored: Sequence[StoredFacts]) -> tuple[list[Facts], list[Facts]]:
-    """The spans, and the log records in their order."""
+def _distinct_facts(stored: Sequence[StoredFacts]) -> tuple[list[Facts], list[Facts], dict[int, bytes]]:
+    """The spans, the log records in their order, and by record id the traces that pointers name."""
     encoded = {record[0]: record[4] for record in stored}
     if len(encoded) < len(stored):
         encoded = {record[0]: record[4] for record in sorted(stored, key=_precedence)}
     spans: list[Facts] = []
     logs: list[Facts] = []
+    pointers = {}
     for record_id, data in encoded.items():
         facts = decode_facts(data)
         facts.record_id = record_id
-        (spans if facts.log_position is None else logs).append(facts)
+        if facts.child:
+            pointers[record_id] = facts.child
+        else:
+            (spans if facts.log_position is None else logs).append(facts)
     logs.sort(key=_LOG_ORDER)
-    return spans, logs
+    return first_posting(spans, stored), logs, pointers
 
 
 def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
@@ -104,9 +149,9 @@ def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
     return revision, -received_us, facts
 
 
-def _first_arrivals(stored: Sequence[StoredFacts]) -> list[int]:
+def _first_arrivals(stored: Sequence[StoredFacts], pointers: Container[int]) -> list[int]:
     """Each writer commits in order, so any fold has taken one of these as the run's arrival."""
-    by_writer = dict(sorted({record[1:3] for record in stored}, reverse=True))
+    by_writer = dict(sorted({record[1:3] for record in stored if record[0] not in pointers}, reverse=True))
     return sorted(set(by_writer.values()))
 
 

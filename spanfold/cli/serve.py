@@ -1,8 +1,7 @@
-"""The `spanfold` command."""
+"""`spanfold serve`."""
 
 import logging
 import os
-import sys
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -16,13 +15,7 @@ from spanfold.server.resources import listen, locked_folder
 from spanfold.server.runtime import tune_allocator
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="spanfold")
-def spanfold() -> None:
-    """A self-hosted trace store for AI agents."""
-
-
-@spanfold.command()
+@click.command()
 @click.option("--host", metavar="ADDRESS", help="Where both ports listen.  [default: 127.0.0.1]")
 @click.option("--grpc-port", metavar="PORT", help="For OTLP/gRPC; 0 picks a free one.  [default: 4317]")
 @click.option("--http-port", metavar="PORT", help="For OTLP/HTTP and the API.  [default: 4318]")
@@ -51,16 +44,3 @@ def serve(**flags: Any) -> None:
         from spanfold.server.serve import serve as run_server
 
         run_server(settings, decoders, http_socket, grpc_socket)
-
-
-def main() -> None:
-    try:
-        spanfold(prog_name="spanfold", standalone_mode=False)
-    except click.exceptions.NoArgsIsHelpError as request:
-        click.echo(request.format_message())
-    except click.ClickException as error:
-        sys.exit(f"spanfold: {error.format_message()}")
-    except (StartupError, OSError) as error:
-        sys.exit(f"spanfold: {error}")
-    except click.Abort:
-        sys.exit(130)

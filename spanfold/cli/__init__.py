@@ -1,0 +1,33 @@
+"""The `spanfold` command. The store is locked by its server, so all but `serve` are clients of that."""
+
+import sys
+
+import click
+
+from spanfold.cli.importing import import_files
+from spanfold.cli.keys import keys
+from spanfold.cli.serve import serve
+from spanfold.cli.terminal import plain
+from spanfold.cli.traces import traces
+from spanfold.errors import CommandError, StartupError
+
+
+@click.group(
+    commands=[serve, traces, import_files, keys], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="spanfold")
+def spanfold() -> None:
+    """A self-hosted trace store for AI agents."""
+
+
+def main() -> None:
+    try:
+        sys.exit(spanfold(prog_name="spanfold", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as request:
+        click.echo(request.format_message())
+    except click.ClickException as error:
+        sys.exit(f"spanfold: {plain(error.format_message())}")
+    except (CommandError, StartupError, OSError) as error:
+        sys.exit(f"spanfold: {plain(error)}")
+    except click.Abort:
+        sys.exit(130)

@@ -1,0 +1,180 @@
+"""Sends the items of files to the server in batches, and accounts for each one."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from io import BufferedReader, FileIO
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from spanfold.cli.client import Client, RefusedError
+from spanfold.cli.import_formats import Bad, Item, Otlp, Run, read_items
+from spanfold.cli.terminal import plain
+from spanfold.otlp.envelope import join_request, split_request
+from spanfold.otlp.signals import LOGS, METRICS, TRACES, Signal
+from spanfold.receiver.compression import INFLATE_ERRORS
+
+_BATCH_BYTES = 4 * 2**20
+_BATCH_RECORDS = 5000
+_NOUNS = {TRACES: "spans", LOGS: "log records"}
+
+
+def import_all(client: Client, files: list[str], agent: str | None) -> int:
+    """Returns the exit code."""
+    console = Console(stderr=True)
+    sender = _Sender(client, agent, console)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        for name in files:
+            with FileIO(sys.stdin.fileno() if name == "-" else name, closefd=name != "-") as raw:
+                size = os.fstat(raw.fileno()).st_size
+                watched: Any = progress.wrap_file(raw, size, description=escape(plain(name))) if size else raw
+                sender.send_file(name, _until_broken(read_items(BufferedReader(watched))))
+    click.echo(sender.summary())
+    return 1 if sender.problems else 0
+
+
+def _until_broken(items: Iterator[Item]) -> Iterator[Item]:
+    try:
+        yield from items
+    except (*INFLATE_ERRORS, UnicodeError, RecursionError) as error:
+        yield Bad("", f"the rest of it cannot be read: {error}")
+
+
+class _Sender:
+    def __init__(self, client: Client, agent: str | None, console: Console) -> None:
+        self._client = client
+        self._agent = agent
+        self._console = console
+        self._file = ""
+        self._stored: Counter[str] = Counter()
+        self._skipped: Counter[str] = Counter()
+        self.problems = 0
+
+    def send_file(self, name: str, items: Iterable[Item]) -> None:
+        self._file = name
+        batch: list[Otlp | Run] = []
+        size, is_empty = 0, True
+        for item in items:
+            is_empty = False
+            if isinstance(item, Bad):
+                self._report(*item)
+                continue
+            for piece in _pieces(item) if isinstance(item, Otlp) else [item]:
+                if batch and (size + len(piece[-1]) > _BATCH_BYTES or len(batch) >= _BATCH_RECORDS):
+                    self._send(batch)
+                    batch, size = [], 0
+                batch.append(piece)
+                size += len(piece[-1])
+        self._send(batch)
+        if is_empty:
+            self._report("", "it holds no runs and no OTLP requests")
+
+    def summary(self) -> str:
+        stored = ", ".join(_counted(number, noun) for noun, number in sorted(self._stored.items()) if number)
+        lines = [f"Imported {stored or 'nothing'}."]
+        lines += [f"Skipped {_counted(number, what)}." for what, number in self._skipped.items() if number]
+        if self.problems:
+            lines.append(f"{self.problems:,} could not be imported, as shown above.")
+        return " ".join(lines)
+
+    def _send(self, batch: list[Otlp | Run]) -> None:
+        if runs := [item for item in batch if isinstance(item, Run)]:
+            self._send_runs(runs)
+        requests = [item for item in batch if isinstance(item, Otlp)]
+        self._skipped["metrics (Spanfold does not store them)"] += sum(
+            _record_count(item.body) for item in requests if item.signal is METRICS
+        )
+        for signal in _NOUNS:
+            if chosen := [item for item in requests if item.signal is signal]:
+                self._send_otlp(signal, chosen)
+
+    def _send_runs(self, runs: list[Run]) -> None:
+        try:
+            reply = self._client.api(
+                "POST",
+                "/traces/import",
+                files={"file": ("runs.jsonl", b"\n".join(run.json for run in runs))},
+                data={"agent_name": self._agent or ""},
+            )
+        except RefusedError as error:
+            for half in self._halves(runs, error):
+                self._send_runs(half)
+            return
+        self._stored["runs"] += reply["imported_count"]
+        for refused in reply["errors"]:
+            if refused["code"] == "trace_id_conflict":
+                self._skipped["runs (there already)"] += 1
+            else:
+                self._report(runs[refused["index"] - 1].place, refused["error"])
+
+    def _send_otlp(self, signal: Signal, requests: list[Otlp]) -> None:
+        # Protobuf messages laid end to end are one message with all their records.
+        body = b"".join(request.body for request in requests)
+        try:
+            reply = self._client.request(
+                "POST", f"/v1/{signal.name}", content=body, headers={"Content-Type": "application/x-protobuf"}
+            )
+        except RefusedError as error:
+            for half in self._halves(requests, error):
+                self._send_otlp(signal, half)
+            return
+        partial = signal.response_type.FromString(reply.content).partial_success
+        rejected, reasons = getattr(partial, signal.rejected_field), partial.error_message
+        if reasons.startswith(f"{rejected} rejected: not a GenAI event"):
+            self._skipped["log records (not GenAI events)"] += rejected
+        elif rejected and len(requests) > 1:
+            # Sending a record again is harmless, and shows which line the bad ones are on.
+            for half in _split(requests):
+                self._send_otlp(signal, half)
+            return
+        elif rejected:
+            self._report(requests[0].place, reasons)
+        self._stored[_NOUNS[signal]] += _record_count(body) - rejected
+
+    def _halves(self, items: list[Any], error: RefusedError) -> list[list[Any]]:
+        """What to try in place of a batch that was refused whole."""
+        if error.status not in (400, 413):
+            raise error
+        if len(items) > 1:
+            return _split(items)
+        self._report(items[0].place, str(error))
+        return []
+
+    def _report(self, place: str, reason: str) -> None:
+        self.problems += 1
+        self._console.out(plain(f"{self._file}{', ' if place else ''}{place}: {reason}"), highlight=False)
+
+
+def _counted(number: int, plural: str) -> str:
+    noun, bracket, rest = plural.partition(" (")
+    return f"{number:,} {noun.removesuffix('s') if number == 1 else noun}{bracket}{rest}"
+
+
+def _split(items: list[Any]) -> list[list[Any]]:
+    return [items[: len(items) // 2], items[len(items) // 2 :]]
+
+
+def _record_count(body: bytes) -> int:
+    return sum(len(records) for _, records in split_request(body))
+
+
+def _pieces(request: Otlp) -> Iterator[Otlp]:
+    """A request in parts that the server will take."""
+    if len(request.body) <= _BATCH_BYTES:
+        yield request
+        return
+    for origin, records in split_request(request.body):
+        part: list[bytes] = []
+        size = 0
+        for record in records:
+            if part and size + len(record) > _BATCH_BYTES:
+                yield request._replace(body=join_request([(origin, part)]))
+                part, size = [], 0
+            part.append(record)
+            size += len(record)
+        yield request._replace(body=join_request([(origin, part)]))

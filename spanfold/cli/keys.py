@@ -1,0 +1,84 @@
+"""`spanfold keys`."""
+
+from typing import get_args
+
+import click
+
+from spanfold.cli.client import Client, segment, with_client
+from spanfold.cli.terminal import json_option, moment, print_json, print_table
+from spanfold.model.key import Scope
+
+
+@click.group()
+def keys() -> None:
+    """Create, list and revoke API keys. These need a key with the admin scope."""
+
+
+@keys.command()
+@click.option("--name", default="", help="What the key is for.")
+@click.option(
+    "--scope",
+    "scopes",
+    multiple=True,
+    type=click.Choice(get_args(Scope)),
+    default=["ingest", "read"],
+    show_default=True,
+    help="May be repeated. admin includes the others.",
+)
+@click.option(
+    "--workspace",
+    "workspaces",
+    multiple=True,
+    metavar="NAME",
+    help="May be repeated, and a new name makes a workspace.  [default: your key's]",
+)
+@json_option
+@with_client(workspace_option=False)
+def create(client: Client, name: str, scopes: list[str], workspaces: list[str], as_json: bool) -> None:
+    """Make a key, and print it. It cannot be shown again."""
+    key = client.api("POST", "/keys", json={"name": name, "scopes": scopes, "workspaces": workspaces})
+    if as_json:
+        print_json(key)
+        return
+    click.echo(
+        f"Made {key['id']} ({', '.join(key['scopes'])}) for {', '.join(key['workspaces'])}. It is shown "
+        f"only now:",
+        err=True,
+    )
+    click.echo(key["key"])
+
+
+@keys.command("list")
+@json_option
+@with_client(workspace_option=False)
+def list_keys(client: Client, as_json: bool) -> None:
+    """Show the keys that you manage, without their secrets."""
+    reply = client.get("/keys")
+    if as_json:
+        print_json(reply)
+        return
+    print_table(
+        ("ID", "NAME", "ENDS IN", "SCOPES", "WORKSPACES", "CREATED (UTC)", "REVOKED"),
+        [
+            (
+                key["id"],
+                key["name"] or None,
+                key["hint"],
+                ",".join(key["scopes"]),
+                ",".join(key["workspaces"]),
+                moment(key["created_at"]),
+                moment(key["revoked_at"]),
+            )
+            for key in reply["keys"]
+        ],
+    )
+
+
+@keys.command()
+@click.argument("key_id")
+@with_client(workspace_option=False)
+def revoke(client: Client, key_id: str) -> None:
+    """Stop a key from working. KEY_ID is its id in the list."""
+    if not key_id.startswith("key_"):
+        raise click.UsageError("give the key's id from `spanfold keys list`, which starts with key_")
+    click.echo(f"Revoked {client.api('DELETE', f'/keys/{segment(key_id)}')['id']}.")

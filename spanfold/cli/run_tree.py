@@ -1,0 +1,73 @@
+"""One run as lines of text."""
+
+from collections.abc import Iterator
+
+from spanfold.cli.terminal import one_line, plain
+from spanfold.model.steps import Step, run_steps
+from spanfold.model.trace import RunSummary, RunTrace, TokenCounts
+from spanfold.model.units import count, dollars, duration
+
+_MAX_INDENT = 20
+_OUTCOMES = {True: "passed", False: "failed", None: None}
+
+
+def run_lines(run: RunTrace) -> Iterator[str]:
+    yield _headline(run)
+    yield _joined(
+        f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC",
+        duration(run.duration_ms),
+        _tokens(run),
+        dollars(run.cost_usd, run.cost_partial),
+    )
+    facts = [
+        ("Session", run.session_id),
+        ("Parent", run.parent_trace_id),
+        ("Input", run.user_input),
+        ("Output", run.final_output),
+        ("Error", run.error_message),
+        ("Verdict", run.eval_verdict),
+        *(
+            ("Score", _joined(each.name, each.score, _OUTCOMES[each.passed], f"({each.source})"))
+            for each in run.eval_scores
+        ),
+        *(("Child", _headline(child)) for child in run.children),
+    ]
+    yield from (f"{label + ':':9}{one_line(text, 500)}" for label, text in facts if text)
+    if run.spans or run.llm_calls:
+        yield ""
+    rails: list[str] = []
+    for step in run_steps(run):
+        del rails[step.depth :]
+        yield "".join(rails[-_MAX_INDENT:]) + ("└─ " if step.is_last else "├─ ") + _label(step)
+        rails.append("   " if step.is_last else "│  ")
+
+
+def _headline(run: RunSummary) -> str:
+    return _joined(run.agent_name, run.id, run.status, None if run.complete else "(incomplete)")
+
+
+def _label(step: Step) -> str:
+    span, call = step.span, step.call
+    failed = next((part for part in (span, call) if part and part.status == "error"), None)
+    error = (
+        failed and f"ERROR {one_line(failed.error_message or (span and span.output_preview), 200)}".strip()
+    )
+    if call:
+        return _joined(
+            "llm", call.model_name, duration(call.latency_ms), _tokens(call), dollars(call.cost_usd), error
+        )
+    return (
+        _joined(span.span_type, span.tool_name or span.name, duration(span.duration_ms), error)
+        if span
+        else ""
+    )
+
+
+def _tokens(counts: TokenCounts) -> str | None:
+    if counts.total_tokens is None:
+        return None
+    return f"{count(counts.input_tokens) or '?'} → {count(counts.output_tokens) or '?'} tokens"
+
+
+def _joined(*parts: object) -> str:
+    return "  ".join(plain(part) for part in parts if part is not None and part != "")

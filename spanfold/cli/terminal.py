@@ -1,0 +1,43 @@
+"""Output for a terminal. What users sent is shown as text, and never reaches it as a control sequence."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+from rich.cells import cell_len
+
+# C0 and C1 controls, line separators, the marks that reorder text, and halves of a surrogate pair.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the API's reply.")
+
+
+def plain(value: object) -> str:
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], str(value))
+
+
+def one_line(value: object, width: int) -> str:
+    text = " ".join(str(value or "").split())
+    return plain(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def print_json(value: Any) -> None:
+    lines = json.dumps(value, indent=2, ensure_ascii=False).split("\n")
+    click.echo("\n".join(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", line) for line in lines))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Nothing is wrapped or cut, so that an id can be copied and a row can be searched for."""
+    cells = [list(header), *([plain("-" if cell is None else cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        click.echo("  ".join(padded).rstrip())
+
+
+def moment(text: str | None) -> str | None:
+    """In UTC, as the API gives it."""
+    return f"{datetime.fromisoformat(text):%Y-%m-%d %H:%M:%S}" if text else None

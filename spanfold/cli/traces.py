@@ -1,0 +1,105 @@
+"""`spanfold traces`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+from pydantic import TypeAdapter
+
+from spanfold.cli.client import Client, RefusedError, segment, with_client
+from spanfold.cli.run_tree import run_lines
+from spanfold.cli.terminal import json_option, moment, one_line, print_json, print_table
+from spanfold.model.trace import RunTrace
+from spanfold.model.units import count, dollars, duration
+
+_FILTERS = (
+    ("--agent", "agent_name", "NAME", "The run's agent."),
+    ("--status", "status", "STATUS", "success, error or degraded."),
+    ("--verdict", "eval_verdict", "VERDICT", "Such as pass, fail or unevaluated."),
+    ("--session", "session_id", "ID", "The run's session."),
+    ("--search", "search", "TEXT", "In the input, the output or the agent's name."),
+    ("--since", "started_at_from", "TIME", "Started then or later, in ISO 8601."),
+    ("--until", "started_at_to", "TIME", "Started then or earlier."),
+)
+
+
+def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    more = click.option(
+        "--filter", "more", multiple=True, metavar="NAME=VALUE", help="Any other parameter of the list."
+    )
+    command = more(command)
+    for flag, name, metavar, text in reversed(_FILTERS):
+        command = click.option(flag, name, metavar=metavar, help=text)(command)
+    return command
+
+
+def parameters(more: list[str], **filters: str | None) -> dict[str, str]:
+    if bad := next((pair for pair in more if "=" not in pair), None):
+        raise click.UsageError(f"bad --filter {bad!r}: write it as NAME=VALUE")
+    given = {name: value for name, value in filters.items() if value is not None}
+    return given | dict(pair.split("=", 1) for pair in more)
+
+
+@click.group()
+def traces() -> None:
+    """List runs, and show one."""
+
+
+@traces.command("list")
+@filter_options
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@json_option
+@with_client()
+def list_traces(client: Client, limit: int, as_json: bool, **filters: Any) -> None:
+    """List runs, the newest first."""
+    query = parameters(**filters)
+    page = client.api("GET", "/traces", params=query | {"limit": min(limit, 100)})
+    while page["next_cursor"] and (wanted := limit - len(page["traces"])):
+        rest = {"limit": min(wanted, 100), "offset": 0, "cursor": page["next_cursor"]}
+        following = client.api("GET", "/traces", params=query | rest)
+        page |= {
+            "traces": page["traces"] + following["traces"],
+            "next_cursor": following["next_cursor"],
+            "limit": limit,
+        }
+    if as_json:
+        print_json(page)
+        return
+    if page["traces"]:
+        header = ("ID", "STARTED (UTC)", "AGENT", "STATUS", "VERDICT", "TOKENS", "COST", "DURATION", "INPUT")
+        print_table(header, [_row(run) for run in page["traces"]])
+    click.echo(f"{len(page['traces']):,} of {page['total']:,} runs", err=True)
+
+
+@traces.command()
+@click.argument("trace_id")
+@json_option
+@with_client()
+def show(client: Client, trace_id: str, as_json: bool) -> None:
+    """Show one run as a tree. The first 8 digits of its id will do."""
+    path = f"/traces/{segment(trace_id)}"
+    try:
+        run = client.get(path)
+    except RefusedError as error:
+        if error.status != 413 or as_json:
+            raise
+        run = client.get(path, include_content=False)
+    if as_json:
+        print_json(run)
+        return
+    for line in run_lines(TypeAdapter(RunTrace).validate_python(run)):
+        click.echo(line)
+
+
+def _row(run: dict[str, Any]) -> tuple[object, ...]:
+    return (
+        run["id"],
+        moment(run["started_at"]),
+        one_line(run["agent_name"], 40),
+        run["status"],
+        run["eval_verdict"],
+        count(run["total_tokens"]),
+        dollars(run["cost_usd"], run["cost_partial"]),
+        duration(run["duration_ms"]),
+        one_line(run["user_input_preview"], 50),
+    )

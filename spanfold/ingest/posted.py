@@ -1,0 +1,93 @@
+"""Turns a request with posted runs into records, rejecting each run that cannot be kept on its own."""
+
+import time
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Any
+from uuid import uuid4
+
+from pydantic import ValidationError
+
+from spanfold.errors import InvalidError, TooLargeError
+from spanfold.ingest.batch import Batch, Read, read_span
+from spanfold.ingest.decoders import DecodedRuns, PostJob
+from spanfold.ingest.limits import MAX_POSTED_RUNS, MAX_REQUEST_RECORDS
+from spanfold.mapping.posted.spans import ORIGIN, run_spans
+from spanfold.mapping.pricing import PriceBook
+from spanfold.mapping.scalars import as_dict, as_label, as_list
+from spanfold.model.posted import ItemError, PostedRun, Receipt
+from spanfold.model.record import RecordColumns
+from spanfold.model.schema import problems
+from spanfold.otlp.envelope import read_origin
+from spanfold.otlp.json_text import json_lines, parse_body, parse_line
+
+_TOO_MANY = (
+    f"the request is over the limit of {MAX_POSTED_RUNS:,} runs, or of {MAX_REQUEST_RECORDS:,} runs, "
+    f"spans and "
+    "model calls together; send fewer"
+)
+
+
+def read_runs(job: PostJob, prices: PriceBook) -> DecodedRuns:
+    decoded = DecodedRuns([], [])
+    for index, item in _within_limits(_items(job)):
+        if isinstance(item, ValueError):
+            decoded.errors.append(ItemError(index, None, "invalid_trace", str(item), []))
+            continue
+        if isinstance(item, dict):
+            item |= {key: value for key, value in job.defaults.items() if item.get(key) is None}
+        try:
+            decoded.runs.append((index, *_read_run(item, prices)))
+        except ValidationError as invalid:
+            detail = problems(invalid.errors(), "body")
+            message = "; ".join(map(_in_words, detail))
+            decoded.errors.append(
+                ItemError(index, as_label(as_dict(item).get("id")), "invalid_trace", message, detail)
+            )
+    return decoded
+
+
+def _items(job: PostJob) -> Iterator[tuple[int, Any]]:
+    """Each run as parsed, or why it could not be, with its place."""
+    if job.layout == "lines":
+        for number, line in json_lines(BytesIO(job.body)):
+            try:
+                yield number, parse_line(line)
+            except ValueError as error:
+                yield number, error
+        return
+    document = parse_body(job.body)
+    if job.layout == "bulk" and not isinstance(document := as_dict(document).get("traces"), list):
+        raise InvalidError("expected an object with an array of runs under this key", "body", "traces")
+    if job.layout == "array" and not isinstance(document, list):
+        raise InvalidError("expected an array of runs", "body")
+    yield from enumerate([document] if job.layout == "one" else document)
+
+
+def _within_limits(items: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
+    kept, records = [], 0
+    for index, item in items:
+        kept.append((index, item))
+        records += 1 + sum(len(as_list(as_dict(item).get(key))) for key in ("spans", "llm_calls"))
+        if len(kept) > MAX_POSTED_RUNS or records > MAX_REQUEST_RECORDS:
+            raise TooLargeError(_TOO_MANY)
+    return kept
+
+
+def _read_run(item: Any, prices: PriceBook) -> tuple[Receipt, RecordColumns]:
+    run = PostedRun.model_validate(item)
+    run_id, batch, origin = run.id or uuid4(), Batch(), read_origin(ORIGIN)
+    for span in run_spans(run_id.bytes, run, item, time.time_ns()):
+        payload = span.SerializeToString()
+        read = read_span(prices, payload, origin)
+        assert isinstance(read, Read), read
+        batch.add(read, ORIGIN, payload)
+    receipt = Receipt(
+        str(run_id), str(run_id), run.agent_name, len(run.spans or ()), len(run.llm_calls or ())
+    )
+    return receipt, batch.columns()
+
+
+def _in_words(problem: dict[str, Any]) -> str:
+    place = ".".join(map(str, problem["loc"][1:]))
+    return f"{place}: {problem['msg']}" if place else "a run must be a JSON object"

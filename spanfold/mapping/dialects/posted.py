@@ -1,0 +1,135 @@
+"""The spans that `mapping.posted` makes. A posted span's own attributes never make it a second model call."""
+
+from typing import Any, get_args
+
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.gist import question_in
+from spanfold.mapping.content.json_values import decode_json, to_text
+from spanfold.mapping.content.messages import as_items, read_message
+from spanfold.mapping.dialects.decimalai import read_labels
+from spanfold.mapping.facts import Kind, PostedFacts
+from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, as_number, first_of
+from spanfold.mapping.scores import read_score
+from spanfold.mapping.source import Source
+from spanfold.model.trace import RunStatus, SpanType
+
+_COUNTS = CountNames(
+    {
+        "input": ("input_tokens", "prompt_tokens"),
+        "output": ("output_tokens", "completion_tokens"),
+        "cache_read": ("cache_read_tokens",),
+        "cache_write": ("cache_creation_tokens",),
+        "reasoning": ("reasoning_tokens",),
+    }
+)
+_STATUSES: dict[str | None, RunStatus] = {"error": "error", "degraded": "degraded", "partial": "degraded"}
+_DECLARED = ("agent_name", "source_type", "manifest_id", "parent_trace_id")
+_PROMPT_FIELDS = {
+    "agent": "decimal.agent",
+    "skills_unavailable": "decimal.skills.unavailable",
+} | {key: f"decimal.prompt.{key}" for key in ("source", "version", "content_hash", "variables")}
+_PARAMETERS = ("temperature", "max_output_tokens", "response_format", "content_type", "streaming_token_count")
+_MESSAGE_KEYS = {"role", "content", "parts", "tool_calls", "function_call", "message", "kwargs", "type"}
+
+
+def read(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    fields = reading.posted_object = as_dict(decode_json(get(names.POSTED_JSON)))
+    digest, own_id = as_label(get(names.POSTED_DIGEST)) or "", as_label(fields.get("id"))
+    if get(names.POSTED_PART) == "run":
+        reading.posted = PostedFacts("run", digest)
+        _read_run(fields, reading, reading.posted)
+    elif get(names.POSTED_PART) == "call":
+        reading.posted = PostedFacts("call", digest, own_id, as_label(fields.get("span_id")))
+        reading.agent_name = get(names.POSTED_ACTS_AS)
+        _read_call(fields, reading, reading.posted, bool(get(names.POSTED_CACHE_ON_TOP)))
+    else:
+        reading.posted = PostedFacts("span", digest, own_id, as_label(fields.get("parent_span_id")))
+        _read_span(fields, reading, get(names.POSTED_ACTS_AS))
+
+
+def parameters(source: Source) -> dict[str, Any]:
+    fields = as_dict(decode_json(source.attributes.get(names.POSTED_JSON)))
+    stated = {key: fields.get(key) for key in _PARAMETERS} | {"stream": fields.get("streaming")}
+    return {key: value for key, value in stated.items() if value is not None} | as_dict(
+        fields.get("parameters")
+    )
+
+
+def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> None:
+    reading.kind = Kind.AGENT
+    reading.agent_name, reading.session_id = fields.get("agent_name"), fields.get("session_id")
+    reading.input = fields.get("user_input") or fields.get("user_input_preview")
+    # For some ways of calling a graph, the SDK previews its whole state.
+    if isinstance(reading.input, str) and reading.input.startswith('{"messages": ['):
+        reading.input = question_in(decode_json(reading.input)) or reading.input
+    reading.output = fields.get("final_output") or fields.get("final_output_preview")
+    reading.counts, reading.stated_cost = _COUNTS.read(fields), as_cost(fields.get("cost_usd"))
+    prompt = as_dict(fields.get("prompt"))
+    reading.labels = read_labels(
+        {f"decimal.{key}": fields.get(key) for key in _DECLARED}
+        | {name: prompt.get(key) for key, name in _PROMPT_FIELDS.items()}
+    )
+    scores = [read_score(as_dict(score), "sdk") for score in as_list(fields.get("eval_scores"))]
+    reading.scores = tuple(filter(None, scores))
+    posted.status = _STATUSES.get(as_label(fields.get("status")))
+    posted.running = fields.get("status") == "running" or fields.get("complete") is False
+    posted.turn_index = as_count(fields.get("turn_index"))
+    posted.error_code = as_label(fields.get("error_code"))
+
+
+def _read_span(fields: dict[str, Any], reading: Reading, acts_as: Any) -> None:
+    span_type = fields.get("span_type")
+    reading.span_type = span_type if span_type in get_args(SpanType) else "other"
+    reading.input = first_of(fields, "input", "input_preview")
+    reading.output = first_of(fields, "output", "output_preview")
+    if acts_as and span_type == "agent":
+        reading.kind, reading.agent_name = Kind.AGENT, acts_as
+    elif acts_as:
+        reading.kind, reading.tool_name = Kind.TOOL, acts_as
+    if attributes := as_dict(fields.get("attributes")):
+        reading.labels = read_labels(attributes)
+
+
+def _read_call(fields: dict[str, Any], reading: Reading, posted: PostedFacts, cache_on_top: bool) -> None:
+    reading.kind = Kind.EMBEDDING if fields.get("operation") == "embeddings" else Kind.CHAT
+    reading.provider = fields.get("provider")
+    reading.response_model = first_of(fields, "model_name", "model")
+    reading.request_model = fields.get("request_model", reading.response_model)
+    reading.response_id, reading.finish_reason = fields.get("response_id"), fields.get("finish_reason")
+    counts = reading.counts = _COUNTS.read(fields)
+    if cache_on_top and (cached := counts.get("cache_read", 0) + counts.get("cache_write", 0)):
+        counts["input"] = counts.get("input", 0) + cached
+    reading.stated_cost = as_cost(fields.get("cost_usd"))
+    reading.input = [_message(item) for item in as_items(fields.get("rendered_input"))]
+    reading.output = _replies(fields)
+    latency = as_number(fields.get("latency_ms"))
+    posted.latency_ms = None if latency is None else as_count(round(latency))
+    posted.call_role = as_label(fields.get("call_role"))
+
+
+def _replies(fields: dict[str, Any]) -> list[Any]:
+    """The model's output, with the tools that it asked for even if only `tool_calls` lists them."""
+    output = fields.get("output")
+    listed = first_of(as_dict(output), "messages", "choices")
+    replies = [
+        _message(item) for item in as_items(listed or output or None) + as_list(fields.get("other_outputs"))
+    ]
+    requests = [
+        {"id": tool.get("id"), "name": tool.get("tool_name"), "args": tool.get("args")}
+        for tool in map(as_dict, as_list(fields.get("tool_calls")))
+    ]
+    if requests and not any(turn.tool_calls for item in replies for turn in read_message(item, "assistant")):
+        replies.insert(len(replies) if listed else min(1, len(replies)), {"tool_calls": requests})
+    return replies
+
+
+def _message(item: Any) -> Any:
+    """An object in no known shape is shown as text, and not as an empty message."""
+    if isinstance(item, dict) and item.keys().isdisjoint(_MESSAGE_KEYS):
+        return item["text"] if item.keys() == {"text"} else to_text(item)
+    return item
+
+
+DIALECT = Dialect(Layer.SOLE, read, markers=(names.POSTED_PART,), parameters=parameters)

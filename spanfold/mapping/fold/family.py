@@ -1,0 +1,100 @@
+"""Joins runs to their child runs. A parent is a function of its own records and of its descendants'."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from spanfold.mapping.fold.run import RECORD_COUNT_MASK
+from spanfold.model.record import RunRow, TraceKey
+from spanfold.model.trace import RunSummary
+
+# Some senders chain each turn of a conversation to the one before, and a turn must not refold them all.
+GENERATIONS = 8
+
+Load = Callable[[list[TraceKey]], Mapping[TraceKey, RunRow]]
+
+
+class Family(NamedTuple):
+    row: RunRow
+    children: list[RunSummary]
+    """In start order."""
+
+
+def join_families(rows: Mapping[TraceKey, RunRow], load: Load) -> dict[TraceKey, Family]:
+    """Both `rows` and `load` give runs folded from their own records alone."""
+    known, asked, newest = dict(rows), set(rows), rows
+    for _ in range(GENERATIONS):
+        wanted = {child for key, row in newest.items() for child in _pointed_at(key, row)} - asked
+        if not wanted:
+            break
+        asked |= wanted
+        newest = load(list(wanted))
+        known |= newest
+    return {key: _family(key, known) if row.child_ids else Family(row, []) for key, row in rows.items()}
+
+
+def _pointed_at(key: TraceKey, row: RunRow) -> Iterable[TraceKey]:
+    return (TraceKey(key.workspace, child) for child in row.child_ids)
+
+
+def _family(key: TraceKey, known: Mapping[TraceKey, RunRow]) -> Family:
+    row, children = _with_children(key, known, (key,))
+    # Pointers are only ever added, so this count can only grow, as a version must.
+    reached, newest = {key}, {key}
+    for _ in range(GENERATIONS):
+        newest = {child for each in newest for child in _pointed_at(each, known[each]) if child in known}
+        newest -= reached
+        reached |= newest
+    records_below = sum(known[each].version & RECORD_COUNT_MASK for each in reached - {key})
+    return Family(row._replace(version=row.version + records_below), children)
+
+
+def _with_children(key: TraceKey, known: Mapping[TraceKey, RunRow], path: tuple[TraceKey, ...]) -> Family:
+    row = known[key]
+    children = [
+        _with_children(child, known, (*path, child)).row.summary
+        for child in (_pointed_at(key, row) if len(path) <= GENERATIONS else ())
+        if child in known and child not in path and known[child].summary.parent_trace_id == row.summary.id
+    ]
+    if not children:
+        return Family(row, [])
+    children.sort(key=lambda child: (child.started_at, child.id))
+    names = [child.agent_name for child in children if child.is_run]
+    summary = replace(row.summary, child_agents=list(dict.fromkeys(row.summary.child_agents + names)))
+    # A root that does nothing but hand out work is a run all the same.
+    summary.is_run |= bool(names)
+    _follow(summary, _standing(children))
+    outcomes = row.child_outcomes + [(child.agent_name, child.status) for child in children]
+    return Family(row._replace(summary=summary, child_outcomes=list(dict.fromkeys(outcomes))), children)
+
+
+def _standing(children: list[RunSummary]) -> list[RunSummary]:
+    """Without the failures that the same agent made good: afterwards, or meanwhile on the same input."""
+    last_by_agent: dict[str, RunSummary] = {}
+    last_by_input: dict[str, dict[str | None, RunSummary]] = defaultdict(dict)
+    for child in children:
+        if child.status != "error":
+            last_by_agent[child.agent_name] = last_by_input[child.agent_name][child.user_input] = child
+
+    def was_retried(failed: RunSummary) -> bool:
+        later = last_by_agent.get(failed.agent_name)
+        again = last_by_input[failed.agent_name].get(failed.user_input)
+        return bool(
+            (later and later.started_at >= failed.ended_at)
+            or (again and again.started_at >= failed.started_at)
+        )
+
+    return [child for child in children if child.status != "error" or not was_retried(child)]
+
+
+def _follow(parent: RunSummary, children: list[RunSummary]) -> None:
+    statuses = {child.status for child in children}
+    if parent.status == "error" or statuses == {"success"}:
+        return
+    parent.status = "error" if statuses == {"error"} else "degraded"
+    if parent.status == "error":
+        last = children[-1]
+        parent.error_message = (
+            f"every child run failed; {last.agent_name}: {last.error_message or 'no message'}"
+        )

@@ -1,0 +1,42 @@
+"""API keys."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from spanfold.model.schema import Body, documented
+
+Scope = Literal["ingest", "read", "admin"]
+"""`admin` includes the others."""
+WorkspaceName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+DEFAULT_WORKSPACE = "default"
+
+
+class NewKey(Body):
+    name: str = Field("", max_length=200)
+    scopes: list[Scope] = Field(min_length=1, max_length=10)
+    workspaces: list[WorkspaceName] = Field([], max_length=100)
+    """The first is used when a request names none. By default, the workspace of this request."""
+
+
+@documented
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Key:
+    id: str
+    name: str
+    hint: str
+    """The last four characters of the secret."""
+    scopes: list[Scope]
+    workspaces: list[str]
+    created_at: datetime | None
+    revoked_at: datetime | None = None
+
+
+@documented
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CreatedKey(Key):
+    key: str
+    """The secret. Only its hash is kept, so it cannot be shown again."""

@@ -1,0 +1,79 @@
+"""Sums over many runs: of a filter, a session or an agent."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from spanfold.model.manifest import ManifestSummary
+from spanfold.model.schema import documented
+from spanfold.model.trace import RunSummary
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class RunTotals:
+    trace_count: int
+    error_count: int
+    degraded_count: int
+    llm_call_count: int
+    input_tokens: int | None
+    output_tokens: int | None
+    total_tokens: int | None
+    cost_usd: float | None
+    cost_partial: bool
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class RunStats(RunTotals):
+    total_traces: int
+    """The same as `trace_count`."""
+    success_count: int
+    error_rate: float | None
+    avg_duration_ms: float | None
+    p50_duration_ms: int | None
+    p95_duration_ms: int | None
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class EvalStats:
+    total_evaluated: int
+    total_unevaluated: int
+    pass_rate: float | None
+    """Of the runs whose scores pass or fail, those that pass."""
+    verdict_breakdown: dict[str, int]
+    avg_quality: float | None
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class SessionSummary(RunTotals):
+    session_id: str
+    agent_names: list[str]
+    started_at: datetime
+    ended_at: datetime
+    last_trace_at: datetime
+    """When its newest run arrived."""
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class Session(SessionSummary):
+    traces: list[RunSummary]
+    """One page of its runs, in start order."""
+    limit: int
+    offset: int
+    next_cursor: str | None
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class AgentSummary:
+    agent_name: str
+    trace_count: int = 0
+    last_trace_at: datetime | None = None
+    unevaluated_count: int = 0
+    is_subagent: bool = False
+    """True when every one of its runs has a parent run."""
+    child_agents: list[str]
+    latest_manifest: ManifestSummary | None = None

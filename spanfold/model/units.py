@@ -1,0 +1,24 @@
+"""Amounts as people read them."""
+
+
+def duration(milliseconds: float | None) -> str | None:
+    if milliseconds is None:
+        return None
+    if milliseconds < 1000:
+        return f"{milliseconds:.0f} ms"
+    if milliseconds < 60_000:
+        return f"{milliseconds / 1000:.3g} s"
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
+def dollars(amount: float | None, partial: bool = False) -> str | None:
+    """A partial cost is a lower bound."""
+    if amount is None:
+        return None
+    digits = 2 if amount >= 1 or not amount else 4 if amount >= 0.01 else 6
+    return f"{'≥' if partial else ''}${amount:,.{digits}f}"
+
+
+def count(number: int | None) -> str | None:
+    return None if number is None else f"{number:,}"

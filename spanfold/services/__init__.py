@@ -1,0 +1,1 @@
+"""What users can do, apart from how they ask for it."""

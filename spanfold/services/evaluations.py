@@ -1,0 +1,102 @@
+"""Adding scores, decisions and annotations to runs, and reading them back."""
+
+import asyncio
+import time
+from contextlib import suppress
+from uuid import uuid4
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from pydantic import ValidationError
+
+from spanfold.errors import TooLargeError
+from spanfold.ingest.pipeline import Pipeline
+from spanfold.mapping import remarks
+from spanfold.mapping.attribute_names import ANNOTATION_EVENT
+from spanfold.mapping.detail.outline import scores
+from spanfold.mapping.fold.run import FoldedRun
+from spanfold.model.evaluation import Annotation, Breakdown, Decided, NewAnnotation, NewScores, Score
+from spanfold.model.record import from_micros
+from spanfold.model.trace import RunSummary
+from spanfold.otlp.signals import LOGS
+from spanfold.services.compat import Compatibility, judge
+from spanfold.services.runs import Runs
+from spanfold.services.verdicts import breakdown
+from spanfold.storage.records import RecordStore
+
+
+class Evaluations:
+    def __init__(self, runs: Runs, records: RecordStore, compat: Compatibility, pipeline: Pipeline) -> None:
+        self._runs = runs
+        self._records = records
+        self._compat = compat
+        self._pipeline = pipeline
+
+    def breakdowns(self, workspace: str, runs: list[tuple[RunSummary, list[Score]]]) -> list[Breakdown]:
+        yardsticks = self._compat.current(workspace, *{run.agent_name for run, _ in runs}) if runs else []
+        by_agent = {yardstick.agent_name: yardstick for yardstick in yardsticks}
+        return [
+            breakdown(
+                run, given, judge(run, by_agent[run.agent_name]) if run.agent_name in by_agent else None
+            )
+            for run, given in runs
+        ]
+
+    def breakdown(self, workspace: str, trace_id: str) -> Breakdown:
+        run = self._runs.find(workspace, trace_id)
+        return self.breakdowns(workspace, [(run.row.summary, scores(run))])[0]
+
+    async def add_scores(self, workspace: str, trace_id: str, new: NewScores) -> RunSummary:
+        run = await asyncio.to_thread(self._runs.find, workspace, trace_id)
+        await self._store(workspace, remarks.score_records(run, new, time.time_ns()))
+        return (await asyncio.to_thread(self._runs.find, workspace, run.row.summary.id)).row.summary
+
+    async def decide(self, workspace: str, runs: list[FoldedRun]) -> list[Decided]:
+        found = await asyncio.to_thread(
+            self.breakdowns, workspace, [(run.row.summary, scores(run)) for run in runs]
+        )
+        records = [
+            remarks.decision_record(run, each.decision, time.time_ns())
+            for run, each in zip(runs, found, strict=True)
+            if each.decision != each.eval_verdict
+        ]
+        await self._store(workspace, records)
+        return [
+            Decided(
+                trace_id=each.trace_id,
+                verdict=each.decision,
+                quality_avg=each.quality_avg,
+                compat_avg=each.compat_avg,
+                decision_reasons=each.decision_reasons,
+            )
+            for each in found
+        ]
+
+    async def annotate(self, workspace: str, trace_id: str, new: NewAnnotation) -> Annotation:
+        run, now = await asyncio.to_thread(self._runs.find, workspace, trace_id), time.time_ns()
+        annotation = Annotation(
+            **dict(new), id=str(uuid4()), trace_id=run.row.summary.id, created_at=from_micros(now // 1000)
+        )
+        await self._store(workspace, [remarks.annotation_record(run, annotation, now)])
+        return annotation
+
+    def annotations(self, workspace: str, trace_id: str) -> list[Annotation]:
+        """Oldest first."""
+        run = self._runs.find(workspace, trace_id)
+        record_ids = [remark.record_id for remark in run.remarks if remark.name == ANNOTATION_EVENT]
+        _, content = self._records.read(run.key, record_ids) if record_ids else ([], {})
+        found = []
+        for record_id in record_ids:
+            # Any OTLP sender can send an event of that name.
+            with suppress(ValidationError):
+                found.append(
+                    Annotation.model_validate_json(
+                        LogRecord.FromString(content[record_id].payload).body.string_value
+                    )
+                )
+        return found
+
+    async def _store(self, workspace: str, records: list[LogRecord]) -> None:
+        if records:
+            response = await self._pipeline.accept(workspace, LOGS, lambda: remarks.logs_request(records))
+            if reason := response.partial_success.error_message:  # type: ignore[attr-defined]
+                raise TooLargeError(reason)

@@ -1,0 +1,105 @@
+"""Which key may do what, and in which workspace."""
+
+import secrets
+from dataclasses import asdict, replace
+from hashlib import sha256
+from typing import NamedTuple
+
+from spanfold.config.first_key import new_secret
+from spanfold.errors import ForbiddenError, NotFoundError, UnauthenticatedError
+from spanfold.model.key import DEFAULT_WORKSPACE, CreatedKey, Key, NewKey, Scope
+from spanfold.model.record import from_micros
+from spanfold.storage.journal import Journal
+
+# Keys belong to no one workspace, and no workspace can have this name.
+_NO_WORKSPACE = ""
+_FIRST_KEY = Key(
+    id="first", name="", hint="", scopes=["admin"], workspaces=[DEFAULT_WORKSPACE], created_at=None
+)
+
+
+class Access(NamedTuple):
+    key: Key
+    workspace: str
+
+    def can(self, scope: Scope) -> bool:
+        return scope in self.key.scopes or "admin" in self.key.scopes
+
+    def require(self, *scopes: Scope) -> str:
+        """Returns the workspace."""
+        for scope in scopes:
+            if not self.can(scope):
+                raise ForbiddenError(f"this needs a key with the scope '{scope}'")
+        return self.workspace
+
+    def manages(self, workspaces: list[str]) -> bool:
+        """The first key is the operator's, and so can hand out keys to any workspace."""
+        return self.key is _FIRST_KEY or set(workspaces) <= set(self.key.workspaces)
+
+
+class Keyring:
+    def __init__(self, journal: Journal, first_secret: str) -> None:
+        self._journal = journal
+        self._first_digest = _digest(first_secret)
+        self._keys: dict[str, Key] = {}
+        self.reload()
+
+    def reload(self) -> None:
+        keys: dict[str, Key] = {}
+        with self._journal.lock:
+            for digest, at_us, body in self._journal.read(_NO_WORKSPACE, "key"):
+                if not body.get("revoked"):
+                    keys[digest] = Key(**body, created_at=from_micros(at_us))
+                elif not keys[digest].revoked_at:
+                    keys[digest] = replace(keys[digest], revoked_at=from_micros(at_us))
+            self._keys = keys
+
+    def access(self, authorization: str | None, workspace: str | None) -> Access:
+        """Takes the values of the Authorization and X-Workspace-Id headers. Does no I/O."""
+        scheme, _, secret = (authorization or "").strip().partition(" ")
+        if scheme.lower() != "bearer" or not secret:
+            raise UnauthenticatedError("no API key: send the header 'Authorization: Bearer <key>'")
+        # Looking up a digest takes a time that says nothing about the key.
+        digest = _digest(secret.strip())
+        key = _FIRST_KEY if digest == self._first_digest else self._keys.get(digest)
+        if key is None:
+            raise UnauthenticatedError("unknown API key")
+        if key.revoked_at:
+            raise UnauthenticatedError("this API key has been revoked")
+        if workspace and workspace not in key.workspaces:
+            raise ForbiddenError("this key may not use the workspace in X-Workspace-Id")
+        return Access(key, workspace or key.workspaces[0])
+
+    def create(self, by: Access, new: NewKey) -> CreatedKey:
+        workspaces = list(dict.fromkeys(new.workspaces)) or [by.workspace]
+        if not by.manages(workspaces):
+            raise ForbiddenError(
+                "only the server's first key can make keys for a workspace that is not its own"
+            )
+        secret = new_secret()
+        body = {
+            "id": f"key_{secrets.token_hex(6)}",
+            "name": new.name,
+            "hint": secret[-4:],
+            "scopes": list(dict.fromkeys(new.scopes)),
+            "workspaces": workspaces,
+        }
+        self._journal.add(_NO_WORKSPACE, [("key", _digest(secret), body)])
+        self.reload()
+        return CreatedKey(**asdict(self._keys[_digest(secret)]), key=secret)
+
+    def managed_by(self, by: Access) -> list[Key]:
+        return [key for key in self._keys.values() if by.manages(key.workspaces)]
+
+    def revoke(self, by: Access, key_id: str) -> Key:
+        for digest, key in self._keys.items():
+            if key.id == key_id and by.manages(key.workspaces):
+                self._journal.add(_NO_WORKSPACE, [("key", digest, {"revoked": True})])
+                self.reload()
+                return self._keys[digest]
+        raise NotFoundError("no such key: give its id, which starts with key_")
+
+
+def _digest(secret: str) -> str:
+    """A secret has 192 random bits, so a slow hash would add nothing."""
+    return sha256(secret.encode(errors="replace")).hexdigest()

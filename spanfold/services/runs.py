@@ -1,0 +1,138 @@
+"""Reading runs: one, a page of them, or their sessions."""
+
+import re
+from dataclasses import asdict, replace
+from uuid import UUID
+
+from spanfold.errors import ConflictError, NotFoundError, TooLargeError
+from spanfold.mapping.detail.content import add_content, records_for_span, span_with_content
+from spanfold.mapping.detail.outline import outline, shown_id, steps
+from spanfold.mapping.fold.family import join_families
+from spanfold.mapping.fold.run import FoldedRun, fold
+from spanfold.model.query import RunFilters, RunPage, RunQuery, SessionQuery, SortedPaging
+from spanfold.model.record import RunRow, StoredContent, StoredFacts, TraceKey
+from spanfold.model.totals import Session, SessionSummary
+from spanfold.model.trace import RunTrace, SpanDetail
+from spanfold.services.compat import Compatibility, judge
+from spanfold.storage.records import RecordStore
+from spanfold.storage.run_filters import Selection
+from spanfold.storage.run_totals import RunTotalsStore
+from spanfold.storage.runs import RunStore
+
+# `decimalai traces list` shows only the first eight.
+_FIRST_DIGITS = re.compile(r"[0-9a-f]{8,31}")
+
+
+class Runs:
+    def __init__(
+        self, records: RecordStore, runs: RunStore, totals: RunTotalsStore, compat: Compatibility
+    ) -> None:
+        self._records = records
+        self._runs = runs
+        self._totals = totals
+        self._compat = compat
+
+    def select(self, workspace: str, filters: RunFilters) -> Selection:
+        return Selection(workspace, filters, self._compat.filter_for(workspace, filters))
+
+    def page(self, workspace: str, query: RunQuery) -> RunPage:
+        compat = self._compat.filter_for(workspace, query)
+        page = self._runs.page(workspace, query, compat)
+        yardsticks = {yardstick.agent_name: yardstick for yardstick in compat.yardsticks} if compat else {}
+        for run in page.traces:
+            if yardstick := yardsticks.get(run.agent_name):
+                run.compat = judge(run, yardstick)
+        return page
+
+    def find(self, workspace: str, trace_id: str) -> FoldedRun:
+        """The run from its own records, without regard to its children."""
+        key = self._key(workspace, trace_id)
+        return _folded(key, self._records.facts(key))
+
+    def find_all(self, workspace: str, trace_ids: list[str]) -> tuple[list[FoldedRun], list[str]]:
+        """Takes whole ids. Returns the runs, and the ids that name none."""
+        keys = {trace_id: _parse_key(workspace, trace_id) for trace_id in trace_ids}
+        found = self._fold_each(list(dict.fromkeys(filter(None, keys.values()))))
+        return list(found.values()), [trace_id for trace_id, key in keys.items() if key not in found]
+
+    def ids(self, workspace: str, filters: RunFilters, at_most: int) -> list[str]:
+        trace_ids = self._runs.ids(self.select(workspace, filters), at_most + 1)
+        if len(trace_ids) > at_most:
+            raise TooLargeError(f"that is over the limit of {at_most:,} runs; name them a thousand at a time")
+        return trace_ids
+
+    def detail(self, workspace: str, trace_id: str, include_content: bool = True) -> RunTrace:
+        key = self._key(workspace, trace_id)
+        facts, content = self._read(key) if include_content else (self._records.facts(key), None)
+        run = _folded(key, facts)
+        family = join_families({key: run.row}, self._rows)[key]
+        trace = outline(replace(run, row=family.row), family.children)
+        if content is not None:
+            add_content(trace, run, content)
+        return trace
+
+    def span(self, workspace: str, trace_id: str, span_id: str) -> SpanDetail:
+        run = self.find(workspace, trace_id)
+        spellings = (span_id, span_id.lower())
+        found = next((node.facts.span_id for node in steps(run) if shown_id(node.facts) in spellings), None)
+        if found is None:
+            raise NotFoundError("no such span in this trace")
+        _, content = self._records.read(run.key, records_for_span(run, found))
+        return span_with_content(run, found, content)
+
+    def sessions(self, workspace: str, query: SessionQuery) -> tuple[list[SessionSummary], int]:
+        """A page of them, each with the totals of all its runs; and how many there are."""
+        session_ids, total = self._totals.session_ids(self.select(workspace, query), query)
+        return self._totals.sessions(Selection(workspace, RunFilters()), session_ids), total
+
+    def session(self, workspace: str, session_id: str, query: SortedPaging) -> Session:
+        found = self._totals.sessions(Selection(workspace, RunFilters()), [session_id])
+        if not found or not session_id:
+            raise NotFoundError("no such session")
+        page = self.page(workspace, RunQuery(**dict(query), session_id=session_id))
+        return Session(
+            **asdict(found[0]),
+            traces=page.traces,
+            limit=page.limit,
+            offset=page.offset,
+            next_cursor=page.next_cursor,
+        )
+
+    def _read(self, key: TraceKey) -> tuple[list[StoredFacts], dict[int, StoredContent]]:
+        try:
+            return self._records.read(key)
+        except TooLargeError as error:
+            advice = "read the run with include_content=false, and its spans one at a time"
+            raise TooLargeError(f"{error}: {advice}") from None
+
+    def _fold_each(self, keys: list[TraceKey]) -> dict[TraceKey, FoldedRun]:
+        stored = self._records.facts_of(keys)
+        return {key: run for key in keys if (run := fold(key, stored.get(key, [])))}
+
+    def _rows(self, keys: list[TraceKey]) -> dict[TraceKey, RunRow]:
+        return {key: run.row for key, run in self._fold_each(keys).items()}
+
+    def _key(self, workspace: str, trace_id: str) -> TraceKey:
+        if key := _parse_key(workspace, trace_id):
+            return key
+        if not _FIRST_DIGITS.fullmatch(digits := trace_id.replace("-", "").lower()):
+            raise NotFoundError("no such trace: an id is a UUID, its 32 hex digits, or at least the first 8")
+        found = self._records.starting_with(workspace, digits)
+        if len(found) > 1:
+            raise ConflictError("more than one trace's id begins so: give more of it")
+        if not found:
+            raise NotFoundError("no such trace")
+        return found[0]
+
+
+def _parse_key(workspace: str, trace_id: str) -> TraceKey | None:
+    try:
+        return TraceKey(workspace, UUID(trace_id).bytes)
+    except ValueError:
+        return None
+
+
+def _folded(key: TraceKey, facts: list[StoredFacts]) -> FoldedRun:
+    if not (run := fold(key, facts)):
+        raise NotFoundError("no such trace")
+    return run

@@ -1,0 +1,58 @@
+"""The `journal` table: an account, only ever added to, of the things that are not runs."""
+
+import time
+from collections.abc import Iterable
+from threading import RLock
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from spanfold.storage.database import Database
+
+_COLUMNS = {
+    "workspace": "LowCardinality(String)",
+    "kind": "LowCardinality(String)",
+    "subject": "String",
+    "at": "DateTime64(6, 'UTC')",
+    "body": "String",
+}
+
+
+class Entry(NamedTuple):
+    subject: str
+    at_us: int
+    body: dict[str, Any]
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.lock = RLock()
+        """Hold it from a read to the `add` that depends on it."""
+
+    def add(self, workspace: str, entries: Iterable[tuple[str, str, dict[str, Any]]]) -> None:
+        """Takes each entry's kind, subject and body. Returns once all of them are on disk."""
+        with self.lock, self._database.writing() as client:
+            # Entries are read in the order of their times, which a clock that goes back must not upset.
+            latest = client.query(
+                "SELECT toUnixTimestamp64Micro(max(at)) FROM journal WHERE workspace = {workspace:String}",
+                {"workspace": workspace},
+            ).result_rows
+            first = max(time.time_ns() // 1000, latest[0][0] + 1 if latest else 0)
+            rows = [
+                (workspace, kind, subject, at, to_json(body, inf_nan_mode="null"))
+                for at, (kind, subject, body) in enumerate(entries, first)
+            ]
+            client.insert("journal", rows, list(_COLUMNS), column_type_names=list(_COLUMNS.values()))
+
+    def read(self, workspace: str, kind: str, subjects: Iterable[str] | None = None) -> list[Entry]:
+        """Oldest first."""
+        chosen = "" if subjects is None else "AND subject IN {subjects:Array(String)}"
+        with self._database.reading() as client:
+            rows = client.query(
+                "SELECT subject, toUnixTimestamp64Micro(at), body FROM journal "
+                f"WHERE workspace = {{workspace:String}} AND kind = {{kind:String}} {chosen} ORDER BY at, "
+                f"body",
+                {"workspace": workspace, "kind": kind, "subjects": list(subjects or ())},
+            ).result_rows
+        return [Entry(subject, at, from_json(body)) for subject, at, body in rows]

@@ -1,0 +1,31 @@
+"""Requests made up from the OpenAPI document, valid and not."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.test_workspaces import fill
+
+EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "10")
+
+
+def test_no_request_gets_a_500(own_server, tmp_path):
+    team = own_server.new_workspace()
+    names = fill(team)
+    # Most requests name things that exist, or they would all end at a 404.
+    known = "\n".join(f'"path.{name}" = {{ dictionary = "{name}", probability = 0.8 }}' for name in names)
+    dictionaries = "\n".join(f'[dictionaries.{name}]\nvalues = ["{value}"]' for name, value in names.items())
+    settings = f'{dictionaries}\n[parameters]\n"header.X-Workspace-Id" = "{team.workspace}"\n{known}\n'
+    (tmp_path / "schemathesis.toml").write_text(settings)
+    command = [
+        Path(sys.executable).with_name("schemathesis"), "run", f"{team.url}/openapi.json",
+        "--header", f"Authorization: Bearer {team.key}", "--checks", "not_a_server_error",
+        "--max-examples", EXAMPLES, "--seed", "1", "--phases", "coverage,fuzzing",
+        # It would revoke its own key.
+        "--exclude-operation-id", "revoke_key",
+        "--generation-database", "none", "--suppress-health-check", "all",
+    ]  # fmt: skip
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1800)
+    assert ended.returncode == 0, ended.stdout[-6000:]
+    assert " ERROR " not in own_server.log

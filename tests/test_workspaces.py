@@ -1,0 +1,183 @@
+"""Keys, their scopes, and the wall between workspaces."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+from uuid import UUID
+
+import grpc
+import httpx
+import pytest
+
+from tests.support.otlp import Trace, traces
+from tests.support.posted import a_run, listed_ids, post, recorded
+
+RUN_ID, CHILD_ID = "11111111-2222-4333-8444-555555555555", "99999999-2222-4333-8444-555555555555"
+AGENT, SESSION = "order-bot", "shared-session"
+BODIES = {
+    "ingest_trace": a_run(AGENT, id=RUN_ID, session_id=SESSION),
+    "ingest_batch": [a_run(AGENT, id=CHILD_ID, parent_trace_id=RUN_ID, status="error")],
+    "import_bulk": {"traces": [a_run(AGENT)]},
+    "import_file": json.dumps(a_run(AGENT)),
+    "add_scores": recorded("eval_push"),
+    "decide": None,
+    "decide_batch": {"trace_ids": [RUN_ID]},
+    "annotate": recorded("annotation"),
+    "register_manifest": recorded("manifest_v2_changed_tool"),
+    "create_key": {"scopes": ["read"]},
+}
+# What each scope alone may do, beyond `verify`. For `read`, it is every GET but these.
+INGEST = {
+    "ingest_trace",
+    "ingest_batch",
+    "import_bulk",
+    "import_file",
+    "add_scores",
+    "annotate",
+    "register_manifest",
+}
+ADMIN_READS = {"list_keys"}
+
+
+def routes(server):
+    """Reads first. A new route that takes a body fails here until it has one above."""
+    found = [
+        (method.upper(), path, operation["operationId"])
+        for path, methods in server.get("/openapi.json")["paths"].items()
+        for method, operation in methods.items()
+        if path.startswith("/api/")
+    ]
+    return sorted(found, key=lambda route: (route[0] != "GET", route[0] == "DELETE"))
+
+
+def call(http, route, names):
+    method, path, operation = route
+    body = BODIES[operation] if method in ("POST", "PUT") else None
+    options = {"files": {"file": body}} if operation == "import_file" else {"json": body}
+    return http.request(method, path.format(**names), **options)
+
+
+def fill(team):
+    """Returns the values for the routes' paths."""
+    old = team.api("/manifests", recorded("manifest_v1"))["manifest_id"]
+    secret = {"user_input": "confidential", "session_id": SESSION, "manifest_id": old}
+    post(
+        team, a_run(AGENT, id=RUN_ID, tools=["lookup_order"], **secret), a_run("aide", parent_trace_id=RUN_ID)
+    )
+    team.api("/manifests", recorded("manifest_v2_changed_tool"))
+    team.api(f"/traces/{RUN_ID}/eval-scores", {"scores": [{"name": "confidential", "score": 0.7}]})
+    team.api(f"/traces/{RUN_ID}/annotations", {"notes": "confidential"})
+    key_id = team.api("/keys", {"scopes": ["read"], "name": "confidential"})["id"]
+    team.settle()
+    return {
+        "trace_id": RUN_ID,
+        "span_id": "lookup_order",
+        "session_id": SESSION,
+        "agent_name": AGENT,
+        "manifest_id": old,
+        "key_id": key_id,
+    }
+
+
+def walk(team, chosen, names):
+    """Each reply, without what differs from one call to the next."""
+    replies = {}
+    for route in chosen:
+        reply = call(team.http, route, names)
+        team.settle()
+        text = reply.text.replace(team.workspace, "")
+        replies[route] = reply.status_code, re.sub(r'"(\w+_at|id|key|hint)":"[^"]*"', "", text)
+    return replies
+
+
+def test_no_key_reads_changes_or_detects_another_workspaces_data(own_server):
+    server, everything = own_server, routes(own_server)
+    reads = [route for route in everything if route[0] == "GET"]
+    made_up = {
+        "trace_id": RUN_ID,
+        "span_id": "lookup_order",
+        "session_id": SESSION,
+        "agent_name": AGENT,
+        "key_id": "key_0",
+    }
+    owner, before, after = (server.new_workspace() for _ in range(3))
+    made_up["manifest_id"] = server.new_workspace().api("/manifests", recorded("manifest_v1"))["manifest_id"]
+    # The second half of each walk has runs of its own, under the same ids as the owner's.
+    alone = walk(before, everything + reads, made_up), walk(before, reads, made_up)
+
+    names = fill(owner)
+    owned = {route: call(owner.http, route, names).json() for route in reads}
+    assert {call(owner.http, route, names).status_code for route in reads} == {200}
+    unseen = walk(after, reads, names)
+    assert (walk(after, everything + reads, names), walk(after, reads, names)) == alone
+    assert unseen == walk(server.new_workspace(), reads, made_up)
+    assert "confidential" not in str([unseen, alone])
+    after.send(traces(Trace(UUID(RUN_ID).bytes).chat(1, error="boom")))
+    after.settle()
+
+    for intruder in (after, server):
+        http = server.using(intruder.key, **{"X-Workspace-Id": owner.workspace}).http
+        nowhere = server.using(intruder.key, **{"X-Workspace-Id": "nowhere"}).http
+        for route in [*everything, ("POST", "/v1/traces", "decide")]:
+            reply = call(http, route, names)
+            assert (reply.status_code, reply.content) == (403, call(nowhere, route, names).content)
+    assert {route: call(owner.http, route, names).json() for route in reads} == owned
+
+
+def test_every_route_needs_a_key_and_its_scope(team):
+    names = fill(team)
+    keys = {scope: team.using(team.api("/keys", {"scopes": [scope]})["key"]) for scope in ("ingest", "read")}
+    with httpx.Client(base_url=team.url) as anonymous:
+        for route in routes(team):
+            method, _, operation = route
+            assert call(anonymous, route, names).status_code == 401, route
+            allowed = {
+                "ingest": operation in INGEST,
+                "read": method == "GET" and operation not in ADMIN_READS,
+            }
+            for scope, holder in keys.items():
+                assert (call(holder.http, route, names).status_code != 403) == (
+                    allowed[scope] or operation == "verify"
+                ), (route, scope)
+    body = traces(Trace().chat(1))
+    assert [keys[scope].post(body).status_code for scope in ("ingest", "read")] == [200, 403]
+    with pytest.raises(grpc.RpcError) as refusal:
+        keys["read"].call(body)
+    assert refusal.value.code() == grpc.StatusCode.PERMISSION_DENIED
+
+
+def test_a_key_with_two_workspaces_chooses_by_header(server):
+    key = server.api("/keys", {"scopes": ["admin"], "workspaces": ["left", "right"]})["key"]
+    left, right = server.using(key), server.using(key, **{"X-Workspace-Id": "right"})
+    posted, trace = post(left, a_run()), Trace()
+    left.call(
+        traces(trace.chat(1)), metadata=[("authorization", f"Bearer {key}"), ("x-workspace-id", "right")]
+    )
+    assert (listed_ids(left), listed_ids(right)) == ({posted}, {str(UUID(bytes=trace.id))})
+    assert right.get("/api/v1/auth/verify")["workspace_id"] == "right"
+    narrow = server.using(right.api("/keys", {"scopes": ["admin"]})["key"])
+    narrow.api("/keys", {"scopes": ["read"], "workspaces": ["left"]}, 403)
+    assert [each["workspaces"] for each in narrow.get("/api/v1/keys")["keys"]] == [["right"]]
+
+
+def test_keys_from_the_command_line_are_stored_hashed_and_outlast_a_kill(own_server):
+    server = own_server
+    kept, revoked = (
+        server.cli("keys", "create", "--workspace", "acme", "--scope", "read", "--name", name).stdout.strip()
+        for name in ("kept", "re\x1b[2Jvoked")
+    )
+    table = server.cli("keys", "list").stdout
+    assert "re\\x1b[2Jvoked" in table
+    server.cli("keys", "revoke", table.splitlines()[2].split()[0])
+    server.using(revoked).api("/traces", status=401, method="GET")
+    assert "scope 'admin'" in server.cli("keys", "list", key=kept, code=1).stderr
+    server.stop(signal.SIGKILL)
+    server.start()
+    assert server.using(kept).get("/api/v1/auth/verify")["workspace_id"] == "acme"
+    assert "revoked" in server.cli("traces", "list", key=revoked, code=1).stderr
+    server.stop()
+    dump = "import sys, chdb; print(chdb.connect(sys.argv[1]).query('SELECT * FROM spanfold.journal'))"
+    stored = subprocess.check_output([sys.executable, "-c", dump, server.data_dir / "clickhouse"], text=True)
+    assert ("acme" in stored, kept[7:-4] in stored + table + server.log) == (True, False)
