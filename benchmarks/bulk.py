@@ -5,7 +5,11 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks.workload import AGENTS, TOOLS
+from spanfold.model.manifest import NewManifest
+from spanfold.services.manifests import Manifests
 from spanfold.storage.database import Database
+from spanfold.storage.journal import Journal
 
 RUNS_A_MONTH = 1_000_000
 
@@ -21,7 +25,9 @@ SELECT seed.* EXCEPT place REPLACE (
     toUnixTimestamp64Micro(arrived) - 5000000 - cityHash64(n) % 10000000 AS started_us,
     toUnixTimestamp64Micro(arrived) - 1000000 AS ended_us,
     concat('session-', toString(intDiv(n, 4) + 1000000)) AS session_id,
-    concat('manifest-', toString(intDiv(n, 100000))) AS manifest_id,
+    transform(seed.agent_name, {agents:Array(String)}, {manifests:Array(String)}, '') AS manifest_id,
+    ['pass', 'pass', 'fail', '', '', '', '', '', '', ''][n % 10 + 1] AS eval_outcome,
+    if(n % 100 = 2, 'drop', eval_outcome) AS eval_verdict,
     if(n % 50 = 0, 'evaluation', 'production') AS source_type,
     if(n % 10 = 0, ['researcher'], []) AS child_agents,
     if(n % 10 = 0, [outcome || ':researcher', outcome || ':', ':researcher'], []) AS child_outcomes,
@@ -52,14 +58,29 @@ def load(database: Database, first_month: int, last_month: int) -> None:
     """A million runs for each month, counted back from now."""
     with database.writing() as client:
         for month in range(first_month, last_month + 1):
+            manifests = [_register(database, agent, month) for agent in AGENTS]
             start = client.command(
                 "SELECT toString(toStartOfMonth(today()) - toIntervalMonth({n:UInt8}))", {"n": month}
             )
             values = {"first": month * RUNS_A_MONTH, "count": RUNS_A_MONTH, "month": start, "seeds": 5000}
             for table, insert in (("runs", _RUNS), ("records", _RECORDS)):
-                client.command(insert, values)
+                client.command(insert, values | {"agents": AGENTS, "manifests": manifests})
                 client.command(f"OPTIMIZE TABLE {table} PARTITION ID '{str(start)[:7].replace('-', '')}'")
     _wait_for_merges(database)
+
+
+def _register(database: Database, agent: str, version: int) -> str:
+    """Each version changes the schema of one more tool."""
+    tools = [
+        {
+            "component_type": "tool",
+            "component_name": name,
+            "schema_json": {"input_schema_hash": str(index < version)},
+        }
+        for index, name in enumerate(TOOLS)
+    ]
+    new = NewManifest.model_validate({"agent_name": agent, "components": tools, "is_closed_world": True})
+    return Manifests(Journal(database)).register("default", new)[0].id
 
 
 def size(database: Database) -> dict[str, int]:

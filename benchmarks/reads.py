@@ -14,7 +14,7 @@ _MONTH_START = datetime.now(UTC).replace(day=1, hour=0)
 
 
 def list_queries(
-    prose: Prose, answers: list[str], rng: random.Random
+    prose: Prose, answers: list[str], manifests: list[str], rng: random.Random
 ) -> dict[str, Callable[[], dict[str, Any]]]:
     """Each draws its value afresh, so that no cache answers for it."""
 
@@ -24,6 +24,9 @@ def list_queries(
             "started_at_from": start.isoformat(),
             "started_at_to": (start + timedelta(days=1)).isoformat(),
         }
+
+    def compat() -> dict[str, Any]:
+        return {"compat_status": rng.choice(["keep", "replay"])}
 
     def word(low: int, high: int) -> str:
         return prose.words[rng.randrange(low, high)]
@@ -39,7 +42,7 @@ def list_queries(
         "status": lambda: {"status": rng.choice(["success", "degraded", "error"])},
         "agent_name": lambda: {"agent_name": rng.choice(AGENTS)},
         "source_type": lambda: {"source_type": rng.choice(["production", "evaluation"])},
-        "manifest_id": lambda: {"manifest_id": f"manifest-{rng.randrange(10, 20)}"},
+        "manifest_id": lambda: {"manifest_id": rng.choice(manifests)},
         "session_id": lambda: {"session_id": f"session-{rng.randrange(1_250_000, 1_500_000)}"},
         "model_name": lambda: {"model_name": rng.choice(["gpt-4.1", "gpt-4o-mini"])},
         "tool_name": lambda: {"tool_name": rng.choice(TOOLS)},
@@ -50,6 +53,11 @@ def list_queries(
         "has_spans": lambda: {"has_spans": rng.random() < 0.5},
         "has_llm_calls": lambda: {"has_llm_calls": rng.random() < 0.5},
         "include_fixtures": lambda: {"include_fixtures": False},
+        "eval_verdict": lambda: {"eval_verdict": rng.choice(["pass", "drop", "evaluated", "unevaluated"])},
+        "target_manifest_id": lambda: {"target_manifest_id": rng.choice(manifests)},
+        "the same with compat_status": lambda: {"target_manifest_id": rng.choice(manifests), **compat()},
+        "compat_status for one agent": lambda: {"agent_name": rng.choice(AGENTS), **compat()},
+        "compat_status for all agents": compat,
         "started_at range": day,
         "search: a word": lambda: {"search": word(100, 10_000)},
         "search: a common word": lambda: {"search": word(0, 30)},
@@ -62,7 +70,8 @@ def list_times(server: Server, prose: Prose, samples: int) -> Iterator[tuple[str
     """For each filter, the 95th percentile in milliseconds: sorted by arrival, and by start."""
     rng = random.Random(1)
     answers = [row["final_output"] for row in server.page(limit=100)["traces"]]
-    for name, draw in list_queries(prose, answers, rng).items():
+    manifests = [row["id"] for row in server.get("/api/v1/manifests", limit=1000)["manifests"]]
+    for name, draw in list_queries(prose, answers, manifests, rng).items():
         # These two may read all the text, for seconds each.
         count = (
             samples // 5 if name in ("search: a phrase from a run", "search: two common words") else samples
@@ -70,13 +79,21 @@ def list_times(server: Server, prose: Prose, samples: int) -> Iterator[tuple[str
         figures = []
         for sort in ("created_at", "started_at"):
             queries = [draw() | {"sort": "-" * (sample % 2) + sort} for sample in range(count)]
-            figures.append(p95([_time(server, "", query) for query in queries]))
+            figures.append(p95([_time(server, "/traces", query) for query in queries]))
         yield name, figures
 
 
 def detail_times(server: Server, trace_ids: list[bytes]) -> float:
-    times = [_time(server, f"/{trace_id.hex()}", {}) for trace_id in random.Random(1).sample(trace_ids, 100)]
+    times = [
+        _time(server, f"/traces/{trace_id.hex()}", {}) for trace_id in random.Random(1).sample(trace_ids, 100)
+    ]
     return p95(times)
+
+
+def total_times(server: Server, samples: int) -> Iterator[tuple[str, float]]:
+    """The routes that sum over runs."""
+    for path in ("/traces/stats", "/traces/eval/stats", "/agents", "/sessions", "/sessions/session-1250001"):
+        yield path.replace("session-1250001", "{id}"), p95([_time(server, path, {}) for _ in range(samples)])
 
 
 def p95(times: list[float]) -> float:
@@ -85,5 +102,5 @@ def p95(times: list[float]) -> float:
 
 def _time(server: Server, path: str, parameters: dict[str, Any]) -> float:
     began = time.perf_counter()
-    server.http.get(f"/api/v1/traces{path}", params=parameters).raise_for_status()
+    server.http.get(f"/api/v1{path}", params=parameters).raise_for_status()
     return (time.perf_counter() - began) * 1000

@@ -14,7 +14,7 @@ from threading import Event
 from typing import Any
 
 from benchmarks import phoenix
-from benchmarks.reads import detail_times, list_times
+from benchmarks.reads import detail_times, list_times, total_times
 from benchmarks.senders import Delivered, Send, deliver, for_seconds, grpc_sender, http_sender
 from benchmarks.workload import Sending, Workload
 from tests.support.otlp import Trace, traces
@@ -142,7 +142,7 @@ def _read_times(server: Server, workload: Workload, seeded: Delivered, samples: 
     times = {"detail": f"{detail_times(server, list(seeded.tokens)):.0f}"}
     for name, figures in list_times(server, workload.prose, samples):
         times[name] = " / ".join(f"{figure:,.0f}" for figure in figures)
-    return times
+    return times | {name: f"{figure:,.0f}" for name, figure in total_times(server, samples // 2)}
 
 
 def _huge_run(server: Server, spans: int) -> float:
