@@ -162,7 +162,7 @@ def test_list_and_show(team):
     assert listing.stderr == "1 of 1 runs\n"
     assert team.cli("traces", "show", run["id"][:8]).stdout.splitlines()[1:] == [
         "2026-09-01 12:00:00 UTC  3 s  2,100 → 11 tokens  $0.005360",
-        "Input:   Two lines \\x9b2J",
+        "Input:     Two lines \\x9b2J",
         "",
         "└─ agent  root  3 s",
         "   ├─ llm  gpt-4o  250 ms  100 → 10 tokens  $0.000350",

@@ -203,11 +203,11 @@ def test_the_envelope(listed):
         "source_type=replay", "child_status=x", "prompt_version=0", "prompt_source=decimalai",
         "has_spans=maybe",
         "started_at_from=yesterday", "started_at_to=2026-13-01", "cursor=nonsense", "eval_verdict=good",
-        "skill_name=x", "target_manifest_id=x", "compat_status=x", "experiment=x", "experiment_arm=a",
+        "target_manifest_id=x", "compat_status=x", f"experiment={'x' * 37}", "experiment_arm=c",
         "agent=misspelt",
     ],
 )  # fmt: skip
-def test_a_bad_or_unbuilt_parameter_is_refused_by_name(server, parameter):
+def test_a_bad_parameter_is_refused_by_name(server, parameter):
     response = server.http.get(f"/api/v1/traces?{parameter}")
     (error,) = response.json()["detail"]
     assert (response.status_code, error["loc"]) == (422, ["query", parameter.partition("=")[0]])

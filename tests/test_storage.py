@@ -27,7 +27,7 @@ from spanfold.storage import migrate as migrations
 from spanfold.storage.progress import Progress
 from spanfold.storage.records import RecordStore
 from spanfold.storage.runs import RunStore
-from tests.support.folding import PRICES
+from tests.support.folding import KNOWN
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_call, a_run
 from tests.support.server import eventually
@@ -37,7 +37,7 @@ NOW_US = 1_790_000_000 * 10**6
 
 
 def columns(*spans):
-    return RecordColumns.of(read_batch(TRACES, traces(*spans), PRICES).records)
+    return RecordColumns.of(read_batch(TRACES, traces(*spans), KNOWN).records)
 
 
 def listed(database, workspace="w", **filters):
@@ -85,7 +85,7 @@ def test_of_two_servers_postings_of_one_id_the_first_stands(database):
     records, run = RecordStore(database), a_run()
     for writer, tokens in ((1, 7), (2, 9), (3, 8)):
         job = PostJob(json.dumps(run | {"llm_calls": [a_call((tokens, 0))]}).encode(), "one", {})
-        records.insert([("w", read_runs(job, PRICES).runs[0][2])], Stamp(writer, NOW_US + writer, REVISION))
+        records.insert([("w", read_runs(job, KNOWN).runs[0][2])], Stamp(writer, NOW_US + writer, REVISION))
     summary = fold(key := TraceKey("w", UUID(run["id"]).bytes), records.facts(key)).row.summary
     assert (summary.input_tokens, summary.llm_call_count) == (7, 1)
 

@@ -15,7 +15,15 @@ from tests.support.otlp import Trace, traces
 from tests.support.posted import a_run, listed_ids, post, recorded
 
 RUN_ID, CHILD_ID = "11111111-2222-4333-8444-555555555555", "99999999-2222-4333-8444-555555555555"
-AGENT, SESSION = "order-bot", "shared-session"
+AGENT, SESSION, SKILL = "order-bot", "shared-session", "refunds"
+NAMES = {
+    "trace_id": RUN_ID,
+    "span_id": "lookup_order",
+    "session_id": SESSION,
+    "agent_name": AGENT,
+    "name": AGENT,
+    "skill_name": SKILL,
+}
 BODIES = {
     "ingest_trace": a_run(AGENT, id=RUN_ID, session_id=SESSION),
     "ingest_batch": [a_run(AGENT, id=CHILD_ID, parent_trace_id=RUN_ID, status="error")],
@@ -27,8 +35,16 @@ BODIES = {
     "annotate": recorded("annotation"),
     "register_manifest": recorded("manifest_v2_changed_tool"),
     "create_key": {"scopes": ["read"]},
+    "create_agent": {"agent_name": AGENT},
+    "save_prompt": {"system_prompt": "Another prompt."},
+    "serve_prompt": {"version": 1},
+    "sync_skills": {"skills": [{"name": SKILL, "body_markdown": "Another body."}]},
+    "route_skills": {"agent_name": AGENT},
+    "add_agent_skill": None,
+    "start_experiment": {"kind": "prompt_split"},
+    "stop_experiment": None,
 }
-# What each scope alone may do, beyond `verify`. For `read`, it is every GET but these.
+# What each scope alone may do, beyond `verify`. For `read`, it is every GET but the last set.
 INGEST = {
     "ingest_trace",
     "ingest_batch",
@@ -38,6 +54,18 @@ INGEST = {
     "annotate",
     "register_manifest",
 }
+SETUP = {
+    "get_prompt",
+    "list_prompts",
+    "route_skills",
+    "skill_menu",
+    "skill_body",
+    "list_skills",
+    "get_skill",
+    "skill_versions",
+    "agent_skills",
+}
+AGENT_WRITES = {"create_agent", "sync_skills", "add_agent_skill"}
 ADMIN_READS = {"list_keys"}
 
 
@@ -69,16 +97,14 @@ def fill(team):
     team.api("/manifests", recorded("manifest_v2_changed_tool"))
     team.api(f"/traces/{RUN_ID}/eval-scores", {"scores": [{"name": "confidential", "score": 0.7}]})
     team.api(f"/traces/{RUN_ID}/annotations", {"notes": "confidential"})
+    team.api("/skills/sync", {"skills": [{"name": SKILL, "body_markdown": "confidential"}]})
+    team.api(f"/agents/{AGENT}/prompt/versions", {"system_prompt": "confidential"})
+    experiment = team.api(f"/agents/{AGENT}/experiments", {"kind": "skill_holdout", "skill_name": SKILL})[
+        "id"
+    ]
     key_id = team.api("/keys", {"scopes": ["read"], "name": "confidential"})["id"]
     team.settle()
-    return {
-        "trace_id": RUN_ID,
-        "span_id": "lookup_order",
-        "session_id": SESSION,
-        "agent_name": AGENT,
-        "manifest_id": old,
-        "key_id": key_id,
-    }
+    return NAMES | {"manifest_id": old, "key_id": key_id, "experiment_id": experiment}
 
 
 def walk(team, chosen, names):
@@ -88,27 +114,21 @@ def walk(team, chosen, names):
         reply = call(team.http, route, names)
         team.settle()
         text = reply.text.replace(team.workspace, "")
-        replies[route] = reply.status_code, re.sub(r'"(\w+_at|id|key|hint)":"[^"]*"', "", text)
+        replies[route] = reply.status_code, re.sub(r'"(\w+_at|id|key|hint|routing_id)":"[^"]*"', "", text)
     return replies
 
 
 def test_no_key_reads_changes_or_detects_another_workspaces_data(own_server):
     server, everything = own_server, routes(own_server)
     reads = [route for route in everything if route[0] == "GET"]
-    made_up = {
-        "trace_id": RUN_ID,
-        "span_id": "lookup_order",
-        "session_id": SESSION,
-        "agent_name": AGENT,
-        "key_id": "key_0",
-    }
+    made_up = NAMES | {"key_id": "key_0", "experiment_id": "exp_0"}
     owner, before, after = (server.new_workspace() for _ in range(3))
     made_up["manifest_id"] = server.new_workspace().api("/manifests", recorded("manifest_v1"))["manifest_id"]
     # The second half of each walk has runs of its own, under the same ids as the owner's.
     alone = walk(before, everything + reads, made_up), walk(before, reads, made_up)
 
     names = fill(owner)
-    owned = {route: call(owner.http, route, names).json() for route in reads}
+    owned = {route: call(owner.http, route, names).json() | {"routing_id": 0} for route in reads}
     assert {call(owner.http, route, names).status_code for route in reads} == {200}
     unseen = walk(after, reads, names)
     assert (walk(after, everything + reads, names), walk(after, reads, names)) == alone
@@ -123,19 +143,23 @@ def test_no_key_reads_changes_or_detects_another_workspaces_data(own_server):
         for route in [*everything, ("POST", "/v1/traces", "decide")]:
             reply = call(http, route, names)
             assert (reply.status_code, reply.content) == (403, call(nowhere, route, names).content)
-    assert {route: call(owner.http, route, names).json() for route in reads} == owned
+    assert {route: call(owner.http, route, names).json() | {"routing_id": 0} for route in reads} == owned
 
 
 def test_every_route_needs_a_key_and_its_scope(team):
     names = fill(team)
-    keys = {scope: team.using(team.api("/keys", {"scopes": [scope]})["key"]) for scope in ("ingest", "read")}
+    keys = {
+        scope: team.using(team.api("/keys", {"scopes": [scope]})["key"])
+        for scope in ("ingest", "agent", "read")
+    }
     with httpx.Client(base_url=team.url) as anonymous:
         for route in routes(team):
             method, _, operation = route
             assert call(anonymous, route, names).status_code == 401, route
             allowed = {
                 "ingest": operation in INGEST,
-                "read": method == "GET" and operation not in ADMIN_READS,
+                "agent": operation in INGEST | SETUP | AGENT_WRITES,
+                "read": operation in SETUP or (method == "GET" and operation not in ADMIN_READS),
             }
             for scope, holder in keys.items():
                 assert (call(holder.http, route, names).status_code != 403) == (

@@ -11,6 +11,7 @@ from fastapi.security import HTTPBearer
 from pydantic import ConfigDict, TypeAdapter
 
 from spanfold.model.key import Scope
+from spanfold.model.schema import AgentName
 from spanfold.otlp.json_text import parse_body
 from spanfold.receiver.upload import read_body
 from spanfold.services.assembly import Services
@@ -112,8 +113,15 @@ def _workspace_with(*scopes: Scope) -> Any:
     return Depends(workspace)
 
 
+async def _workspace_for_setup(caller: Caller) -> str:
+    return caller.require("read" if caller.can("read") else "agent")
+
+
 ToRead = Annotated[str, _workspace_with("read")]
 ToWrite = Annotated[str, _workspace_with("ingest")]
 ToReadAndWrite = Annotated[str, _workspace_with("read", "ingest")]
+ToRunAgent = Annotated[str, _workspace_with("agent")]
+ToReadSetup = Annotated[str, Depends(_workspace_for_setup)]
+AgentInPath = Annotated[AgentName, Path()]
 ToManage = Annotated[str, _workspace_with("admin")]
 TraceId = Annotated[str, Path(description="A UUID, its 32 hex digits, or at least the first 8 of them.")]

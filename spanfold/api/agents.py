@@ -35,7 +35,7 @@ class ImpactReport:
 
 @router.get("/agents")
 def list_agents(app: App, workspace: ToRead, paging: Annotated[LongPaging, Query()]) -> AgentPage:
-    """Every agent with a run or a manifest, the most recently active first."""
+    """Every agent with a run, a manifest or a set-up, the most recently active first."""
     agents = app.agents.all(workspace)
     children = {agent.agent_name: agent.child_agents for agent in agents if agent.child_agents}
     return AgentPage(paging.of(agents), children, len(agents), paging.limit, paging.offset)

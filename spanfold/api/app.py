@@ -10,7 +10,18 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic.json_schema import models_json_schema
 
-from spanfold.api import agents, evaluations, keys, manifests, posting, sessions, traces
+from spanfold.api import (
+    agents,
+    evaluations,
+    experiments,
+    keys,
+    manifests,
+    posting,
+    prompts,
+    sessions,
+    skills,
+    traces,
+)
 from spanfold.errors import InvalidError, RefusalError, UnavailableError
 from spanfold.model.posted import PostedRuns
 from spanfold.model.schema import problems
@@ -42,7 +53,18 @@ def create_app(services: Services) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
-    for module in (traces, posting, evaluations, sessions, agents, manifests, keys):
+    for module in (
+        traces,
+        posting,
+        evaluations,
+        sessions,
+        agents,
+        manifests,
+        prompts,
+        skills,
+        experiments,
+        keys,
+    ):
         app.include_router(module.router)
 
     @app.get("/healthz", tags=["operations"])

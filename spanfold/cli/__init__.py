@@ -4,16 +4,20 @@ import sys
 
 import click
 
+from spanfold.cli.experiments import compare, experiments
 from spanfold.cli.importing import import_files
 from spanfold.cli.keys import keys
+from spanfold.cli.prompts import prompts
 from spanfold.cli.serve import serve
+from spanfold.cli.skills import skills
 from spanfold.cli.terminal import plain
 from spanfold.cli.traces import traces
 from spanfold.errors import CommandError, StartupError
 
 
 @click.group(
-    commands=[serve, traces, import_files, keys], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[serve, traces, import_files, keys, skills, prompts, experiments, compare],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="spanfold")
 def spanfold() -> None:

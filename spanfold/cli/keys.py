@@ -21,9 +21,9 @@ def keys() -> None:
     "scopes",
     multiple=True,
     type=click.Choice(get_args(Scope)),
-    default=["ingest", "read"],
+    default=["agent", "read"],
     show_default=True,
-    help="May be repeated. admin includes the others.",
+    help="May be repeated. agent is ingest plus prompts and skills; admin is everything.",
 )
 @click.option(
     "--workspace",

@@ -25,6 +25,14 @@ def run_lines(run: RunTrace) -> Iterator[str]:
         ("Input", run.user_input),
         ("Output", run.final_output),
         ("Error", run.error_message),
+        (
+            "Prompt",
+            run.prompt and _joined(run.prompt.version and f"v{run.prompt.version}", run.prompt.source),
+        ),
+        ("Arm", run.experiment and _joined(run.experiment.arm, run.experiment.id)),
+        ("Offered", ", ".join(run.skills_offered_in_prompt or ())),
+        ("Delivered", ", ".join(run.skills_delivered or ())),
+        ("Loaded", ", ".join(run.skills_loaded_by_agent or ())),
         ("Verdict", run.eval_verdict),
         *(
             ("Score", _joined(each.name, each.score, _OUTCOMES[each.passed], f"({each.source})"))
@@ -32,7 +40,7 @@ def run_lines(run: RunTrace) -> Iterator[str]:
         ),
         *(("Child", _headline(child)) for child in run.children),
     ]
-    yield from (f"{label + ':':9}{one_line(text, 500)}" for label, text in facts if text)
+    yield from (f"{label + ':':11}{one_line(text, 500)}" for label, text in facts if text)
     if run.spans or run.llm_calls:
         yield ""
     rails: list[str] = []

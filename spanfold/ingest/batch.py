@@ -14,10 +14,9 @@ from xxhash import xxh3_64_intdigest
 
 from spanfold.errors import TooLargeError
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, MAX_RUN_RECORDS, REQUEST_TOO_LARGE
-from spanfold.mapping.extract import is_genai_event, log_facts, log_time, span_facts
+from spanfold.mapping.extract import Knowledge, is_genai_event, log_facts, log_time, span_facts
 from spanfold.mapping.facts import Facts, encode_facts
 from spanfold.mapping.fold.run import parent_named
-from spanfold.mapping.pricing import PriceBook
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Record, RecordColumns
 from spanfold.otlp.envelope import Origin, read_origin, split_request
@@ -62,10 +61,10 @@ class Batch:
         return "; ".join(f"{count} rejected: {reason}" for reason, count in self.rejections.items())
 
 
-def read_batch(signal: Signal, body: bytes, prices: PriceBook, full_runs: Container[bytes] = ()) -> Batch:
+def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Container[bytes] = ()) -> Batch:
     groups = _groups_within_limits(body)
     batch = Batch()
-    read = _LogReader(prices).read if signal is LOGS else partial(read_span, prices)
+    read = _LogReader(known).read if signal is LOGS else partial(read_span, known)
     for origin_bytes, payloads in groups:
         if signal is METRICS:
             batch.rejections[_NOT_KEPT] += sum(map(_count_data_points, payloads))
@@ -114,27 +113,27 @@ def _read_scope(
             batch.add(outcome, origin_bytes, payload)
 
 
-def read_span(prices: PriceBook, payload: bytes, origin: Origin) -> Read | str:
+def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | str:
     span = Span.FromString(payload)
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return _NO_IDS
-    facts = span_facts(span, span_source(span, origin), prices)
+    facts = span_facts(span, span_source(span, origin, payload), known)
     return Read(trace_id, xxh3_64_intdigest(payload), facts)
 
 
 class _LogReader:
     """Keeps the request's order among log records whose times cannot tell them apart."""
 
-    def __init__(self, prices: PriceBook) -> None:
-        self._prices = prices
+    def __init__(self, known: Knowledge) -> None:
+        self._known = known
         self._at_same_time: Counter[tuple[bytes, int]] = Counter()
         self._identical: Counter[int] = Counter()
         self._first_rank: dict[int, int] = {}
 
     def read(self, payload: bytes, origin: Origin) -> Read | str:
         log = LogRecord.FromString(payload)
-        source = log_source(log, origin)
+        source = log_source(log, origin, payload)
         if not is_genai_event(source):
             return _NOT_GENAI
         if len(log.trace_id) != 16 or log.trace_id == _NO_TRACE_ID:
@@ -151,7 +150,7 @@ class _LogReader:
         elif copies:
             rank = self._first_rank[record_id]
         self._first_rank.setdefault(record_id, rank)
-        facts = log_facts(log, source, self._prices, rank)
+        facts = log_facts(log, source, self._known, rank)
         return Read(log.trace_id, record_id, facts)
 
 

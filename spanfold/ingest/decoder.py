@@ -14,7 +14,9 @@ from spanfold.errors import RefusalError
 from spanfold.ingest.batch import read_batch
 from spanfold.ingest.decoders import Decoded, DecodedRuns, Job, PostJob, receive, send
 from spanfold.ingest.posted import read_runs
+from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.pricing import PriceBook
+from spanfold.mapping.skills.matcher import NO_SKILLS, SkillMatcher
 from spanfold.otlp.json_request import to_protobuf
 from spanfold.otlp.signals import SIGNALS
 
@@ -29,26 +31,31 @@ def main() -> None:
     with socket.socket(fileno=int(sys.argv[1])) as server:
         try:
             prices = PriceBook(receive(server))
+            matchers: dict[str, SkillMatcher] = {}
             gc.freeze()
             gc.set_threshold(50_000)
             send(server, "ready")
             while True:
-                send(server, _decode(receive(server), prices))
+                job, workspace, skills = receive(server)
+                if skills.texts is not None:
+                    matchers[workspace] = SkillMatcher(skills.texts) if skills.texts else NO_SKILLS
+                send(server, _decode(job, Knowledge(prices, matchers[workspace])))
+                del job
         except (EOFError, ConnectionError):
             return
 
 
-def _decode(job: Job | PostJob, prices: PriceBook) -> Decoded | DecodedRuns | RefusalError:
+def _decode(job: Job | PostJob, known: Knowledge) -> Decoded | DecodedRuns | RefusalError:
     try:
-        return read_runs(job, prices) if isinstance(job, PostJob) else _read_otlp(job, prices)
+        return read_runs(job, known) if isinstance(job, PostJob) else _read_otlp(job, known)
     except RefusalError as refusal:
         return refusal
 
 
-def _read_otlp(job: Job, prices: PriceBook) -> Decoded:
+def _read_otlp(job: Job, known: Knowledge) -> Decoded:
     kind = next(each for each in SIGNALS if each.name == job.signal)
     body = to_protobuf(job.body, kind.request_type, kind.record_type) if job.is_json else job.body
-    batch = read_batch(kind, body, prices, job.full_runs)
+    batch = read_batch(kind, body, known, job.full_runs)
     return Decoded(batch.columns(), len(batch.records), batch.rejections.total(), batch.explain())
 
 

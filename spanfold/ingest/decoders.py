@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, cast
 from spanfold.errors import RefusalError, StartupError, UnavailableError
 from spanfold.model.posted import ItemError, Layout, Receipt
 from spanfold.model.record import RecordColumns
+from spanfold.model.skill import KnownSkills
 
 # Two keep the folder busy, and let small requests pass a huge one.
 DECODERS = 2
@@ -65,17 +66,17 @@ class Decoders:
         except (EOFError, OSError):
             raise StartupError("a decoder process failed to start") from None
 
-    def decode(self, job: Job) -> Decoded:
+    def decode(self, job: Job, workspace: str, skills: KnownSkills) -> Decoded:
         """Blocks. Raises the RefusalError of a request that cannot be read."""
-        return cast(Decoded, self._run(job))
+        return cast(Decoded, self._run(job, workspace, skills))
 
-    def decode_runs(self, job: PostJob) -> DecodedRuns:
-        return cast(DecodedRuns, self._run(job))
+    def decode_runs(self, job: PostJob, workspace: str, skills: KnownSkills) -> DecodedRuns:
+        return cast(DecodedRuns, self._run(job, workspace, skills))
 
-    def _run(self, job: Job | PostJob) -> Any:
+    def _run(self, job: Job | PostJob, workspace: str, skills: KnownSkills) -> Any:
         decoder = self._idle.get()
         try:
-            outcome = decoder.run(job)
+            outcome = decoder.run(job, workspace, skills)
         finally:
             self._idle.put(decoder)
         if isinstance(outcome, RefusalError):
@@ -100,13 +101,15 @@ class _Decoder:
             receive(self._socket)
             self._ready = True
 
-    def run(self, job: Job | PostJob) -> Any:
+    def run(self, job: Job | PostJob, workspace: str, skills: KnownSkills) -> Any:
         if self._process.poll() is not None:
             self.close()
             self._start()
         try:
             self.wait_until_ready()
-            send(self._socket, job)
+            is_known = self._skills_sent.get(workspace) == skills.digest
+            send(self._socket, (job, workspace, skills._replace(texts=None) if is_known else skills))
+            self._skills_sent[workspace] = skills.digest
             return receive(self._socket)
         except (EOFError, OSError) as error:
             self.close()
@@ -119,6 +122,7 @@ class _Decoder:
 
     def _start(self) -> None:
         self._ready = False
+        self._skills_sent: dict[str, bytes] = {}
         self._socket, theirs = socket.socketpair()
         with theirs:
             # -P keeps the current folder off the import path: a user's own json.py must not replace ours.

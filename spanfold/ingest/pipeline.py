@@ -18,6 +18,7 @@ from spanfold.ingest.writer import Writer
 from spanfold.metrics import Metrics
 from spanfold.model.posted import ItemError, Posted
 from spanfold.model.record import RecordColumns, TraceKey
+from spanfold.model.skill import KnownSkills
 from spanfold.otlp.signals import TRACES, Signal
 from spanfold.storage.database import Database
 from spanfold.storage.progress import Progress
@@ -33,10 +34,17 @@ class _Submitted(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, database: Database, decoders: Decoders, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        database: Database,
+        decoders: Decoders,
+        metrics: Metrics,
+        skills_of: Callable[[str], KnownSkills],
+    ) -> None:
         self.budget = Budget(MAX_WAITING_BYTES)
         self.metrics = metrics
         self._decoders = decoders
+        self._skills_of = skills_of
         self._records = records = RecordStore(database)
         self._claims = Claims()
         self._folder = Folder(records, RunStore(database), Progress(database, "fold"), metrics)
@@ -64,7 +72,10 @@ class Pipeline:
 
     async def post(self, workspace: str, job: PostJob) -> Posted:
         """Store the runs of a request, but for those that are invalid or whose id is taken."""
-        runs, errors = await asyncio.wrap_future(self._feeders.submit(self._decoders.decode_runs, job))
+        decoding = self._feeders.submit(
+            lambda: self._decoders.decode_runs(job, workspace, self._skills_of(workspace))
+        )
+        runs, errors = await asyncio.wrap_future(decoding)
         keys = [TraceKey(workspace, UUID(receipt.id).bytes) for _, receipt, _ in runs]
         async with self._claims.hold(keys):
             doubtful = self._folder.may_exist(keys)
@@ -107,6 +118,8 @@ class Pipeline:
         self, workspace: str, signal: Signal, body: Callable[[], bytes], is_json: bool
     ) -> _Submitted:
         job = Job(signal.name, body(), is_json, self._folder.full_runs.get(workspace, frozenset()))
-        records, count, rejected, explanation = self._decoders.decode(job)
+        records, count, rejected, explanation = self._decoders.decode(
+            job, workspace, self._skills_of(workspace)
+        )
         stored = self._writer.submit(workspace, records, len(job.body)) if count else None
         return _Submitted(stored, count, rejected, explanation)

@@ -12,8 +12,8 @@ from spanfold.errors import InvalidError, TooLargeError
 from spanfold.ingest.batch import Batch, Read, read_span
 from spanfold.ingest.decoders import DecodedRuns, PostJob
 from spanfold.ingest.limits import MAX_POSTED_RUNS, MAX_REQUEST_RECORDS
+from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.posted.spans import ORIGIN, run_spans
-from spanfold.mapping.pricing import PriceBook
 from spanfold.mapping.scalars import as_dict, as_label, as_list
 from spanfold.model.posted import ItemError, PostedRun, Receipt
 from spanfold.model.record import RecordColumns
@@ -28,7 +28,7 @@ _TOO_MANY = (
 )
 
 
-def read_runs(job: PostJob, prices: PriceBook) -> DecodedRuns:
+def read_runs(job: PostJob, known: Knowledge) -> DecodedRuns:
     decoded = DecodedRuns([], [])
     for index, item in _within_limits(_items(job)):
         if isinstance(item, ValueError):
@@ -37,7 +37,7 @@ def read_runs(job: PostJob, prices: PriceBook) -> DecodedRuns:
         if isinstance(item, dict):
             item |= {key: value for key, value in job.defaults.items() if item.get(key) is None}
         try:
-            decoded.runs.append((index, *_read_run(item, prices)))
+            decoded.runs.append((index, *_read_run(item, known)))
         except ValidationError as invalid:
             detail = problems(invalid.errors(), "body")
             message = "; ".join(map(_in_words, detail))
@@ -74,12 +74,12 @@ def _within_limits(items: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
     return kept
 
 
-def _read_run(item: Any, prices: PriceBook) -> tuple[Receipt, RecordColumns]:
+def _read_run(item: Any, known: Knowledge) -> tuple[Receipt, RecordColumns]:
     run = PostedRun.model_validate(item)
     run_id, batch, origin = run.id or uuid4(), Batch(), read_origin(ORIGIN)
     for span in run_spans(run_id.bytes, run, item, time.time_ns()):
         payload = span.SerializeToString()
-        read = read_span(prices, payload, origin)
+        read = read_span(known, payload, origin)
         assert isinstance(read, Read), read
         batch.add(read, ORIGIN, payload)
     receipt = Receipt(

@@ -1,7 +1,7 @@
 """Reduces one record, alone, to its facts."""
 
 import logging
-from typing import Any
+from typing import Any, NamedTuple
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
@@ -21,6 +21,8 @@ from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
 from spanfold.mapping.pricing import PriceBook, likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_count, as_label, dig
+from spanfold.mapping.skills.matcher import NO_SKILLS, SkillMatcher
+from spanfold.mapping.skills.observed import add_observed
 from spanfold.mapping.source import Source
 from spanfold.mapping.vocabulary import finish_reason, provider_name
 from spanfold.model.trace import RUN_TEXT_CHARS
@@ -34,6 +36,13 @@ _CONTAINERS = (Kind.AGENT, Kind.WORKFLOW)
 _FAILED, _SUCCEEDED = Status.STATUS_CODE_ERROR, Status.STATUS_CODE_OK
 
 
+class Knowledge(NamedTuple):
+    """What the server knows at a record's arrival."""
+
+    prices: PriceBook
+    skills: SkillMatcher = NO_SKILLS
+
+
 def is_genai_event(source: Source) -> bool:
     return source.name.startswith(names.EVENT_PREFIX) or source.name in names.REMARK_EVENTS
 
@@ -42,7 +51,7 @@ def log_time(record: LogRecord) -> int:
     return record.time_unix_nano or record.observed_time_unix_nano
 
 
-def span_facts(span: Span, source: Source, prices: PriceBook) -> Facts:
+def span_facts(span: Span, source: Source, known: Knowledge) -> Facts:
     end = span.end_time_unix_nano
     start = span.start_time_unix_nano or end
     facts = Facts(
@@ -54,30 +63,31 @@ def span_facts(span: Span, source: Source, prices: PriceBook) -> Facts:
     )
     status = span.status
     code = status.code
-    reading = _fill(facts, source, prices)
+    reading = _fill(facts, source, known)
     if (code == _FAILED or (reading.failed and code != _SUCCEEDED)) and not reading.is_control_flow:
         facts.error = _error_message(status.message, source)
     return facts
 
 
-def log_facts(record: LogRecord, source: Source, prices: PriceBook, rank: int) -> Facts:
+def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) -> Facts:
     """`rank` is the record's place among those of its request that have the same span and time."""
     time = log_time(record)
     facts = Facts(record.span_id, time)
-    reading = _fill(facts, source, prices)
+    reading = _fill(facts, source, known)
     facts.log_position = (as_count(reading.message_index) or 0, time, rank)
     if reading.failed:
         facts.error = _error_message("", source)
     return facts
 
 
-def _fill(facts: Facts, source: Source, prices: PriceBook) -> Reading:
+def _fill(facts: Facts, source: Source, known: Knowledge) -> Reading:
     facts.name = source.name[:MAX_LABEL_CHARS]
     facts.scope = source.origin.scope[:MAX_LABEL_CHARS]
     facts.service = as_label(source.origin.resource.get("service.name"))
     try:
         reading = read_record(source)
-        _add_reading(facts, reading, source, prices)
+        _add_reading(facts, reading, source, known.prices)
+        add_observed(facts, reading, source, known.skills)
     except Exception:
         # A fault of ours must not cost the record: it is stored whole, with the facts gathered so far.
         logger.exception("could not map a record named %r from %r", facts.name, facts.scope)
@@ -90,7 +100,7 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
     facts.span_type = reading.span_type
     facts.agent_name = as_label(reading.agent_name)
     facts.session_id = as_label(reading.session_id)
-    facts.labels = reading.labels
+    facts.labels, facts.skills = reading.labels, reading.skills
     facts.posted, facts.scores, facts.decision = reading.posted, reading.scores, reading.decision
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name

@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from spanfold.model.evaluation import Decision
+from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
 REVISION = 2
@@ -74,6 +75,39 @@ class Labels(msgspec.Struct, omit_defaults=True, gc=False):
     parent_trace_id: str | None = None
     prompt: PromptRecord | None = None
     prompt_framework_agent: str | None = None
+    routing_id: str | None = None
+    experiment_id: str | None = None
+    experiment_arm: Arm | None = None
+
+
+class SkillRef(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    name: str
+    content_hash: str | None = None
+    version_id: str | None = None
+
+
+class SkillLoad(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """One sight of a call to a skill loader: the request, the tool's span, or the result sent back."""
+
+    stage: Literal["asked", "ran", "returned"]
+    name: str | None
+    call_id: str | None
+    refused: bool = False
+    bodies: tuple[SkillRef, ...] = ()
+
+
+class SkillFacts(msgspec.Struct, omit_defaults=True, gc=False):
+    """The first five are what the sender declares, with None for not reported. The rest were seen."""
+
+    offered: tuple[str, ...] | None = None
+    delivered: tuple[str, ...] | None = None
+    loaded: tuple[str, ...] | None = None
+    active: tuple[SkillRef, ...] | None = None
+    versions: tuple[SkillRef, ...] = ()
+    named: tuple[str, ...] = ()
+    pasted: tuple[SkillRef, ...] = ()
+    """Matched on arrival, so that a later edit of a skill cannot change what a run had."""
+    loads: tuple[SkillLoad, ...] = ()
 
 
 class ScoreFacts(msgspec.Struct, omit_defaults=True, gc=False):
@@ -139,6 +173,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     seen_finish: tuple[str, str] | None = None
     """The response id and finish reason of a call that some other span made."""
     labels: Labels | None = None
+    skills: SkillFacts | None = None
     posted: PostedFacts | None = None
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None

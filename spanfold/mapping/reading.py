@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any
 
 from spanfold.mapping.content.json_values import decode_cut_json
-from spanfold.mapping.facts import Kind, Labels, PostedFacts, ScoreFacts
+from spanfold.mapping.facts import Kind, Labels, PostedFacts, ScoreFacts, SkillFacts
 from spanfold.mapping.scalars import as_count
 from spanfold.mapping.source import Source
 from spanfold.model.evaluation import Decision
@@ -71,6 +71,7 @@ class Reading:
     """For a log record that holds one message or choice, its place, where the emitter numbers them."""
 
     labels: Labels | None = None
+    skills: SkillFacts | None = None
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None
     posted: PostedFacts | None = None

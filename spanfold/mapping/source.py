@@ -27,9 +27,11 @@ class Source:
     is_root: bool = False
     is_log: bool = False
     body: Any = None
+    payload: bytes = b""
+    """The record as it was sent, for a quick look for a word."""
 
 
-def span_source(span: Span, origin: Origin) -> Source:
+def span_source(span: Span, origin: Origin, payload: bytes = b"") -> Source:
     events = span.events
     return Source(
         span.name,
@@ -39,13 +41,19 @@ def span_source(span: Span, origin: Origin) -> Source:
         if events
         else (),
         not any(span.parent_span_id),
+        payload=payload,
     )
 
 
-def log_source(record: LogRecord, origin: Origin) -> Source:
+def log_source(record: LogRecord, origin: Origin, payload: bytes = b"") -> Source:
     attributes = read_attributes(record.attributes)
     # Before OTLP had a field for it, the event's name was an attribute.
     name = record.event_name or attributes.get("event.name")
     return Source(
-        name if isinstance(name, str) else "", attributes, origin, is_log=True, body=read_value(record.body)
+        name if isinstance(name, str) else "",
+        attributes,
+        origin,
+        is_log=True,
+        body=read_value(record.body),
+        payload=payload,
     )

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from spanfold.model.schema import Body, documented
 
-Scope = Literal["ingest", "read", "admin"]
-"""`admin` includes the others."""
+Scope = Literal["ingest", "agent", "read", "admin"]
+"""`agent` includes `ingest`, and `admin` includes them all."""
 WorkspaceName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
 DEFAULT_WORKSPACE = "default"

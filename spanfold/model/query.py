@@ -2,12 +2,13 @@
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 from uuid import UUID
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from spanfold.model.evaluation import Decision, Verdict
+from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm
 from spanfold.model.schema import Moment, Parameters, documented
 from spanfold.model.trace import RunStatus, RunSummary, SourceType
 
@@ -63,7 +64,7 @@ class RunFilters(Parameters):
     started_at_to: Moment | None = None
     """Inclusive. A time with no zone is UTC."""
     include_fixtures: bool = True
-    """False hides agents named `__*`, `live-*`, `cuj*` and `soak-*`, unless an agent or a tool is named."""
+    """False hides agents `__*`, `live-*`, `cuj*` and `soak-*`, unless an agent, tool or skill is named."""
     include_non_runs: bool = False
     """True also lists traces with no model call, tool execution or agent invocation."""
     eval_verdict: Literal[Verdict, "evaluated", "unevaluated", ""] | None = None
@@ -71,16 +72,10 @@ class RunFilters(Parameters):
     """That manifest's agent's runs from before it was superseded, each with its `compat`."""
     compat_status: Literal[Decision, ""] | None = None
     """Against `target_manifest_id`, or else against each agent's active manifest."""
-
-    skill_name: str | None = Field(default=None, description="Not supported yet: refused.")
-    experiment: str | None = Field(default=None, description="Not supported yet: refused.")
-    experiment_arm: str | None = Field(default=None, description="Not supported yet: refused.")
-
-    @field_validator("skill_name", "experiment", "experiment_arm")
-    @classmethod
-    def _refuse(cls, value: Any, info: ValidationInfo) -> None:
-        if value is not None:
-            raise ValueError(f"Spanfold does not support the {info.field_name} filter yet")
+    skill_name: Text | None = None
+    """Runs that have this skill among their `active_skills`."""
+    experiment: str | None = Field(default=None, max_length=MAX_EXPERIMENT_ID_CHARS)
+    experiment_arm: Literal[Arm, ""] | None = None
 
 
 class Paging(Parameters):

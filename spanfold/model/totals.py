@@ -30,8 +30,42 @@ class RunStats(RunTotals):
     success_count: int
     error_rate: float | None
     avg_duration_ms: float | None
-    p50_duration_ms: int | None
-    p95_duration_ms: int | None
+    p50_duration_ms: float | None
+    p95_duration_ms: float | None
+
+
+@documented
+@dataclass(slots=True)
+class Estimate:
+    """With its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class Cohort(RunTotals):
+    """The runs of one prompt version, or of one arm."""
+
+    label: str
+    """Such as `v3`, `fallback` or `held_out`."""
+    prompt_version: int | None = None
+    passed_count: int
+    failed_count: int
+    avg_total_tokens: float | None
+    """Among the runs that reported tokens."""
+    avg_cost_usd: float | None
+    """Among the runs whose whole cost is known."""
+    p50_duration_ms: float
+    p95_duration_ms: float
+    error_rate: Estimate | None = None
+    pass_rate: Estimate | None = None
+    """Among the runs whose scores pass or fail."""
+    error_rate_change: Estimate | None = None
+    """Against the cohort before it. An interval that holds 0 shows no difference."""
+    pass_rate_change: Estimate | None = None
 
 
 @documented

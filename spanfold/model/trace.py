@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from spanfold.model.evaluation import Breakdown, Outcome, Score, Verdict
+from spanfold.model.experiment import RunExperiment
 from spanfold.model.manifest import Compat
 from spanfold.model.message import Message
 from spanfold.model.schema import documented
+from spanfold.model.skill import DeliverySite, RunSkill
 
 RunStatus = Literal["success", "error", "degraded"]
 StepStatus = Literal["success", "error"]
@@ -96,6 +98,15 @@ class RunSummary(TokenCounts):
     child_agents: list[str]
     """Other agents in the run, and the agents of its child runs."""
     prompt: PromptRecord | None
+    routing_id: str | None = None
+    experiment: RunExperiment | None = None
+    skills_offered_in_prompt: list[str] | None = None
+    """On all the skill fields, null means not reported, and an empty list means that there were none."""
+    skills_delivered: list[str] | None = None
+    skills_delivered_versions: list[RunSkill] | None = None
+    skills_loaded_by_agent: list[str] | None = None
+    active_skills: list[RunSkill] | None = None
+    """The loaded skills, and any that the sender declared."""
     turn_index: int | None = None
     eval_score: float | None = None
     """The mean of the scores from 0 to 1."""
@@ -220,6 +231,7 @@ class RunTrace(RunSummary):
     eval_scores: list[Score]
     eval_breakdown: Breakdown | None = None
     """Null for a run with no verdict."""
+    skills_delivered_sites: list[DeliverySite] = field(default_factory=list)
     error_code: str | None = None
     session_metadata: dict[str, Any] = field(default_factory=dict)
 

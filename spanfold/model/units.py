@@ -20,5 +20,9 @@ def dollars(amount: float | None, partial: bool = False) -> str | None:
     return f"{'≥' if partial else ''}${amount:,.{digits}f}"
 
 
+def percent(rate: float) -> str:
+    return f"{rate:.1%}".replace(".0%", "%")
+
+
 def count(number: int | None) -> str | None:
     return None if number is None else f"{number:,}"

@@ -11,13 +11,11 @@ import uvicorn
 import uvloop
 
 from spanfold.api.app import create_app
-from spanfold.config.first_key import first_key
+from spanfold.config.first_key import FirstKey, first_key
 from spanfold.config.settings import ADDRESS_FILE, Settings
 from spanfold.errors import StartupError, UnavailableError
 from spanfold.ingest.decoders import Decoders
-from spanfold.ingest.pipeline import Pipeline
 from spanfold.mapping.facts import REVISION
-from spanfold.metrics import Metrics
 from spanfold.receiver.grpc import grpc_server
 from spanfold.receiver.http import otlp_routes
 from spanfold.server.banner import banner, local_url
@@ -41,14 +39,17 @@ def serve(
         stack.callback(database.close)
         try:
             migrate(database, REVISION)
-            pipeline = Pipeline(database, decoders, Metrics())
+            decoders.wait_until_ready()
+            key = first_key(
+                settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None
+            )
+            services = Services(database, decoders, key.secret)
         except UnavailableError as error:
             cause = first_line(error.__cause__ or error)
             raise StartupError(f"cannot open the store in {settings.data_dir}: {cause}") from error
-        stack.callback(pipeline.stop)
+        stack.callback(services.pipeline.stop)
         stack.callback((settings.data_dir / ADDRESS_FILE).unlink, missing_ok=True)
-        decoders.wait_until_ready()
-        uvloop.run(_listen(settings, database, pipeline, http_socket, grpc_socket))
+        uvloop.run(_listen(settings, services, key, http_socket, grpc_socket))
 
 
 class _HttpServer(uvicorn.Server):
@@ -60,14 +61,12 @@ class _HttpServer(uvicorn.Server):
 
 async def _listen(
     settings: Settings,
-    database: Database,
-    pipeline: Pipeline,
+    services: Services,
+    key: FirstKey,
     http_socket: socket.socket,
     grpc_socket: socket.socket,
 ) -> None:
-    key = first_key(settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None)
-    services = Services(database, pipeline, key.secret)
-    keyring = services.keyring
+    pipeline, keyring = services.pipeline, services.keyring
     app = create_app(services)
     app.router.routes[:0] = otlp_routes(pipeline, keyring)
     http = _HttpServer(

@@ -2,13 +2,15 @@
 
 from spanfold.model.query import RunFilters
 from spanfold.model.totals import AgentSummary
+from spanfold.services.catalog import Catalog
 from spanfold.services.manifests import Manifests
 from spanfold.storage.run_filters import Selection
 from spanfold.storage.run_totals import RunTotalsStore
 
 
 class Agents:
-    def __init__(self, totals: RunTotalsStore, manifests: Manifests) -> None:
+    def __init__(self, totals: RunTotalsStore, manifests: Manifests, catalog: Catalog) -> None:
+        self._catalog = catalog
         self._totals = totals
         self._manifests = manifests
 
@@ -17,6 +19,8 @@ class Agents:
         agents = {
             agent.agent_name: agent for agent in self._totals.agents(Selection(workspace, RunFilters()))
         }
+        for name in self._catalog.of(workspace).agents:
+            agents.setdefault(name, AgentSummary(agent_name=name, child_agents=[]))
         for name, history in self._manifests.histories(workspace).items():
             agents.setdefault(
                 name, AgentSummary(agent_name=name, child_agents=[])

@@ -23,7 +23,7 @@ class Access(NamedTuple):
     workspace: str
 
     def can(self, scope: Scope) -> bool:
-        return scope in self.key.scopes or "admin" in self.key.scopes
+        return not {scope, "admin", "agent" if scope == "ingest" else scope}.isdisjoint(self.key.scopes)
 
     def require(self, *scopes: Scope) -> str:
         """Returns the workspace."""

@@ -13,7 +13,9 @@ from spanfold.model.query import RunFilters, RunPage, RunQuery, SessionQuery, So
 from spanfold.model.record import RunRow, StoredContent, StoredFacts, TraceKey
 from spanfold.model.totals import Session, SessionSummary
 from spanfold.model.trace import RunTrace, SpanDetail
+from spanfold.services.catalog import Catalog
 from spanfold.services.compat import Compatibility, judge
+from spanfold.services.skills import delivery_sites, name_versions
 from spanfold.storage.records import RecordStore
 from spanfold.storage.run_filters import Selection
 from spanfold.storage.run_totals import RunTotalsStore
@@ -25,12 +27,18 @@ _FIRST_DIGITS = re.compile(r"[0-9a-f]{8,31}")
 
 class Runs:
     def __init__(
-        self, records: RecordStore, runs: RunStore, totals: RunTotalsStore, compat: Compatibility
+        self,
+        records: RecordStore,
+        runs: RunStore,
+        totals: RunTotalsStore,
+        compat: Compatibility,
+        catalog: Catalog,
     ) -> None:
         self._records = records
         self._runs = runs
         self._totals = totals
         self._compat = compat
+        self._catalog = catalog
 
     def select(self, workspace: str, filters: RunFilters) -> Selection:
         return Selection(workspace, filters, self._compat.filter_for(workspace, filters))
@@ -40,6 +48,7 @@ class Runs:
         page = self._runs.page(workspace, query, compat)
         yardsticks = {yardstick.agent_name: yardstick for yardstick in compat.yardsticks} if compat else {}
         for run in page.traces:
+            name_versions(run, self._catalog.of(workspace))
             if yardstick := yardsticks.get(run.agent_name):
                 run.compat = judge(run, yardstick)
         return page
@@ -67,8 +76,12 @@ class Runs:
         run = _folded(key, facts)
         family = join_families({key: run.row}, self._rows)[key]
         trace = outline(replace(run, row=family.row), family.children)
+        setup = self._catalog.of(workspace)
+        for summary in (trace, *trace.children):
+            name_versions(summary, setup)
         if content is not None:
             add_content(trace, run, content)
+            trace.skills_delivered_sites = list(delivery_sites(trace, setup))
         return trace
 
     def span(self, workspace: str, trace_id: str, span_id: str) -> SpanDetail:

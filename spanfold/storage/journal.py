@@ -45,10 +45,12 @@ class Journal:
             ]
             client.insert("journal", rows, list(_COLUMNS), column_type_names=list(_COLUMNS.values()))
 
-    def read(self, workspace: str, kind: str, subjects: Iterable[str] | None = None) -> list[Entry]:
+    def read(
+        self, workspace: str, kind: str, subjects: Iterable[str] | None = None, for_writer: bool = False
+    ) -> list[Entry]:
         """Oldest first."""
         chosen = "" if subjects is None else "AND subject IN {subjects:Array(String)}"
-        with self._database.reading() as client:
+        with self._database.writing() if for_writer else self._database.reading() as client:
             rows = client.query(
                 "SELECT subject, toUnixTimestamp64Micro(at), body FROM journal "
                 f"WHERE workspace = {{workspace:String}} AND kind = {{kind:String}} {chosen} ORDER BY at, "

@@ -8,7 +8,7 @@ from spanfold.model.manifest import CompatFilter
 from spanfold.model.query import RunFilters
 from spanfold.model.record import to_micros
 from spanfold.storage.run_compat import compat_condition
-from spanfold.storage.run_rows import child_outcome
+from spanfold.storage.run_rows import child_outcome, skill_step
 from spanfold.storage.run_search import with_search
 
 _FIXTURE_NAMES = "^(__|live-|cuj|soak-)"
@@ -34,7 +34,9 @@ def _plain_filters(workspace: str, query: RunFilters) -> tuple[str, dict[str, An
     has_verdict = {"evaluated": True, "unevaluated": False}.get(query.eval_verdict or "")
     child_name, child_status = query.child_agent_name, query.child_status
     started_from, started_to = query.started_at_from, query.started_at_to
-    hide_fixtures = not (query.include_fixtures or query.agent_name or query.tool_name or child_name)
+    hide_fixtures = not (
+        query.include_fixtures or query.agent_name or query.tool_name or query.skill_name or child_name
+    )
     # Each filter: its condition, with @ for the value; the value's type; and the value, if it was given.
     filters: list[tuple[str, str, Any]] = [
         ("workspace = @", "String", workspace),
@@ -59,6 +61,9 @@ def _plain_filters(workspace: str, query: RunFilters) -> tuple[str, dict[str, An
         ("started_us <= @", "Int64", started_to and to_micros(started_to)),
         ("(eval_verdict != '') = @", "Bool", has_verdict),
         ("eval_verdict = @", "String", query.eval_verdict if has_verdict is None else None),
+        ("has(skill_steps, @)", "String", query.skill_name and skill_step("active", query.skill_name)),
+        ("experiment_id = @", "String", query.experiment),
+        ("experiment_arm = @", "String", query.experiment_arm),
         ("NOT match(agent_name, @)", "String", _FIXTURE_NAMES if hide_fixtures else None),
     ]
     conditions, values = [], {}

@@ -7,7 +7,9 @@ from typing import Any
 
 import msgspec
 
+from spanfold.model.experiment import in_arm
 from spanfold.model.record import RunRow, from_micros, to_micros
+from spanfold.model.skill import RunSkill
 from spanfold.model.trace import PREVIEW_CHARS, PromptRecord, RunSummary
 
 # Columns that hold a summary's field as it is, and those in which an empty string stands for null.
@@ -26,19 +28,35 @@ _OPTIONAL_TEXT = (
     "final_output",
     "eval_outcome",
     "eval_verdict",
+    "routing_id",
 )
+_SKILL_FIELDS = (
+    "skills_offered_in_prompt",
+    "skills_delivered",
+    "skills_loaded_by_agent",
+    "skills_delivered_versions",
+    "active_skills",
+)
+_Names = list[str] | None
+_Versions = list[RunSkill] | None
+_skills = attrgetter(*_SKILL_FIELDS)
+_decode_skills = msgspec.json.Decoder(tuple[_Names, _Names, _Names, _Versions, _Versions]).decode
 _copied = attrgetter(*_PLAIN, *_OPTIONAL_TEXT)
 _decode_prompt = msgspec.json.Decoder(PromptRecord).decode
 
 WRITTEN_COLUMNS = (
     "workspace", "created_at", "is_deleted", "version", "started_us", "ended_us", "child_outcomes", "prompt",
-    "prompt_version", "prompt_is_fallback", "search_text", *_PLAIN, *_OPTIONAL_TEXT,
+    "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
+    "experiment_arm", *_PLAIN, *_OPTIONAL_TEXT,
 )  # fmt: skip
 READ_COLUMNS = ", ".join(
     (
         *_PLAIN,
         *_OPTIONAL_TEXT,
         "prompt",
+        "skills",
+        "experiment_id",
+        "experiment_arm",
         "started_us",
         "ended_us",
         "toUnixTimestamp64Micro(created_at) AS created_us",
@@ -62,6 +80,8 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
         prompt and prompt.version,
         bool(prompt and prompt.source and prompt.source.startswith("fallback")),
         _search_text(summary),
+        *_skill_columns(summary),
+        *((summary.experiment.id, summary.experiment.arm) if summary.experiment else ("", "")),
         *_copied(summary),
     )
     yield (run.workspace, timestamp(to_micros(summary.created_at)), 0, *values)
@@ -72,6 +92,8 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
 def from_row(row: dict[str, Any]) -> RunSummary:
     fields: dict[str, Any] = {name: row[name] for name in _PLAIN} | {"id": str(row["id"])}
     fields |= {name: row[name] or None for name in _OPTIONAL_TEXT}
+    if row["skills"]:
+        fields |= zip(_SKILL_FIELDS, _decode_skills(row["skills"]), strict=True)
     return RunSummary(
         **fields,
         user_input_preview=row["user_input"][:PREVIEW_CHARS] or None,
@@ -80,11 +102,33 @@ def from_row(row: dict[str, Any]) -> RunSummary:
         ended_at=from_micros(row["ended_us"]),
         created_at=from_micros(row["created_us"]),
         prompt=_decode_prompt(row["prompt"]) if row["prompt"] else None,
+        experiment=in_arm(row["experiment_id"], row["experiment_arm"] or None)
+        if row["experiment_id"]
+        else None,
     )
 
 
 def child_outcome(status: str | None, name: str | None) -> str:
     return f"{status or ''}:{name or ''}"
+
+
+def skill_step(step: str, name: str) -> str:
+    return f"{step}:{name}"
+
+
+def _skill_columns(summary: RunSummary) -> tuple[str, list[str]]:
+    skills = offered, delivered, loaded, _, active = _skills(summary)
+    if skills.count(None) == len(skills):
+        return "", []
+    steps = {
+        "offered": offered,
+        "delivered": delivered,
+        "loaded": loaded,
+        "active": [each.name for each in active or ()],
+    }
+    return msgspec.json.encode(skills).decode(), [
+        skill_step(step, name) for step in steps for name in steps[step] or ()
+    ]
 
 
 def search_form(text: str) -> str:

@@ -1,12 +1,14 @@
 """Sums over the `runs` table."""
 
-from typing import Any
+from typing import Any, get_args
 
 from clickhouse_connect.driver import Client
 
+from spanfold.model.experiment import Arm
 from spanfold.model.query import Paging
 from spanfold.model.record import from_micros
-from spanfold.model.totals import AgentSummary, EvalStats, RunStats, SessionSummary
+from spanfold.model.skill import SkillUsage
+from spanfold.model.totals import AgentSummary, Cohort, EvalStats, RunStats, SessionSummary
 from spanfold.storage.database import Database
 from spanfold.storage.run_filters import Selection, selected
 
@@ -18,6 +20,8 @@ _TOTALS = """
     sum(total_tokens) AS sum_total_tokens, sum(toInt128(round(cost_usd * 1e12))) AS picodollars,
     max(cost_partial) AS sum_cost_partial
 """
+_QUANTILES = "quantilesExactInclusive(0.5, 0.95)(duration_ms) AS quantiles"
+_OUTCOMES = "countIf(eval_outcome = 'pass') AS passed, countIf(eval_outcome = 'fail') AS failed"
 _LAST_ARRIVAL = "toUnixTimestamp64Micro(max(created_at)) AS last_us"
 
 
@@ -26,11 +30,7 @@ class RunTotalsStore:
         self._database = database
 
     def stats(self, selection: Selection) -> RunStats:
-        (row,) = self._aggregate(
-            selection,
-            f"{_TOTALS}, avgOrNull(duration_ms) AS mean, quantilesExactLow(0.5, 0.95)(duration_ms) AS "
-            f"quantiles",
-        )
+        (row,) = self._aggregate(selection, f"{_TOTALS}, avgOrNull(duration_ms) AS mean, {_QUANTILES}")
         count, (median, p95) = row["trace_count"], row["quantiles"]
         return RunStats(
             **_totals(row),
@@ -45,9 +45,8 @@ class RunTotalsStore:
     def eval_stats(self, selection: Selection) -> EvalStats:
         rows = self._aggregate(
             selection,
-            "eval_verdict, count() AS runs, countIf(eval_outcome = 'pass') AS passed, "
-            "countIf(eval_outcome = 'fail') AS failed, sum(eval_score) AS points, count(eval_score) AS "
-            "scored",
+            f"eval_verdict, count() AS runs, {_OUTCOMES}, sum(eval_score) AS points, count(eval_score) AS "
+            f"scored",
             "GROUP BY eval_verdict ORDER BY eval_verdict",
         )
         passed, failed, points, scored = (
@@ -61,6 +60,29 @@ class RunTotalsStore:
             verdict_breakdown=verdicts,
             avg_quality=round(points / scored, 12) if scored else None,
         )
+
+    def by_prompt(self, selection: Selection) -> list[Cohort]:
+        """Runs on their fallback first, then each version. Those with no prompt record are left out."""
+        rows = self._cohorts(selection, "prompt_version", "prompt_version > 0 OR prompt_is_fallback")
+        return [
+            _cohort(row, f"v{row['cohort']}" if row["cohort"] else "fallback", row["cohort"] or None)
+            for row in rows
+        ]
+
+    def by_arm(self, selection: Selection) -> list[Cohort]:
+        """The control first."""
+        rows = {row["cohort"]: row for row in self._cohorts(selection, "experiment_arm", "true")}
+        return [_cohort(rows[arm], arm) for arm in get_args(Arm) if arm in rows]
+
+    def skill_usage(self, selection: Selection) -> dict[str, SkillUsage]:
+        usage: dict[str, SkillUsage] = {}
+        for row in self._aggregate(
+            selection, "arrayJoin(skill_steps) AS step, count() AS runs", "GROUP BY step"
+        ):
+            step, _, name = row["step"].partition(":")
+            if step != "active":
+                setattr(usage.setdefault(name, SkillUsage(name)), step, row["runs"])
+        return usage
 
     def agents(self, selection: Selection) -> list[AgentSummary]:
         rows = self._aggregate(
@@ -122,6 +144,14 @@ class RunTotalsStore:
         }
         return [found[session_id] for session_id in session_ids if session_id in found]
 
+    def _cohorts(self, selection: Selection, column: str, condition: str) -> list[dict[str, Any]]:
+        return self._aggregate(
+            selection,
+            f"{column} AS cohort, {_TOTALS}, {_OUTCOMES}, {_QUANTILES}, avg(total_tokens) AS mean_tokens, "
+            "avgIf(cost_usd, NOT cost_partial) AS mean_cost",
+            f"AND ({condition}) GROUP BY cohort ORDER BY cohort",
+        )
+
     def _aggregate(
         self, selection: Selection, columns: str, rest: str = "", more: dict[str, Any] | None = None
     ) -> list[dict[str, Any]]:
@@ -141,6 +171,20 @@ def _arrival_bound(client: Client, condition: str, values: dict[str, Any], sessi
         client.query(f"SELECT toUnixTimestamp64Micro(min(created_at)) FROM ({newest})", values).result_rows[
             0
         ][0]
+    )
+
+
+def _cohort(row: dict[str, Any], label: str, prompt_version: int | None = None) -> Cohort:
+    return Cohort(
+        **_totals(row),
+        label=label,
+        prompt_version=prompt_version,
+        passed_count=row["passed"],
+        failed_count=row["failed"],
+        avg_total_tokens=row["mean_tokens"],
+        avg_cost_usd=row["mean_cost"] and round(row["mean_cost"], 12),
+        p50_duration_ms=row["quantiles"][0],
+        p95_duration_ms=row["quantiles"][1],
     )
 
 

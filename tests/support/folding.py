@@ -8,22 +8,25 @@ from pydantic_core import to_json
 from spanfold.ingest.batch import read_batch
 from spanfold.mapping.detail.content import add_content
 from spanfold.mapping.detail.outline import outline
+from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.facts import REVISION
 from spanfold.mapping.fold.run import fold
 from spanfold.mapping.pricing import PriceBook
+from spanfold.mapping.skills.matcher import NO_SKILLS
 from spanfold.model.record import StoredContent, TraceKey
 from tests.support.otlp import traces
 from tests.support.recordings import SIGNALS, Sent
 
 PRICES = PriceBook()
+KNOWN = Knowledge(PRICES)
 
 
-def fold_requests(requests, prices=PRICES):
+def fold_requests(requests, prices=PRICES, skills=NO_SKILLS):
     """The detail of every trace, by the hex of its id."""
     facts, content = defaultdict(list), defaultdict(dict)
     for request in requests:
         sent = request if isinstance(request, Sent) else Sent(request)
-        for record in read_batch(SIGNALS[sent.signal], sent.protobuf, prices).records:
+        for record in read_batch(SIGNALS[sent.signal], sent.protobuf, Knowledge(prices, skills)).records:
             facts[record.trace_id].append((record.record_id, 1, 1, REVISION, record.facts))
             content[record.trace_id][record.record_id] = StoredContent(
                 record.is_log, record.origin, record.payload
@@ -39,8 +42,8 @@ def _detail(trace_id, stored, content):
     return json.loads(to_json(detail))
 
 
-def fold_one(*requests, prices=PRICES):
-    (run,) = fold_requests(requests, prices).values()
+def fold_one(*requests, prices=PRICES, skills=NO_SKILLS):
+    (run,) = fold_requests(requests, prices, skills).values()
     return run
 
 

@@ -4,10 +4,12 @@ from typing import Any, get_args
 from uuid import UUID
 
 from spanfold.mapping.content.json_values import decode_json
-from spanfold.mapping.facts import Kind, Labels
+from spanfold.mapping.facts import Kind, Labels, SkillFacts
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_label
+from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
+from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm
 from spanfold.model.trace import PromptRecord, SourceType, SpanType
 from spanfold.otlp.values import Attributes
 
@@ -18,6 +20,13 @@ _PROMPT_KEYS = (
     "decimal.prompt.content_hash",
     "decimal.prompt.variables",
     "decimal.skills.unavailable",
+)
+_SKILL_KEYS = (
+    "decimal.skills.offered",
+    "decimal.skills.delivered",
+    "decimal.skills.loaded",
+    "decimal.active_skills",
+    "active_skills",
 )
 _KEYS = (
     *_PROMPT_KEYS,
@@ -30,6 +39,10 @@ _KEYS = (
     "decimal.manifest_id",
     "decimal.parent_trace_id",
     "agentversion.manifest_id",
+    "decimal.routing_id",
+    "decimal.experiment.id",
+    "decimal.experiment.arm",
+    *_SKILL_KEYS,
 )
 _KINDS = {"agent": Kind.AGENT, "llm": Kind.CHAT, "tool": Kind.TOOL}
 _SPAN_TYPES = get_args(SpanType)
@@ -46,11 +59,16 @@ def read(source: Source, reading: Reading) -> None:
     if (cost := as_cost(attributes.get("decimal.cost_usd"))) is not None:
         reading.stated_cost = cost
     reading.labels = read_labels(declared)
+    offered, delivered, loaded, active, plain_active = skills = [declared[key] for key in _SKILL_KEYS]
+    if any(value is not None for value in skills):
+        active = skill_refs(plain_active if active is None else active)
+        reading.skills = SkillFacts(skill_names(offered), skill_names(delivered), skill_names(loaded), active)
 
 
 def read_labels(attributes: Attributes) -> Labels:
     declared = {key: attributes.get(key) for key in _KEYS}
-    source_type = declared["decimal.source_type"]
+    source_type, arm = declared["decimal.source_type"], declared["decimal.experiment.arm"]
+    experiment_id = as_label(declared["decimal.experiment.id"]) or ""
     return Labels(
         agent_name=as_label(declared["decimal.agent_name"]),
         source_type=source_type if source_type in _SOURCE_TYPES else None,
@@ -58,6 +76,9 @@ def read_labels(attributes: Attributes) -> Labels:
         parent_trace_id=_trace_id(declared["decimal.parent_trace_id"]),
         prompt=_prompt(declared),
         prompt_framework_agent=as_label(declared["decimal.prompt.agent"]),
+        routing_id=as_label(declared["decimal.routing_id"]),
+        experiment_id=experiment_id[:MAX_EXPERIMENT_ID_CHARS] or None,
+        experiment_arm=arm if arm in get_args(Arm) else None,
     )
 
 

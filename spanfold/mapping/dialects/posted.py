@@ -7,10 +7,11 @@ from spanfold.mapping.content.gist import question_in
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.content.messages import as_items, read_message
 from spanfold.mapping.dialects.decimalai import read_labels
-from spanfold.mapping.facts import Kind, PostedFacts
+from spanfold.mapping.facts import Kind, PostedFacts, SkillFacts
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, as_number, first_of
+from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, as_number, dig, first_of
 from spanfold.mapping.scores import read_score
+from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
 from spanfold.model.trace import RunStatus, SpanType
 
@@ -24,7 +25,7 @@ _COUNTS = CountNames(
     }
 )
 _STATUSES: dict[str | None, RunStatus] = {"error": "error", "degraded": "degraded", "partial": "degraded"}
-_DECLARED = ("agent_name", "source_type", "manifest_id", "parent_trace_id")
+_DECLARED = ("agent_name", "source_type", "manifest_id", "parent_trace_id", "routing_id")
 _PROMPT_FIELDS = {
     "agent": "decimal.agent",
     "skills_unavailable": "decimal.skills.unavailable",
@@ -70,6 +71,14 @@ def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> 
     reading.labels = read_labels(
         {f"decimal.{key}": fields.get(key) for key in _DECLARED}
         | {name: prompt.get(key) for key, name in _PROMPT_FIELDS.items()}
+        | {f"decimal.experiment.{key}": dig(fields, "experiment", key) for key in ("id", "arm")}
+    )
+    reading.skills = SkillFacts(
+        skill_names(fields.get("skills_offered_in_prompt")),
+        skill_names(fields.get("skills_delivered")),
+        skill_names(fields.get("skills_loaded_by_agent")),
+        skill_refs(fields.get("active_skills")),
+        skill_refs(fields.get("skills_delivered_versions")) or (),
     )
     scores = [read_score(as_dict(score), "sdk") for score in as_list(fields.get("eval_scores"))]
     reading.scores = tuple(filter(None, scores))

@@ -12,8 +12,10 @@ from spanfold.mapping.fold.agents import Cast, find_cast
 from spanfold.mapping.fold.calls import Call, find_calls
 from spanfold.mapping.fold.posted import add_stated, first_posting, is_step
 from spanfold.mapping.fold.scores import Scored, add_verdict, current_scores
+from spanfold.mapping.fold.skills import add_skills
 from spanfold.mapping.fold.totals import sum_usage, token_fields
 from spanfold.mapping.fold.tree import Node, Tree
+from spanfold.model.experiment import RunExperiment, experiment_of, in_arm
 from spanfold.model.record import RunRow, StoredFacts, TraceKey, from_micros
 from spanfold.model.trace import PREVIEW_CHARS, RunStatus, RunSummary
 
@@ -90,10 +92,16 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
         tool_names=_distinct(tools + [name for call in calls for name in call.facts.tool_names]),
         child_agents=_distinct(name for name, _ in cast.children),
         prompt=cast.prompt,
+        routing_id=labels.routing_id,
+        experiment=_experiment(labels),
         **token_fields(totals.usage, totals.cost),
     )
     if posted:
         add_stated(summary, posted, chats)
+    if with_skills := [facts for facts in records if facts.skills]:
+        add_skills(
+            summary, sorted(with_skills, key=lambda facts: (facts.start, facts.span_id, facts.record_id))
+        )
     scores = current_scores([node.facts for node in tree.nodes if node.facts.scores], remarks)
     if scores or remarks:
         add_verdict(summary, scores, remarks)
@@ -215,6 +223,12 @@ def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:
 def _merged(labels: list[Labels]) -> Labels:
     """Each from the span nearest the root that has it."""
     return Labels(**{name: _first(labels, name) for name in Labels.__struct_fields__} if labels else {})
+
+
+def _experiment(labels: Labels) -> RunExperiment | None:
+    if labels.experiment_id:
+        return in_arm(labels.experiment_id, labels.experiment_arm)
+    return experiment_of(labels.routing_id) if labels.routing_id else None
 
 
 def _time_range(records: list[Facts]) -> tuple[int, int]:

@@ -1,0 +1,150 @@
+"""Known skills, their use, and the routing call."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Query
+
+from spanfold.api.access import AgentInPath, App, ToManage, ToRead, ToReadSetup, ToRunAgent, api_router
+from spanfold.model.query import LongPaging, RunFilters
+from spanfold.model.routing import MenuRequest, Route, RouteRequest
+from spanfold.model.skill import Skill, SkillSync, SkillUsage, SkillVersion, SyncReport
+from spanfold.services import routing
+from spanfold.services.skills import skill_in
+
+router = api_router("skills")
+
+_WHOLE_MENU = 100
+
+
+class SkillPaging(LongPaging):
+    limit: Annotated[int, Query(ge=1, le=1000)] = 1000
+
+
+@dataclass
+class SkillList:
+    skills: list[Skill]
+    total: int
+
+
+@dataclass
+class SkillVersions:
+    versions: list[SkillVersion]
+
+
+@dataclass
+class UsageReport:
+    skills: list[SkillUsage]
+
+
+@dataclass
+class SkillBody:
+    name: str
+    skill_id: str
+    version_id: str
+    version: int
+    content_hash: str
+    body: str
+    total_chars: int
+    truncated: bool
+
+
+@router.post("/skills/sync")
+def sync_skills(app: App, workspace: ToRunAgent, sync: SkillSync) -> SyncReport:
+    """Add or update skills. A changed body is a new version."""
+    return app.skills.sync(workspace, sync)
+
+
+@router.post("/skills/route")
+def route_skills(app: App, workspace: ToReadSetup, request: RouteRequest) -> Route:
+    """The agent's skill menu for one run, ranked if more than `top_k` skills compete; and the run's arm."""
+    return routing.route(app.catalog.of(workspace), request)
+
+
+@router.get("/skills/menu")
+def skill_menu(app: App, workspace: ToReadSetup, request: Annotated[MenuRequest, Query()]) -> Route:
+    """The same for a run with no message to rank by: the first 100 skills by name."""
+    return routing.route(app.catalog.of(workspace), RouteRequest(**dict(request), top_k=_WHOLE_MENU))
+
+
+@router.get("/skills/analytics/usage")
+def skill_usage(app: App, workspace: ToRead, filters: Annotated[RunFilters, Query()]) -> UsageReport:
+    """For each skill that is known or was seen, its counts over the runs that the list would show."""
+    setup = app.catalog.of(workspace)
+    known = (
+        [skill.name for skill in setup.skills_of(filters.agent_name)] if filters.agent_name else setup.skills
+    )
+    usage = {name: SkillUsage(name) for name in known} | app.totals.skill_usage(
+        app.runs.select(workspace, filters)
+    )
+    return UsageReport([usage[name] for name in sorted(usage)])
+
+
+@router.get("/skills")
+def list_skills(app: App, workspace: ToReadSetup, paging: Annotated[SkillPaging, Query()]) -> SkillList:
+    """By name."""
+    skills = [skill for _, skill in sorted(app.catalog.of(workspace).skills.items())]
+    return SkillList(paging.of(skills), len(skills))
+
+
+@router.get("/skills/{skill_name}")
+def get_skill(app: App, workspace: ToReadSetup, skill_name: str) -> Skill:
+    return skill_in(app.catalog.of(workspace), skill_name)
+
+
+@router.get("/skills/{skill_name}/versions")
+def skill_versions(app: App, workspace: ToReadSetup, skill_name: str) -> SkillVersions:
+    """Newest first."""
+    setup = app.catalog.of(workspace)
+    return SkillVersions(setup.versions[skill_in(setup, skill_name).name][::-1])
+
+
+@router.get("/skills/{skill_name}/body")
+def skill_body(
+    app: App,
+    workspace: ToReadSetup,
+    skill_name: str,
+    version: int | None = None,
+    max_chars: Annotated[int | None, Query(ge=1)] = None,
+    agent_name: str | None = None,
+    routing_id: str | None = None,
+) -> SkillBody:
+    """What `load_skill` reads. A skill that the agent lacks, or that this routing held out, gets a 404."""
+    skill, found = routing.body_for(app.catalog.of(workspace), skill_name, version, agent_name, routing_id)
+    body = found.body[:max_chars]
+    return SkillBody(
+        skill.name,
+        skill.id,
+        found.version_id,
+        found.version_number,
+        found.content_hash,
+        body,
+        len(found.body),
+        body != found.body,
+    )
+
+
+@router.delete("/skills/{skill_name}")
+def remove_skill(app: App, workspace: ToManage, skill_name: str) -> Skill:
+    """It leaves every menu. Past runs keep its versions."""
+    return app.skills.remove(workspace, skill_name)
+
+
+@router.get("/agents/{agent_name:path}/skills")
+def agent_skills(app: App, workspace: ToReadSetup, agent_name: str) -> SkillList:
+    return _listed(app.catalog.of(workspace).skills_of(agent_name))
+
+
+@router.post("/agents/{agent_name:path}/skills/{skill_name}")
+def add_agent_skill(app: App, workspace: ToRunAgent, agent_name: AgentInPath, skill_name: str) -> SkillList:
+    return _listed(app.skills.set_for_agent(workspace, agent_name, skill_name, True))
+
+
+@router.delete("/agents/{agent_name:path}/skills/{skill_name}")
+def remove_agent_skill(app: App, workspace: ToManage, agent_name: AgentInPath, skill_name: str) -> SkillList:
+    """The SDK's start-up sync does not put it back."""
+    return _listed(app.skills.set_for_agent(workspace, agent_name, skill_name, False))
+
+
+def _listed(skills: list[Skill]) -> SkillList:
+    return SkillList(skills, len(skills))

@@ -1,0 +1,1 @@
+"""What one record shows about skills."""

@@ -1,0 +1,135 @@
+"""Skills: those that a workspace knows, and those that a run had."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from spanfold.model.schema import AgentName, Body, Moment, documented
+
+MAX_SKILL_CHARS = 500_000
+
+SkillName = Annotated[str, Field(pattern=r"^\w([\w .:-]{0,126}\w)?$")]
+
+
+@documented
+@dataclass(slots=True)
+class RunSkill:
+    """A skill that a run had, and which version of it. A null version was not recorded."""
+
+    skill_name: str
+    name: str
+    """The same, under the SDK's key."""
+    skill_hash: str | None = None
+    skill_version_id: str | None = None
+    version_number: int | None = None
+
+
+@documented
+@dataclass(slots=True)
+class DeliverySite:
+    """Where a skill's whole body stands in a model call's input."""
+
+    skill: str
+    llm_call_id: str
+    message_index: int
+    role: str
+    body_start: int
+    body_end: int
+
+
+@documented
+@dataclass(slots=True)
+class SkillVersion:
+    version_id: str
+    version_number: int
+    content_hash: str
+    body: str
+    created_at: datetime
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class Skill:
+    id: str
+    name: str
+    description: str
+    trigger_phrases: list[str]
+    in_menu: bool
+    """False for a skill that only a person may call up."""
+    for_every_agent: bool
+    latest_version: SkillVersion
+
+
+@documented
+@dataclass(slots=True)
+class SkillUsage:
+    """In how many runs a skill got to each step."""
+
+    skill_name: str
+    offered: int = 0
+    delivered: int = 0
+    loaded: int = 0
+
+
+class SkillText(NamedTuple):
+    name: str
+    content_hash: str
+    body: str
+
+
+class KnownSkills(NamedTuple):
+    """What ingest matches a workspace's prompts against."""
+
+    digest: bytes = b""
+    texts: tuple[SkillText, ...] | None = ()
+    """Each skill's versions, oldest first. None stands for those last sent under this digest."""
+
+
+class NewSkill(Body):
+    name: SkillName
+    body_markdown: str = Field(pattern=r"\S", max_length=MAX_SKILL_CHARS)
+    description: str | None = Field(default=None, max_length=10_000)
+    trigger_phrases: list[str] | None = Field(default=None, max_length=200)
+    invocation: str | None = None
+    """`user` keeps it out of the menu."""
+    local_updated_at: Moment | None = None
+
+
+class SkillSync(Body):
+    skills: list[Any] = Field(max_length=1000)
+    """Each has `name` and `body_markdown`, and may have `description`. A bad one fails alone."""
+    conflict_policy: Literal["local_wins", "newer_wins", "remote_wins"] = "local_wins"
+    offer_scope: Literal["restricted", "workspace"] | None = None
+    """Whether new skills go to every agent. By default they do, unless an agent is named."""
+    agent_name: AgentName | None = None
+    add_to_agent: Literal["all", "unless_removed"] = "all"
+
+
+@documented
+@dataclass(slots=True)
+class SyncAction:
+    name: str | None
+    action: Literal["created", "pushed", "pulled", "no_change", "reconciled_metadata", "failed"]
+    version_number: int | None = None
+    new_version_number: int | None = None
+    error: str | None = None
+    body_markdown: str | None = None
+    """On `pulled`, the stored body, which won."""
+    conflict: bool = False
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class SyncReport:
+    synced: int
+    created: int
+    updated: int
+    unchanged: int
+    pulled: int
+    failures: list[SyncAction]
+    actions: list[SyncAction]
+    added_to_agent: str | None
+    added: list[str]
+    kept_off: list[str]

@@ -1,0 +1,109 @@
+"""Gives a run its skill menu and its arm."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+from math import log
+from random import SystemRandom
+
+from spanfold.errors import NotFoundError
+from spanfold.model.experiment import ARMS, RunExperiment, experiment_of, in_arm, new_routing_id
+from spanfold.model.routing import MenuItem, Route, RouteRequest, RunPrompt
+from spanfold.model.skill import Skill, SkillVersion
+from spanfold.services.catalog import AgentSetup, Setup
+from spanfold.services.prompts import version_of
+from spanfold.services.skills import skill_in
+
+_QUERY_CHARS = 10_000
+_MENU_DESCRIPTION_CHARS = 1024
+# Comparing only the start of each word lets "refunds" and "refunded" meet "refund".
+_STEM_CHARS = 5
+_NAME_WEIGHT = 3
+# Scripts that are written without spaces are taken a character at a time.
+_WORDS = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+
+
+def route(setup: Setup, request: RouteRequest) -> Route:
+    agent = setup.agents.get(request.agent_name or "", AgentSetup())
+    running = agent.running if request.experiments and not request.evaluation else None
+    assigned, left_out, version = None, set(), None
+    if request.evaluation:
+        left_out, version = set(request.exclude_skills), request.prompt_version
+    elif running and request.experiments == "this_run":
+        assigned = in_arm(running.id, ARMS[running.kind][SystemRandom().random() < running.share])
+        left_out = {running.skill_name or ""} if assigned.arm == "held_out" else set()
+        version = running.version_b if assigned.arm == "b" else running.version_a
+    skills = [
+        skill for skill in setup.skills_of(request.agent_name) if skill.in_menu and skill.name not in left_out
+    ]
+    fits = len(skills) <= request.top_k
+    shown = skills if fits else _by_relevance(skills, request.query)[: request.top_k]
+    prompt = None if version is None else version_of(agent, version)
+    return Route(
+        routing_id=new_routing_id(assigned),
+        skills=[
+            MenuItem(each.id, each.name, each.description, each.latest_version.version_number)
+            for each in shown
+        ],
+        prompt_fragment=_menu(shown),
+        strategy="full_menu" if fits else "smart_routing",
+        truncated=not fits,
+        rows_total=len(skills),
+        experiment=assigned or (RunExperiment(running.id, running.kind, None) if running else None),
+        prompt=RunPrompt(prompt.version_number, prompt.system_prompt, prompt.content_hash)
+        if prompt
+        else None,
+        evaluation=request.model_dump(include={"prompt_version", "exclude_skills"})
+        if request.evaluation
+        else None,
+    )
+
+
+def body_for(
+    setup: Setup, reference: str, number: int | None, agent_name: str | None, routing_id: str | None
+) -> tuple[Skill, SkillVersion]:
+    """A model can guess the name of a skill that is not in its menu, and must not get it so."""
+    skill, arm = skill_in(setup, reference), experiment_of(routing_id)
+    is_held_out = any(
+        arm and arm.arm == "held_out" and (experiment.id, experiment.skill_name) == (arm.id, skill.name)
+        for agent in setup.agents.values()
+        for experiment in agent.experiments
+    )
+    if is_held_out or (agent_name and skill not in setup.skills_of(agent_name)):
+        raise NotFoundError(f"this run has no skill named {reference!r}")
+    versions = setup.versions[skill.name]
+    if number is not None and not 1 <= number <= len(versions):
+        raise NotFoundError(f"this skill has no version {number}")
+    return skill, versions[number - 1] if number else skill.latest_version
+
+
+def _menu(skills: list[Skill]) -> str:
+    lines = [f"- [{skill.name}] {skill.description[:_MENU_DESCRIPTION_CHARS]}".rstrip() for skill in skills]
+    return "\n".join(["## Skills that you can load", "", *lines]) if lines else ""
+
+
+def _by_relevance(skills: list[Skill], query: str) -> list[Skill]:
+    """A word of the query counts for more the fewer skills have it, and more again in a skill's name."""
+    asked = _stems(query[:_QUERY_CHARS])
+    in_name = {skill.name: asked & _own_stems(skill.name) for skill in skills}
+    shared = {
+        skill.name: in_name[skill.name]
+        | asked & _own_stems(" ".join([skill.description, *skill.trigger_phrases]))
+        for skill in skills
+    }
+    users = Counter(stem for stems in shared.values() for stem in stems)
+
+    def relevance(skill: Skill) -> float:
+        weights = {
+            stem: _NAME_WEIGHT if stem in in_name[skill.name] else 1 for stem in sorted(shared[skill.name])
+        }
+        return sum(weight * log((1 + len(skills)) / users[stem]) for stem, weight in weights.items())
+
+    return sorted(skills, key=relevance, reverse=True)
+
+
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(word.removesuffix("s")[:_STEM_CHARS] for word in _WORDS.findall(text.casefold()))
+
+
+_own_stems = lru_cache(maxsize=8192)(_stems)
