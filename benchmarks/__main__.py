@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 from benchmarks import phoenix, sections
 from benchmarks.workload import Workload
 
-_SECTIONS = ("ingest", "idle", "soak", "scale")
+_SECTIONS = ("ingest", "idle", "skills", "soak", "scale")
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 

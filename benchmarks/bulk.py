@@ -33,6 +33,9 @@ SELECT seed.* EXCEPT place REPLACE (
     if(n % 10 = 0, [outcome || ':researcher', outcome || ':', ':researcher'], []) AS child_outcomes,
     arrayStringConcat(arrayShuffle(splitByChar(' ', seed.user_input)), ' ') AS user_input,
     arrayStringConcat(arrayShuffle(splitByChar(' ', seed.final_output)), ' ') AS final_output,
+    ['offered:skill-1', 'active:skill-' || toString(n % 200)] AS skill_steps,
+    if(n % 5 = 0, 'exp_' || toString(intDiv(n, 1000000)), '') AS experiment_id,
+    if(n % 5 = 0, ['a', 'b'][n % 2 + 1], '') AS experiment_arm,
     n % 7 AS prompt_version,
     n % 7 = 0 AS prompt_is_fallback
 )

@@ -58,6 +58,8 @@ def list_queries(
         "the same with compat_status": lambda: {"target_manifest_id": rng.choice(manifests), **compat()},
         "compat_status for one agent": lambda: {"agent_name": rng.choice(AGENTS), **compat()},
         "compat_status for all agents": compat,
+        "skill_name": lambda: {"skill_name": f"skill-{rng.randrange(200)}"},
+        "experiment and arm": lambda: {"experiment": "exp_1", "experiment_arm": rng.choice("ab")},
         "started_at range": day,
         "search: a word": lambda: {"search": word(100, 10_000)},
         "search: a common word": lambda: {"search": word(0, 30)},

@@ -65,6 +65,23 @@ def idle(workload: Workload, folder: Path) -> None:
             )
 
 
+def skills(_: Workload, folder: Path) -> None:
+    workload, rates = Workload(with_skills=True), []
+    known = [{"name": name, "body_markdown": body} for name, body in workload.skills.items()]
+    for number in range(4):
+        with Server(data := folder / str(number)) as server:
+            server.api("/skills/sync", {"skills": known if number % 2 else []})
+        rates.append(_timed_ingest(data, workload.whole(), "http")[0])
+    with Server(data) as server:
+        usage, runs = server.get("/api/v1/skills/analytics/usage")["skills"], server.page()["total"]
+    if [sum(skill[step] for skill in usage) for step in ("offered", "delivered")] != [9 * runs, runs]:
+        raise RuntimeError("the skills that were matched are not those in the prompts")
+    _row("Known skills", "Spans/s, in two turns", header=True)
+    for count, own in ((0, rates[::2]), (len(known), rates[1::2])):
+        _row(count, " and ".join(f"{rate:,.0f}" for rate in own))
+    print(f"\n{sum(rates[1::2]) / sum(rates[::2]):.0%} of the rate, at {workload.bytes_a_span:.0f} B a span")
+
+
 def soak(workload: Workload, folder: Path) -> None:
     _row("Minute", "Spans/s", "Highest memory, MB", "Highest fold lag, s", header=True)
     with Server(folder / "data") as server, ThreadPoolExecutor(1) as background:

@@ -80,10 +80,13 @@ class _Template:
 
 
 class Workload:
-    def __init__(self, pool_requests: int = 60, seed: int = 1) -> None:
+    def __init__(self, pool_requests: int = 60, seed: int = 1, with_skills: bool = False) -> None:
         self._rng = random.Random(seed)
         self.prose = Prose(self._rng)
         self._prompts = {agent: self.prose.text(130) for agent in AGENTS}
+        self.skills = {
+            f"skill-{n}": "\n".join(self.prose.text(12) for _ in range(30)) for n in range(200 * with_skills)
+        }
         runs = [self._run(number) for number in range(pool_requests * RUNS_A_REQUEST)]
         self._whole = [
             _template(runs[start:][:RUNS_A_REQUEST], slice(None))
@@ -125,7 +128,12 @@ class Workload:
         root, clock = rng.getrandbits(63) + 1, number * 40
         question, answer = text(24), text(64)
         history: list[dict[str, Any]] = [says("user", question)]
-        spans, total = [], 0
+        spans, total, prompt = [], 0, self._prompts[agent]
+        if self.skills:
+            # No two runs have the same prompt, so that no cache answers for the matching.
+            offered = rng.sample(list(self.skills), 10)
+            menu = [f"- [{name}] {self.skills[name][:60]}" for name in offered]
+            prompt = "\n".join([prompt, "Skills:", *menu, self.skills[offered[0]]])
 
         def step() -> dict[str, Any]:
             nonlocal clock
@@ -145,7 +153,7 @@ class Workload:
                 "gen_ai.response.model": model,
                 "gen_ai.response.id": f"resp_{rng.getrandbits(80):020x}",
                 "gen_ai.response.finish_reasons": ["stop" if turn == 2 else "tool_call"],
-                "gen_ai.system_instructions": json.dumps([{"type": "text", "content": self._prompts[agent]}]),
+                "gen_ai.system_instructions": json.dumps([{"type": "text", "content": prompt}]),
                 "gen_ai.input.messages": json.dumps(history),
                 "gen_ai.output.messages": json.dumps([reply]),
             }

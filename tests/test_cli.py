@@ -93,6 +93,20 @@ def test_bad_lines_are_named_and_a_mended_file_adds_only_those(team, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("bad", ["[INFO] starting", "{a\n{b\n{c", '{"spans": [', '{\n "a": oops\n}', "}"])
+def test_bad_lines_at_the_start_cost_no_others(team, bad):
+    text = "\n".join([bad, json.dumps(a_run()), json.dumps(a_run(), indent=1), json.dumps(a_run())])
+    assert team.cli("import", "-", input=text, code=1).stdout.startswith("Imported 3 runs.")
+
+
+def test_one_file_may_be_imported_for_two_agents(team):
+    for agent in "ab":
+        assert (
+            team.cli("import", "-", "--agent", agent, input='{"user_input": "q"}').stdout
+            == "Imported 1 run.\n"
+        )
+
+
 @pytest.mark.parametrize(
     "write",
     [

@@ -111,6 +111,23 @@ def test_a_decision_is_the_verdict_until_the_scores_change(team, scores, expecte
     assert verdict(team, trace_id) == (1, "pass")
 
 
+def test_a_decision_does_not_come_back_with_its_scores(team):
+    trace_id = post(team, a_run(status="error", eval_score=0.9))
+    push(team, trace_id, a=0.9)
+    assert team.api(f"/traces/{trace_id}/decision")["decision_reasons"] == ["the run failed"]
+    assert [push(team, trace_id, a=score)["eval_verdict"] for score in (0.1, 0.9)] == ["fail", "pass"]
+
+
+def test_pushed_scores_keep_their_steps_and_tell_an_ingest_key_nothing(team):
+    trace_id, sender = post(team, a_run()), team.using(team.api("/keys", {"scopes": ["ingest"]})["key"])
+    body = {
+        "scores": [{"name": "a", "score": score, "span_id": step} for step, score in (("s1", 0), ("s2", 1))]
+    }
+    sender.api(f"/traces/{trace_id[:8]}/eval-scores", body, 403)
+    assert sender.api(f"/traces/{trace_id}/eval-scores", body)["eval_verdict"] is None
+    assert verdict(team, trace_id) == (0.5, "fail")
+
+
 def test_the_filter_the_stats_and_batch_decisions(team):
     good, bad, kept, bare = (post(team, a_run(manifest_id=manifest)) for manifest in "mmxx")
     for trace_id, score in ((good, 0.9), (bad, 0.2), (kept, 0.7)):

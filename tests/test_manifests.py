@@ -124,6 +124,25 @@ def test_only_the_runs_that_used_the_changed_tool_are_replayed(team):
     assert team.get(f"/api/v1/agents/{AGENT}/compat-summary")["new_version"] == "v1"
 
 
+def test_the_decorators_manifests_do_not_hide_the_declared_ones(team):
+    declared, runs = [], []
+    for manifest in (V1, V2):
+        declared.append(register(team, manifest))
+        implicit = register(team, as_the_decorator_sees("lookup_order"))
+        runs.append(post(team, a_run(AGENT, tools=["lookup_order"], manifest_id=implicit.upper())))
+    assert statuses(team, declared[0]) == {runs[0]: "keep"}
+    assert statuses(team, declared[1]) == statuses(team, implicit) == {runs[0]: "replay", runs[1]: "keep"}
+    assert listed_ids(team, compat_status="replay") == {runs[0]}
+    register(team, V2), register(team, as_the_decorator_sees("lookup_order"))
+    summary = team.get(f"/api/v1/agents/{AGENT}/compat-summary")
+    assert [summary[key] for key in ("old_version", "new_version", "total_traces", "replay")] == [
+        "v1",
+        "v3",
+        1,
+        1,
+    ]
+
+
 OUTPUT = {"component_type": "output_schema", "component_name": "reply", "content_hash": "1"}
 
 
@@ -151,7 +170,13 @@ OUTPUT = {"component_type": "output_schema", "component_name": "reply", "content
             "keep",
             "keep",
         ),
-        ([as_the_decorator_sees("lookup_order"), as_the_decorator_sees(models=("o3",))], "replay", "replay"),
+        ([as_the_decorator_sees("lookup_order"), as_the_decorator_sees(models=("o3",))], "keep", "keep"),
+        ([as_the_decorator_sees("lookup_order"), edited(default={"model": "o3"})], "replay", "replay"),
+        (
+            [V1, *(edited(without=["lookup_order"], closed=closed) for closed in (False, True))],
+            "replay",
+            "keep",
+        ),
     ],
 )
 def test_what_each_change_means(team, manifests, with_the_tool, without_it):

@@ -305,6 +305,27 @@ def test_an_imported_file_names_its_bad_lines(team, encoding):
     ]
 
 
+def test_a_run_that_cannot_be_parsed_fails_alone(team):
+    body = (
+        b'[{"agent_name": "a", "x": '
+        + b"[" * 300
+        + b"]" * 300
+        + b'}, {"agent_name": "\xff"}, {"agent_name": "b"}]'
+    )
+    for path, content in (("batch", body), ("import-bulk", b'{"traces": %s}' % body)):
+        reply = team.http.post(f"/api/v1/traces/{path}", content=content).json()
+        assert ([error["index"] for error in reply["errors"]], len(reply["trace_ids"])) == ([0, 1], 1)
+
+
+def test_unfinished_parts_say_so(team):
+    spans = [a_span(status, "tool", status=status) for status in ("running", "partial")]
+    run = team.run(post(team, a_run(status="degraded", error_message="half failed", spans=spans)))
+    assert (run["error_message"], [span["status"] for span in run["spans"]]) == (
+        "half failed",
+        ["running", "partial"],
+    )
+
+
 def test_a_request_past_the_limits_is_refused_whole(team):
     team.api("/traces/batch", [{}] * 50_001, 413)
     team.api("/traces", a_run(spans=[{}] * 200_000), 413)

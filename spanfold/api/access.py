@@ -125,3 +125,13 @@ ToReadSetup = Annotated[str, Depends(_workspace_for_setup)]
 AgentInPath = Annotated[AgentName, Path()]
 ToManage = Annotated[str, _workspace_with("admin")]
 TraceId = Annotated[str, Path(description="A UUID, its 32 hex digits, or at least the first 8 of them.")]
+
+
+async def _trace_id_to_write(caller: Caller, trace_id: TraceId) -> str:
+    """Trying shortened ids would be a way to list runs."""
+    if len(trace_id.replace("-", "")) < 32:
+        caller.require("read")
+    return trace_id
+
+
+TraceIdToWrite = Annotated[str, Depends(_trace_id_to_write)]

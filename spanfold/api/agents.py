@@ -49,7 +49,7 @@ def compat_summary(
     recompute: Annotated[bool, Query(description="Has no effect: the counts are always current.")] = False,
 ) -> CompatSummary:
     """How the runs of the agent's previous manifest stand against its active one."""
-    return app.compat.summary(workspace, agent_name)
+    return app.compat.summary(workspace, agent_name)[0]
 
 
 @router.get("/agents/{agent_name:path}/impact-report")
@@ -61,11 +61,11 @@ def impact_report(
     baseline_manifest_id: str | None = None,
 ) -> ImpactReport:
     """The compat summary with the changes behind it, for any two of the agent's manifests."""
-    summary = app.compat.summary(workspace, agent_name, manifest_id or None, baseline_manifest_id or None)
-    if not (summary.old_manifest_id and summary.new_manifest_id):
+    summary, diff = app.compat.summary(
+        workspace, agent_name, manifest_id or None, baseline_manifest_id or None
+    )
+    if not diff:
         return ImpactReport(summary.status, [], 0, summary, "none", None, summary.message)
-    history = app.manifests.histories(workspace, agent_name)[agent_name]
-    diff = app.compat.diff(workspace, history, summary.old_manifest_id, summary.new_manifest_id)
     severity = diff.summary.max_severity
     worst = [
         line for change in diff.changed_surfaces if change.severity == severity for line in change.details

@@ -7,7 +7,16 @@ from typing import Annotated, Literal
 
 from fastapi import Query
 
-from spanfold.api.access import App, ToRead, ToReadAndWrite, ToWrite, TraceId, api_router
+from spanfold.api.access import (
+    App,
+    Caller,
+    ToRead,
+    ToReadAndWrite,
+    ToWrite,
+    TraceId,
+    TraceIdToWrite,
+    api_router,
+)
 from spanfold.model.evaluation import (
     MAX_BATCH_DECISIONS,
     MAX_MANIFEST_DECISIONS,
@@ -57,10 +66,13 @@ def eval_stats(app: App, workspace: ToRead, filters: Annotated[RunFilters, Query
 
 
 @router.post("/traces/{trace_id}/eval-scores")
-async def add_scores(app: App, workspace: ToWrite, trace_id: TraceId, new: NewScores) -> ScoresReceipt:
-    """Add scores to a run."""
+async def add_scores(
+    app: App, caller: Caller, workspace: ToWrite, trace_id: TraceIdToWrite, new: NewScores
+) -> ScoresReceipt:
+    """Add scores to a run. Only a key that may read is told its verdict."""
     run = await app.evaluations.add_scores(workspace, trace_id, new)
-    return ScoresReceipt(run.id, len(new.scores), run.eval_score, run.eval_verdict)
+    verdict = (run.eval_score, run.eval_verdict) if caller.can("read") else (None, None)
+    return ScoresReceipt(run.id, len(new.scores), *verdict)
 
 
 @router.get("/traces/{trace_id}/eval-scores")
@@ -108,7 +120,7 @@ async def decide_batch(app: App, workspace: ToReadAndWrite, chosen: RunsToDecide
 
 
 @router.post("/traces/{trace_id}/annotations")
-async def annotate(app: App, workspace: ToWrite, trace_id: TraceId, new: NewAnnotation) -> Annotation:
+async def annotate(app: App, workspace: ToWrite, trace_id: TraceIdToWrite, new: NewAnnotation) -> Annotation:
     """Add a person's view of a run. It does not change the verdict."""
     return await app.evaluations.annotate(workspace, trace_id, new)
 

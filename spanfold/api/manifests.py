@@ -70,6 +70,5 @@ def get_manifest(app: App, workspace: ToRead, manifest_id: str) -> Manifest:
 def diff_manifest(app: App, workspace: ToRead, manifest_id: str) -> DiffReply:
     """What changed from the manifest before it."""
     manifest, history = app.manifests.get(workspace, manifest_id)
-    if not manifest.parent_manifest_id:
-        return DiffReply(None, "This is the agent's first manifest.")
-    return DiffReply(app.compat.diff(workspace, history, manifest.parent_manifest_id, manifest.id))
+    diff = app.compat.first_diff(workspace, history, manifest.id)
+    return DiffReply(diff, None if diff else "This is the agent's first manifest.")

@@ -3,10 +3,11 @@
 import gzip
 import json
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from io import BufferedReader
-from itertools import chain, islice
+from itertools import accumulate
 from typing import IO, Any, NamedTuple
 from uuid import UUID
 
@@ -23,6 +24,9 @@ _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 # A request in protobuf begins with the byte of a line break. Its tags tell it from text that does.
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _NOT_SPACE = re.compile(r"\S")
+_INSIDE_A_VALUE = re.compile(r"[ \t\"]")
+_NEXT_VALUE = re.compile(r"\n[{\[]")
+_DECODER = json.JSONDecoder()
 _NO_FORMAT = "not OTLP JSON, OTLP protobuf or RunTrace JSON"
 
 
@@ -45,18 +49,18 @@ class Bad(NamedTuple):
 Item = Otlp | Run | Bad
 
 
-def read_items(file: BufferedReader) -> Iterator[Item]:
+def read_items(file: BufferedReader, agent: str | None) -> Iterator[Item]:
     head = file.peek(4096)
     if head.startswith(_GZIP):
-        yield from read_items(BufferedReader(gzip.GzipFile(fileobj=file)))
+        yield from read_items(BufferedReader(gzip.GzipFile(fileobj=file)), agent)
     elif head.startswith(_ZSTD):
-        yield from read_items(BufferedReader(zstd.ZstdFile(file)))
+        yield from read_items(BufferedReader(zstd.ZstdFile(file)), agent)
     elif head[:1] == b"\n" and _CONTROL.search(head):
         yield _message("", file.read())
     elif head[:1] < b"\x08" and head[4:].startswith((b"\n", _ZSTD)):
         yield from _with_lengths(file)
     else:
-        yield from _JsonReader().read(file)
+        yield from _JsonReader(agent).read(file)
 
 
 def _with_lengths(file: IO[bytes]) -> Iterator[Item]:
@@ -68,7 +72,9 @@ def _with_lengths(file: IO[bytes]) -> Iterator[Item]:
         if len(body) < size or len(prefix) < 4:
             yield Bad(f"message {number}", "the file ends in the middle of it")
         elif (body := zstd.decompress(body) if body.startswith(_ZSTD) else body).startswith(b"{"):
-            yield from _JsonReader().parsed(f"message {number}", body.decode(errors="surrogateescape"))
+            yield from _JsonReader(None).items(
+                f"message {number}", parse_line(body.decode(errors="surrogateescape"))
+            )
         else:
             yield _message(f"message {number}", body)
 
@@ -86,51 +92,62 @@ def _message(place: str, body: bytes) -> Item:
 
 
 class _JsonReader:
-    def __init__(self) -> None:
+    def __init__(self, agent: str | None) -> None:
+        self._agent = agent
         self._seen: Counter[bytes] = Counter()
 
     def read(self, file: IO[bytes]) -> Iterator[Item]:
-        lines = json_lines(file)
-        opening = list(islice(lines, 3))
-        if opening and _is_one_document([text for _, text in opening]):
-            yield from self._documents(chain(opening, lines))
-            return
-        for number, text in chain(opening, lines):
-            yield from self.parsed(f"line {number}", text)
+        """A line that is a value by itself is taken at once. The lines between those may be one together."""
+        held: list[tuple[int, str]] = []
+        for number, line in json_lines(file):
+            in_an_array = held and (held[0][1].endswith("[") or held[0][1].startswith("[{"))
+            if in_an_array or line[0] not in "{[" or isinstance(value := parse_line(line), ValueError):
+                held.append((number, line))
+                continue
+            yield from self._together(held)
+            yield from self.items(f"line {number}", value)
+            held = []
+        yield from self._together(held)
 
-    def _documents(self, lines: Iterator[tuple[int, str]]) -> Iterator[Item]:
-        """One value written over many lines, or several one after another, as jq prints them."""
-        pieces, last = [], 1
-        for number, line in lines:
-            pieces += ["\n" * (number - last), line]
-            last = number
-        text, start, number = "".join(pieces), 0, 1
-        while found := _NOT_SPACE.search(text, start):
-            try:
-                _, end = json.JSONDecoder().raw_decode(text, found.start())
-            except json.JSONDecodeError as error:
-                yield Bad(f"line {error.lineno}", f"not valid JSON, so the rest is left out: {error.msg}")
-                return
-            number += text.count("\n", start, found.start())
-            yield from self.parsed(f"line {number}", text[found.start() : end])
-            start, number = end, number + text.count("\n", found.start(), end)
-
-    def parsed(self, place: str, text: str) -> Iterator[Item]:
-        try:
-            value = parse_line(text)
-        except ValueError as error:
-            yield Bad(place, str(error))
-            return
+    def items(self, place: str, value: Any) -> Iterator[Item]:
         listed = value.get("traces") if isinstance(value, dict) and "agent_name" not in value else value
         if isinstance(listed, list):
             for number, item in enumerate(listed, 1):
-                yield from self._value(f"{place}, item {number}", item)
+                yield from self._item(f"{place}, item {number}", item)
         else:
-            yield from self._value(place, value)
+            yield from self._item(place, value)
 
-    def _value(self, place: str, value: Any) -> Iterator[Item]:
+    def _together(self, lines: list[tuple[int, str]]) -> Iterator[Item]:
+        """Values that are written over many lines, as jq prints them; or bad lines."""
+        if not any(_INSIDE_A_VALUE.match(line) or line.endswith(("[", "]")) for _, line in lines):
+            for number, line in lines:
+                yield from self.items(f"line {number}", parse_line(line))
+            return
+        text = "\n".join(line for _, line in lines)
+        starts = [0, *accumulate(len(line) + 1 for _, line in lines)]
+        position = 0
+        while found := _NOT_SPACE.search(text, position):
+            index = bisect_right(starts, found.start()) - 1
+            number, line = lines[index]
+            try:
+                _, position = _DECODER.raw_decode(text, found.start())
+                yield from self.items(f"line {number}", parse_line(text[found.start() : position]))
+            except json.JSONDecodeError as error:
+                if _INSIDE_A_VALUE.match(text, starts[index + 1]) and line[0] in "{[":
+                    fault = lines[min(bisect_right(starts, error.pos), len(lines)) - 1][0]
+                    yield Bad(f"line {fault}", f"not valid JSON, in the value that begins on line {number}")
+                    following = _NEXT_VALUE.search(text, starts[index + 1] - 1)
+                    position = following.start() if following else len(text)
+                else:
+                    position = starts[index + 1]
+                    yield from self.items(f"line {number}", parse_line(text[found.start() : position - 1]))
+
+    def _item(self, place: str, value: Any) -> Iterator[Item]:
         if not isinstance(value, dict):
-            yield Bad(place, "expected a JSON object: an OTLP request or a run")
+            reason = (
+                value if isinstance(value, ValueError) else "expected a JSON object: an OTLP request or a run"
+            )
+            yield Bad(place, str(reason))
             return
         signals = [signal for signal in SIGNALS if not value.keys().isdisjoint(signal.json_keys)]
         for signal in signals:
@@ -145,25 +162,6 @@ class _JsonReader:
 
     def _id_for(self, run: dict[str, Any]) -> str:
         """From its content, so that importing a mended file again adds only the mended lines."""
-        digest = xxh3_128_digest(json.dumps(run, sort_keys=True).encode())
+        digest = xxh3_128_digest(json.dumps({"agent_name": self._agent} | run, sort_keys=True).encode())
         self._seen[digest] += 1
         return str(UUID(bytes=xxh3_128_digest(digest, self._seen[digest]), version=4))
-
-
-def _is_one_document(opening: list[str]) -> bool:
-    """Whether the first lines are those of one value written over many, and not each a value of its own."""
-    if opening[0][0] not in "[{" or _is_whole(opening[0]) or len(opening) == 1:
-        return False
-    return (
-        opening[0][0] == "["
-        or not any(line.startswith("{") and _is_whole(line) for line in opening[1:])
-        or opening[0].endswith("[")
-    )
-
-
-def _is_whole(line: str) -> bool:
-    try:
-        parse_line(line.encode(errors="replace").decode())
-    except ValueError:
-        return False
-    return True

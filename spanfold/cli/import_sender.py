@@ -33,7 +33,7 @@ def import_all(client: Client, files: list[str], agent: str | None) -> int:
             with FileIO(sys.stdin.fileno() if name == "-" else name, closefd=name != "-") as raw:
                 size = os.fstat(raw.fileno()).st_size
                 watched: Any = progress.wrap_file(raw, size, description=escape(plain(name))) if size else raw
-                sender.send_file(name, _until_broken(read_items(BufferedReader(watched))))
+                sender.send_file(name, _until_broken(read_items(BufferedReader(watched), agent)))
     click.echo(sender.summary())
     return 1 if sender.problems else 0
 

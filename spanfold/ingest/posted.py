@@ -2,10 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 from uuid import uuid4
 
+import msgspec
+from msgspec import Raw
+from msgspec.json import decode
 from pydantic import ValidationError
 
 from spanfold.errors import InvalidError, TooLargeError
@@ -51,17 +55,32 @@ def _items(job: PostJob) -> Iterator[tuple[int, Any]]:
     """Each run as parsed, or why it could not be, with its place."""
     if job.layout == "lines":
         for number, line in json_lines(BytesIO(job.body)):
-            try:
-                yield number, parse_line(line)
-            except ValueError as error:
-                yield number, error
+            yield number, parse_line(line)
         return
-    document = parse_body(job.body)
+    document = _document(job)
     if job.layout == "bulk" and not isinstance(document := as_dict(document).get("traces"), list):
         raise InvalidError("expected an object with an array of runs under this key", "body", "traces")
     if job.layout == "array" and not isinstance(document, list):
         raise InvalidError("expected an array of runs", "body")
     yield from enumerate([document] if job.layout == "one" else document)
+
+
+def _document(job: PostJob) -> Any:
+    try:
+        return parse_body(job.body)
+    except InvalidError:
+        # The fault may be one run's alone, such as nesting too deep or text that is not UTF-8.
+        with suppress(msgspec.MsgspecError, RecursionError, LookupError, UnicodeError):
+            if job.layout != "one":
+                listed = (
+                    job.body if job.layout == "array" else decode(job.body, type=dict[str, Raw])["traces"]
+                )
+                runs = [
+                    parse_line(bytes(run).decode(errors="surrogateescape"))
+                    for run in decode(listed, type=list[Raw])
+                ]
+                return runs if job.layout == "array" else {"traces": runs}
+        raise
 
 
 def _within_limits(items: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:

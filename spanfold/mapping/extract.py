@@ -25,11 +25,10 @@ from spanfold.mapping.skills.matcher import NO_SKILLS, SkillMatcher
 from spanfold.mapping.skills.observed import add_observed
 from spanfold.mapping.source import Source
 from spanfold.mapping.vocabulary import finish_reason, provider_name
-from spanfold.model.trace import RUN_TEXT_CHARS
+from spanfold.model.trace import ERROR_CHARS, RUN_TEXT_CHARS
 
 logger = logging.getLogger(__name__)
 
-_ERROR_CHARS = 2000
 _REMOTE_PARENT = SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _CHAT, _EMBEDDING, _TOOL, _OTHER = Kind.CHAT, Kind.EMBEDDING, Kind.TOOL, Kind.OTHER
 _CONTAINERS = (Kind.AGENT, Kind.WORKFLOW)
@@ -185,4 +184,4 @@ def _error_message(status_message: str, source: Source) -> str:
         source.attributes.get("error.message"),
         source.attributes.get("error.type"),
     )
-    return next((str(text) for text in candidates if text), "")[:_ERROR_CHARS]
+    return next((str(text) for text in candidates if text), "")[:ERROR_CHARS]

@@ -123,7 +123,7 @@ class ScoreFacts(msgspec.Struct, omit_defaults=True, gc=False):
     metadata: str | None = None
     """As JSON."""
     span_id: str | None = None
-    """For a score that was posted with its run, the step that it names."""
+    """For a score that came through the API, the step that it names."""
 
 
 class PostedFacts(msgspec.Struct, omit_defaults=True, gc=False):
@@ -136,9 +136,11 @@ class PostedFacts(msgspec.Struct, omit_defaults=True, gc=False):
     """As it was posted."""
     parent_id: str | None = None
     status: RunStatus | None = None
+    """Set unless the part succeeded."""
     running: bool = False
     turn_index: int | None = None
     error_code: str | None = None
+    error_message: str | None = None
     latency_ms: int | None = None
     call_role: str | None = None
 

@@ -91,6 +91,8 @@ class NewScore(Body):
     reason: str | None = None
     category: Name | None = None
     eval_version: Name | int | None = None
+    span_id: Name | None = None
+    """The step that was evaluated, if not the whole run."""
     metadata: dict[str, Any] | None = None
 
 

@@ -1,5 +1,6 @@
 """Manifests, the versions of an agent's configuration, and how runs stand against them."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -104,20 +105,29 @@ class Change(NamedTuple):
     details: list[str]
 
 
+class Period(NamedTuple):
+    """A time for which one manifest was its agent's active one."""
+
+    since_ms: int
+    manifest_id: str
+    is_closed_world: bool
+
+
 class Yardstick(NamedTuple):
     """All that it takes to judge one agent's runs against one of its manifests."""
 
     agent_name: str
     target_id: str
-    changes: dict[str, list[Change]]
-    """From each of the agent's manifests, by id, to the target."""
-    periods: list[tuple[int, str]]
-    """When each manifest became active, in order."""
+    periods: list[Period]
+    changes: list[list[Change]]
+    """From each period to the target. One implicit manifest can mean another setup each time."""
+    timelines: dict[str | None, list[tuple[int, int]]]
+    """By the manifest that a run names, or None: from which arrival on it is of which period."""
 
 
 class CompatFilter(NamedTuple):
     yardsticks: list[Yardstick]
     status: Decision | None = None
-    created_before_us: int | None = None
-    source_id: str | None = None
-    """In place of `status`: the runs that ran on this manifest."""
+    created_before_ms: int | None = None
+    periods: Container[int] | None = None
+    """In place of `status`: the runs of these periods."""

@@ -1,5 +1,6 @@
 """What the API's shapes share. The docstrings of their fields go into the OpenAPI document."""
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import islice
@@ -10,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, with_config
 documented = with_config(use_attribute_docstrings=True)
 
 _MAX_PROBLEMS = 20
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 Name = Annotated[str, Field(min_length=1, max_length=1024)]
@@ -42,6 +44,11 @@ def _echo(value: Any) -> Any:
     if value is None or isinstance(value, int):
         return value
     return None if isinstance(value, dict | list | bytes) else str(value)[:200]
+
+
+def one_spelling(name: str | None) -> str | None:
+    """A UUID in lower case, and any other id as it is."""
+    return name.lower() if name and _UUID.fullmatch(name) else name
 
 
 class Body(BaseModel):

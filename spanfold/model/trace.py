@@ -14,7 +14,8 @@ from spanfold.model.schema import documented
 from spanfold.model.skill import DeliverySite, RunSkill
 
 RunStatus = Literal["success", "error", "degraded"]
-StepStatus = Literal["success", "error"]
+StepStatus = Literal["success", "error", "partial", "running"]
+"""The last two come only in posted runs."""
 SpanType = Literal[
     "agent", "llm", "tool", "retrieval", "router", "judge", "handoff", "guardrail", "memory", "planning",
     "chain", "other",
@@ -26,6 +27,7 @@ SourceType = Literal[
 
 PREVIEW_CHARS = 200
 RUN_TEXT_CHARS = 20_000
+ERROR_CHARS = 2000
 
 
 @documented
@@ -87,7 +89,7 @@ class RunSummary(TokenCounts):
     user_input_preview: str | None
     final_output_preview: str | None
     error_message: str | None
-    """Why the run failed. Null unless `status` is `error`."""
+    """Why the run failed."""
     cost_partial: bool
     """True when `cost_usd` leaves out a call that has no known price or unreported tokens."""
     span_count: int

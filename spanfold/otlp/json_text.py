@@ -23,7 +23,7 @@ def json_lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
     with TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]), "surrogateescape") as text:
         for number, line in enumerate(text, 1):
             # Files that were joined end to end may each have begun with a byte order mark.
-            if stripped := line.strip(" \t\r\n\ufeff\x1a"):
+            if stripped := line.rstrip(" \t\r\n\ufeff\x1a").lstrip("\ufeff"):
                 yield number, stripped
 
 
@@ -35,13 +35,13 @@ def parse_body(body: bytes) -> Any:
 
 
 def parse_line(line: str) -> Any:
-    """Takes text from `json_lines`. Raises ValueError with a message for the user."""
+    """Takes text from `json_lines`. Gives its value, or a ValueError with a message for the user."""
     try:
         return parse_json(line.encode())
     except UnicodeError:
-        raise ValueError("not UTF-8 text: save the file as UTF-8") from None
+        return ValueError("not UTF-8 text: save it as UTF-8")
     except ValueError as error:
-        raise ValueError(f"not valid JSON: {str(error).replace(' at line 1 column', ' at column')}") from None
+        return ValueError(f"not valid JSON: {str(error).replace(' at line 1 column', ' at column')}")
 
 
 def parse_json(text: str | bytes, *, partial: bool = False) -> Any:

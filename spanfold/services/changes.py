@@ -36,6 +36,8 @@ def setup_after(
     components = {(each["component_type"], each["component_name"]): _tidy(each) for each in declared}
     if is_closed or before is None:
         return Setup(manifest_id, components, is_closed)
+    if _models(before.components) and _has_decorators_models(components):
+        components = {key: each for key, each in components.items() if key[0] != "model"}
     kept = {key: each for key, each in before.components.items() if key[0] in _LISTED_TYPES}
     return Setup(manifest_id, kept | _completed(components, before.components), before.is_complete)
 
@@ -99,9 +101,7 @@ def check(declared: list[dict[str, Any]]) -> None:
 def _completed(partial: Components, other: Components) -> Components:
     """`partial`, with `other`'s word wherever it has none of its own."""
     stated = {component_type for component_type, _ in partial} | set(_LISTED_TYPES)
-    # The decorator lists only the models that one run called, each under its own name.
-    by_decorator = any(name == _model(each) for (kind, name), each in partial.items() if kind == "model")
-    if by_decorator and _models(partial) & _models(other):
+    if _has_decorators_models(partial) and _models(partial) & _models(other):
         stated.discard("model")
     completed = {key: each for key, each in other.items() if key[0] not in stated}
     for key, component in partial.items():
@@ -110,6 +110,11 @@ def _completed(partial: Components, other: Components) -> Components:
                 other[key] if key in other and _is_only_a_name(component, other[key]) else component
             )
     return completed
+
+
+def _has_decorators_models(components: Components) -> bool:
+    """The decorator lists only the models that one run called, each under its own name."""
+    return any(name == _model(each) for (kind, name), each in components.items() if kind == "model")
 
 
 def _is_only_a_name(tool: dict[str, Any], other: dict[str, Any]) -> bool:

@@ -14,20 +14,20 @@ from spanfold.model.manifest import Change, Compat, CompatFilter, CompatSummary,
 from spanfold.model.query import RunFilters
 from spanfold.model.record import to_micros
 from spanfold.model.trace import RunSummary
-from spanfold.services.changes import Setup, changes, diff, setup_after
+from spanfold.services.lineage import Lineage
 from spanfold.services.manifests import History, Manifests
 from spanfold.storage.run_filters import Selection
 from spanfold.storage.runs import RunStore
 
 _DECISIONS: tuple[Decision, ...] = get_args(Decision)
-_CACHED_YARDSTICKS = 1024
+_CACHED_AGENTS = 2048
 
 
 class Compatibility:
     def __init__(self, manifests: Manifests, runs: RunStore) -> None:
         self._manifests = manifests
         self._runs = runs
-        self._yardsticks: OrderedDict[tuple[str, str], Yardstick] = OrderedDict()
+        self._lineages: OrderedDict[tuple[str, str], Lineage] = OrderedDict()
         self._lock = Lock()
 
     def filter_for(self, workspace: str, filters: RunFilters) -> CompatFilter | None:
@@ -37,39 +37,44 @@ class Compatibility:
                 target, history = self._manifests.get(workspace, filters.target_manifest_id)
             except NotFoundError as error:
                 raise InvalidError(str(error), "query", "target_manifest_id") from None
-            yardstick = self._yardstick(workspace, history, target.id)
-            return CompatFilter([yardstick], status, history.superseded_us(target.id))
+            (lineage,) = self._lineages_of(workspace, [history])
+            period = history.last_period(target.id)
+            return CompatFilter([lineage.yardstick(period)], status, lineage.superseded_ms(period))
         if status:
             return CompatFilter(self.current(workspace, *filter(None, [filters.agent_name])), status)
         return None
 
     def current(self, workspace: str, *agent_names: str) -> list[Yardstick]:
         """Against the active manifest of each named agent, or of every agent."""
-        histories = self._manifests.histories(workspace, *agent_names).values()
-        return [self._yardstick(workspace, history, history.active.id) for history in histories]
+        histories = list(self._manifests.histories(workspace, *agent_names).values())
+        return [
+            lineage.yardstick(len(lineage.periods) - 1) for lineage in self._lineages_of(workspace, histories)
+        ]
 
-    def diff(self, workspace: str, history: History, old_id: str, new_id: str) -> ManifestDiff:
-        first, _ = self._setups(workspace, history)
-        return diff(first[old_id], first[new_id])
+    def first_diff(self, workspace: str, history: History, manifest_id: str) -> ManifestDiff | None:
+        """What the manifest changed when it was first registered."""
+        (lineage,) = self._lineages_of(workspace, [history])
+        period = lineage.timelines[manifest_id][0][1]
+        return lineage.diff(period - 1, period) if period else None
 
     def summary(
         self, workspace: str, agent_name: str, new_id: str | None = None, old_id: str | None = None
-    ) -> CompatSummary:
+    ) -> tuple[CompatSummary, ManifestDiff | None]:
         """By default, of the agent's latest change."""
         history = self._manifests.histories(workspace, agent_name).get(agent_name, History())
         if {new_id, old_id} - {None} - history.versions.keys():
             raise NotFoundError("this agent has no such manifest")
-        if new_id:
-            old_id = old_id or history.versions[new_id].parent_manifest_id
-        elif history.periods:
-            new_id = history.active.id
-            old_id = old_id or next((active for _, active in history.periods[-2:-1]), None)
-        if not old_id or not new_id:
+        lineage = self._lineages_of(workspace, [history])[0] if history.periods else None
+        sides = lineage and lineage.transition(
+            *(history.last_period(each) if each else None for each in (old_id, new_id))
+        )
+        if not lineage or not sides:
             message = "There is no earlier manifest to compare with."
-            return CompatSummary(status="no_transition", agent_name=agent_name, message=message)
-        yardstick = self._yardstick(workspace, history, new_id)
-        changed = [change for change in yardstick.changes[old_id] if change.decision != "keep"]
-        selection = Selection(workspace, RunFilters(), CompatFilter([yardstick], source_id=old_id))
+            return CompatSummary(status="no_transition", agent_name=agent_name, message=message), None
+        before, after = sides
+        yardstick = lineage.yardstick(after)
+        changed = [change for change in yardstick.changes[before[-1]] if change.decision != "keep"]
+        selection = Selection(workspace, RunFilters(), CompatFilter([yardstick], periods=before))
         impact: dict[str, dict[str, int]] = {
             each.component: dict.fromkeys(_DECISIONS[1:], 0) for each in changed
         }
@@ -78,16 +83,17 @@ class Compatibility:
             counts[_worst(felt := _felt(changed, tools))] += count
             for change in felt:
                 impact[change.component][change.decision] += count
+        old, new = (history.versions[history.periods[period].manifest_id] for period in (before[0], after))
         total = counts.total()
-        old, new = history.versions[old_id].version_label, history.versions[new_id].version_label
-        return CompatSummary(
+        summary = CompatSummary(
             status="ok",
             agent_name=agent_name,
-            message=f"From {old} to {new}, {total - counts['keep']} of {total} runs are affected.",
-            old_manifest_id=old_id,
-            new_manifest_id=new_id,
-            old_version=old,
-            new_version=new,
+            message=f"From {old.version_label} to {new.version_label}, "
+            f"{total - counts['keep']} of {total} runs are affected.",
+            old_manifest_id=old.id,
+            new_manifest_id=new.id,
+            old_version=old.version_label,
+            new_version=new.version_label,
             total_traces=total,
             keep=counts["keep"],
             repair=counts["repair"],
@@ -95,53 +101,55 @@ class Compatibility:
             drop=counts["drop"],
             component_impact=impact,
         )
+        return summary, lineage.diff(before[-1], after)
 
-    def _yardstick(self, workspace: str, history: History, target_id: str) -> Yardstick:
+    def _lineages_of(self, workspace: str, histories: list[History]) -> list[Lineage]:
         with self._lock:
-            cached = self._yardsticks.pop((workspace, target_id), None)
-        if not cached or cached.periods != history.periods:
-            first, latest = self._setups(workspace, history)
-            found = {
-                manifest_id: [] if manifest_id == target_id else changes(setup, latest[target_id])
-                for manifest_id, setup in first.items()
-            }
-            cached = Yardstick(history.active.agent_name, target_id, found, history.periods)
+            cached = [self._lineages.get((workspace, history.active.agent_name)) for history in histories]
+        current = [
+            each if each and each.periods == history.periods else None
+            for each, history in zip(cached, histories, strict=True)
+        ]
+        wanted = [
+            manifest
+            for each, history in zip(current, histories, strict=True)
+            if not each
+            for manifest in history.versions
+        ]
+        declared = self._manifests.components(workspace, wanted) if wanted else {}
+        lineages = [
+            each or Lineage(history, declared) for each, history in zip(current, histories, strict=True)
+        ]
         with self._lock:
-            self._yardsticks[workspace, target_id] = cached
-            if len(self._yardsticks) > _CACHED_YARDSTICKS:
-                self._yardsticks.popitem(last=False)
-        return cached
-
-    def _setups(self, workspace: str, history: History) -> tuple[dict[str, Setup], dict[str, Setup]]:
-        """Each manifest's setup when it first became active, and when it last did."""
-        declared = self._manifests.components(workspace, list(history.versions))
-        first: dict[str, Setup] = {}
-        latest: dict[str, Setup] = {}
-        setup = None
-        for _, manifest_id in history.periods:
-            setup = setup_after(
-                setup, manifest_id, declared[manifest_id], history.versions[manifest_id].is_closed_world
-            )
-            latest[manifest_id] = setup
-            first.setdefault(manifest_id, setup)
-        return first, latest
+            for lineage in lineages:
+                self._lineages[workspace, lineage.agent_name] = lineage
+                self._lineages.move_to_end((workspace, lineage.agent_name))
+            while len(self._lineages) > _CACHED_AGENTS:
+                self._lineages.popitem(last=False)
+        return lineages
 
 
 def judge(run: RunSummary, yardstick: Yardstick) -> Compat:
-    source = run.manifest_id if run.manifest_id in yardstick.changes else None
-    begun = bisect_right(yardstick.periods, to_micros(run.created_at), key=lambda period: period[0])
-    inferred = source is None and begun > 0
-    if inferred:
-        source = yardstick.periods[begun - 1][1]
-    felt = _felt(yardstick.changes[source], run.tool_names) if source else []
+    is_named = run.manifest_id is not None and run.manifest_id in yardstick.timelines
+    timeline = yardstick.timelines[run.manifest_id if is_named else None]
+    begun = bisect_right(timeline, to_micros(run.created_at) // 1000, key=lambda point: point[0])
+    if not begun:
+        reasons = ["the run arrived before its agent had a manifest"]
+        return Compat(
+            status=None,
+            target_manifest_id=yardstick.target_id,
+            source_manifest_id=None,
+            inferred=False,
+            reasons=reasons,
+        )
+    period = timeline[begun - 1][1]
+    felt = _felt(yardstick.changes[period], run.tool_names)
     return Compat(
-        status=_worst(felt) if source else None,
+        status=_worst(felt),
         target_manifest_id=yardstick.target_id,
-        source_manifest_id=source,
-        inferred=inferred,
-        reasons=[f"{change.decision}: {line}" for change in felt for line in change.details]
-        if source
-        else ["the run arrived before its agent had a manifest"],
+        source_manifest_id=yardstick.periods[period].manifest_id,
+        inferred=not is_named,
+        reasons=[f"{change.decision}: {line}" for change in felt for line in change.details],
     )
 
 

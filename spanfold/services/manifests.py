@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID, uuid5
 
 from spanfold.errors import NotFoundError
-from spanfold.model.manifest import Manifest, ManifestSummary, NewManifest
+from spanfold.model.manifest import Manifest, ManifestSummary, NewManifest, Period
 from spanfold.model.record import from_micros
 from spanfold.services.changes import check
 from spanfold.storage.journal import Entry, Journal
@@ -23,17 +23,20 @@ class History:
 
     versions: dict[str, ManifestSummary] = field(default_factory=dict)
     """By id, in the order of their first registration."""
-    periods: list[tuple[int, str]] = field(default_factory=list)
-    """When each became the active one. After a rollback, one is here more than once."""
+    periods: list[Period] = field(default_factory=list)
+    """After a rollback, a manifest has more than one."""
 
     @property
     def active(self) -> ManifestSummary:
-        return self.versions[self.periods[-1][1]]
+        return self.versions[self.periods[-1].manifest_id]
 
-    def superseded_us(self, manifest_id: str) -> int | None:
-        """When its last period ended."""
-        last = max(index for index, (_, active) in enumerate(self.periods) if active == manifest_id)
-        return self.periods[last + 1][0] if last + 1 < len(self.periods) else None
+    def last_period(self, manifest_id: str) -> int:
+        return max(index for index, period in enumerate(self.periods) if period.manifest_id == manifest_id)
+
+    def is_news(self, manifest_id: str, is_closed_world: bool) -> bool:
+        """Whether registering it would begin a period."""
+        last = self.periods[-1] if self.periods else None
+        return not last or last.manifest_id != manifest_id or (is_closed_world and not last.is_closed_world)
 
     def add(self, entry: Entry) -> None:
         manifest_id, before = entry.body["id"], self.active if self.periods else None
@@ -46,10 +49,11 @@ class History:
                 parent_manifest_id=before.id if before else None,
                 created_at=from_micros(entry.at_us),
             )
-        if not before or before.id != manifest_id:
+        if self.is_news(manifest_id, is_closed_world := entry.body["is_closed_world"]):
             if before:
                 before.status = "superseded"
-            self.periods.append((entry.at_us, manifest_id))
+            self.periods.append(Period(entry.at_us // 1000, manifest_id, is_closed_world))
+            self.active.is_closed_world |= is_closed_world
             self.active.status = "active"
 
 
@@ -69,7 +73,7 @@ class Manifests:
         with self._journal.lock:
             history = self.histories(workspace, new.agent_name).get(new.agent_name, History())
             is_new = manifest_id not in history.versions
-            if is_new or history.active.id != manifest_id:
+            if history.is_news(manifest_id, new.is_closed_world):
                 entries = (
                     [("manifest", manifest_id, content | {"agent_name": new.agent_name})] if is_new else []
                 )

@@ -39,6 +39,7 @@ def _decide(run: RunSummary, scores: list[Score], compat: Decision | None) -> tu
         ("drop", is_poor, f"its mean score, {run.eval_score}, is under {_DROP_BELOW}"),
         ("replay", compat == "replay", "the active manifest changes something that it relied on"),
         ("replay", bool(failed), f"it failed {', '.join(failed)}"),
+        ("replay", run.status == "error", "the run failed"),
         ("repair", compat == "repair", "the active manifest changes its output format"),
     ]
     if met := [(decision, reason) for decision, holds, reason in rules if holds]:

@@ -23,9 +23,6 @@ _SESSION_SETTINGS = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
     "session_timezone": "UTC",
-    # The compatibility filter has a clause for each agent.
-    "max_query_size": 2**24,
-    "max_ast_elements": 2**21,
     # By default a search for a short or a common word passes the index by, and reads all the text.
     "text_index_like_min_pattern_length": 1,
     "text_index_like_max_postings_to_read": 100_000,

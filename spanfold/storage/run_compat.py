@@ -1,80 +1,87 @@
-"""The compatibility filters as an SQL condition. `services.compat.judge` is the same rule for one run."""
+"""The compatibility filters as an SQL condition. `services.compat.judge` is the same rule for one run.
 
-from collections import defaultdict
+The condition is the same however many agents and manifests there are: they are all in its arrays.
+"""
+
 from typing import Any, get_args
 
 from spanfold.model.evaluation import Decision
-from spanfold.model.manifest import Change, CompatFilter, Yardstick
+from spanfold.model.manifest import Change, CompatFilter
 
 _RANKS = {decision: rank for rank, decision in enumerate(get_args(Decision))}
-_ARRIVAL = "toUnixTimestamp64Micro(created_at)"
+# Each timeline of each agent gets a stretch of this length on one axis, so that one search finds a run's
+# period.
+_STRETCH_MS = 2**43
 
-_Tools = tuple[tuple[str, ...], tuple[str, ...] | None]
-"""Tools that a run must not have used; and, unless None, those of which it must have used one."""
+_OWN = "transform(agent_name, {compat_agents:Array(String)}, {compat_agent_lines:Array(Int64)}, toInt64(0))"
+_NAMED = "transform(manifest_id, {compat_ids:Array(String)}, {compat_id_lines:Array(Int64)}, toInt64(0))"
+_LINE = f"if({{compat_owners:Array(Int64)}}[{_NAMED} + 1] = {_OWN}, {_NAMED}, {_OWN})"
+_POINT = (
+    f"roundDown({_LINE} * {_STRETCH_MS} + toUnixTimestamp64Milli(created_at), {{compat_points:Array(Int64)}})"
+)
+_RULE = f"transform({_POINT}, {{compat_points:Array(Int64)}}, {{compat_rules:Array(Int64)}}, toInt64(0))"
 
-
-class _Values(dict[str, Any]):
-    def bind(self, value: Any, value_type: str) -> str:
-        name = f"compat{len(self)}"
-        self[name] = value
-        return f"{{{name}:{value_type}}}"
+_Tools = tuple[tuple[str, ...], tuple[str, ...]]
+"""Tools that a run must not have used; and, unless there are none, those of which it must have used one."""
 
 
 def compat_condition(compat: CompatFilter) -> tuple[str, dict[str, Any]]:
-    values = _Values()
-    agents = [
-        f"agent_name = {values.bind(yardstick.agent_name, 'String')} AND ({condition})"
-        for yardstick in compat.yardsticks
-        if (condition := _of_agent(compat, yardstick, values))
-    ]
-    condition = f"({' OR '.join(agents) or 'false'})"
-    if compat.created_before_us is not None:
-        condition += (
-            f" AND created_at < fromUnixTimestamp64Micro({values.bind(compat.created_before_us, 'Int64')})"
-        )
-    return condition, values
+    agents = [yardstick.agent_name for yardstick in compat.yardsticks]
+    conditions, values = ["agent_name IN {compat_agents:Array(String)}"], {"compat_agents": agents}
+    if compat.created_before_ms is not None:
+        conditions.append(f"created_at < fromUnixTimestamp64Milli({int(compat.created_before_ms)})")
+    if not compat.status and compat.periods is None:
+        return " AND ".join(conditions), values
+    tables, rules = _tables(compat)
+    if not rules:
+        return "false", {}
+    conditions.append(f"{_RULE} > 0")
+    barred, needed = ([list(rule[side]) for rule in rules] for side in (0, 1))
+    if any(barred):
+        conditions.append(f"NOT hasAny(tool_names, {{compat_barred:Array(Array(String))}}[{_RULE}])")
+    if any(needed):
+        tools = f"{{compat_needed:Array(Array(String))}}[{_RULE}]"
+        conditions.append(f"(empty({tools}) OR hasAny(tool_names, {tools}))")
+    return " AND ".join(conditions), values | tables | {"compat_barred": barred, "compat_needed": needed}
 
 
-def _of_agent(compat: CompatFilter, yardstick: Yardstick, values: _Values) -> str:
-    if compat.source_id:
-        return _ran_on({compat.source_id}, yardstick, values)
-    return _with_status(yardstick, compat.status, values) if compat.status else "true"
-
-
-def _with_status(yardstick: Yardstick, status: Decision, values: _Values) -> str:
-    groups: dict[_Tools, set[str]] = defaultdict(set)
-    for manifest_id, changes in yardstick.changes.items():
-        if tools := _tools_that_give(status, changes):
-            groups[tools].add(manifest_id)
-    clauses = []
-    for (barred, needed), manifest_ids in groups.items():
-        parts = [_ran_on(manifest_ids, yardstick, values)]
-        if barred:
-            parts.append(f"NOT hasAny(tool_names, {values.bind(list(barred), 'Array(String)')})")
-        if needed:
-            parts.append(f"hasAny(tool_names, {values.bind(list(needed), 'Array(String)')})")
-        clauses.append(" AND ".join(parts))
-    return " OR ".join(clauses)
+def _tables(compat: CompatFilter) -> tuple[dict[str, Any], list[_Tools]]:
+    """Timelines and rules are numbered from 1. Rule 0 is that no run matches."""
+    rules: dict[_Tools, int] = {}
+    agent_lines, manifest_lines, owners, points = [], {}, [-1], {0: 0}
+    for yardstick in compat.yardsticks:
+        agent_lines.append(own := len(owners))
+        for manifest_id in sorted(yardstick.timelines, key=bool):
+            line = len(owners)
+            owners.append(own)
+            manifest_lines[manifest_id] = line
+            points[line * _STRETCH_MS] = 0
+            for since_ms, period in yardstick.timelines[manifest_id]:
+                if compat.status:
+                    tools = _tools_that_give(compat.status, yardstick.changes[period])
+                else:
+                    tools = ((), ()) if period in (compat.periods or ()) else None
+                points[line * _STRETCH_MS + since_ms] = (
+                    0 if tools is None else rules.setdefault(tools, len(rules) + 1)
+                )
+    manifest_lines.pop(None, None)
+    return {
+        "compat_agent_lines": agent_lines,
+        "compat_ids": list(manifest_lines),
+        "compat_id_lines": list(manifest_lines.values()),
+        "compat_owners": owners,
+        "compat_points": list(points),
+        "compat_rules": list(points.values()),
+    }, list(rules)
 
 
 def _tools_that_give(status: Decision, changes: list[Change]) -> _Tools | None:
-    """None if no run of a manifest with these changes can have the status."""
+    """None if no run of a period with these changes can have the status."""
     wanted = _RANKS[status]
     floor = max((_RANKS[change.decision] for change in changes if not change.is_tool), default=0)
     tools = sorted((change.component, _RANKS[change.decision]) for change in changes if change.is_tool)
     barred = tuple(name for name, rank in tools if rank > wanted)
     needed = tuple(name for name, rank in tools if rank == wanted)
     if floor == wanted:
-        return barred, None
+        return barred, ()
     return (barred, needed) if floor < wanted and needed else None
-
-
-def _ran_on(manifest_ids: set[str], yardstick: Yardstick, values: _Values) -> str:
-    starts = values.bind([0, *(start for start, _ in yardstick.periods)], "Array(Int64)")
-    chosen = values.bind(
-        [start for start, active in yardstick.periods if active in manifest_ids], "Array(Int64)"
-    )
-    named = values.bind(sorted(manifest_ids), "Array(String)")
-    known = values.bind(list(yardstick.changes), "Array(String)")
-    inferred = f"manifest_id NOT IN {known} AND roundDown({_ARRIVAL}, {starts}) IN {chosen}"
-    return f"(manifest_id IN {named} OR ({inferred}))"

@@ -7,6 +7,7 @@ from clickhouse_connect.driver import Client
 from spanfold.model.manifest import CompatFilter
 from spanfold.model.query import RunFilters
 from spanfold.model.record import to_micros
+from spanfold.model.schema import one_spelling
 from spanfold.storage.run_compat import compat_condition
 from spanfold.storage.run_rows import child_outcome, skill_step
 from spanfold.storage.run_search import with_search
@@ -44,7 +45,7 @@ def _plain_filters(workspace: str, query: RunFilters) -> tuple[str, dict[str, An
         ("status = @", "String", query.status),
         ("agent_name = @", "String", query.agent_name),
         ("source_type = @", "String", query.source_type),
-        ("manifest_id = @", "String", query.manifest_id),
+        ("manifest_id = @", "String", one_spelling(query.manifest_id)),
         ("session_id = @", "String", query.session_id),
         ("has(model_names, @)", "String", query.model_name),
         ("has(tool_names, @)", "String", query.tool_name),

@@ -11,7 +11,15 @@ from spanfold.mapping.fold.totals import token_fields
 from spanfold.mapping.fold.tree import Node
 from spanfold.model.evaluation import Score
 from spanfold.model.record import from_micros
-from spanfold.model.trace import LlmCallRecord, RunSummary, RunTrace, SpanType, ToolCallRecord, TraceSpan
+from spanfold.model.trace import (
+    LlmCallRecord,
+    RunSummary,
+    RunTrace,
+    SpanType,
+    StepStatus,
+    ToolCallRecord,
+    TraceSpan,
+)
 
 _SPAN_TYPES: dict[Kind, SpanType] = {
     Kind.AGENT: "agent",
@@ -62,6 +70,14 @@ def scores(run: FoldedRun) -> list[Score]:
     ]
 
 
+def _status(facts: Facts, error: str | None) -> StepStatus:
+    if error is not None:
+        return "error"
+    if facts.posted and (facts.posted.running or facts.posted.status):
+        return "running" if facts.posted.running else "partial"
+    return "success"
+
+
 def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
     facts = node.facts
     # A parent that is here, yet not this span's parent in the tree, was cut off to end a cycle.
@@ -72,7 +88,7 @@ def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
         parent_span_id=parent_id if has_parent else None,
         span_type=facts.span_type or _SPAN_TYPES.get(facts.kind, "other"),
         name=facts.name,
-        status="success" if facts.error is None else "error",
+        status=_status(facts, facts.error),
         error_message=facts.error or None,
         started_at=from_micros(facts.start // 1000),
         ended_at=from_micros(facts.end // 1000),
@@ -94,7 +110,7 @@ def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
         model_name=call.model_name,
         request_model=facts.request_model,
         response_id=facts.response_id,
-        status="success" if call.error is None else "error",
+        status=_status(lead, call.error),
         error_message=call.error or None,
         finish_reason=call.finish_reason,
         started_at=from_micros(lead.start // 1000),

@@ -10,6 +10,7 @@ from spanfold.mapping.scalars import as_cost, as_count, as_label
 from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
 from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm
+from spanfold.model.schema import one_spelling
 from spanfold.model.trace import PromptRecord, SourceType, SpanType
 from spanfold.otlp.values import Attributes
 
@@ -72,7 +73,9 @@ def read_labels(attributes: Attributes) -> Labels:
     return Labels(
         agent_name=as_label(declared["decimal.agent_name"]),
         source_type=source_type if source_type in _SOURCE_TYPES else None,
-        manifest_id=as_label(declared["decimal.manifest_id"] or declared["agentversion.manifest_id"]),
+        manifest_id=one_spelling(
+            as_label(declared["decimal.manifest_id"] or declared["agentversion.manifest_id"])
+        ),
         parent_trace_id=_trace_id(declared["decimal.parent_trace_id"]),
         prompt=_prompt(declared),
         prompt_framework_agent=as_label(declared["decimal.prompt.agent"]),

@@ -18,7 +18,7 @@ ATTRIBUTES = {
     "reason": names.EVALUATION_EXPLANATION,
 } | {
     key: names.EVALUATION_PREFIX + key
-    for key in ("passed", "source", "source_label", "category", "eval_version", "metadata")
+    for key in ("passed", "source", "source_label", "category", "eval_version", "metadata", "span_id")
 }
 
 

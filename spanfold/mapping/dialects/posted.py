@@ -13,7 +13,7 @@ from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_li
 from spanfold.mapping.scores import read_score
 from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
-from spanfold.model.trace import RunStatus, SpanType
+from spanfold.model.trace import ERROR_CHARS, RunStatus, SpanType
 
 _COUNTS = CountNames(
     {
@@ -48,6 +48,8 @@ def read(source: Source, reading: Reading) -> None:
     else:
         reading.posted = PostedFacts("span", digest, own_id, as_label(fields.get("parent_span_id")))
         _read_span(fields, reading, get(names.POSTED_ACTS_AS))
+    reading.posted.status = _STATUSES.get(as_label(fields.get("status")))
+    reading.posted.running = fields.get("status") == "running" or fields.get("complete") is False
 
 
 def parameters(source: Source) -> dict[str, Any]:
@@ -80,10 +82,16 @@ def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> 
         skill_refs(fields.get("active_skills")),
         skill_refs(fields.get("skills_delivered_versions")) or (),
     )
-    scores = [read_score(as_dict(score), "sdk") for score in as_list(fields.get("eval_scores"))]
+    listed = as_list(fields.get("eval_scores"))
+    if not listed and (
+        fields.get("eval_score") is not None or fields.get("eval_verdict") in ("pass", "fail")
+    ):
+        listed = [
+            {"name": "eval_score", "score": fields.get("eval_score"), "label": fields.get("eval_verdict")}
+        ]
+    scores = [read_score(as_dict(score), "sdk") for score in listed]
     reading.scores = tuple(filter(None, scores))
-    posted.status = _STATUSES.get(as_label(fields.get("status")))
-    posted.running = fields.get("status") == "running" or fields.get("complete") is False
+    posted.error_message = to_text(fields.get("error_message") or "")[:ERROR_CHARS] or None
     posted.turn_index = as_count(fields.get("turn_index"))
     posted.error_code = as_label(fields.get("error_code"))
 

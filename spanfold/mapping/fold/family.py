@@ -1,6 +1,5 @@
 """Joins runs to their child runs. A parent is a function of its own records and of its descendants'."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -70,19 +69,15 @@ def _with_children(key: TraceKey, known: Mapping[TraceKey, RunRow], path: tuple[
 
 
 def _standing(children: list[RunSummary]) -> list[RunSummary]:
-    """Without the failures that the same agent made good: afterwards, or meanwhile on the same input."""
-    last_by_agent: dict[str, RunSummary] = {}
-    last_by_input: dict[str, dict[str | None, RunSummary]] = defaultdict(dict)
-    for child in children:
-        if child.status != "error":
-            last_by_agent[child.agent_name] = last_by_input[child.agent_name][child.user_input] = child
+    """Without the failures that a retry made good: the same agent, later, on the same input."""
+    last_good = {(child.agent_name, child.user_input): child for child in children if child.status != "error"}
 
     def was_retried(failed: RunSummary) -> bool:
-        later = last_by_agent.get(failed.agent_name)
-        again = last_by_input[failed.agent_name].get(failed.user_input)
-        return bool(
-            (later and later.started_at >= failed.ended_at)
-            or (again and again.started_at >= failed.started_at)
+        if not (again := last_good.get((failed.agent_name, failed.user_input))):
+            return False
+        # With no input to compare, two that overlap may well be doing different work.
+        return again.started_at >= failed.ended_at or bool(
+            failed.user_input and again.started_at > failed.started_at
         )
 
     return [child for child in children if child.status != "error" or not was_retried(child)]

@@ -26,7 +26,7 @@ def is_step(node: Node) -> bool:
 def add_stated(summary: RunSummary, run: Facts, calls: list[Call]) -> None:
     if posted := run.posted:
         summary.status = posted.status or "success"
-        summary.error_message = run.error or None
+        summary.error_message = posted.error_message
         summary.complete = not posted.running
         summary.turn_index = posted.turn_index
         summary.user_input = _uncut(summary.user_input, (call.question for call in calls))

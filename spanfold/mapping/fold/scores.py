@@ -22,7 +22,7 @@ def current_scores(spans: Iterable[Facts], remarks: list[Facts]) -> list[Scored]
     latest = {}
     for record in [*spans, *remarks]:
         for score in record.scores:
-            step = score.span_id if record.posted else record.span_id.hex() or None
+            step = score.span_id or (None if record.posted else record.span_id.hex() or None)
             latest[score.source, score.name, step] = Scored(score, record, step)
     return list(latest.values())
 
@@ -45,7 +45,7 @@ def mean(scores: Iterable[tuple[float | None, bool | None]]) -> float | None:
 
 
 def scores_digest(scores: list[Scored]) -> str:
-    said = [(each.score.source, each.score.name, each.score.value, each.score.passed) for each in scores]
+    said = [(score.source, score.name, score.value, score.passed, record.end) for score, record, _ in scores]
     return xxh3_64_hexdigest(repr(sorted(map(repr, said))).encode())
 
 
