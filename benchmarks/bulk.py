@@ -114,7 +114,7 @@ def _wait_for_merges(database: Database) -> None:
 
 def main() -> None:
     folder, task, *months = sys.argv[1:]
-    database = Database(Path(folder))
+    database = Database.embedded(Path(folder))
     if task == "load":
         load(database, *map(int, months))
     json.dump(totals(database) if task == "totals" else size(database), sys.stdout)

@@ -41,6 +41,33 @@ class Metrics:
         self.fold_failures = Counter(
             "spanfold_fold_failures", "Folds that failed and will be tried again.", registry=registry
         )
+        self.forwarded = Counter(
+            "spanfold_forwarded_records",
+            "Records that a destination took.",
+            ["destination"],
+            registry=registry,
+        )
+        self.forward_dropped = Counter(
+            "spanfold_forward_dropped_records",
+            "Records that a destination refused for good.",
+            ["destination"],
+            registry=registry,
+        )
+        self.forward_retries = Counter(
+            "spanfold_forward_retries",
+            "Requests that failed and were sent again.",
+            ["destination"],
+            registry=registry,
+        )
+        self.forward_lag = Gauge(
+            "spanfold_forward_lag_seconds",
+            "Age of the oldest record that is still to be sent.",
+            ["destination"],
+            registry=registry,
+        )
+        self.purge_failures = Counter(
+            "spanfold_purge_failures", "Purges that failed and will be tried again.", registry=registry
+        )
         for signal in ("traces", "logs", "metrics"):
             for counter in (self.accepted, self.rejected, self.failed):
                 counter.labels(signal)

@@ -1,6 +1,9 @@
 import logging
+import os
 import tempfile
 from contextlib import closing
+from urllib.parse import urlsplit
+from uuid import uuid4
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +14,7 @@ from spanfold.storage.migrate import migrate
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.clickhouse import http_front  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
 from tests.support.sdk import Sdk  # noqa: E402
 from tests.support.server import Server  # noqa: E402
@@ -47,11 +51,36 @@ def own_server(tmp_path):
         yield running
 
 
+@pytest.fixture(scope="session")
+def clickhouse_server(tmp_path_factory):
+    """The server in SPANFOLD_TEST_CLICKHOUSE_URL, or else chDB behind a stand-in for the HTTP interface."""
+    if url := os.environ.get("SPANFOLD_TEST_CLICKHOUSE_URL"):
+        yield url
+    else:
+        with http_front(tmp_path_factory.mktemp("front")) as url:
+            yield url
+
+
 @pytest.fixture
-def database(tmp_path, monkeypatch):
-    """A new store in this process."""
+def clickhouse_url(clickhouse_server):
+    """A database of this test's own, which does not exist yet."""
+    name = f"spanfold_test_{uuid4().hex}"
+    yield (url := urlsplit(clickhouse_server)._replace(path=f"/{name}").geturl())
+    with closing(Database.on_server(url)) as opened, opened.writing() as client:
+        client.command(f"DROP DATABASE {name} SYNC")
+
+
+@pytest.fixture(params=["embedded", "on a server"])
+def database(request, tmp_path, monkeypatch):
+    """A new store, opened by this process."""
     monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
-    with closing(Database(tmp_path)) as opened:
+    is_embedded = request.param == "embedded"
+    opened = (
+        Database.embedded(tmp_path)
+        if is_embedded
+        else Database.on_server(request.getfixturevalue("clickhouse_url"))
+    )
+    with closing(opened):
         migrate(opened, REVISION)
         yield opened
 

@@ -22,8 +22,8 @@ def test_no_request_gets_a_500(own_server, tmp_path):
         Path(sys.executable).with_name("schemathesis"), "run", f"{team.url}/openapi.json",
         "--header", f"Authorization: Bearer {team.key}", "--checks", "not_a_server_error",
         "--max-examples", EXAMPLES, "--seed", "1", "--phases", "coverage,fuzzing",
-        # It would revoke its own key.
-        "--exclude-operation-id", "revoke_key",
+        # It would revoke its own key, and delete the run that the other requests name.
+        "--exclude-operation-id", "revoke_key", "--exclude-operation-id", "delete_trace",
         "--generation-database", "none", "--suppress-health-check", "all",
     ]  # fmt: skip
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1800)

@@ -13,9 +13,8 @@ from spanfold.errors import UnavailableError
 from spanfold.ingest import folder as folder_module
 from spanfold.ingest import recent
 from spanfold.ingest.batch import read_batch
-from spanfold.ingest.decoders import PostJob
 from spanfold.ingest.folder import Folder
-from spanfold.ingest.posted import read_runs
+from spanfold.ingest.posted import PostJob, read_runs
 from spanfold.ingest.writer import Writer
 from spanfold.mapping.facts import REVISION
 from spanfold.mapping.fold.run import fold
@@ -54,9 +53,8 @@ def merge(database):
 
 @contextmanager
 def ingesting(database):
-    metrics, records = Metrics(), RecordStore(database)
-    folder = Folder(records, RunStore(database), Progress(database, "fold"), metrics)
-    writer = Writer(records, folder, metrics)
+    folder = Folder(database, metrics := Metrics())
+    writer = Writer(database, folder, metrics)
     try:
         yield writer
     finally:

@@ -43,6 +43,10 @@ BODIES = {
     "add_agent_skill": None,
     "start_experiment": {"kind": "prompt_split"},
     "stop_experiment": None,
+    "set_retention": {"days": 30},
+    "remap": None,
+    "purge": None,
+    "backup": None,
 }
 # What each scope alone may do, beyond `verify`. For `read`, it is every GET but the last set.
 INGEST = {
@@ -107,6 +111,10 @@ def fill(team):
     return NAMES | {"manifest_id": old, "key_id": key_id, "experiment_id": experiment}
 
 
+def without_routing(reply):
+    return re.sub("rt_[0-9a-f]{24}", "", reply.text)
+
+
 def walk(team, chosen, names):
     """Each reply, without what differs from one call to the next."""
     replies = {}
@@ -115,6 +123,8 @@ def walk(team, chosen, names):
         team.settle()
         text = reply.text.replace(team.workspace, "")
         replies[route] = reply.status_code, re.sub(r'"(\w+_at|id|key|hint|routing_id)":"[^"]*"', "", text)
+        if route[2] == "export_runs":
+            replies[route] = reply.status_code, text.count("traceId"), "confidential" in text
     return replies
 
 
@@ -125,15 +135,17 @@ def test_no_key_reads_changes_or_detects_another_workspaces_data(own_server):
     owner, before, after = (server.new_workspace() for _ in range(3))
     made_up["manifest_id"] = server.new_workspace().api("/manifests", recorded("manifest_v1"))["manifest_id"]
     # The second half of each walk has runs of its own, under the same ids as the owner's.
-    alone = walk(before, everything + reads, made_up), walk(before, reads, made_up)
+    changes = [route for route in everything if route[0] != "DELETE"]
+    alone = walk(before, changes + reads, made_up), walk(before, everything, made_up)
 
     names = fill(owner)
-    owned = {route: call(owner.http, route, names).json() | {"routing_id": 0} for route in reads}
+    owned = {route: without_routing(call(owner.http, route, names)) for route in reads}
     assert {call(owner.http, route, names).status_code for route in reads} == {200}
     unseen = walk(after, reads, names)
-    assert (walk(after, everything + reads, names), walk(after, reads, names)) == alone
+    assert (walk(after, changes + reads, names), walk(after, everything, names)) == alone
     assert unseen == walk(server.new_workspace(), reads, made_up)
     assert "confidential" not in str([unseen, alone])
+    server.api("/purge")
     after.send(traces(Trace(UUID(RUN_ID).bytes).chat(1, error="boom")))
     after.settle()
 
@@ -143,7 +155,7 @@ def test_no_key_reads_changes_or_detects_another_workspaces_data(own_server):
         for route in [*everything, ("POST", "/v1/traces", "decide")]:
             reply = call(http, route, names)
             assert (reply.status_code, reply.content) == (403, call(nowhere, route, names).content)
-    assert {route: call(owner.http, route, names).json() | {"routing_id": 0} for route in reads} == owned
+    assert {route: without_routing(call(owner.http, route, names)) for route in reads} == owned
 
 
 def test_every_route_needs_a_key_and_its_scope(team):

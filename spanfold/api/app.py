@@ -16,6 +16,7 @@ from spanfold.api import (
     experiments,
     keys,
     manifests,
+    operations,
     posting,
     prompts,
     sessions,
@@ -64,6 +65,7 @@ def create_app(services: Services) -> FastAPI:
         skills,
         experiments,
         keys,
+        operations,
     ):
         app.include_router(module.router)
 

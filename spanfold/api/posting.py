@@ -14,7 +14,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from spanfold.api.access import App, ToWrite, api_router
 from spanfold.errors import InvalidError
-from spanfold.ingest.decoders import PostJob
+from spanfold.ingest.posted import PostJob
 from spanfold.model.posted import ItemError, Layout, Posted, Receipt
 from spanfold.receiver.compression import content_encoding
 from spanfold.receiver.upload import inflated, read_body

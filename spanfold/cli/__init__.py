@@ -1,12 +1,14 @@
-"""The `spanfold` command. The store is locked by its server, so all but `serve` are clients of that."""
+"""The `spanfold` command. The store is locked by its server, so most commands are clients of that."""
 
 import sys
 
 import click
 
 from spanfold.cli.experiments import compare, experiments
+from spanfold.cli.exporting import export
 from spanfold.cli.importing import import_files
 from spanfold.cli.keys import keys
+from spanfold.cli.operations import backup, delete, purge, remap, restore, retention
 from spanfold.cli.prompts import prompts
 from spanfold.cli.serve import serve
 from spanfold.cli.skills import skills
@@ -16,7 +18,23 @@ from spanfold.errors import CommandError, StartupError
 
 
 @click.group(
-    commands=[serve, traces, import_files, keys, skills, prompts, experiments, compare],
+    commands=[
+        serve,
+        traces,
+        import_files,
+        keys,
+        skills,
+        prompts,
+        experiments,
+        compare,
+        export,
+        delete,
+        retention,
+        purge,
+        remap,
+        backup,
+        restore,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="spanfold")

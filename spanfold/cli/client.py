@@ -1,7 +1,9 @@
 """How a command finds the running server, and talks to it."""
 
+import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
@@ -27,7 +29,7 @@ class RefusedError(CommandError):
 
 
 class Client:
-    def __init__(self, url: str, key: str, workspace: str | None) -> None:
+    def __init__(self, url: str, key: str, workspace: str | None, trust: ssl.SSLContext) -> None:
         # Loaded here so that `spanfold serve` does not wait for it.
         import httpx
 
@@ -36,7 +38,9 @@ class Client:
         if workspace:
             headers[b"X-Workspace-Id"] = workspace.encode(errors="replace")
         # A proxy for the internet must not be handed the key to a server on this machine.
-        self._http = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=not _is_local(url))
+        self._http = httpx.Client(
+            headers=headers, verify=trust, timeout=_TIMEOUT_SECONDS, trust_env=not _is_local(url)
+        )
 
     def get(self, path: str, **parameters: Any) -> Any:
         return self.api(
@@ -50,23 +54,33 @@ class Client:
             raise CommandError(f"{self.url} did not answer as a Spanfold does: check --url") from None
 
     def request(self, method: str, path: str, **options: Any) -> "httpx.Response":
+        with self._answered(method, path, **options) as response:
+            response.read()
+        return response
+
+    def stream(self, method: str, path: str, **options: Any) -> "AbstractContextManager[httpx.Response]":
+        return self._answered(method, "/api/v1" + path, timeout=None, **options)
+
+    @contextmanager
+    def _answered(self, method: str, path: str, **options: Any) -> "Iterator[httpx.Response]":
         """Waits out a busy server."""
         import httpx
 
-        for _ in range(_ATTEMPTS):
-            try:
-                response = self._http.request(method, self.url + path, **options)
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                raise CommandError(
-                    f"cannot reach Spanfold at {self.url} ({error}): start it with `spanfold serve`, or "
-                    f"give --url"
-                ) from None
-            if response.status_code != 503:
-                break
-            time.sleep(1)
-        if not response.is_success:
-            raise RefusedError(_explanation(response), response.status_code)
-        return response
+        try:
+            for attempts_left in reversed(range(_ATTEMPTS)):
+                with self._http.stream(method, self.url + path, **options) as response:
+                    if response.is_success:
+                        yield response
+                        return
+                    response.read()
+                if response.status_code != 503 or not attempts_left:
+                    raise RefusedError(_explanation(response), response.status_code)
+                time.sleep(1)
+        except (httpx.ConnectError, httpx.InvalidURL) as error:
+            advice = "start it with `spanfold serve`, or give --url"
+            raise CommandError(f"cannot reach Spanfold at {self.url} ({error}): {advice}") from None
+        except httpx.HTTPError as error:
+            raise CommandError(f"the request to {self.url} broke off: {error}") from None
 
     def close(self) -> None:
         self._http.close()
@@ -104,19 +118,31 @@ def with_client(workspace_option: bool = True) -> Callable[[Callable[..., Any]],
 
 def _connect(url: str | None, settings: Settings, workspace: str | None) -> Client:
     address, key_file = settings.data_dir / ADDRESS_FILE, settings.data_dir / KEY_FILE
-    own = address.read_text() if address.exists() else local_url(settings.host, settings.http_port)
+    found = (
+        address.read_text() if address.exists() else local_url(settings.host, settings.http_port, settings)
+    )
+    own, _, certificate = found.partition("\n")
     url = (url if "://" in url else f"http://{url}").rstrip("/") if url else own
-    if settings.api_key:
-        return Client(url, settings.api_key.get_secret_value(), workspace)
     # The folder's key goes to the folder's server, and to no other.
     is_own = url.replace("//localhost:", "//127.0.0.1:") == own
-    if is_own and key_file.exists():
-        if not address.exists():
-            raise CommandError(
-                f"no server is running on {settings.data_dir}: start one with `spanfold serve`"
-            )
-        return Client(url, read_key(key_file), workspace)
-    raise CommandError("no API key: set SPANFOLD_API_KEY, or give the --data-dir of a running server")
+    if settings.api_key:
+        key = settings.api_key.get_secret_value()
+    elif not (is_own and key_file.exists()):
+        raise CommandError("no API key: set SPANFOLD_API_KEY, or give the --data-dir of a running server")
+    elif not address.exists():
+        raise CommandError(f"no server is running on {settings.data_dir}: start one with `spanfold serve`")
+    else:
+        key = read_key(key_file)
+    return Client(url, key, workspace, _trust(certificate if is_own else ""))
+
+
+def _trust(own_certificate: str) -> ssl.SSLContext:
+    """The folder's server is known by its very certificate, whose names need not include this address."""
+    context = ssl.create_default_context(cafile=own_certificate or None)
+    if own_certificate:
+        context.check_hostname = False
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
 
 
 def _is_local(url: str) -> bool:

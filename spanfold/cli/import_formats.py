@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from itertools import accumulate
 from typing import IO, Any, NamedTuple
 from uuid import UUID
@@ -55,12 +55,26 @@ def read_items(file: BufferedReader, agent: str | None) -> Iterator[Item]:
         yield from read_items(BufferedReader(gzip.GzipFile(fileobj=file)), agent)
     elif head.startswith(_ZSTD):
         yield from read_items(BufferedReader(zstd.ZstdFile(file)), agent)
+    elif head.startswith(b"PAR1"):
+        yield from _parquet(file, _JsonReader(agent))
     elif head[:1] == b"\n" and _CONTROL.search(head):
         yield _message("", file.read())
     elif head[:1] < b"\x08" and head[4:].startswith((b"\n", _ZSTD)):
         yield from _with_lengths(file)
     else:
         yield from _JsonReader(agent).read(file)
+
+
+def _parquet(file: BufferedReader, reader: "_JsonReader") -> Iterator[Item]:
+    # Loaded here so that other formats do not wait for Arrow.
+    from spanfold.cli.parquet import read_parquet
+
+    try:
+        # Its index is at its end.
+        for number, run in enumerate(read_parquet(file if file.seekable() else BytesIO(file.read())), 1):
+            yield from reader.items(f"row {number}", run)
+    except (ValueError, TypeError) as error:
+        yield Bad("", f"not Parquet as `spanfold export` writes it: {error}")
 
 
 def _with_lengths(file: IO[bytes]) -> Iterator[Item]:

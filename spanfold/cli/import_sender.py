@@ -10,11 +10,11 @@ from typing import Any
 import click
 from rich.console import Console
 from rich.markup import escape
-from rich.progress import Progress
 
 from spanfold.cli.client import Client, RefusedError
 from spanfold.cli.import_formats import Bad, Item, Otlp, Run, read_items
-from spanfold.cli.terminal import plain
+from spanfold.cli.terminal import plain, progress_bar
+from spanfold.model.units import counted
 from spanfold.otlp.envelope import join_request, split_request
 from spanfold.otlp.signals import LOGS, METRICS, TRACES, Signal
 from spanfold.receiver.compression import INFLATE_ERRORS
@@ -26,9 +26,8 @@ _NOUNS = {TRACES: "spans", LOGS: "log records"}
 
 def import_all(client: Client, files: list[str], agent: str | None) -> int:
     """Returns the exit code."""
-    console = Console(stderr=True)
-    sender = _Sender(client, agent, console)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    with progress_bar() as progress:
+        sender = _Sender(client, agent, progress.console)
         for name in files:
             with FileIO(sys.stdin.fileno() if name == "-" else name, closefd=name != "-") as raw:
                 size = os.fstat(raw.fileno()).st_size
@@ -75,9 +74,9 @@ class _Sender:
             self._report("", "it holds no runs and no OTLP requests")
 
     def summary(self) -> str:
-        stored = ", ".join(_counted(number, noun) for noun, number in sorted(self._stored.items()) if number)
+        stored = ", ".join(counted(number, noun) for noun, number in sorted(self._stored.items()) if number)
         lines = [f"Imported {stored or 'nothing'}."]
-        lines += [f"Skipped {_counted(number, what)}." for what, number in self._skipped.items() if number]
+        lines += [f"Skipped {counted(number, what)}." for what, number in self._skipped.items() if number]
         if self.problems:
             lines.append(f"{self.problems:,} could not be imported, as shown above.")
         return " ".join(lines)
@@ -148,11 +147,6 @@ class _Sender:
     def _report(self, place: str, reason: str) -> None:
         self.problems += 1
         self._console.out(plain(f"{self._file}{', ' if place else ''}{place}: {reason}"), highlight=False)
-
-
-def _counted(number: int, plural: str) -> str:
-    noun, bracket, rest = plural.partition(" (")
-    return f"{number:,} {noun.removesuffix('s') if number == 1 else noun}{bracket}{rest}"
 
 
 def _split(items: list[Any]) -> list[list[Any]]:

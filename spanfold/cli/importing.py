@@ -12,7 +12,7 @@ from spanfold.cli.client import Client, with_client
 @click.option("--agent", metavar="NAME", help="The agent of the runs that name none.")
 @with_client()
 def import_files(client: Client, files: list[str], agent: str | None) -> int:
-    """Import OTLP JSON, OTLP protobuf, the Collector file exporter's output, or RunTrace JSON lines.
+    """Import OTLP JSON, OTLP protobuf, the Collector file exporter's output, RunTrace JSON or Parquet.
 
     A bad line is reported by number and the rest go in, with exit code 1. Importing a file again adds nothing
     twice. Files may be compressed with gzip or zstd, and - is standard input.

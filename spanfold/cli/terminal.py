@@ -1,13 +1,20 @@
 """Output for a terminal. What users sent is shown as text, and never reaches it as a control sequence."""
 
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 from rich.cells import cell_len
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 # C0 and C1 controls, line separators, the marks that reorder text, and halves of a surrogate pair.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -36,6 +43,33 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     for row in cells:
         padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         click.echo("  ".join(padded).rstrip())
+
+
+def progress_bar() -> "Progress":
+    """On standard error, and only if that is a terminal."""
+    # Loaded here so that `spanfold serve` does not wait for it.
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+
+
+@contextmanager
+def written_whole(name: str) -> Iterator[IO[bytes]]:
+    """A file that appears under its name only once it is complete, for its owner alone; or a stream."""
+    if name == "-" or (Path(name).exists() and not Path(name).is_file()):
+        with click.open_file(name, "wb") as stream:
+            yield stream
+        return
+    with NamedTemporaryFile(dir=Path(name).absolute().parent, prefix=".spanfold-", delete=False) as draft:
+        try:
+            yield draft.file
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).replace(name)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
 
 
 def moment(text: str | None) -> str | None:

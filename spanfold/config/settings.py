@@ -1,14 +1,17 @@
 """The server's settings. Each is a flag and a SPANFOLD_* variable, and the flag wins."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from spanfold.errors import StartupError
+from spanfold.model.record import Redaction
 
 # In the data folder, while a server runs there. The other commands find the server by it.
 ADDRESS_FILE = "address"
@@ -16,6 +19,18 @@ ADDRESS_FILE = "address"
 Port = Annotated[int, Field(ge=0, le=65535)]
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda text: text.lower())]
+
+
+def _listed(separator: str, value: Any) -> Any:
+    """A variable holds several values as one text."""
+    return list(filter(None, re.split(separator, value))) if isinstance(value, str) else value
+
+
+def _a_pattern(pattern: str) -> str:
+    try:
+        return re.compile(pattern).pattern
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
 
 
 class Settings(BaseSettings):
@@ -28,6 +43,36 @@ class Settings(BaseSettings):
     prices_file: UserPath | None = None
     log_level: LogLevel = "warning"
     api_key: SecretStr | None = None
+    clickhouse_url: SecretStr | None = None
+    forward_to: Annotated[list[str], NoDecode, BeforeValidator(partial(_listed, r"[\s,]+"))] = []
+    tls_cert: UserPath | None = None
+    tls_key: UserPath | None = None
+    drop_content: bool = False
+    redact: Annotated[
+        list[Annotated[str, AfterValidator(_a_pattern)]],
+        NoDecode,
+        BeforeValidator(partial(_listed, r"[\r\n]+")),
+    ] = []
+    keep_credentials: bool = False
+    purge_hours: float = Field(6, gt=0, le=8760)
+
+    @property
+    def redaction(self) -> Redaction:
+        return Redaction(not self.keep_credentials, self.redact, self.drop_content)
+
+    @field_validator("clickhouse_url")
+    @classmethod
+    def _is_http(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            parts = urlsplit(url.get_secret_value() if url else "http://none")
+            is_good = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_good = False
+        if not is_good:
+            raise ValueError(
+                "write it as http(s)://user:password@host:8123/database, with the password URL-encoded"
+            )
+        return url
 
     @field_validator("api_key")
     @classmethod
@@ -41,12 +86,12 @@ class Settings(BaseSettings):
 
 
 def load_settings(flags: dict[str, Any]) -> Settings:
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in flags.items() if value not in (None, ())}
     try:
         return Settings(**given)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         name = str(error["loc"][0])
         setting = f"--{name.replace('_', '-')}" if name in given else f"SPANFOLD_{name.upper()}"
-        value = "" if name == "api_key" else f" {error['input']!r}"
+        value = "" if name in ("api_key", "clickhouse_url") else f" {error['input']!r}"
         raise StartupError(f"bad {setting}{value}: {error['msg'].removeprefix('Value error, ')}") from None

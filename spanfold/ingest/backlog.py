@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from itertools import chain
 
 from spanfold.mapping.fold.family import GENERATIONS
 from spanfold.model.record import TraceKey
@@ -32,6 +33,16 @@ class Backlog:
             self._waiting.setdefault(key, received_us)
             self._generations.pop(key, None)
         self._noted_before_us = received_us + 1
+
+    def adopt(self, unfolded: dict[TraceKey, int]) -> None:
+        """Traces whose records this process's writer did not store."""
+        for key, since in unfolded.items():
+            self._waiting[key] = min(since, self._waiting.get(key, since))
+            self._generations.pop(key, None)
+
+    def has_due_before(self, micros: int) -> bool:
+        due = (since for key, since in self._waiting.items() if key not in self._resting)
+        return any(since <= micros for since in chain(due, self._taken.values()))
 
     def take(self, even_resting: bool) -> list[TraceKey]:
         """The traces to fold now. Each stays in the backlog until it is `done`."""

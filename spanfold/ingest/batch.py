@@ -20,7 +20,8 @@ from spanfold.mapping.fold.run import parent_named
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Record, RecordColumns
 from spanfold.otlp.envelope import Origin, read_origin, split_request
-from spanfold.otlp.signals import LOGS, METRICS, Signal
+from spanfold.otlp.json_request import to_protobuf
+from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, Signal
 
 _MALFORMED = "malformed (a bad id or field, text that is not UTF-8, or values nested over 32 deep)"
 _NO_IDS = "no valid trace id (16 bytes) and span id (8 bytes)"
@@ -35,6 +36,8 @@ class Read(NamedTuple):
     trace_id: bytes
     record_id: int
     facts: Facts
+    payload: bytes
+    """As it is to be stored."""
 
 
 @dataclass(slots=True)
@@ -44,21 +47,40 @@ class Batch:
     pointers: dict[tuple[bytes, bytes], Record] = field(default_factory=dict)
     """For each run that names a parent, a record in the parent's trace, by which its fold finds the child."""
 
-    def add(self, read: Read, origin: bytes, payload: bytes) -> None:
-        trace_id, record_id, facts = read
+    def add(self, read: Read, origin: bytes) -> None:
+        trace_id, record_id, facts, payload = read
         is_log = facts.log_position is not None
         self.records.append(Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload))
         if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:
-            pointer = encode_facts(Facts(b"", 0, child=trace_id))
-            self.pointers[parent, trace_id] = Record(
-                parent, xxh3_64_intdigest(pointer), True, pointer, b"", b""
-            )
+            self.pointers[parent, trace_id] = pointer(parent, trace_id)
 
     def columns(self) -> RecordColumns:
         return RecordColumns.of([*self.records, *self.pointers.values()])
 
     def explain(self) -> str:
         return "; ".join(f"{count} rejected: {reason}" for reason, count in self.rejections.items())
+
+
+def pointer(parent_id: bytes, child_id: bytes) -> Record:
+    facts = encode_facts(Facts(b"", 0, child=child_id))
+    return Record(parent_id, xxh3_64_intdigest(facts), True, facts, b"", b"")
+
+
+class Decoded(NamedTuple):
+    records: RecordColumns
+    accepted: int
+    rejected: int
+    explanation: str
+
+
+def read_request(
+    signal_name: str, body: bytes, is_json: bool, full_runs: Container[bytes], known: Knowledge
+) -> Decoded:
+    signal = next(each for each in SIGNALS if each.name == signal_name)
+    if is_json:
+        body = to_protobuf(body, signal.request_type, signal.record_type)
+    batch = read_batch(signal, body, known, full_runs)
+    return Decoded(batch.columns(), len(batch.records), batch.rejections.total(), batch.explain())
 
 
 def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Container[bytes] = ()) -> Batch:
@@ -69,7 +91,7 @@ def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Contain
         if signal is METRICS:
             batch.rejections[_NOT_KEPT] += sum(map(_count_data_points, payloads))
         else:
-            _read_scope(batch, read, origin_bytes, payloads, full_runs)
+            _read_scope(batch, read, known, origin_bytes, payloads, full_runs)
     return batch
 
 
@@ -91,12 +113,13 @@ def _groups_within_limits(body: bytes) -> list[tuple[bytes, Sequence[bytes]]]:
 def _read_scope(
     batch: Batch,
     read: Callable[[bytes, Origin], Read | str],
+    known: Knowledge,
     origin_bytes: bytes,
     payloads: Sequence[bytes],
     full_runs: Container[bytes],
 ) -> None:
     try:
-        origin = read_origin(origin_bytes)
+        origin = read_origin(origin_bytes := known.redactor.origin(origin_bytes))
     except DecodeError:
         batch.rejections["its resource or scope is " + _MALFORMED] += len(payloads)
         return
@@ -110,16 +133,16 @@ def _read_scope(
         elif outcome.trace_id in full_runs:
             batch.rejections[_RUN_FULL] += 1
         else:
-            batch.add(outcome, origin_bytes, payload)
+            batch.add(outcome, origin_bytes)
 
 
 def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | str:
-    span = Span.FromString(payload)
+    span = Span.FromString(payload := known.redactor.span(payload, origin))
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return _NO_IDS
     facts = span_facts(span, span_source(span, origin, payload), known)
-    return Read(trace_id, xxh3_64_intdigest(payload), facts)
+    return Read(trace_id, xxh3_64_intdigest(payload), facts, payload)
 
 
 class _LogReader:
@@ -132,7 +155,7 @@ class _LogReader:
         self._first_rank: dict[int, int] = {}
 
     def read(self, payload: bytes, origin: Origin) -> Read | str:
-        log = LogRecord.FromString(payload)
+        log = LogRecord.FromString(payload := self._known.redactor.log(payload, origin))
         source = log_source(log, origin, payload)
         if not is_genai_event(source):
             return _NOT_GENAI
@@ -151,7 +174,7 @@ class _LogReader:
             rank = self._first_rank[record_id]
         self._first_rank.setdefault(record_id, rank)
         facts = log_facts(log, source, self._known, rank)
-        return Read(log.trace_id, record_id, facts)
+        return Read(log.trace_id, record_id, facts, payload)
 
 
 def _count_data_points(payload: bytes) -> int:

@@ -8,15 +8,17 @@ import pickle
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from queue import LifoQueue
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from spanfold.errors import RefusalError, StartupError, UnavailableError
-from spanfold.model.posted import ItemError, Layout, Receipt
-from spanfold.model.record import RecordColumns
-from spanfold.model.skill import KnownSkills
+from spanfold.model.record import Redaction
+from spanfold.model.skill import NONE_KNOWN, KnownSkills
+
+if TYPE_CHECKING:
+    from spanfold.mapping.extract import Knowledge
 
 # Two keep the folder busy, and let small requests pass a huge one.
 DECODERS = 2
@@ -24,37 +26,18 @@ DECODERS = 2
 OwnPrices = Mapping[str, Mapping[str, Decimal | None]]
 
 
-class Job(NamedTuple):
-    signal: str
-    body: bytes
-    is_json: bool
-    full_runs: frozenset[bytes]
-
-
-class Decoded(NamedTuple):
-    records: RecordColumns
-    accepted: int
-    rejected: int
-    explanation: str
-
-
-class PostJob(NamedTuple):
-    body: bytes
-    layout: Layout
-    defaults: dict[str, Any]
-    """Values for the fields that a run leaves out."""
-
-
-class DecodedRuns(NamedTuple):
-    runs: list[tuple[int, Receipt, RecordColumns]]
-    """Each with its place in the request."""
-    errors: list[ItemError]
+_Result = TypeVar("_Result")
 
 
 class Decoders:
-    def __init__(self, own_prices: OwnPrices) -> None:
-        """Returns at once. The processes load while the rest of the server does."""
-        self._all = [_Decoder(own_prices) for _ in range(DECODERS)]
+    def __init__(
+        self, own_prices: OwnPrices, redaction: Redaction, count: int = DECODERS, niceness: int = 5
+    ) -> None:
+        """Returns at once. The processes load while the rest of the server does.
+
+        When the cores are busy, reads and folding come before taking in more: hence the niceness.
+        """
+        self._all = [_Decoder((own_prices, redaction, niceness)) for _ in range(count)]
         self._idle: LifoQueue[_Decoder] = LifoQueue()
         for decoder in self._all:
             self._idle.put(decoder)
@@ -66,17 +49,13 @@ class Decoders:
         except (EOFError, OSError):
             raise StartupError("a decoder process failed to start") from None
 
-    def decode(self, job: Job, workspace: str, skills: KnownSkills) -> Decoded:
-        """Blocks. Raises the RefusalError of a request that cannot be read."""
-        return cast(Decoded, self._run(job, workspace, skills))
-
-    def decode_runs(self, job: PostJob, workspace: str, skills: KnownSkills) -> DecodedRuns:
-        return cast(DecodedRuns, self._run(job, workspace, skills))
-
-    def _run(self, job: Job | PostJob, workspace: str, skills: KnownSkills) -> Any:
+    def run(
+        self, job: "Callable[[Knowledge], _Result]", workspace: str = "", skills: KnownSkills = NONE_KNOWN
+    ) -> _Result:
+        """Blocks. `job` must pickle. Raises the RefusalError that it raises."""
         decoder = self._idle.get()
         try:
-            outcome = decoder.run(job, workspace, skills)
+            outcome: _Result | RefusalError = decoder.run(job, workspace, skills)
         finally:
             self._idle.put(decoder)
         if isinstance(outcome, RefusalError):
@@ -92,8 +71,8 @@ class _Decoder:
     _socket: socket.socket
     _ready: bool
 
-    def __init__(self, own_prices: OwnPrices) -> None:
-        self._own_prices = own_prices
+    def __init__(self, settings: tuple[OwnPrices, Redaction, int]) -> None:
+        self._settings = settings
         self._start()
 
     def wait_until_ready(self) -> None:
@@ -101,7 +80,7 @@ class _Decoder:
             receive(self._socket)
             self._ready = True
 
-    def run(self, job: Job | PostJob, workspace: str, skills: KnownSkills) -> Any:
+    def run(self, job: object, workspace: str, skills: KnownSkills) -> Any:
         if self._process.poll() is not None:
             self.close()
             self._start()
@@ -130,7 +109,7 @@ class _Decoder:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
             )
-        send(self._socket, self._own_prices)
+        send(self._socket, self._settings)
 
 
 # multiprocessing's connections would do, but they read a message in 64 kB pieces and wait for the

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from threading import Condition, Thread
 
@@ -12,9 +13,12 @@ from spanfold.ingest.backlog import Backlog
 from spanfold.ingest.limits import MAX_RUN_RECORDS
 from spanfold.ingest.recent import RecentFacts
 from spanfold.mapping.fold.family import GENERATIONS, join_families
-from spanfold.mapping.fold.run import RECORD_COUNT_MASK, fold
+from spanfold.mapping.fold.run import fold
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
+from spanfold.storage.database import Database
+from spanfold.storage.deletions import Deletions
+from spanfold.storage.members import Members
 from spanfold.storage.progress import Progress
 from spanfold.storage.records import RecordStore
 from spanfold.storage.runs import RunStore
@@ -28,6 +32,7 @@ _SAVE_SECONDS = 5
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
 _MAX_WAIT_FOR_ROOM_SECONDS = 5
+_MAX_CATCH_UP_SECONDS = 30
 # Several times what a record costs to fold. A large trace rests this long for each of its records, so that
 # folding takes a fixed share of the time however large the trace grows.
 _REST_SECONDS_A_RECORD = 0.0001
@@ -35,12 +40,14 @@ _REST_SECONDS_AFTER_A_FAULT = 300
 
 
 class Folder:
-    def __init__(self, records: RecordStore, runs: RunStore, progress: Progress, metrics: Metrics) -> None:
-        self._records = records
-        self._runs = runs
-        self._progress = progress
+    def __init__(self, database: Database, metrics: Metrics, members: Members | None = None) -> None:
+        """`members` is given when other processes write to the store too."""
+        self._records = records = RecordStore(database)
+        self._runs, self._deletions = RunStore(database), Deletions(database)
+        self._members = members
+        self._progress = progress = members or Progress(database, "fold")
         self._metrics = metrics
-        self.started_us = time.time_ns() // 1000
+        self.started_us = database.now_us()
         self.full_runs: dict[str, frozenset[bytes]] = {}
         """By workspace, the traces that have reached the limit of records."""
         self._saved_us = progress.load()
@@ -55,10 +62,9 @@ class Folder:
         # Guards the backlog, the recent facts and the flag.
         self._changed = Condition()
         metrics.fold_lag.set_function(self._lag_seconds)
-        self._threads = [
-            Thread(target=self._run, name="folder"),
-            Thread(target=self._learn_the_store, name="scan"),
-        ]
+        self._threads = [Thread(target=self._run, name="folder")]
+        if not members:
+            self._threads.append(Thread(target=self._learn_the_store, name="scan"))
         for thread in self._threads:
             thread.start()
 
@@ -74,7 +80,7 @@ class Folder:
             for trace_id, stored in by_id.items():
                 by_trace.setdefault(TraceKey(workspace, trace_id), []).extend(stored)
         with self._changed:
-            if all_stored:
+            if all_stored and not self._members:
                 self._recent.add(by_trace, sum(sum(map(len, records.facts)) for _, records in batches))
             else:
                 self._recent.forget(by_trace)
@@ -85,6 +91,25 @@ class Folder:
         """Leaves out those of which no record has ever been stored."""
         with self._changed:
             return [key for key in keys if self._recent.may_exist(key)]
+
+    def forget_recent(self) -> None:
+        """Call after writing to `records` by any other way than the writer."""
+        with self._changed:
+            self._recent.forget_all()
+
+    def fold_again(self, keys: Iterable[TraceKey], now_us: int) -> None:
+        with self._changed:
+            self._recent.forget(keys := list(keys))
+            self._backlog.adopt(dict.fromkeys(keys, now_us))
+            self._changed.notify_all()
+
+    def catch_up(self, now_us: int) -> None:
+        """Returns once the list shows what arrived here before now, but for runs that are resting."""
+        with self._changed:
+            if not self._changed.wait_for(
+                lambda: not self._backlog.has_due_before(now_us), _MAX_CATCH_UP_SECONDS
+            ):
+                raise UnavailableError("folding is behind; try again")
 
     def wait_for_room(self) -> bool:
         """False if the backlog stays full."""
@@ -100,6 +125,9 @@ class Folder:
             self._changed.notify_all()
         for thread in self._threads:
             thread.join()
+        if self._members:
+            with suppress(UnavailableError):
+                self._members.leave(all_folded=not self._backlog)
 
     def _learn_the_store(self) -> None:
         try:
@@ -157,19 +185,22 @@ class Folder:
         finally:
             with self._changed:
                 self._backlog.put_back_the_rest()
+                self._changed.notify_all()
         return True
 
     def _fold_some(self, keys: list[TraceKey]) -> None:
         faulty: set[TraceKey] = set()
         families = join_families(self._fold_each(keys, faulty), partial(self._fold_each, faulty=set()))
         self._runs.upsert(family.row for family in families.values())
+        if revived := [key for key, (row, _) in families.items() if row.deleted and row.record_count > 1]:
+            self._deletions.note_again(revived)
         with self._changed:
             for key in keys:
                 if key in faulty:
                     # It holds the saved position back until some version can fold it.
                     self._backlog.rest(key, _REST_SECONDS_AFTER_A_FAULT)
                 elif family := families.get(key):
-                    seconds = (family.row.version & RECORD_COUNT_MASK) * _REST_SECONDS_A_RECORD
+                    seconds = family.row.record_count * _REST_SECONDS_A_RECORD
                     if seconds > _ROUND_SECONDS / 10:
                         self._backlog.rest(key, seconds)
                     self._backlog.done(key, [TraceKey(key.workspace, each) for each in family.row.parent_ids])
@@ -191,18 +222,23 @@ class Folder:
                 continue
             if run:
                 rows[key] = run.row
-                if len(run.tree.nodes) + len(run.logs) + len(run.remarks) >= MAX_RUN_RECORDS:
+                if run.row.record_count >= MAX_RUN_RECORDS:
                     self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {
                         key.trace_id
                     }
         return rows
 
     def _save_progress(self) -> None:
+        dead = self._members.abandoned() if self._members else []
+        left = self._records.traces_since(min(position for _, _, position in dead)) if dead else {}
         with self._changed:
+            self._backlog.adopt(left)
             position = self._backlog.folded_before_us()
         if position != self._saved_us:
             self._progress.save(position)
             self._saved_us = position
+        if self._members and dead:
+            self._members.adopt(dead)
 
     def _lag_seconds(self) -> float:
         with self._changed:

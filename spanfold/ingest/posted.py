@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import msgspec
@@ -13,23 +13,37 @@ from msgspec.json import decode
 from pydantic import ValidationError
 
 from spanfold.errors import InvalidError, TooLargeError
-from spanfold.ingest.batch import Batch, Read, read_span
-from spanfold.ingest.decoders import DecodedRuns, PostJob
+from spanfold.ingest.batch import Batch, Read, read_batch, read_span
 from spanfold.ingest.limits import MAX_POSTED_RUNS, MAX_REQUEST_RECORDS
 from spanfold.mapping.extract import Knowledge
-from spanfold.mapping.posted.spans import ORIGIN, run_spans
+from spanfold.mapping.posted.spans import SCOPE, run_spans
+from spanfold.mapping.remarks import imported_annotations, logs_request
 from spanfold.mapping.scalars import as_dict, as_label, as_list
-from spanfold.model.posted import ItemError, PostedRun, Receipt
+from spanfold.model.posted import ItemError, Layout, PostedRun, Receipt
 from spanfold.model.record import RecordColumns
 from spanfold.model.schema import problems
-from spanfold.otlp.envelope import read_origin
+from spanfold.otlp.envelope import own_origin, read_origin
 from spanfold.otlp.json_text import json_lines, parse_body, parse_line
+from spanfold.otlp.signals import LOGS
 
 _TOO_MANY = (
     f"the request is over the limit of {MAX_POSTED_RUNS:,} runs, or of {MAX_REQUEST_RECORDS:,} runs, "
     f"spans and "
     "model calls together; send fewer"
 )
+
+
+class PostJob(NamedTuple):
+    body: bytes
+    layout: Layout
+    defaults: dict[str, Any]
+    """Values for the fields that a run leaves out."""
+
+
+class DecodedRuns(NamedTuple):
+    runs: list[tuple[int, Receipt, RecordColumns]]
+    """Each with its place in the request."""
+    errors: list[ItemError]
 
 
 def read_runs(job: PostJob, known: Knowledge) -> DecodedRuns:
@@ -95,12 +109,17 @@ def _within_limits(items: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
 
 def _read_run(item: Any, known: Knowledge) -> tuple[Receipt, RecordColumns]:
     run = PostedRun.model_validate(item)
-    run_id, batch, origin = run.id or uuid4(), Batch(), read_origin(ORIGIN)
+    run_id, batch = run.id or uuid4(), Batch()
+    origin = read_origin(origin_bytes := known.redactor.origin(own_origin(SCOPE, run.agent_name)))
     for span in run_spans(run_id.bytes, run, item, time.time_ns()):
         payload = span.SerializeToString()
         read = read_span(known, payload, origin)
         assert isinstance(read, Read), read
-        batch.add(read, ORIGIN, payload)
+        batch.add(read, origin_bytes)
+    if listed := as_list(item.get("annotations")):
+        batch.records += read_batch(
+            LOGS, logs_request(imported_annotations(run_id.bytes, listed)), known
+        ).records
     receipt = Receipt(
         str(run_id), str(run_id), run.agent_name, len(run.spans or ()), len(run.llm_calls or ())
     )

@@ -31,7 +31,7 @@ class _Insert(NamedTuple):
 class RecentFacts:
     """The facts of the latest inserts, and a Bloom filter of every trace that has facts elsewhere.
 
-    Sound only while this process is the store's one writer, which the data folder's lock ensures.
+    Sound only while this process is the store's one writer, so it is not used with a ClickHouse server.
     Not safe for threads.
     """
 
@@ -65,6 +65,9 @@ class RecentFacts:
             self._facts.pop(key, None)
             bit = xxh3_64_intdigest(key.trace_id) % _FILTER_BITS
             self._bytes[bit >> 3] |= 1 << (bit & 7)
+
+    def forget_all(self) -> None:
+        self.forget(list(self._facts))
 
     def add_stored(self, hashes: bytes) -> None:
         """Takes the XXH3 hashes of trace ids, as 64-bit little-endian numbers."""

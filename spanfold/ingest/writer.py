@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-import time
 from collections import deque
 from concurrent.futures import Future
 from threading import Condition, Thread
@@ -13,12 +12,15 @@ from spanfold.ingest.folder import Folder
 from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, Stamp
+from spanfold.storage.database import COMMIT_SLACK_US, Database
+from spanfold.storage.members import Members
 from spanfold.storage.records import RecordStore
 
 logger = logging.getLogger(__name__)
 
 _MAX_INSERT_BYTES = 16 * 2**20
 _MAX_LINGER_SECONDS = 0.1
+_IDLE_SECONDS = 5
 
 
 class _Submission(NamedTuple):
@@ -29,11 +31,15 @@ class _Submission(NamedTuple):
 
 
 class Writer:
-    def __init__(self, records: RecordStore, folder: Folder, metrics: Metrics) -> None:
-        self._records = records
+    def __init__(
+        self, database: Database, folder: Folder, metrics: Metrics, members: Members | None = None
+    ) -> None:
+        self._database = database
+        self._records = RecordStore(database)
+        self._members = members
         self._folder = folder
         self._metrics = metrics
-        self._id = secrets.randbits(32)
+        self._id = _new_id()
         self._received_us = folder.started_us
         self._queue: deque[_Submission] = deque()
         self._on_the_way = 0
@@ -74,7 +80,11 @@ class Writer:
 
     def _next_submissions(self) -> list[_Submission]:
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._stopping)
+            while not self._changed.wait_for(
+                lambda: self._queue or self._stopping, _IDLE_SECONDS if self._members else None
+            ):
+                # Or whoever stood in for this process would fold all that the others have stored since.
+                self._folder.note([], self._stamp(), True)
             # Going at half keeps the decoder busy with the other half during the insert.
             self._changed.wait_for(lambda: len(self._queue) >= self._on_the_way, _MAX_LINGER_SECONDS)
             taken, size = [], 0
@@ -99,12 +109,27 @@ class Writer:
                 submission.stored.set_result(None)
 
     def _insert(self, batches: list[tuple[str, RecordColumns]]) -> None:
-        # Strictly rising even if the clock steps back: a run's key and the recovery point both rely on it.
-        self._received_us = max(time.time_ns() // 1000, self._received_us + 1)
-        stamp, all_stored = Stamp(self._id, self._received_us, REVISION), False
+        stamp, all_stored = self._stamp(), False
         try:
             with self._metrics.insert_seconds.time():
                 self._records.insert(batches, stamp)
+            if self._members:
+                self._members.confirm()
+                if self._database.now_us() - stamp.received_us > COMMIT_SLACK_US // 2:
+                    raise UnavailableError("the insert took so long that forwarding may have passed it by")
             all_stored = True
         finally:
             self._folder.note(batches, stamp, all_stored)
+            if self._members and not all_stored:
+                # A server may yet commit it, and one writer's inserts must commit in order.
+                self._id = _new_id()
+
+    def _stamp(self) -> Stamp:
+        # Strictly rising even if the clock steps back: a run's key and the recovery point both rely on it.
+        self._received_us = max(self._database.now_us(), self._received_us + 1)
+        return Stamp(self._id, self._received_us, REVISION)
+
+
+def _new_id() -> int:
+    """Never 0, which tombstones have."""
+    return 1 + secrets.randbelow(2**32 - 1)

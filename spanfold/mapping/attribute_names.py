@@ -84,6 +84,8 @@ EVALUATION_EXPLANATION = _gen_ai.GEN_AI_EVALUATION_EXPLANATION
 # Ours: what the conventions have no name for.
 EVALUATION_PREFIX = "spanfold.evaluation."
 DECISION, DECISION_BASIS = "spanfold.decision", "spanfold.decision.basis"
+ADDED, REPLACED_PREFIX = "spanfold.added", "spanfold.replaced."
+CONTENTLESS = "spanfold.contentless"
 POSTED_PART = "spanfold.posted"
 POSTED_JSON = "spanfold.posted.json"
 POSTED_DIGEST = "spanfold.posted.digest"

@@ -17,14 +17,17 @@ from spanfold.mapping.content.gist import (
 )
 from spanfold.mapping.content.messages import as_items
 from spanfold.mapping.dialects import read_record
-from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
+from spanfold.mapping.facts import CallFacts, Facts, Kind
 from spanfold.mapping.pricing import PriceBook, likely_provider
 from spanfold.mapping.reading import Reading
+from spanfold.mapping.redaction.redactor import Redactor
 from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_count, as_label, dig
 from spanfold.mapping.skills.matcher import NO_SKILLS, SkillMatcher
 from spanfold.mapping.skills.observed import add_observed
 from spanfold.mapping.source import Source
+from spanfold.mapping.usage import usage_of
 from spanfold.mapping.vocabulary import finish_reason, provider_name
+from spanfold.model.record import Redaction
 from spanfold.model.trace import ERROR_CHARS, RUN_TEXT_CHARS
 
 logger = logging.getLogger(__name__)
@@ -40,6 +43,7 @@ class Knowledge(NamedTuple):
 
     prices: PriceBook
     skills: SkillMatcher = NO_SKILLS
+    redactor: Redactor = Redactor(Redaction())
 
 
 def is_genai_event(source: Source) -> bool:
@@ -130,7 +134,7 @@ def _call_facts(reading: Reading, time: int, prices: PriceBook) -> CallFacts:
         as_label(reading.response_id),
         finish_reason(reading.finish_reason),
         (),
-        _usage(reading.counts) if reading.counts else None,
+        usage_of(reading.counts) if reading.counts else None,
     )
     if model := answered or asked:
         if call.provider is None:
@@ -154,23 +158,6 @@ def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
         facts.answer = excerpt(answer, RUN_TEXT_CHARS)
         if call.finish_reason is None:
             call.finish_reason = finish_reason(dig(as_items(reading.output), 0, "finish_reason"))
-
-
-def _usage(counts: dict[str, int]) -> Usage | None:
-    count = counts.get
-    sent, produced = count("input"), count("output")
-    read, written, reasoning = count("cache_read"), count("cache_write"), count("reasoning")
-    if sent is None and produced is None and not read and not written:
-        return None
-    cached, thought = (read or 0) + (written or 0), reasoning or 0
-    # Some emitters pass on a provider's counts that leave these out. A part larger than its whole shows it,
-    # and so does a total that is over by just that much.
-    unexplained = count("total", 0) - (sent or 0) - (produced or 0)
-    if cached and (cached > (sent or 0) or unexplained in (cached, cached + thought)):
-        sent = (sent or 0) + cached
-    if thought and (thought > (produced or 0) or unexplained in (thought, cached + thought)):
-        produced = (produced or 0) + thought
-    return Usage(sent, produced, read, written, reasoning)
 
 
 def _error_message(status_message: str, source: Source) -> str:

@@ -124,6 +124,8 @@ class ScoreFacts(msgspec.Struct, omit_defaults=True, gc=False):
     """As JSON."""
     span_id: str | None = None
     """For a score that came through the API, the step that it names."""
+    created_us: int | None = None
+    """For a score that Spanfold exported, when it was first given."""
 
 
 class PostedFacts(msgspec.Struct, omit_defaults=True, gc=False):
@@ -143,6 +145,11 @@ class PostedFacts(msgspec.Struct, omit_defaults=True, gc=False):
     error_message: str | None = None
     latency_ms: int | None = None
     call_role: str | None = None
+    # The rest comes only with a run that Spanfold exported.
+    scope: str | None = None
+    agent_name: str | None = None
+    is_run: bool = True
+    decision: Decision | None = None
 
 
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
@@ -182,6 +189,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     """With the digest of the scores on which it was taken."""
     child: bytes | None = None
     """Set on a pointer, and nothing else is: the id of a trace that names this one as its parent."""
+    deleted: bool = False
+    """Set on a tombstone, which no sender can make: the run is gone, whatever else is stored for it."""
     record_id: int = 0
     """Filled in on reading: it is a column of its own."""
 
@@ -191,4 +200,5 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 encode_facts = msgspec.msgpack.Encoder().encode
+TOMBSTONE = encode_facts(Facts(b"", 0, log_position=(0, 0, 0), deleted=True))
 decode_facts = msgspec.msgpack.Decoder(Facts).decode

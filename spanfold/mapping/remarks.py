@@ -3,10 +3,12 @@
 Stored so, they are part of what the run is folded from, and no late span can undo them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from pydantic import ValidationError
 
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import to_text
@@ -15,10 +17,11 @@ from spanfold.mapping.fold.run import FoldedRun
 from spanfold.mapping.fold.scores import scores_digest
 from spanfold.mapping.scalars import as_label, dig
 from spanfold.model.evaluation import Annotation, Decision, NewScores
+from spanfold.model.record import StoredContent, to_micros
 from spanfold.otlp.envelope import join_request, own_origin
 from spanfold.otlp.values import write_attributes
 
-_ORIGIN = own_origin("spanfold")
+_ORIGIN = own_origin("spanfold", service="spanfold")
 
 
 def score_records(run: FoldedRun, new: NewScores, now: int) -> list[LogRecord]:
@@ -43,6 +46,29 @@ def annotation_record(run: FoldedRun, annotation: Annotation, now: int) -> LogRe
     record = _record(run, names.ANNOTATION_EVENT, now, {})
     record.body.string_value = annotation.model_dump_json()
     return record
+
+
+def annotations(run: FoldedRun, content: Mapping[int, StoredContent]) -> list[Annotation]:
+    """Oldest first."""
+    found = []
+    for remark in run.remarks:
+        if remark.name == names.ANNOTATION_EVENT:
+            # Any OTLP sender can send an event of that name.
+            with suppress(ValidationError):
+                text = LogRecord.FromString(content[remark.record_id].payload).body.string_value
+                found.append(Annotation.model_validate_json(text))
+    return found
+
+
+def imported_annotations(trace_id: bytes, listed: list[Any]) -> Iterator[LogRecord]:
+    """Those of an exported run."""
+    for item in listed:
+        with suppress(ValidationError):
+            annotation = Annotation.model_validate(item)
+            time = min(max(to_micros(annotation.created_at), 0) * 1000, 2**63)
+            record = LogRecord(trace_id=trace_id, event_name=names.ANNOTATION_EVENT, time_unix_nano=time)
+            record.body.string_value = annotation.model_dump_json()
+            yield record
 
 
 def logs_request(records: Iterable[LogRecord]) -> bytes:

@@ -1,10 +1,12 @@
 """A score from any sender, in one form."""
 
+from datetime import datetime
 from typing import Any
 
 from spanfold.mapping.content.json_values import to_text
 from spanfold.mapping.facts import ScoreFacts
 from spanfold.mapping.scalars import as_flag, as_label, as_number
+from spanfold.model.record import to_micros
 from spanfold.model.trace import RUN_TEXT_CHARS
 
 _PASS_MARK = 0.5
@@ -37,4 +39,12 @@ def read_score(fields: dict[str, Any], default_source: str) -> ScoreFacts | None
         as_label(fields.get("eval_version")),
         to_text(metadata) if metadata else None,
         as_label(fields.get("span_id")),
+        _micros(fields.get("created_at")),
     )
+
+
+def _micros(text: Any) -> int | None:
+    try:
+        return min(max(to_micros(datetime.fromisoformat(text)), 0), 2**63 // 1000)
+    except (TypeError, ValueError, OverflowError):
+        return None

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from spanfold.mapping.attribute_names import ADDED, REPLACED_PREFIX
+from spanfold.mapping.scalars import as_label, as_list
 from spanfold.otlp.envelope import Origin
 from spanfold.otlp.values import Attributes, read_attributes, read_value
 
@@ -32,10 +34,10 @@ class Source:
 
 
 def span_source(span: Span, origin: Origin, payload: bytes = b"") -> Source:
-    events = span.events
+    events, attributes = span.events, read_attributes(span.attributes)
     return Source(
         span.name,
-        read_attributes(span.attributes),
+        _as_first_sent(attributes) if ADDED in attributes else attributes,
         origin,
         [Event(event.name, read_attributes(event.attributes), event.time_unix_nano) for event in events]
         if events
@@ -43,6 +45,12 @@ def span_source(span: Span, origin: Origin, payload: bytes = b"") -> Source:
         not any(span.parent_span_id),
         payload=payload,
     )
+
+
+def _as_first_sent(attributes: Attributes) -> Attributes:
+    """Undoes what another Spanfold's exporter added."""
+    added = {ADDED, *filter(None, map(as_label, as_list(attributes[ADDED])))}
+    return {key.removeprefix(REPLACED_PREFIX): value for key, value in attributes.items() if key not in added}
 
 
 def log_source(record: LogRecord, origin: Origin, payload: bytes = b"") -> Source:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from spanfold.model.schema import Body, Name, documented
+from spanfold.model.schema import Body, Moment, Name, documented
 
 Outcome = Literal["pass", "fail", "review"]
 Decision = Literal["keep", "repair", "replay", "drop"]
@@ -138,4 +138,4 @@ class NewAnnotation(Body):
 class Annotation(NewAnnotation):
     id: str
     trace_id: str
-    created_at: datetime
+    created_at: Moment

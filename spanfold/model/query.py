@@ -114,6 +114,13 @@ class RunQuery(RunFilters, SortedPaging):
     pass
 
 
+class ExportQuery(RunFilters):
+    format: Literal["otlp", "runtrace"] = "otlp"
+    genai: bool = False
+    """In OTLP, add the current GenAI attributes to spans of any dialect."""
+    cursor: Text | None = None
+
+
 class SessionQuery(RunFilters, Paging):
     pass
 

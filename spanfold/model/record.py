@@ -27,7 +27,7 @@ class Record(NamedTuple):
     origin: bytes
     """The resource and scope, as an OTLP group with no records."""
     payload: bytes
-    """The OTLP Span or LogRecord, byte for byte. Empty in a pointer from a run to its child."""
+    """The OTLP Span or LogRecord, byte for byte. Empty in a pointer to a child, and in a tombstone."""
 
 
 class RecordColumns(NamedTuple):
@@ -49,6 +49,12 @@ class RecordColumns(NamedTuple):
         return cls(*(list(chain(*column)) for column in zip(*pieces, strict=True)))
 
 
+class Redaction(NamedTuple):
+    credentials: bool = True
+    patterns: Sequence[str] = ()
+    drop_content: bool = False
+
+
 class Stamp(NamedTuple):
     """What all the records of one insert share."""
 
@@ -67,6 +73,13 @@ class StoredContent(NamedTuple):
     payload: bytes
 
 
+class StoredRecord(NamedTuple):
+    """A whole row of the store."""
+
+    record: Record
+    stamp: Stamp
+
+
 class RunRow(NamedTuple):
     """A folded run, with what the list needs to filter it and to replace its earlier rows."""
 
@@ -80,6 +93,8 @@ class RunRow(NamedTuple):
     """The traces in which some record names this one as the parent."""
     parent_ids: Sequence[bytes] = ()
     """The traces that some record of this one names as the parent."""
+    record_count: int = 0
+    deleted: bool = False
 
 
 def from_micros(micros: int) -> datetime:

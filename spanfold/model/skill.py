@@ -87,6 +87,9 @@ class KnownSkills(NamedTuple):
     """Each skill's versions, oldest first. None stands for those last sent under this digest."""
 
 
+NONE_KNOWN = KnownSkills()
+
+
 class NewSkill(Body):
     name: SkillName
     body_markdown: str = Field(pattern=r"\S", max_length=MAX_SKILL_CHARS)

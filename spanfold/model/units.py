@@ -26,3 +26,8 @@ def percent(rate: float) -> str:
 
 def count(number: int | None) -> str | None:
     return None if number is None else f"{number:,}"
+
+
+def counted(number: int, plural: str) -> str:
+    noun, bracket, rest = plural.partition(" (")
+    return f"{number:,} {noun.removesuffix('s') if number == 1 else noun}{bracket}{rest}"

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from spanfold.errors import BadDataError
-from spanfold.otlp.values import Attributes, read_attributes
+from spanfold.otlp.values import Attributes, read_attributes, write_attributes
 
 _Field = descriptor_pb2.FieldDescriptorProto
 
@@ -68,9 +68,10 @@ def split_request(body: bytes) -> Iterator[tuple[bytes, Sequence[bytes]]]:
                 yield origin.SerializeToString(), scope.records
 
 
-def own_origin(scope: str) -> bytes:
+def own_origin(scope: str, service: str) -> bytes:
     """The origin of records that Spanfold makes itself."""
     group = ResourceSpans()
+    group.resource.attributes.extend(write_attributes({"service.name": service}))
     group.scope_spans.add().scope.name = scope
     return group.SerializeToString()
 

@@ -1,23 +1,31 @@
 """The start-up text."""
 
-from pathlib import Path
 from shlex import quote as shell_quote
 from urllib.parse import quote as url_quote
 
 from spanfold.config.first_key import FirstKey
+from spanfold.config.settings import Settings
 from spanfold.server.resources import authority
 
 _REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def local_url(host: str, http_port: int) -> str:
-    return "http://" + authority(_REACHED_AT.get(host, host), http_port)
+def local_url(host: str, http_port: int, settings: Settings) -> str:
+    return ("https://" if settings.tls_cert else "http://") + authority(
+        _REACHED_AT.get(host, host), http_port
+    )
 
 
 def banner(
-    host: str, http_port: int, grpc_port: int, data_dir: Path, key: FirstKey, to_terminal: bool
+    host: str,
+    http_port: int,
+    grpc_port: int,
+    settings: Settings,
+    store: str,
+    key: FirstKey,
+    to_terminal: bool,
 ) -> str:
-    url = local_url(host, http_port)
+    url = local_url(host, http_port, settings)
     if key.is_new or to_terminal:
         in_environment = shell_quote("authorization=Bearer%20" + url_quote(key.secret, safe=""))
         header, plain = shell_quote("Authorization: Bearer " + key.secret), shell_quote(key.secret)
@@ -28,9 +36,9 @@ def banner(
         plain = f'"{secret}"'
     return f"""\
 Spanfold is ready.
-  OTLP/HTTP and API  http://{authority(host, http_port)}  (API reference at /docs)
+  OTLP/HTTP and API  {url.partition(":")[0]}://{authority(host, http_port)}  (API reference at /docs)
   OTLP/gRPC          {authority(host, grpc_port)}
-  Data folder        {data_dir}
+  {"ClickHouse " if settings.clickhouse_url else "Data folder"}        {store}
   API key            {key.file or "from SPANFOLD_API_KEY"}
 
 Paste into your agent's shell:

@@ -1,12 +1,14 @@
-"""What a server must have to itself: its data folder and its ports."""
+"""What a server must have to itself: its data folder, its ports and its certificate."""
 
 import errno
 import fcntl
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from spanfold.config.destinations import Destination
 from spanfold.errors import StartupError
 
 
@@ -46,6 +48,35 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
         raise StartupError(
             f"cannot listen on {host} port {port}: {reason}; check --host and {flag}"
         ) from None
+
+
+def refuse_a_loop(destination: Destination, *listening: socket.socket) -> None:
+    for host, port, *_ in (each.getsockname() for each in listening):
+        if destination.port == port and destination.host in (
+            host,
+            "localhost",
+            "127.0.0.1",
+            socket.gethostname(),
+        ):
+            raise StartupError(f"bad --forward-to {destination.url}: that is this server")
+
+
+def check_certificate(certificate: Path | None, key: Path | None) -> None:
+    if key and not certificate:
+        raise StartupError("--tls-key needs --tls-cert")
+    if certificate:
+        try:
+            # An empty password, or OpenSSL would ask for one at the terminal.
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+        except OSError as error:
+            reason = (
+                "they are not a PEM certificate and its unencrypted key"
+                if isinstance(error, ssl.SSLError)
+                else error.strerror
+            )
+            raise StartupError(
+                f"cannot use --tls-cert {certificate} and --tls-key {key or certificate}: {reason}"
+            ) from None
 
 
 def authority(host: str, port: int) -> str:

@@ -9,11 +9,13 @@ from contextlib import ExitStack, contextmanager
 
 import uvicorn
 import uvloop
+from grpc import ssl_server_credentials
 
 from spanfold.api.app import create_app
+from spanfold.config.destinations import Destination
 from spanfold.config.first_key import FirstKey, first_key
 from spanfold.config.settings import ADDRESS_FILE, Settings
-from spanfold.errors import StartupError, UnavailableError
+from spanfold.errors import StartupError
 from spanfold.ingest.decoders import Decoders
 from spanfold.mapping.facts import REVISION
 from spanfold.receiver.grpc import grpc_server
@@ -22,7 +24,8 @@ from spanfold.server.banner import banner, local_url
 from spanfold.server.resources import authority
 from spanfold.server.runtime import return_free_memory, tune_interpreter
 from spanfold.services.assembly import Services
-from spanfold.storage.database import Database, first_line
+from spanfold.storage.backup import discard_staged
+from spanfold.storage.database import Database, opening
 from spanfold.storage.migrate import migrate
 
 _GRACE_SECONDS = 15
@@ -31,24 +34,27 @@ _KEEP_ALIVE_SECONDS = 120
 
 
 def serve(
-    settings: Settings, decoders: Decoders, http_socket: socket.socket, grpc_socket: socket.socket
+    settings: Settings,
+    destinations: list[Destination],
+    decoders: Decoders,
+    http_socket: socket.socket,
+    grpc_socket: socket.socket,
 ) -> None:
-    """The data folder is locked, and both sockets are bound."""
+    """The data folder is locked if it is used, and both sockets are bound."""
     with ExitStack() as stack:
-        database = Database(settings.data_dir)
+        url = settings.clickhouse_url
+        database = Database.on_server(url.get_secret_value()) if url else Database.embedded(settings.data_dir)
         stack.callback(database.close)
-        try:
+        if not url:
+            discard_staged(database)
+            stack.callback((settings.data_dir / ADDRESS_FILE).unlink, missing_ok=True)
+        with opening(database.place):
             migrate(database, REVISION)
             decoders.wait_until_ready()
             key = first_key(
                 settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None
             )
-            services = Services(database, decoders, key.secret)
-        except UnavailableError as error:
-            cause = first_line(error.__cause__ or error)
-            raise StartupError(f"cannot open the store in {settings.data_dir}: {cause}") from error
-        stack.callback(services.pipeline.stop)
-        stack.callback((settings.data_dir / ADDRESS_FILE).unlink, missing_ok=True)
+            services = Services(stack, database, decoders, key.secret, destinations, settings.purge_hours)
         uvloop.run(_listen(settings, services, key, http_socket, grpc_socket))
 
 
@@ -79,6 +85,8 @@ async def _listen(
             http="h11",
             ws="none",
             server_header=False,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
@@ -92,7 +100,11 @@ async def _listen(
     grpc_socket.close()
     grpc = grpc_server(pipeline, keyring)
     try:
-        grpc.add_insecure_port(authority(host, grpc_port))
+        if certificate := settings.tls_cert:
+            pair = (settings.tls_key or certificate).read_bytes(), certificate.read_bytes()
+            grpc.add_secure_port(authority(host, grpc_port), ssl_server_credentials([pair]))
+        else:
+            grpc.add_insecure_port(authority(host, grpc_port))
     except RuntimeError:
         raise StartupError(
             f"cannot listen on {host} port {grpc_port}: choose another with --grpc-port"
@@ -102,8 +114,12 @@ async def _listen(
     serving = asyncio.create_task(http.serve([http_socket]))
     serving.add_done_callback(lambda _: stop.set())
     http_port = http_socket.getsockname()[1]
-    (settings.data_dir / ADDRESS_FILE).write_text(local_url(host, http_port))
-    print(banner(host, http_port, grpc_port, settings.data_dir, key, sys.stdout.isatty()), flush=True)
+    store = services.database.place if settings.clickhouse_url else str(settings.data_dir)
+    if not settings.clickhouse_url:
+        (settings.data_dir / ADDRESS_FILE).write_text(
+            f"{local_url(host, http_port, settings)}\n{settings.tls_cert or ''}".strip()
+        )
+    print(banner(host, http_port, grpc_port, settings, store, key, sys.stdout.isatty()), flush=True)
 
     trimming = asyncio.create_task(return_free_memory())
     await stop.wait()

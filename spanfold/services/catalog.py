@@ -18,7 +18,7 @@ from spanfold.model.record import from_micros
 from spanfold.model.skill import KnownSkills, Skill, SkillText, SkillVersion
 from spanfold.storage.journal import Entry, Journal
 
-_KIND = "catalog"
+CATALOG = "catalog"
 _ID_NAMESPACE = UUID("b0c7f6a4-3e0d-4f0b-8f6e-5a9d2c41e7b3")
 # Agents that have not restarted still send an older text.
 _VERSIONS_MATCHED = 20
@@ -114,7 +114,7 @@ class Edit:
         self.entries: list[tuple[str, str, dict[str, Any]]] = []
 
     def add(self, subject: str, event: str, **body: Any) -> None:
-        self.entries.append((_KIND, subject, {"event": event, **body}))
+        self.entries.append((CATALOG, subject, {"event": event, **body}))
 
 
 class Catalog:
@@ -135,11 +135,13 @@ class Catalog:
             yield (edit := Edit(self.reload(workspace)))
             if edit.entries:
                 self._journal.add(workspace, edit.entries)
-                edit.setup = self.reload(workspace)
+        if edit.entries:
+            self._journal.wait_for_the_others()
+            edit.setup = self.reload(workspace)
 
     def reload(self, workspace: str) -> Setup:
         with self._journal.lock:
-            setup = self._setups[workspace] = Setup(self._journal.read(workspace, _KIND, for_writer=True))
+            setup = self._setups[workspace] = Setup(self._journal.read(workspace, CATALOG, for_writer=True))
         return setup
 
 

@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from uuid import uuid4
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
-from pydantic import ValidationError
 
 from spanfold.errors import TooLargeError
 from spanfold.ingest.pipeline import Pipeline
@@ -84,16 +82,7 @@ class Evaluations:
         run = self._runs.find(workspace, trace_id)
         record_ids = [remark.record_id for remark in run.remarks if remark.name == ANNOTATION_EVENT]
         _, content = self._records.read(run.key, record_ids) if record_ids else ([], {})
-        found = []
-        for record_id in record_ids:
-            # Any OTLP sender can send an event of that name.
-            with suppress(ValidationError):
-                found.append(
-                    Annotation.model_validate_json(
-                        LogRecord.FromString(content[record_id].payload).body.string_value
-                    )
-                )
-        return found
+        return remarks.annotations(run, content)
 
     async def _store(self, workspace: str, records: list[LogRecord]) -> None:
         if records:

@@ -1,18 +1,20 @@
 """Which key may do what, and in which workspace."""
 
+import math
 import secrets
+import time
 from dataclasses import asdict, replace
 from hashlib import sha256
 from typing import NamedTuple
 
 from spanfold.config.first_key import new_secret
-from spanfold.errors import ForbiddenError, NotFoundError, UnauthenticatedError
+from spanfold.errors import ForbiddenError, NotFoundError, UnauthenticatedError, UnavailableError
 from spanfold.model.key import DEFAULT_WORKSPACE, CreatedKey, Key, NewKey, Scope
 from spanfold.model.record import from_micros
 from spanfold.storage.journal import Journal
 
 # Keys belong to no one workspace, and no workspace can have this name.
-_NO_WORKSPACE = ""
+NO_WORKSPACE = ""
 _FIRST_KEY = Key(
     id="first", name="", hint="", scopes=["admin"], workspaces=[DEFAULT_WORKSPACE], created_at=None
 )
@@ -32,9 +34,13 @@ class Access(NamedTuple):
                 raise ForbiddenError(f"this needs a key with the scope '{scope}'")
         return self.workspace
 
+    @property
+    def is_operator(self) -> bool:
+        return self.key is _FIRST_KEY
+
     def manages(self, workspaces: list[str]) -> bool:
         """The first key is the operator's, and so can hand out keys to any workspace."""
-        return self.key is _FIRST_KEY or set(workspaces) <= set(self.key.workspaces)
+        return self.is_operator or set(workspaces) <= set(self.key.workspaces)
 
 
 class Keyring:
@@ -42,12 +48,14 @@ class Keyring:
         self._journal = journal
         self._first_digest = _digest(first_secret)
         self._keys: dict[str, Key] = {}
+        self.current_until = math.inf
+        """By the monotonic clock. On a shared store, another server may have made a key since."""
         self.reload()
 
     def reload(self) -> None:
         keys: dict[str, Key] = {}
         with self._journal.lock:
-            for digest, at_us, body in self._journal.read(_NO_WORKSPACE, "key"):
+            for digest, at_us, body in self._journal.read(NO_WORKSPACE, "key", for_writer=True):
                 if not body.get("revoked"):
                     keys[digest] = Key(**body, created_at=from_micros(at_us))
                 elif not keys[digest].revoked_at:
@@ -62,6 +70,9 @@ class Keyring:
         # Looking up a digest takes a time that says nothing about the key.
         digest = _digest(secret.strip())
         key = _FIRST_KEY if digest == self._first_digest else self._keys.get(digest)
+        if key is None and time.monotonic() > self.current_until:
+            # A sender drops a batch that gets a 401.
+            raise UnavailableError("this key cannot be checked just now; try again")
         if key is None:
             raise UnauthenticatedError("unknown API key")
         if key.revoked_at:
@@ -84,8 +95,9 @@ class Keyring:
             "scopes": list(dict.fromkeys(new.scopes)),
             "workspaces": workspaces,
         }
-        self._journal.add(_NO_WORKSPACE, [("key", _digest(secret), body)])
+        self._journal.add(NO_WORKSPACE, [("key", _digest(secret), body)])
         self.reload()
+        self._journal.wait_for_the_others()
         return CreatedKey(**asdict(self._keys[_digest(secret)]), key=secret)
 
     def managed_by(self, by: Access) -> list[Key]:
@@ -94,8 +106,9 @@ class Keyring:
     def revoke(self, by: Access, key_id: str) -> Key:
         for digest, key in self._keys.items():
             if key.id == key_id and by.manages(key.workspaces):
-                self._journal.add(_NO_WORKSPACE, [("key", digest, {"revoked": True})])
+                self._journal.add(NO_WORKSPACE, [("key", digest, {"revoked": True})])
                 self.reload()
+                self._journal.wait_for_the_others()
                 return self._keys[digest]
         raise NotFoundError("no such key: give its id, which starts with key_")
 

@@ -1,14 +1,18 @@
 """Reading runs: one, a page of them, or their sessions."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from uuid import UUID
 
 from spanfold.errors import ConflictError, NotFoundError, TooLargeError
 from spanfold.mapping.detail.content import add_content, records_for_span, span_with_content
 from spanfold.mapping.detail.outline import outline, shown_id, steps
-from spanfold.mapping.fold.family import join_families
+from spanfold.mapping.fold.family import Family, join_families
 from spanfold.mapping.fold.run import FoldedRun, fold
+from spanfold.mapping.remarks import annotations
+from spanfold.model.evaluation import Annotation
 from spanfold.model.query import RunFilters, RunPage, RunQuery, SessionQuery, SortedPaging
 from spanfold.model.record import RunRow, StoredContent, StoredFacts, TraceKey
 from spanfold.model.totals import Session, SessionSummary
@@ -20,6 +24,7 @@ from spanfold.storage.records import RecordStore
 from spanfold.storage.run_filters import Selection
 from spanfold.storage.run_totals import RunTotalsStore
 from spanfold.storage.runs import RunStore
+from spanfold.storage.whole_records import WholeRecords
 
 # `decimalai traces list` shows only the first eight.
 _FIRST_DIGITS = re.compile(r"[0-9a-f]{8,31}")
@@ -61,7 +66,8 @@ class Runs:
     def find_all(self, workspace: str, trace_ids: list[str]) -> tuple[list[FoldedRun], list[str]]:
         """Takes whole ids. Returns the runs, and the ids that name none."""
         keys = {trace_id: _parse_key(workspace, trace_id) for trace_id in trace_ids}
-        found = self._fold_each(list(dict.fromkeys(filter(None, keys.values()))))
+        folded = self._fold_each(list(dict.fromkeys(filter(None, keys.values()))))
+        found = {key: run for key, run in folded.items() if not run.row.deleted}
         return list(found.values()), [trace_id for trace_id, key in keys.items() if key not in found]
 
     def ids(self, workspace: str, filters: RunFilters, at_most: int) -> list[str]:
@@ -74,15 +80,26 @@ class Runs:
         key = self._key(workspace, trace_id)
         facts, content = self._read(key) if include_content else (self._records.facts(key), None)
         run = _folded(key, facts)
-        family = join_families({key: run.row}, self._rows)[key]
-        trace = outline(replace(run, row=family.row), family.children)
-        setup = self._catalog.of(workspace)
-        for summary in (trace, *trace.children):
-            name_versions(summary, setup)
-        if content is not None:
-            add_content(trace, run, content)
-            trace.skills_delivered_sites = list(delivery_sites(trace, setup))
-        return trace
+        return self._trace(run, join_families({key: run.row}, self._rows)[key], content)
+
+    def whole(
+        self, keys: list[TraceKey], records: WholeRecords
+    ) -> Iterator[tuple[RunTrace, list[Annotation]]]:
+        """Many details for far fewer reads, with no limit on content. One that is gone is left out."""
+        runs = {key: run for key, run in self._fold_each(keys).items() if not run.row.deleted}
+        families = join_families({key: run.row for key, run in runs.items()}, self._rows)
+        contents: dict[bytes, dict[int, StoredContent]] = defaultdict(dict)
+        waiting = {key.trace_id: run for key, run in runs.items()}
+        for piece in records.of_traces(runs):
+            for record, _ in piece:
+                contents[record.trace_id][record.record_id] = StoredContent(
+                    record.is_log, record.origin, record.payload
+                )
+            for trace_id, run in list(waiting.items()):
+                needed = [node.facts for node in run.tree.nodes] + run.logs + run.remarks
+                if all(facts.record_id in contents[trace_id] for facts in needed):
+                    content = contents.pop(waiting.pop(trace_id).key.trace_id)
+                    yield self._trace(run, families[run.key], content), annotations(run, content)
 
     def span(self, workspace: str, trace_id: str, span_id: str) -> SpanDetail:
         run = self.find(workspace, trace_id)
@@ -110,6 +127,18 @@ class Runs:
             offset=page.offset,
             next_cursor=page.next_cursor,
         )
+
+    def _trace(self, run: FoldedRun, family: Family, content: dict[int, StoredContent] | None) -> RunTrace:
+        trace, setup = (
+            outline(replace(run, row=family.row), family.children),
+            self._catalog.of(run.key.workspace),
+        )
+        for summary in (trace, *trace.children):
+            name_versions(summary, setup)
+        if content is not None:
+            add_content(trace, run, content)
+            trace.skills_delivered_sites = list(delivery_sites(trace, setup))
+        return trace
 
     def _read(self, key: TraceKey) -> tuple[list[StoredFacts], dict[int, StoredContent]]:
         try:
@@ -146,6 +175,6 @@ def _parse_key(workspace: str, trace_id: str) -> TraceKey | None:
 
 
 def _folded(key: TraceKey, facts: list[StoredFacts]) -> FoldedRun:
-    if not (run := fold(key, facts)):
+    if not (run := fold(key, facts)) or run.row.deleted:
         raise NotFoundError("no such trace")
     return run

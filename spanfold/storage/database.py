@@ -1,25 +1,34 @@
-"""Connections to the embedded ClickHouse."""
+"""Connections to ClickHouse: the embedded one, or a server."""
 
+import logging
 import shutil
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from queue import Empty, LifoQueue
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import Error
+from clickhouse_connect.driver.httputil import get_pool_manager
+from urllib3.exceptions import HTTPError
 
 from spanfold.errors import StartupError, UnavailableError
 
 DATABASE = "spanfold"
+# On a server, a record is taken to be visible this long after its stamp at the latest. The writer sees to it.
+COMMIT_SLACK_US = 120 * 10**6
 
 # A client runs one call at a time. Writers have their own, so that readers never hold them up.
 _READERS = 4
-_WRITERS = 3
+_WRITERS = 4
 _WAIT_SECONDS = 10
-_SESSION_SETTINGS = {
+_SESSION_SETTINGS: dict[str, Any] = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
     "session_timezone": "UTC",
@@ -27,26 +36,93 @@ _SESSION_SETTINGS = {
     "text_index_like_min_pattern_length": 1,
     "text_index_like_max_postings_to_read": 100_000,
 }
+_SERVER_SETTINGS: dict[str, Any] = {
+    # A fold must see the insert before it, on whichever replica.
+    "select_sequential_consistency": 1,
+    # A position or a row that equals an earlier one is no retry.
+    "insert_deduplicate": 0,
+    "allow_nondeterministic_mutations": 1,
+}
 
 
 class Database:
     """Any failure inside `reading` or `writing` comes out as UnavailableError."""
 
-    def __init__(self, data_dir: Path) -> None:
-        self._path = data_dir.resolve() / "clickhouse"
-        if "?" in str(self._path):
+    def __init__(
+        self, connect: Callable[[], Client], place: str, is_shared: bool, is_replicated: bool = False
+    ) -> None:
+        """Use `embedded` or `on_server`."""
+        self.place = place
+        self.is_shared = is_shared
+        """Whether other processes may be writing too."""
+        self.is_replicated = is_replicated
+        self._connect = connect
+        self._clock_offset_us = 0
+        self._clients: list[Client] = []
+        try:
+            self._readers, self._writers = self._pool(_READERS), self._pool(_WRITERS)
+        except Error:
+            self.close()
+            raise
+
+    @classmethod
+    def embedded(cls, data_dir: Path) -> "Database":
+        path = data_dir.resolve() / "clickhouse"
+        if "?" in str(path):
             raise StartupError(
                 f"the data folder {data_dir} has a '?' in its path, which ClickHouse cannot open"
             )
         _stage_inserts_in(data_dir / "staging")
-        self._clients: list[Client] = []
-        try:
-            with self._connect(None) as first:
-                first.command(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
-                self._readers, self._writers = self._pool(_READERS), self._pool(_WRITERS)
-        except Error as error:
-            self.close()
-            raise StartupError(f"cannot open the store in {self._path}: {first_line(error)}") from error
+        connect = partial(
+            clickhouse_connect.get_client,
+            interface="chdb",
+            path=str(path),
+            settings=_SESSION_SETTINGS,
+            chdb_options={"config-file": str(Path(__file__).with_name("embedded.xml"))},
+        )
+        with opening(str(path)), connect() as first:
+            first.command(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
+            return cls(partial(connect, database=DATABASE), str(path), is_shared=False)
+
+    @classmethod
+    def on_server(cls, url: str) -> "Database":
+        """The URL's path names the database, and its query gives ClickHouse settings."""
+        parts = urlsplit(url)
+        name, own_settings = unquote(parts.path.strip("/")) or DATABASE, dict(parse_qsl(parts.query))
+        place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/{name}"
+        # The driver would log each failure that we then report ourselves.
+        logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
+        connect = partial(
+            clickhouse_connect.get_client,
+            interface=parts.scheme,
+            host=parts.hostname,
+            port=parts.port,
+            username=unquote(parts.username or "default"),
+            password=unquote(parts.password or ""),
+            # A session would tie each client to one replica, and fail while an earlier query still ran there.
+            autogenerate_session_id=False,
+            pool_mgr=get_pool_manager(maxsize=_READERS + _WRITERS, ca_cert=own_settings.pop("ca_file", None)),
+        )
+        with opening(place):
+            with connect() as first:
+                engine, replicas = _prepare(first, name)
+            # With fewer than all replicas, a fold on one of the others could miss a record for good.
+            quorum = {"insert_quorum": replicas} if replicas > 1 else {}
+            settings = _SESSION_SETTINGS | _SERVER_SETTINGS | quorum | own_settings
+            database = cls(
+                partial(connect, database=name, settings=settings), place, True, engine == "Replicated"
+            )
+            database.set_clock()
+            return database
+
+    def now_us(self) -> int:
+        """On a server, by the server's clock, which is the one that all its writers have in common."""
+        return time.time_ns() // 1000 + self._clock_offset_us
+
+    def set_clock(self) -> None:
+        with self.writing() as client:
+            theirs = client.query("SELECT toUnixTimestamp64Micro(now64(6))").result_rows[0][0]
+        self._clock_offset_us = theirs - time.time_ns() // 1000
 
     @contextmanager
     def reading(self) -> Iterator[Client]:
@@ -56,6 +132,12 @@ class Database:
     def writing(self) -> Iterator[Client]:
         yield from _lend(self._writers)
 
+    @contextmanager
+    def apart(self) -> Iterator[Client]:
+        """A client of its own, for work that takes long."""
+        with _failing_as_unavailable(), self._connect() as client:
+            yield client
+
     def close(self) -> None:
         for client in self._clients:
             client.close()
@@ -63,22 +145,51 @@ class Database:
     def _pool(self, size: int) -> LifoQueue[Client]:
         pool: LifoQueue[Client] = LifoQueue()
         for _ in range(size):
-            self._clients.append(self._connect(DATABASE))
+            self._clients.append(self._connect())
             pool.put(self._clients[-1])
         return pool
-
-    def _connect(self, database: str | None) -> Client:
-        return clickhouse_connect.get_client(
-            interface="chdb",
-            path=str(self._path),
-            database=database,
-            settings=_SESSION_SETTINGS,
-            chdb_options={"config-file": str(Path(__file__).with_name("embedded.xml"))},
-        )
 
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
+
+
+def _prepare(client: Client, name: str) -> tuple[str, int]:
+    """Makes the database unless the operator has. Returns its engine, and how many replicas it has."""
+    find = "SELECT engine FROM system.databases WHERE name = {name:String}"
+    if not (found := client.query(find, {"name": name}).result_rows):
+        client.command("CREATE DATABASE IF NOT EXISTS {name:Identifier}", {"name": name})
+    if not found or found[0][0] != "Replicated":
+        return "", 1
+    shards, replicas = client.query(
+        "SELECT uniqExact(shard_num), count() FROM system.clusters WHERE cluster = {name:String}",
+        {"name": name},
+    ).result_rows[0]
+    if shards > 1:
+        raise StartupError(
+            f"the database {name} has {shards} shards: give each shard a database and a Spanfold of its own"
+        )
+    # ClickHouse Cloud turns each table into one that all its replicas share.
+    is_cloud = client.command("SELECT count() FROM system.settings WHERE name = 'cloud_mode' AND value = '1'")
+    return ("", 1) if is_cloud else ("Replicated", replicas)
+
+
+@contextmanager
+def opening(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (Error, UnavailableError) as error:
+        cause = error.__cause__ if isinstance(error, UnavailableError) and error.__cause__ else error
+        raise StartupError(f"cannot open the store in {place}: {first_line(cause)}") from error
+
+
+@contextmanager
+def _failing_as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except (Error, HTTPError, OSError) as error:
+        # The cause may quote paths and SQL, so it goes to the log and not to the client.
+        raise UnavailableError("the store is unavailable; try again") from error
 
 
 def _lend(pool: LifoQueue[Client]) -> Iterator[Client]:
@@ -87,10 +198,8 @@ def _lend(pool: LifoQueue[Client]) -> Iterator[Client]:
     except Empty:
         raise UnavailableError("the store is busy; try again") from None
     try:
-        yield client
-    except (Error, OSError) as error:
-        # The cause may quote paths and SQL, so it goes to the log and not to the client.
-        raise UnavailableError("the store is unavailable; try again") from error
+        with _failing_as_unavailable():
+            yield client
     finally:
         pool.put(client)
 

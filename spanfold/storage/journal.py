@@ -9,6 +9,10 @@ from pydantic_core import from_json, to_json
 
 from spanfold.storage.database import Database
 
+# On a shared store, each server looks for new entries several times in this long.
+FRESH_SECONDS = 1.5
+_SUBJECTS_A_QUERY = 100
+
 _COLUMNS = {
     "workspace": "LowCardinality(String)",
     "kind": "LowCardinality(String)",
@@ -38,23 +42,42 @@ class Journal:
                 "SELECT toUnixTimestamp64Micro(max(at)) FROM journal WHERE workspace = {workspace:String}",
                 {"workspace": workspace},
             ).result_rows
-            first = max(time.time_ns() // 1000, latest[0][0] + 1 if latest else 0)
+            first = max(self._database.now_us(), latest[0][0] + 1 if latest else 0)
             rows = [
                 (workspace, kind, subject, at, to_json(body, inf_nan_mode="null"))
                 for at, (kind, subject, body) in enumerate(entries, first)
             ]
             client.insert("journal", rows, list(_COLUMNS), column_type_names=list(_COLUMNS.values()))
 
+    def sizes(self) -> dict[tuple[str, str], int]:
+        """How many entries there are, by workspace and kind."""
+        with self._database.writing() as client:
+            rows = client.query(
+                "SELECT workspace, kind, count() FROM journal GROUP BY workspace, kind"
+            ).result_rows
+        return {(workspace, kind): count for workspace, kind, count in rows}
+
+    def wait_for_the_others(self) -> None:
+        """Call after changing what servers keep in memory, so that the next request finds it on any."""
+        if self._database.is_shared:
+            time.sleep(FRESH_SECONDS)
+
     def read(
         self, workspace: str, kind: str, subjects: Iterable[str] | None = None, for_writer: bool = False
     ) -> list[Entry]:
         """Oldest first."""
-        chosen = "" if subjects is None else "AND subject IN {subjects:Array(String)}"
+        wanted = None if subjects is None else set(subjects)
+        is_narrow = wanted is not None and len(wanted) <= _SUBJECTS_A_QUERY
+        chosen = "AND subject IN {subjects:Array(String)}" if is_narrow else ""
         with self._database.writing() if for_writer else self._database.reading() as client:
             rows = client.query(
                 "SELECT subject, toUnixTimestamp64Micro(at), body FROM journal "
                 f"WHERE workspace = {{workspace:String}} AND kind = {{kind:String}} {chosen} ORDER BY at, "
                 f"body",
-                {"workspace": workspace, "kind": kind, "subjects": list(subjects or ())},
+                {"workspace": workspace, "kind": kind, "subjects": list(wanted or ()) if is_narrow else []},
             ).result_rows
-        return [Entry(subject, at, from_json(body)) for subject, at, body in rows]
+        return [
+            Entry(subject, at, from_json(body))
+            for subject, at, body in rows
+            if wanted is None or subject in wanted
+        ]

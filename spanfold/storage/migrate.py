@@ -1,14 +1,24 @@
 """Applies the numbered files in `migrations/`.
 
-ClickHouse has no transactions for DDL, so each statement there must be safe to run twice.
+ClickHouse has no transactions for DDL, so each statement there must be safe to run twice, and by two
+servers at once.
 """
 
+import re
+import time
 from pathlib import Path
+
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spanfold.errors import StartupError
 from spanfold.storage.database import Database
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
+# TABLE_ALREADY_EXISTS, UNFINISHED, DEADLOCK_AVOIDED and CANNOT_ASSIGN_ALTER: another server is at the same
+# step.
+_CLASHES = (57, 341, 473, 517)
+_ATTEMPTS = 60
 _VERSIONS_TABLE = """
 CREATE TABLE IF NOT EXISTS versions (part String, version UInt32, applied_at DateTime DEFAULT now())
 ENGINE = MergeTree ORDER BY (part, version)
@@ -19,7 +29,7 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_aft
 def migrate(database: Database, mapping_revision: int, folder: Path = _MIGRATIONS) -> None:
     files = {int(file.name.partition("_")[0]): file for file in sorted(folder.glob("*.sql"))}
     with database.writing() as client:
-        client.command(_VERSIONS_TABLE)
+        _apply(client, _replicated(_VERSIONS_TABLE) if database.is_replicated else _VERSIONS_TABLE)
         rows = client.query("SELECT part, max(version) FROM versions GROUP BY part").result_rows
         stored = {"schema": 0, "mapping": 0} | {row[0]: row[1] for row in rows}
         known = {"schema": max(files), "mapping": mapping_revision}
@@ -40,7 +50,23 @@ def migrate(database: Database, mapping_revision: int, folder: Path = _MIGRATION
             if number > stored["schema"]:
                 for statement in file.read_text(encoding="utf-8").split(";\n"):
                     if statement.strip():
-                        client.command(statement)
+                        _apply(client, _replicated(statement) if database.is_replicated else statement)
                 note("schema", number)
         if mapping_revision > stored["mapping"]:
             note("mapping", mapping_revision)
+
+
+def _replicated(statement: str) -> str:
+    """In a Replicated database, each table's path in Keeper follows from its id."""
+    return re.sub(r"ENGINE = (\w*MergeTree)", r"ENGINE = Replicated\1", statement)
+
+
+def _apply(client: Client, statement: str) -> None:
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        try:
+            client.command(statement)
+            return
+        except DatabaseError as error:
+            if error.code not in _CLASHES or not attempts_left:
+                raise
+            time.sleep(1)

@@ -9,13 +9,13 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spanfold.errors import TooLargeError
-from spanfold.model.record import RecordColumns, Stamp, StoredContent, StoredFacts, TraceKey
+from spanfold.model.record import RecordColumns, Stamp, StoredContent, StoredFacts, StoredRecord, TraceKey
 from spanfold.storage.database import Database
 
 MAX_CONTENT_BYTES = 256 * 2**20
 
 _TOO_MUCH_CONTENT = f"this is over the limit of {MAX_CONTENT_BYTES >> 20} MiB of content"
-_TOO_MANY_ROWS_OR_BYTES = 396
+TOO_MANY_ROWS_OR_BYTES = 396
 # In the order of RecordColumns, then the workspace, then Stamp.
 _COLUMNS = {
     "trace_id": "FixedString(16)",
@@ -30,10 +30,11 @@ _COLUMNS = {
     "revision": "UInt16",
 }
 _AS_BYTES = {"String": "bytes", "FixedString": "bytes"}
-_MANY_TRACES = (
+MANY_TRACES = (
     "workspace = {workspace:String} "
     "AND trace_id IN (SELECT toFixedString(unhex(arrayJoin({ids:Array(String)})), 16))"
 )
+# A server takes at most 128 KiB in one parameter.
 _IDS_A_QUERY = 3000
 _ONE_TRACE = "workspace = {workspace:String} AND trace_id = toFixedString(unhex({id:String}), 16)"
 _FACTS = "record_id, writer, toUnixTimestamp64Micro(received_at), revision, facts"
@@ -47,10 +48,17 @@ class RecordStore:
         """Takes records by workspace, and returns once all are on disk. If it raises, some may be."""
         columns = RecordColumns.join(records for _, records in batches)
         workspaces = [workspace for workspace, records in batches for _ in records.trace_id]
+        self._insert([*columns, workspaces, *([value] * len(workspaces) for value in stamp)])
+
+    def insert_again(self, workspace: str, stored: Sequence[StoredRecord]) -> None:
+        """Each under its own stamp."""
+        self._insert(list(zip(*((*record, workspace, *stamp) for record, stamp in stored), strict=True)))
+
+    def _insert(self, columns: Sequence[Sequence[Any]]) -> None:
         with self._database.writing() as client:
             client.insert(
                 "records",
-                [*columns, workspaces, *([value] * len(workspaces) for value in stamp)],
+                columns,
                 column_names=list(_COLUMNS),
                 column_type_names=list(_COLUMNS.values()),
                 column_oriented=True,
@@ -59,7 +67,9 @@ class RecordStore:
     def facts(self, key: TraceKey) -> list[StoredFacts]:
         """In any order, repeats included. Empty for an unknown trace."""
         with self._database.reading() as client:
-            columns = _columns(client, f"SELECT {_FACTS} FROM records PREWHERE {_ONE_TRACE}", _one_trace(key))
+            columns = read_columns(
+                client, f"SELECT {_FACTS} FROM records PREWHERE {_ONE_TRACE}", _one_trace(key)
+            )
         return list(zip(*columns, strict=True))
 
     def facts_of(
@@ -67,27 +77,27 @@ class RecordStore:
     ) -> dict[TraceKey, list[StoredFacts]]:
         """As `facts`, for many traces. An unknown one is left out."""
         found: dict[TraceKey, list[StoredFacts]] = defaultdict(list)
-        for values in _in_groups(keys):
+        for values in in_groups(keys):
             with self._database.writing() if for_writer else self._database.reading() as client:
-                query = f"SELECT trace_id, {_FACTS} FROM records PREWHERE {_MANY_TRACES}"
-                trace_ids, *columns = _columns(client, query, values) or [[]]
+                query = f"SELECT trace_id, {_FACTS} FROM records PREWHERE {MANY_TRACES}"
+                trace_ids, *columns = read_columns(client, query, values) or [[]]
             for trace_id, facts in zip(trace_ids, zip(*columns, strict=True), strict=True):
                 found[TraceKey(values["workspace"], trace_id)].append(facts)
         return found
 
     def with_spans(self, keys: Collection[TraceKey]) -> set[TraceKey]:
         found = set()
-        for values in _in_groups(keys):
+        for values in in_groups(keys):
             with self._database.reading() as client:
-                query = f"SELECT DISTINCT trace_id FROM records PREWHERE {_MANY_TRACES} WHERE NOT is_log"
-                (trace_ids,) = _columns(client, query, values) or [[]]
+                query = f"SELECT DISTINCT trace_id FROM records PREWHERE {MANY_TRACES} WHERE NOT is_log"
+                (trace_ids,) = read_columns(client, query, values) or [[]]
             found |= {TraceKey(values["workspace"], trace_id) for trace_id in trace_ids}
         return found
 
     def starting_with(self, workspace: str, digits: str) -> list[TraceKey]:
         """Up to two of the traces whose id begins with these hex digits."""
         with self._database.reading() as client:
-            (trace_ids,) = _columns(
+            (trace_ids,) = read_columns(
                 client,
                 "SELECT DISTINCT trace_id FROM records WHERE workspace = {workspace:String} AND trace_id "
                 "BETWEEN "
@@ -107,9 +117,11 @@ class RecordStore:
         )
         with self._database.reading() as client:
             try:
-                columns = _columns(client, query, _one_trace(key) | {"record_ids": list(record_ids or ())})
+                columns = read_columns(
+                    client, query, _one_trace(key) | {"record_ids": list(record_ids or ())}
+                )
             except DatabaseError as error:
-                if error.code != _TOO_MANY_ROWS_OR_BYTES:
+                if error.code != TOO_MANY_ROWS_OR_BYTES:
                     raise
                 raise TooLargeError(_TOO_MUCH_CONTENT) from None
         rows = list(zip(*columns, strict=True))
@@ -144,13 +156,13 @@ def _one_trace(key: TraceKey) -> dict[str, object]:
     return {"workspace": key.workspace, "id": key.trace_id.hex()}
 
 
-def _in_groups(keys: Collection[TraceKey]) -> Iterator[dict[str, Any]]:
-    """Values for `_MANY_TRACES`."""
+def in_groups(keys: Collection[TraceKey]) -> Iterator[dict[str, Any]]:
+    """Values for `MANY_TRACES`."""
     for workspace in {key.workspace for key in keys}:
         ids = [key.trace_id.hex() for key in keys if key.workspace == workspace]
         for start in range(0, len(ids), _IDS_A_QUERY):
             yield {"workspace": workspace, "ids": ids[start : start + _IDS_A_QUERY]}
 
 
-def _columns(client: Client, query: str, values: dict[str, object]) -> Sequence[Sequence[Any]]:
+def read_columns(client: Client, query: str, values: dict[str, object]) -> Sequence[Sequence[Any]]:
     return client.query(query, values, query_formats=_AS_BYTES, column_oriented=True).result_columns

@@ -12,6 +12,8 @@ from spanfold.model.record import RunRow, from_micros, to_micros
 from spanfold.model.skill import RunSkill
 from spanfold.model.trace import PREVIEW_CHARS, PromptRecord, RunSummary
 
+DELETED_VERSION = 2**63
+
 # Columns that hold a summary's field as it is, and those in which an empty string stands for null.
 _PLAIN = (
     "id", "is_run", "complete", "agent_name", "status", "source_type", "duration_ms", "input_tokens",
@@ -68,7 +70,7 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
     """The run's row, then a tombstone for each other key that it may have had."""
     summary, prompt = run.summary, run.summary.prompt
     values = (
-        run.version,
+        DELETED_VERSION if run.deleted else run.version,
         to_micros(summary.started_at),
         to_micros(summary.ended_at),
         [
@@ -84,7 +86,7 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
         *((summary.experiment.id, summary.experiment.arm) if summary.experiment else ("", "")),
         *_copied(summary),
     )
-    yield (run.workspace, timestamp(to_micros(summary.created_at)), 0, *values)
+    yield (run.workspace, timestamp(to_micros(summary.created_at)), int(run.deleted), *values)
     for stale in run.stale_created_us:
         yield (run.workspace, timestamp(stale), 1, *values)
 

@@ -17,7 +17,7 @@ _MAX_WORDS = 16
 # A shorter part is in so many words that looking it up costs more than it saves.
 _MIN_PART_CHARS = 3
 _MAX_CANDIDATES = 20_000
-_MAX_LISTED_MATCHES = 2000
+_MAX_LISTED_MATCHES = 1500
 
 
 def with_search(

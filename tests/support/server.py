@@ -47,7 +47,7 @@ class Server:
         self.data_dir = data_dir
         self.key = key
         self._command = [*command, "serve", "--data-dir", str(data_dir), *flags]
-        self._env = clean_environment(SPANFOLD_HTTP_PORT="0", SPANFOLD_GRPC_PORT="0", **(env or {}))
+        self._env = clean_environment(**{"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0"} | (env or {}))
         if key:
             self._env["SPANFOLD_API_KEY"] = key
         self._log = data_dir.with_name(data_dir.name + ".log")
@@ -59,6 +59,12 @@ class Server:
 
     def __exit__(self, *_):
         self.stop(signal.SIGKILL)
+
+    def start_again(self):
+        """On the same ports, for senders that are still trying them."""
+        self._env["SPANFOLD_HTTP_PORT"] = self.url.rpartition(":")[2]
+        self._env["SPANFOLD_GRPC_PORT"] = self.grpc_address.rpartition(":")[2]
+        return self.start()
 
     def start(self):
         with self._log.open("a") as log:
@@ -144,7 +150,9 @@ class Server:
     def cli(self, *arguments, code=0, key=None, **options):
         ended = subprocess.run(
             [*SPANFOLD, *map(str, arguments)],
-            env=clean_environment(SPANFOLD_DATA_DIR=str(self.data_dir), SPANFOLD_API_KEY=key or self.key),
+            env=clean_environment(
+                SPANFOLD_DATA_DIR=str(self.data_dir), SPANFOLD_URL=self.url, SPANFOLD_API_KEY=key or self.key
+            ),
             capture_output=True,
             text=True,
             timeout=300,
@@ -191,6 +199,12 @@ class Server:
     def metric(self, sample):
         found = re.search(rf"^{re.escape(sample)} (\S+)$", self.http.get("/metrics").text, re.MULTILINE)
         return float(found[1]) if found else 0.0
+
+    def total(self, name):
+        """A metric's sum over all its labels."""
+        return sum(
+            map(float, re.findall(rf"^{name}{{.*}} (\S+)$", self.http.get("/metrics").text, re.MULTILINE))
+        )
 
     def settle(self):
         """Wait until the list shows all that has been acknowledged."""

@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from spanfold.mapping.content.gist import answer_in, excerpt, question_in
 from spanfold.mapping.content.json_values import decode_cut_json, decode_json, to_text
@@ -19,13 +22,22 @@ from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_number, dig, first_of
 from spanfold.model.message import Message
 from spanfold.model.record import StoredContent, from_micros
-from spanfold.model.trace import PREVIEW_CHARS, LlmCallRecord, RunTrace, SpanDetail, SpanEvent, TraceSpan
+from spanfold.model.trace import (
+    PREVIEW_CHARS,
+    LlmCallRecord,
+    RunTrace,
+    SpanDetail,
+    SpanEvent,
+    SpanLink,
+    TraceSpan,
+)
 
 # How many later spans and calls are read to find what one call's tools returned.
 _LOOK_AHEAD_SPANS = 100
 _LOOK_AHEAD_CALLS = 4
 # The longest that the SDK sends.
 _POSTED_PREVIEW_CHARS = 2000
+_EVENTS, _LINKS = TypeAdapter(list[SpanEvent]), TypeAdapter(list[SpanLink])
 
 
 def add_content(trace: RunTrace, run: FoldedRun, stored: Mapping[int, StoredContent]) -> None:
@@ -120,6 +132,14 @@ def _fill_span(span: TraceSpan, facts: Facts, logs: list[Facts], library: Librar
 
 def _fill_posted_span(span: TraceSpan, posted: dict[str, Any], reading: Reading) -> None:
     span.attributes, span.resource = as_dict(posted.get("attributes")), as_dict(posted.get("resource"))
+    if reading.posted and reading.posted.scope is not None:
+        span.input, span.output = reading.input, reading.output
+        span.input_preview = _as_text(posted.get("input_preview"))
+        span.output_preview = _as_text(posted.get("output_preview"))
+        with suppress(ValidationError):
+            span.events = _EVENTS.validate_python(posted.get("events")) + (span.events or [])
+            span.links = _LINKS.validate_python(posted.get("links"))
+        return
     span.input, span.output = decode_json(reading.input), decode_json(reading.output)
     span.input_preview, span.output_preview = (
         excerpt(_as_text(first_of(posted, f"{side}_preview", side)), _POSTED_PREVIEW_CHARS)

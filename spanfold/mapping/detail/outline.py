@@ -64,7 +64,7 @@ def scores(run: FoldedRun) -> list[Score]:
             eval_version=score.eval_version,
             metadata=decode_json(score.metadata),
             span_id=span_id,
-            created_at=from_micros(record.end // 1000),
+            created_at=from_micros(score.created_us or record.end // 1000),
         )
         for score, record, span_id in run.scores
     ]
@@ -83,7 +83,7 @@ def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
     # A parent that is here, yet not this span's parent in the tree, was cut off to end a cycle.
     has_parent = node.parent or (facts.parent_id and facts.parent_id not in run.tree.by_id)
     parent_id = facts.posted.parent_id if facts.posted else facts.parent_id.hex()
-    return TraceSpan(
+    span = TraceSpan(
         id=shown_id(facts),
         parent_span_id=parent_id if has_parent else None,
         span_type=facts.span_type or _SPAN_TYPES.get(facts.kind, "other"),
@@ -97,6 +97,10 @@ def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
         tool_name=facts.tool_name,
         scope=facts.scope,
     )
+    if (posted := facts.posted) and posted.scope is not None:
+        span.scope, span.agent_name = posted.scope, posted.agent_name
+        span.duration_ms = span.duration_ms if posted.latency_ms is None else posted.latency_ms
+    return span
 
 
 def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:

@@ -13,6 +13,7 @@ from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_li
 from spanfold.mapping.scores import read_score
 from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
+from spanfold.model.evaluation import Decision
 from spanfold.model.trace import ERROR_CHARS, RunStatus, SpanType
 
 _COUNTS = CountNames(
@@ -47,17 +48,18 @@ def read(source: Source, reading: Reading) -> None:
         _read_call(fields, reading, reading.posted, bool(get(names.POSTED_CACHE_ON_TOP)))
     else:
         reading.posted = PostedFacts("span", digest, own_id, as_label(fields.get("parent_span_id")))
-        _read_span(fields, reading, get(names.POSTED_ACTS_AS))
+        _read_span(fields, reading, reading.posted, get(names.POSTED_ACTS_AS))
     reading.posted.status = _STATUSES.get(as_label(fields.get("status")))
     reading.posted.running = fields.get("status") == "running" or fields.get("complete") is False
 
 
 def parameters(source: Source) -> dict[str, Any]:
     fields = as_dict(decode_json(source.attributes.get(names.POSTED_JSON)))
+    listed = as_dict(fields.get("parameters"))
     stated = {key: fields.get(key) for key in _PARAMETERS} | {"stream": fields.get("streaming")}
-    return {key: value for key, value in stated.items() if value is not None} | as_dict(
-        fields.get("parameters")
-    )
+    if listed.keys() & {"max_tokens", "max_completion_tokens"}:
+        del stated["max_output_tokens"]
+    return {key: value for key, value in stated.items() if value is not None} | listed
 
 
 def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> None:
@@ -92,15 +94,22 @@ def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> 
     scores = [read_score(as_dict(score), "sdk") for score in listed]
     reading.scores = tuple(filter(None, scores))
     posted.error_message = to_text(fields.get("error_message") or "")[:ERROR_CHARS] or None
+    posted.is_run = fields.get("is_run") is not False
+    posted.decision = verdict if (verdict := fields.get("eval_verdict")) in get_args(Decision) else None
     posted.turn_index = as_count(fields.get("turn_index"))
     posted.error_code = as_label(fields.get("error_code"))
 
 
-def _read_span(fields: dict[str, Any], reading: Reading, acts_as: Any) -> None:
+def _read_span(fields: dict[str, Any], reading: Reading, posted: PostedFacts, acts_as: Any) -> None:
     span_type = fields.get("span_type")
     reading.span_type = span_type if span_type in get_args(SpanType) else "other"
-    reading.input = first_of(fields, "input", "input_preview")
-    reading.output = first_of(fields, "output", "output_preview")
+    if isinstance(scope := fields.get("scope"), str):
+        posted.scope, posted.agent_name = as_label(scope) or "", as_label(fields.get("agent_name"))
+        posted.latency_ms = as_count(fields.get("duration_ms"))
+        reading.input, reading.output = fields.get("input"), fields.get("output")
+    else:
+        reading.input = first_of(fields, "input", "input_preview")
+        reading.output = first_of(fields, "output", "output_preview")
     if acts_as and span_type == "agent":
         reading.kind, reading.agent_name = Kind.AGENT, acts_as
     elif acts_as:

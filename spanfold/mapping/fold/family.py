@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from spanfold.mapping.fold.run import RECORD_COUNT_MASK
+from spanfold.mapping.fold.run import WEIGHT_MASK
 from spanfold.model.record import RunRow, TraceKey
 from spanfold.model.trace import RunSummary
 
@@ -39,18 +39,21 @@ def _pointed_at(key: TraceKey, row: RunRow) -> Iterable[TraceKey]:
 
 def _family(key: TraceKey, known: Mapping[TraceKey, RunRow]) -> Family:
     row, children = _with_children(key, known, (key,))
-    # Pointers are only ever added, so this count can only grow, as a version must.
+    # Pointers are only ever added, so the weight can only grow, as a version must.
     reached, newest = {key}, {key}
     for _ in range(GENERATIONS):
         newest = {child for each in newest for child in _pointed_at(each, known[each]) if child in known}
         newest -= reached
         reached |= newest
-    records_below = sum(known[each].version & RECORD_COUNT_MASK for each in reached - {key})
-    return Family(row._replace(version=row.version + records_below), children)
+    weight_below = sum(known[each].version & WEIGHT_MASK for each in reached - {key})
+    records = sum(known[each].record_count for each in reached)
+    return Family(row._replace(version=row.version + weight_below, record_count=records), children)
 
 
 def _with_children(key: TraceKey, known: Mapping[TraceKey, RunRow], path: tuple[TraceKey, ...]) -> Family:
     row = known[key]
+    if row.deleted:
+        return Family(row, [])
     children = [
         _with_children(child, known, (*path, child)).row.summary
         for child in (_pointed_at(key, row) if len(path) <= GENERATIONS else ())

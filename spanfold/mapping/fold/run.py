@@ -19,7 +19,9 @@ from spanfold.model.experiment import RunExperiment, experiment_of, in_arm
 from spanfold.model.record import RunRow, StoredFacts, TraceKey, from_micros
 from spanfold.model.trace import PREVIEW_CHARS, RunStatus, RunSummary
 
-RECORD_COUNT_MASK = 2**40 - 1
+WEIGHT_MASK = 2**40 - 1
+# More than a run can have weighed, so that its parent's version rises when it is deleted.
+_WEIGHT_OF_A_DELETED_RUN = 2**24
 
 # From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
 _PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
@@ -46,6 +48,9 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     spans, logs, pointers = _distinct_facts(stored)
     if not spans and not logs:
         return None
+    record_count = len(spans) + len(logs)
+    if tombstone := next((log for log in logs if log.deleted), None):
+        spans, logs = [], [tombstone]
     remarks = [log for log in logs if log.name in REMARK_EVENTS]
     if remarks:
         logs = [log for log in logs if log.name not in REMARK_EVENTS]
@@ -103,15 +108,22 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
             summary, sorted(with_skills, key=lambda facts: (facts.start, facts.span_id, facts.record_id))
         )
     scores = current_scores([node.facts for node in tree.nodes if node.facts.scores], remarks)
-    if scores or remarks:
-        add_verdict(summary, scores, remarks)
-    # The fold that saw the most wins, with no clock and no lock.
-    version = REVISION << 40 | len({record[:2] for record in stored})
+    if scores or remarks or posted:
+        add_verdict(summary, scores, remarks, posted)
+    version = REVISION << 40 | (_WEIGHT_OF_A_DELETED_RUN if tombstone else _weight(stored))
     parents = sorted(
         {named for facts in records + remarks if facts.labels and (named := parent_named(facts))}
     )
     row = RunRow(
-        key.workspace, summary, cast.children, version, arrivals[1:], sorted(pointers.values()), parents
+        key.workspace,
+        summary,
+        cast.children,
+        version,
+        arrivals[1:],
+        sorted(pointers.values()),
+        parents,
+        record_count,
+        bool(tombstone),
     )
     return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted)
 
@@ -149,6 +161,14 @@ def _distinct_facts(stored: Sequence[StoredFacts]) -> tuple[list[Facts], list[Fa
             (spans if facts.log_position is None else logs).append(facts)
     logs.sort(key=_LOG_ORDER)
     return first_posting(spans, stored), logs, pointers
+
+
+def _weight(stored: Sequence[StoredFacts]) -> int:
+    """Rises with each record that is added or mapped again, so the fold that saw the most wins."""
+    revisions = {record[:2]: record[3] for record in stored}
+    if len(revisions) < len(stored):
+        revisions = {record[:2]: record[3] for record in sorted(stored, key=_precedence)}
+    return sum(revisions.values())
 
 
 def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:

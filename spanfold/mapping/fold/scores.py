@@ -27,13 +27,15 @@ def current_scores(spans: Iterable[Facts], remarks: list[Facts]) -> list[Scored]
     return list(latest.values())
 
 
-def add_verdict(summary: RunSummary, scores: list[Scored], remarks: list[Facts]) -> None:
+def add_verdict(summary: RunSummary, scores: list[Scored], remarks: list[Facts], run: Facts | None) -> None:
     summary.eval_score = mean((each.score.value, each.score.passed) for each in scores)
     summary.eval_outcome = _outcome({each.score.passed for each in scores})
     verdict: Verdict | None = summary.eval_outcome
     decision = next((remark.decision for remark in reversed(remarks) if remark.decision), None)
     if decision and decision[1] == scores_digest(scores):
         verdict = decision[0]
+    elif run and run.posted and not any(remark.scores for remark in remarks):
+        verdict = run.posted.decision or verdict
     summary.eval_verdict = verdict
 
 

@@ -16,10 +16,9 @@ from spanfold.mapping.posted.roles import Roles
 from spanfold.mapping.scalars import as_number, first_of
 from spanfold.model.posted import PostedRun, Timed
 from spanfold.model.record import to_micros
-from spanfold.otlp.envelope import own_origin
 from spanfold.otlp.values import write_attributes
 
-ORIGIN = own_origin("spanfold.posted")
+SCOPE = "spanfold.posted"
 
 _LAST_NANOSECOND = 2**64 - 1
 
@@ -76,7 +75,11 @@ def run_spans(trace_id: bytes, run: PostedRun, posted: dict[str, Any], now: int)
 
 
 def _run_fields(posted: dict[str, Any]) -> dict[str, Any]:
-    fields = {key: value for key, value in posted.items() if key not in ("spans", "llm_calls", "children")}
+    fields = {
+        key: value
+        for key, value in posted.items()
+        if key not in ("spans", "llm_calls", "children", "annotations")
+    }
     whole, preview = fields.get("final_output"), fields.get("final_output_preview")
     # The SDK's rule: a preview that is not the start of the answer is a redaction of it.
     if (

@@ -1,0 +1,107 @@
+"""Deleting, retention, export, remapping and backup."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Path, Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from spanfold.api.access import App, Caller, ToManage, ToRead, api_router
+from spanfold.errors import ConflictError, ForbiddenError
+from spanfold.model.query import ExportQuery, RunFilters
+from spanfold.model.schema import Body
+from spanfold.services.keys import Access
+from spanfold.services.remapping import RemapStep
+from spanfold.storage.backup import as_tar, stage_backup
+from spanfold.storage.run_filters import Selection
+
+router = api_router("operations")
+
+# An empty filter is the same as none, and would delete every run.
+Named = Annotated[str, Path(min_length=1, max_length=4096)]
+
+
+class Retention(Body):
+    days: float | None = Field(gt=0, le=36_500)
+    """How long a run is kept from its arrival. Null keeps everything."""
+
+
+@dataclass
+class Deleted:
+    deleted: int
+
+
+@dataclass
+class Done:
+    status: str = "ok"
+
+
+@router.get("/export", response_class=StreamingResponse)
+def export_runs(app: App, workspace: ToRead, query: Annotated[ExportQuery, Query()]) -> StreamingResponse:
+    """The next 100 runs as JSON lines. The header X-Next-Cursor, if present, is the `cursor` for the rest."""
+    lines, total, cursor = app.exporting.page(workspace, query)
+    headers = {"X-Total-Count": str(total)} | ({"X-Next-Cursor": cursor} if cursor else {})
+    return StreamingResponse(lines, headers=headers, media_type="application/x-ndjson")
+
+
+@router.delete("/traces/{trace_id}")
+def delete_trace(app: App, workspace: ToManage, trace_id: str) -> Deleted:
+    """For good: records that arrive for it later are hidden too. Its child runs stay."""
+    return Deleted(app.upkeep.delete(app.runs.find(workspace, trace_id).key))
+
+
+@router.delete("/sessions/{session_id:path}")
+def delete_session(app: App, workspace: ToManage, session_id: Named) -> Deleted:
+    """The runs that the session has now."""
+    return Deleted(
+        app.upkeep.delete(Selection(workspace, RunFilters(session_id=session_id, include_non_runs=True)))
+    )
+
+
+@router.delete("/agents/{agent_name:path}/traces")
+def delete_agents_traces(app: App, workspace: ToManage, agent_name: Named) -> Deleted:
+    """The runs that the agent has now. Its manifests, prompts and skills stay."""
+    return Deleted(
+        app.upkeep.delete(Selection(workspace, RunFilters(agent_name=agent_name, include_non_runs=True)))
+    )
+
+
+@router.get("/retention")
+def get_retention(app: App, workspace: ToRead) -> Retention:
+    return Retention(days=app.upkeep.retention_days(workspace))
+
+
+@router.put("/retention")
+def set_retention(app: App, workspace: ToManage, retention: Retention) -> Retention:
+    """Each purge removes the runs that are older."""
+    app.upkeep.set_retention(workspace, retention.days)
+    return retention
+
+
+@router.post("/remap")
+def remap(app: App, caller: Caller, workspace: ToManage, after: str | None = None) -> RemapStep:
+    """One step of rebuilding runs from their records: the workspace's, or with the first key, everyone's."""
+    return app.remapping.step(None if caller.is_operator else workspace, after)
+
+
+@router.post("/purge")
+def purge(app: App, caller: Caller) -> Done:
+    """Purge now, in every workspace. It needs the server's first key."""
+    _require_the_operator(caller)
+    app.upkeep.purge()
+    return Done()
+
+
+@router.post("/backup", response_class=StreamingResponse)
+def backup(app: App, caller: Caller) -> StreamingResponse:
+    """The whole embedded store as a tar file. It needs the server's first key."""
+    _require_the_operator(caller)
+    if app.database.is_shared:
+        raise ConflictError("this store is on a ClickHouse server: back it up there")
+    return StreamingResponse(as_tar(stage_backup(app.database)), media_type="application/x-tar")
+
+
+def _require_the_operator(caller: Access) -> None:
+    if not caller.is_operator:
+        raise ForbiddenError("this concerns every workspace, so it needs the server's first key")

@@ -1,0 +1,1 @@
+"""Sends stored records on, as OTLP."""

@@ -1,0 +1,45 @@
+"""Maps stored records again, with today's dialects and prices."""
+
+from collections.abc import Sequence
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from spanfold.ingest.batch import pointer
+from spanfold.mapping.extract import Knowledge, log_facts, span_facts
+from spanfold.mapping.facts import REVISION, Facts, SkillFacts, decode_facts, encode_facts
+from spanfold.mapping.fold.run import parent_named
+from spanfold.mapping.source import log_source, span_source
+from spanfold.model.record import Record, StoredRecord
+from spanfold.otlp.envelope import read_origin
+
+
+def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> list[StoredRecord]:
+    """A copy of each record whose facts have changed, which outranks it and keeps its arrival."""
+    changed, pointers = [], {}
+    for record, stamp in stored:
+        old = decode_facts(record.facts)
+        facts = _facts(record, old, known)
+        if (encoded := encode_facts(facts)) != record.facts:
+            newer = stamp._replace(revision=max(stamp.revision + 1, REVISION))
+            changed.append(StoredRecord(record._replace(facts=encoded), newer))
+        if parent := parent_named(facts):
+            pointers[parent, record.trace_id] = StoredRecord(pointer(parent, record.trace_id), stamp)
+    return changed + list(pointers.values())
+
+
+def _facts(record: Record, old: Facts, known: Knowledge) -> Facts:
+    origin = read_origin(record.origin)
+    if old.log_position:
+        log = LogRecord.FromString(record.payload)
+        facts = log_facts(log, log_source(log, origin, record.payload), known, old.log_position[2])
+    else:
+        span = Span.FromString(record.payload)
+        facts = span_facts(span, span_source(span, origin, record.payload), known)
+    # What was matched on arrival stands: the skills may have been edited since.
+    if old.skills and (
+        old.skills.named or old.skills.pasted or any(load.bodies for load in old.skills.loads)
+    ):
+        skills = facts.skills = facts.skills or SkillFacts()
+        skills.named, skills.pasted, skills.loads = old.skills.named, old.skills.pasted, old.skills.loads
+    return facts

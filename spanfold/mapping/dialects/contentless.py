@@ -1,0 +1,40 @@
+"""A record whose content was dropped. Its own dialect has read it already, and would misread what is left."""
+
+from typing import Any, get_args
+
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.json_values import decode_json, to_text
+from spanfold.mapping.dialects import conventions, decimalai, evaluations
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_cost, as_dict, as_label, as_list
+from spanfold.mapping.source import Source
+from spanfold.model.trace import SpanType
+
+_FLAGS = ("failed", "is_control_flow", "ends_early")
+
+
+def what_was_read(reading: Reading) -> str:
+    """That part of a reading for which the conventions have no attribute."""
+    fields: dict[str, Any] = {name: True for name in _FLAGS if getattr(reading, name)}
+    fields |= {"kind": reading.kind.name, "span_type": reading.span_type, "cost": reading.stated_cost}
+    fields["seen_finish"] = reading.seen_finish and [as_label(each) for each in reading.seen_finish]
+    return to_text({name: value for name, value in fields.items() if value is not None})
+
+
+def read(source: Source, reading: Reading) -> None:
+    for dialect in (conventions, evaluations, decimalai):
+        dialect.read(source, reading)
+    # An emptied message event is nobody's question.
+    reading.input = None
+    fields = as_dict(decode_json(source.attributes.get(names.CONTENTLESS)))
+    reading.kind = Kind.__members__.get(as_label(fields.get("kind")) or "", Kind.OTHER)
+    reading.span_type = fields.get("span_type") if fields.get("span_type") in get_args(SpanType) else None
+    reading.stated_cost = as_cost(fields.get("cost"))
+    for name in _FLAGS:
+        setattr(reading, name, fields.get(name) is True)
+    if len(seen := as_list(fields.get("seen_finish"))) == 2:
+        reading.seen_finish = (seen[0], seen[1])
+
+
+DIALECT = Dialect(Layer.SOLE, read, markers=(names.CONTENTLESS,), parameters=conventions.parameters)

@@ -1,0 +1,1 @@
+"""Takes out of a record what must never be stored or forwarded."""

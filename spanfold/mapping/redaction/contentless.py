@@ -1,0 +1,97 @@
+"""Leaves a record all that a run's figures come from, and none of what was said.
+
+Emitters put content under any name, so nothing is kept unless it is known to be safe. What the record's
+dialect read from the rest is written back in the conventions' terms.
+"""
+
+import re
+from collections.abc import MutableSequence
+from typing import Any
+
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.json_values import to_text
+from spanfold.mapping.content.messages import read_messages
+from spanfold.mapping.dialects import read_record
+from spanfold.mapping.dialects.contentless import what_was_read
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.genai import current_attributes
+from spanfold.mapping.reading import Reading
+from spanfold.mapping.scalars import as_dict, as_list, dig
+from spanfold.mapping.source import Source
+from spanfold.otlp.values import write_attributes
+
+_SAFE_ATTRIBUTE = re.compile(
+    r"""(decimal|agentversion|server|rpc|code|thread)\.[\w.]+|active_skills|(user|enduser)\.id|event\.name
+    |(error|exception)\.type|http\.(request\.method|method|route|(response\.)?status_code)
+    |gen_ai\.request\.(temperature|top_p|top_k|max_tokens|stream)|gen_ai\.skill\.(resource\.)?name
+    |gen_ai\.evaluation\.(name|score\.value|score\.label)|spanfold\.(decision.*|posted(\.(?!json).*)?)
+    |spanfold\.evaluation\.(?!metadata).*|openai\.response\.service_tier""",
+    re.VERBOSE,
+)
+_SAFE_FIELD = re.compile(
+    r"""id|\w+_id|\w+_at|\w+_tokens|\w+_ms|cost_usd|status|\w+_type|name|\w+_name|provider|model|request_model|operation
+    |finish_reason|call_role|temperature|streaming|turn_index|error_code|complete|prompt|experiment|skills_\w+
+    |scope|is_run|active_skills|score|passed|label|category|source|eval_score|eval_verdict|eval_version|tool_version""",
+    re.VERBOSE,
+)
+
+
+def drop_from_span(span: Span, source: Source) -> None:
+    _rewrite(span.attributes, source)
+    span.status.ClearField("message")
+    for holder in (*span.events, *span.links):
+        _keep_safe(holder.attributes)  # type: ignore[attr-defined]
+
+
+def drop_from_log(log: LogRecord, source: Source) -> None:
+    # An annotation is a reviewer's own words.
+    if source.name != names.ANNOTATION_EVENT:
+        log.ClearField("body")
+        _rewrite(log.attributes, source)
+
+
+def _rewrite(pairs: Any, source: Source) -> None:
+    reading = read_record(source)
+    _keep_safe(pairs)
+    if (posted := reading.posted_object) is not None:
+        pairs.extend(write_attributes({names.POSTED_JSON: to_text(_posted(posted, reading))}))
+    elif source.name not in names.REMARK_EVENTS:
+        found = current_attributes(reading, with_content=False) | {names.CONTENTLESS: what_was_read(reading)}
+        if requests := _requests(reading):
+            parts = [{"type": "tool_call", **request} for request in requests]
+            found[names.OUTPUT_MESSAGES] = to_text([{"role": "assistant", "parts": parts}])
+        pairs.extend(write_attributes(found))
+
+
+def _keep_safe(pairs: MutableSequence[KeyValue]) -> None:
+    for index in reversed(range(len(pairs))):
+        if not _SAFE_ATTRIBUTE.fullmatch(pairs[index].key):
+            del pairs[index]
+
+
+def _posted(fields: dict[str, Any], reading: Reading) -> dict[str, Any]:
+    kept = _safe_fields(fields)
+    for key in ("eval_scores", "tool_calls"):
+        kept[key] = [_safe_fields(as_dict(item)) for item in as_list(fields.get(key))]
+    kept["attributes"] = {
+        key: value
+        for key, value in as_dict(fields.get("attributes")).items()
+        if _SAFE_ATTRIBUTE.fullmatch(key)
+    }
+    return kept | ({"output": {"tool_calls": requests}} if (requests := _requests(reading)) else {})
+
+
+def _safe_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in fields.items() if _SAFE_FIELD.fullmatch(key)}
+    # A script may well use this name for the prompt's text.
+    return kept if dig(kept, "prompt", "source") else kept | {"prompt": None}
+
+
+def _requests(reading: Reading) -> list[dict[str, Any]]:
+    """Which tools a model asked for, without their arguments."""
+    replies = read_messages(reading.output, "assistant") if reading.kind in (Kind.CHAT, Kind.OTHER) else []
+    return [{"id": request.id, "name": request.name} for reply in replies[:1] for request in reply.tool_calls]

@@ -1,0 +1,190 @@
+"""Deleting, retention, backup, remapping, and stores of earlier versions."""
+
+import json
+import signal
+import subprocess
+import sys
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+from time import time
+
+import pytest
+
+from tests.support.every_run import assert_same_runs, everything_in, send_everything
+from tests.support.otlp import Trace, traces
+from tests.support.posted import a_run, listed_ids, post
+from tests.support.server import SPANFOLD, Server, eventually
+
+STORES = Path(__file__).with_name("stores")
+
+
+def on_disk(server, word):
+    """How many rows hold the word, deleted or not. Stops the server."""
+    server.stop()
+    query = (
+        f"SELECT (SELECT countIf(position(payload || facts, '{word}') > 0) FROM spanfold.records) "
+        f"+ (SELECT countIf(position(user_input, '{word}') > 0) FROM spanfold.runs)"
+    )
+    script = "import sys, chdb; print(chdb.connect(sys.argv[1]).query(sys.argv[2]))"
+    return int(subprocess.check_output([sys.executable, "-c", script, server.data_dir / "clickhouse", query]))
+
+
+def is_gone(server, trace_id):
+    statuses = {
+        server.http.get(f"/api/v1/traces/{trace_id}{path}").status_code
+        for path in ("", "/annotations", "/eval-scores")
+    }
+    return statuses == {404} and trace_id.replace("-", "") not in server.rows(include_non_runs=True)
+
+
+def test_a_deleted_run_is_gone_at_once_stays_gone_and_leaves_the_disk(own_server):
+    server, trace = own_server, Trace()
+    body = traces(trace.chat(1, ask="forget me"))
+    server.send(body)
+    kept = post(server, a_run(user_input="keep me"))
+    assert "Delete the run" in server.cli("delete", "run", trace.id.hex(), input="n\n", code=130).stdout
+    assert server.api(f"/traces/{trace.id.hex()}", method="DELETE") == {"deleted": 1}
+    assert is_gone(server, trace.id.hex())
+    assert (server.page(search="forget")["total"], server.get("/api/v1/traces/stats")["total_traces"]) == (
+        0,
+        1,
+    )
+    for _ in range(2):
+        server.send(body), server.send(traces(trace.agent(2)))
+        server.settle()
+        assert is_gone(server, trace.id.hex())
+        server.cli("remap"), server.cli("purge")
+        assert (on_disk(server, "forget me"), on_disk(server.start(), "keep me") > 0) == (0, True)
+        server.start()
+    assert listed_ids(server) == {kept}
+
+
+def test_deleting_a_session_an_agent_and_a_child(team):
+    parent = post(team, a_run("lead"))
+    child, turn = a_run("aide", parent_trace_id=parent, status="error"), a_run("lead", session_id="a/b")
+    post(team, child, turn, a_run("other", session_id="a/b"))
+    assert team.cli("delete", "session", "a/b", "--yes").stdout == "Deleted 2 runs.\n"
+    assert (is_gone(team, turn["id"]), team.get("/api/v1/sessions")["total"], team.run(parent)["status"]) == (
+        True,
+        0,
+        "error",
+    )
+    team.api("/traces", turn, 409)
+    assert team.api("/agents/aide/traces", method="DELETE") == {"deleted": 1}
+    (row,) = team.page()["traces"]
+    assert (row["status"], row["child_agents"], team.run(parent)["children"]) == ("success", [], [])
+    for path in ("/sessions/", "/agents//traces"):
+        team.api(path, status=422, method="DELETE")
+    post(team, a_run("aide"))
+    assert len(listed_ids(team)) == 2
+
+
+def test_retention_removes_whole_runs_of_its_own_workspace_by_arrival(tmp_path):
+    with Server(tmp_path / "data", "--purge-hours", "0.0003") as server:
+        other, old = server.new_workspace(), Trace()
+        server.send(traces(old.chat(1, ask="expired")))
+        elsewhere = post(other, a_run())
+        between = time()
+        assert server.cli("retention").stdout == "Runs are kept forever.\n"
+        server.stop(), server.start()
+        server.send(traces(old.chat(2, ask="expired, though late")))
+        new = post(server, a_run(started_at="2001-01-01T00:00:00Z"))
+        server.settle()
+        server.api("/retention", {"days": (time() - between) / 86_400}, method="PUT")
+
+        def has_expired():
+            assert is_gone(server, old.id.hex())
+
+        eventually(has_expired)
+        server.api("/retention", {"days": None}, method="PUT")
+        server.api("/purge")
+        assert (listed_ids(server), listed_ids(server.using(other.key))) == ({new}, {elsewhere})
+        assert (on_disk(server, "expired"), server.log) == (0, "")
+
+
+def restore(file, folder):
+    return subprocess.run([*SPANFOLD, "restore", file, "--data-dir", folder], capture_output=True, text=True)
+
+
+def test_a_backup_made_under_load_restores_all_that_was_acknowledged(own_server, tmp_path):
+    team, acknowledged, done = own_server.new_workspace(), [], Event()
+    send_everything(team)
+    team.api("/agents/a/prompt/versions", {"system_prompt": "Saved."})
+    expected = everything_in(team)
+
+    def load():
+        while not done.is_set():
+            own_server.send(traces((trace := Trace()).agent(1), trace.chat(2, 1)))
+            acknowledged.append(trace.id.hex())
+
+    def is_under_load():
+        assert len(acknowledged) > 5
+
+    assert "first key" in team.cli("backup", tmp_path / "copy.tar", code=1).stderr
+    with ThreadPoolExecutor(1) as background:
+        loading = background.submit(load)
+        eventually(is_under_load)
+        before = acknowledged.copy()
+        own_server.cli("backup", tmp_path / "copy.tar")
+        done.set()
+        loading.result()
+    (tmp_path / "cut.tar").write_bytes((tmp_path / "copy.tar").read_bytes()[:-20_000])
+    assert "not a whole backup" in restore(tmp_path / "cut.tar", tmp_path / "new").stderr
+    assert restore(tmp_path / "copy.tar", tmp_path / "new").returncode == 0
+    assert "has a store already" in restore(tmp_path / "copy.tar", tmp_path / "new").stderr
+    with Server(tmp_path / "new") as restored:
+        assert_same_runs(everything_in(restored.using(team.key)), expected)
+        assert restored.using(team.key).get("/api/v1/agents/a/prompt")["system_prompt"] == "Saved."
+        rows = restored.rows()
+        assert rows.keys() >= set(before)
+        assert {restored.run(trace_id)["input_tokens"] for trace_id in list(rows)[:20]} == {100}
+
+
+def test_remap_brings_new_prices_to_old_runs_and_changes_nothing_else(tmp_path):
+    house = [Trace() for _ in range(800)]
+    with Server(tmp_path / "data") as server:
+        team = server.new_workspace()
+        team.api("/skills/sync", {"skills": [{"name": "tone-guide", "body_markdown": "x"}]})
+        send_everything(team)
+        team.api("/skills/tone-guide", method="DELETE")
+        expected = everything_in(team)
+        server.send(
+            traces(*[trace.chat(1, attributes={"gen_ai.request.model": "house-7b"}) for trace in house])
+        )
+    (tmp_path / "prices.toml").write_text('["house-*"]\ninput = 0.5\noutput = 2\n')
+    with Server(tmp_path / "data", "--prices-file", "prices.toml") as server:
+        team = server.using(team.key)
+        assert team.cli("remap").stdout.endswith("and 0 changed.\n")
+        assert server.cli("remap").stdout.endswith("and 800 changed.\n")
+        assert server.get("/api/v1/traces/stats")["cost_usd"] == 0.056
+        server.send(traces(house[0].chat(2, attributes={"gen_ai.request.model": "house-7b"})))
+        server.stop(signal.SIGKILL)
+        server.start().settle()
+        assert server.rows()[house[0].id.hex()]["cost_usd"] == server.run(house[0].id)["cost_usd"] == 0.00014
+        assert_same_runs(everything_in(server.using(team.key)), expected)
+
+
+@pytest.mark.parametrize("archive", sorted(STORES.glob("*.tar.xz")), ids=lambda path: path.name)
+def test_the_store_of_each_earlier_format_opens_whole(tmp_path, archive):
+    with tarfile.open(archive) as members:
+        members.extractall(tmp_path, filter="data")
+    with Server(tmp_path / "data") as server:
+        for path, reply in json.loads((tmp_path / "replies.json").read_text()).items():
+            assert only_keys_of(reply, server.get(path)) == reply, path
+        rows = server.rows()
+        server.cli("remap")
+        assert {key: row["total_tokens"] for key, row in server.rows().items()} == {
+            key: row["total_tokens"] for key, row in rows.items()
+        }
+        assert server.log == ""
+
+
+def only_keys_of(earlier, now):
+    """Replies may gain fields."""
+    if isinstance(earlier, dict):
+        return {key: only_keys_of(value, now[key]) for key, value in earlier.items()}
+    return (
+        [only_keys_of(*pair) for pair in zip(earlier, now, strict=True)] if isinstance(earlier, list) else now
+    )

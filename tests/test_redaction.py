@@ -1,0 +1,179 @@
+"""Masking credentials and patterns, and dropping content."""
+
+import json
+from base64 import b64encode
+
+import pytest
+
+from spanfold.ingest.batch import read_batch
+from spanfold.ingest.posted import PostJob, read_runs
+from spanfold.mapping.redaction.redactor import Redactor
+from spanfold.model.record import Redaction
+from spanfold.otlp.envelope import split_request
+from spanfold.otlp.signals import TRACES
+from tests.support.destination import Destination
+from tests.support.every_run import everything_in, send_everything
+from tests.support.folding import KNOWN, fold_spans
+from tests.support.otlp import Trace, logs, traces
+from tests.support.posted import a_call, a_run, a_span, post, recorded
+from tests.support.recordings import CASES, SIGNALS
+from tests.support.server import Server
+
+SECRET = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("http.request.header.authorization", ["anything"], ["[REDACTED]"]),
+        ("http.response.header.set-cookie", ["a", "b"], ["[REDACTED]"] * 2),
+        ("rpc.request.header.x-api-key", "short", "[REDACTED]"),
+        ("Cookie", "crumbs", "[REDACTED]"),
+        ("llm.openai.apiKey", "short", "[REDACTED]"),
+        ("note", f"My key is sk-proj-{SECRET}.", "My key is [REDACTED]."),
+        (
+            "url.full",
+            f"https://example.test/v1?key=AIza{SECRET[:35]}&alt=sse",
+            "https://example.test/v1?key=[REDACTED]&alt=sse",
+        ),
+        (
+            "llm.headers",
+            "{'Authorization': 'Bearer opaque', 'Cookie': 'id=1; b=2'}",
+            "{'Authorization': 'Bearer [REDACTED]', 'Cookie': '[REDACTED]'}",
+        ),
+        (
+            "parameters",
+            json.dumps({"extra": json.dumps({"api_key": SECRET, "n": 1})}),
+            '{"extra":"{\\"api_key\\":\\"[REDACTED]\\",\\"n\\":1}"}',
+        ),
+        ("cut", f'[{{"text": "see\\nsk-ant-{SECRET} and', '[{"text": "see\\n[REDACTED] and'),
+        ("headers", {"authorization": "Basic dXNlcjpwYXNz"}, {"authorization": "Basic [REDACTED]"}),
+    ],
+)
+def test_credentials_are_masked_by_default(name, value, expected):
+    run = fold_spans(
+        Trace().tool(1, attributes={name: value}, events=[("event", {name: value})]), resource={name: value}
+    )
+    (span,) = run["spans"]
+    assert [span["attributes"][name], span["events"][0]["attributes"][name], span["resource"][name]] == [
+        expected
+    ] * 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"cookie": "chocolate chip", "authorization": "approved", "api_key": "missing"}',
+        "A risk-assessment-framework-for-2026-and-beyond by the bearer of bad news",
+        "Set api_key=os.environ.get_the_value or sk-learn-is-a-library-for-python-3",
+        b64encode(b"\0\x8c\xda" * 200).decode(),
+    ],
+)
+def test_text_that_only_looks_like_a_credential_keeps_its_bytes(text):
+    span = Trace().tool(1, attributes={"gen_ai.tool.call.arguments": text, "order.cookie": "oat"})
+    assert read_batch(TRACES, traces(span), KNOWN).records[0].payload == span.SerializeToString()
+
+
+def test_no_recording_is_changed_by_default():
+    for sent in (sent for case in CASES for sent in case.requests):
+        payloads = {payload for _, each in split_request(sent.protobuf) for payload in each}
+        assert {
+            record.payload for record in read_batch(SIGNALS[sent.signal], sent.protobuf, KNOWN).records
+        } <= payloads
+
+
+def test_credentials_can_be_kept():
+    span, known = (
+        Trace().tool(1, attributes={"api_key": SECRET}),
+        KNOWN._replace(redactor=Redactor(Redaction(False))),
+    )
+    assert SECRET.encode() in read_batch(TRACES, traces(span), known).records[0].payload
+
+
+def test_what_is_masked_is_neither_stored_nor_forwarded(tmp_path):
+    mail, trace = "zoë@example.test", Trace()
+    text = f"Write to {mail} about 4111111111111111 with sk-{SECRET}"
+    flags = ["--redact", r"\w+@example\.test", "--redact", r"\d{4,}"]
+    with (
+        Destination() as destination,
+        Server(tmp_path / "data", *flags, "--forward-to", destination.url) as server,
+    ):
+        server.send(
+            traces(
+                trace.chat(1, ask=text, error=text, name=mail),
+                trace.tool(2, 1, attributes={"args": '{"card": 4111111111111111}'}),
+            )
+        )
+        server.send(logs(trace.log(1, "gen_ai.choice", {"message": {"content": text}})), "logs")
+        spans = [a_span("s", "tool", attributes={"http.request.header.cookie": "crumbs"})]
+        posted = post(
+            server,
+            a_run(user_input=text, session_id=mail, spans=spans, llm_calls=[a_call((12345, 0), output=text)]),
+        )
+        server.api(f"/traces/{posted}/eval-scores", {"scores": [{"name": "a", "score": 1, "reason": text}]})
+        server.api(f"/traces/{posted}/annotations", {"notes": text})
+        destination.wait_for(8)
+        runs = everything_in(server)
+        stored = server.cli("export").stdout
+    masked = "Write to [REDACTED] about [REDACTED] with [REDACTED]"
+    assert [run["user_input"] for run in runs.values()] == [masked] * 2
+    run = runs[posted.replace("-", "")]
+    assert (run["input_tokens"], run["duration_ms"], run["annotations"][0]["notes"]) == (12345, 1000, masked)
+    for seen in (stored, str(destination.records), str(runs)):
+        assert [word for word in ("example.test", "41111111", SECRET, "crumbs") if word in seen] == []
+
+
+FIGURES = (
+    "agent_name",
+    "status",
+    "session_id",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cost_usd",
+    "span_count",
+    "llm_call_count",
+    "model_names",
+    "tool_names",
+    "child_agents",
+    "prompt",
+    "duration_ms",
+    "is_run",
+    "eval_verdict",
+)
+
+
+def test_dropping_content_keeps_every_figure_and_nothing_that_was_said(team, tmp_path):
+    send_everything(team)
+    whole = everything_in(team)
+    with Server(tmp_path / "data", "--drop-content") as server:
+        send_everything(server)
+        bare, stored = everything_in(server), server.cli("export", "--filter", "include_non_runs=true").stdout
+        assert server.log == ""
+    for trace_id, run in whole.items():
+        assert {key: bare[trace_id][key] for key in FIGURES} == {key: run[key] for key in FIGURES}, trace_id
+        assert [call["finish_reason"] for call in bare[trace_id]["llm_calls"]] == [
+            call["finish_reason"] for call in run["llm_calls"]
+        ]
+        said = [
+            run["user_input"],
+            run["final_output"],
+            *(message["content"] for call in run["llm_calls"] for message in call["rendered_input"]),
+        ]
+        assert [
+            text
+            for text in said
+            if text and len(text) > 12 and text.isascii() and json.dumps(text[:30])[1:-1] in stored
+        ] == []
+    assert {run["user_input"] or run["final_output"] for run in bare.values()} == {None}
+
+
+def test_dropping_content_from_a_posted_run_of_any_shape():
+    run = recorded("trace_langchain") | {
+        "prompt": "refund",
+        "session_metadata": {"a": "refund"},
+        "notes": "refund",
+    }
+    known = KNOWN._replace(redactor=Redactor(Redaction(drop_content=True)))
+    ((_, _, records),) = read_runs(PostJob(json.dumps(run).encode(), "one", {}), known).runs
+    assert [data for data in (*records.payload, *records.facts) if b"refund" in data or b"A-17" in data] == []

@@ -1,0 +1,113 @@
+"""Two Spanfolds on one ClickHouse server."""
+
+import random
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import pytest
+
+from spanfold.storage.database import Database
+from tests.support.destination import Destination
+from tests.support.otlp import Trace, traces
+from tests.support.posted import a_run, listed_ids, post
+from tests.support.recordings import CASES, assert_detail_matches, assert_row_matches
+from tests.support.server import Server, eventually
+from tests.test_start import refusal
+
+
+@pytest.fixture
+def destination():
+    with Destination() as running:
+        yield running
+
+
+@pytest.fixture
+def pair(tmp_path, clickhouse_url, destination):
+    """They start at once on an empty database, so their migrations race."""
+    servers = [
+        Server(
+            tmp_path / name, "--forward-to", destination.url, env={"SPANFOLD_CLICKHOUSE_URL": clickhouse_url}
+        )
+        for name in "ab"
+    ]
+    with ExitStack() as stack, ThreadPoolExecutor(2) as starting:
+        yield list(starting.map(stack.enter_context, servers))
+        assert not any(" ERROR " in server.log or server.data_dir.exists() for server in servers)
+
+
+def test_the_recordings_are_exact_however_their_records_are_shared_out(pair, destination):
+    rng = random.Random(1)
+    records = [record for case in CASES for request in case.requests for record in request.one_record_each()]
+    sendings = [(rng.choice(pair), record) for record in records + rng.sample(records, len(records) // 4)]
+    rng.shuffle(sendings)
+    with ThreadPoolExecutor(16) as senders:
+        list(senders.map(lambda sending: sending[0].send(*sending[1]), sendings))
+    for server in pair:
+        server.settle()
+    rows = pair[0].rows()
+    assert rows == pair[1].rows()
+    assert rows.keys() == {run["trace_id"] for case in CASES for run in case.runs}
+    for expected in (run for case in CASES for run in case.runs):
+        assert_row_matches(expected, rows[expected["trace_id"]])
+        assert_detail_matches(expected, rng.choice(pair).run(expected["trace_id"]))
+    destination.wait_for(len({record.body for record in records}))
+    assert len(destination.payloads) <= len(sendings)
+
+
+def test_what_is_done_on_one_holds_on_the_other_at_once(pair):
+    first, second = pair
+    made = first.api("/keys", {"scopes": ["admin"], "workspaces": ["acme"]})
+    here, there = (server.using(made["key"]) for server in pair)
+    post(there, run := a_run())
+    here.api("/traces", run, 409)
+    here.api("/skills/sync", {"skills": [{"name": "tone", "body_markdown": "Be kind."}]})
+    there.send(traces((trace := Trace()).chat(1, attributes={"gen_ai.system_instructions": "[tone]"})))
+    assert here.run(trace.id)["skills_offered_in_prompt"] == ["tone"]
+    assert here.api("/agents/helper/traces", method="DELETE") == {"deleted": 1}
+    there.api(f"/traces/{run['id']}", status=404, method="GET")
+    assert "back it up there" in first.api("/backup", status=409)["detail"]
+    first.api("/purge")
+    second.api(f"/keys/{made['id']}", method="DELETE")
+    here.api("/traces", status=401, method="GET")
+
+
+def test_a_survivor_folds_and_forwards_what_a_dead_one_left(pair, clickhouse_url, destination):
+    """The one that dies is the one that was forwarding."""
+    pair[0].send(traces(Trace().chat(1)))
+
+    def sender():
+        (found,) = [server for server in pair if server.total("spanfold_forwarded_records_total")] or [None]
+        assert found
+        return found
+
+    dying = eventually(sender)
+    survivor = pair[pair[0] is dying]
+    # A large run rests after a fold, so its last record is sure to be left unfolded.
+    dying.send(traces(*[(trace := Trace(bytes(range(16)))).tool(number) for number in range(1, 20_001)]))
+    dying.settle()
+    dying.send(traces(trace.chat(20_001)))
+    dying.stop(signal.SIGKILL)
+    assert survivor.rows()[trace.id.hex()]["llm_call_count"] == 0
+
+    def repaired():
+        assert survivor.rows()[trace.id.hex()]["llm_call_count"] == 1
+
+    eventually(repaired, 90)
+    destination.wait_for(20_002)
+    assert len(listed_ids(survivor)) == 2
+    assert survivor.stop() == 0
+    with closing(Database.on_server(clickhouse_url)) as database, database.reading() as client:
+        assert client.command("SELECT count() FROM members FINAL WHERE NOT has_left") == 0
+
+
+def test_a_server_that_cannot_be_used_is_named_without_its_password(tmp_path, clickhouse_server):
+    assert "set SPANFOLD_API_KEY" in refusal(tmp_path, "--clickhouse-url", clickhouse_server)
+    scheme, _, rest = clickhouse_server.partition("://")
+    wrong = f"{scheme}://nobody:hunter2@{rest.rpartition('@')[2]}"
+    for url, words in (
+        (wrong, "cannot open the store"),
+        ("tcp://nobody:hunter2@127.0.0.1:9000", "write it as http(s)"),
+    ):
+        line = refusal(tmp_path, SPANFOLD_CLICKHOUSE_URL=url, SPANFOLD_API_KEY="k")
+        assert (words in line, "hunter2" in line) == (True, False)
