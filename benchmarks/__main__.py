@@ -15,8 +15,9 @@ from platformdirs import user_cache_path
 
 from benchmarks import phoenix, sections
 from benchmarks.workload import Workload
+from tests.support.collector import build_collector
 
-_SECTIONS = ("ingest", "idle", "skills", "soak", "scale")
+_SECTIONS = ("ingest", "idle", "skills", "pipeline", "soak", "scale")
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
@@ -30,6 +31,8 @@ def main(chosen: tuple[str, ...], no_peer: bool, isolated: bool) -> None:
     if not isolated:
         if peer:
             phoenix.install(peer)
+        if "pipeline" in chosen:
+            build_collector()
         # Phoenix's gRPC port binds every interface, so all runs where there is only loopback.
         sys.exit(
             subprocess.call(

@@ -17,6 +17,7 @@ from benchmarks import phoenix
 from benchmarks.reads import detail_times, list_times, total_times
 from benchmarks.senders import Delivered, Send, deliver, for_seconds, grpc_sender, http_sender
 from benchmarks.workload import Sending, Workload
+from tests.support.collector import DISCARDING, RELAYING, Collector
 from tests.support.otlp import Trace, traces
 from tests.support.server import Server
 
@@ -82,6 +83,19 @@ def skills(_: Workload, folder: Path) -> None:
     print(f"\n{sum(rates[1::2]) / sum(rates[::2]):.0%} of the rate, at {workload.bytes_a_span:.0f} B a span")
 
 
+def pipeline(workload: Workload, folder: Path) -> None:
+    _row("Set-up", "Spans/s", header=True)
+    with Collector(folder / "sink", DISCARDING) as sink:
+        with Collector(folder / "relay", RELAYING, NEXT=sink.url) as relay:
+            connect = partial(http_sender, relay.url.removeprefix("http://"), "")
+            sent = deliver(connect, workload.whole(), for_seconds(INGEST_SECONDS))
+            _row("A Collector, OTLP to OTLP", f"{sent.spans / (time.monotonic() - sent.began):,.0f}")
+        set_ups = ([], ["--keep-credentials"], ["--drop-content"], ["--forward-to", sink.url])
+        for number, flags in enumerate(set_ups):
+            rate, _ = _timed_ingest(folder / str(number), workload.whole(), "http", *flags)
+            _row(f"Spanfold, `{flags[0]}`" if flags else "Spanfold", f"{rate:,.0f}")
+
+
 def soak(workload: Workload, folder: Path) -> None:
     _row("Minute", "Spans/s", "Highest memory, MB", "Highest fold lag, s", header=True)
     with Server(folder / "data") as server, ThreadPoolExecutor(1) as background:
@@ -138,11 +152,15 @@ def scale(workload: Workload, folder: Path) -> None:
     print(f"Start to ready at 10M runs: {start:.1f} s")
 
 
-def _timed_ingest(data: Path, groups: Iterator[Iterable[Sending]], transport: str) -> tuple[float, Delivered]:
-    """The clock stops when the list has caught up. Every run's totals are checked after that."""
-    with Server(data) as server:
+def _timed_ingest(
+    data: Path, groups: Iterator[Iterable[Sending]], transport: str, *flags: str
+) -> tuple[float, Delivered]:
+    """The clock stops when the list and any forwarding have caught up. Then every run's total is checked."""
+    with Server(data, *flags) as server:
         delivered = deliver(_connect(server, transport), groups, for_seconds(INGEST_SECONDS))
         server.settle()
+        while "--forward-to" in flags and server.total("spanfold_forwarded_records_total") < delivered.spans:
+            time.sleep(0.2)
         rate = delivered.spans / (time.monotonic() - delivered.began)
     _check_totals(data, delivered)
     return rate, delivered

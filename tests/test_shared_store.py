@@ -7,11 +7,13 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from spanfold.ingest.batch import read_batch
 from spanfold.storage.database import Database
 from tests.support.destination import Destination
+from tests.support.folding import KNOWN
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_run, listed_ids, post
-from tests.support.recordings import CASES, assert_detail_matches, assert_row_matches
+from tests.support.recordings import CASES, SIGNALS, assert_detail_matches, assert_row_matches
 from tests.support.server import Server, eventually
 from tests.test_start import refusal
 
@@ -51,7 +53,10 @@ def test_the_recordings_are_exact_however_their_records_are_shared_out(pair, des
     for expected in (run for case in CASES for run in case.runs):
         assert_row_matches(expected, rows[expected["trace_id"]])
         assert_detail_matches(expected, rng.choice(pair).run(expected["trace_id"]))
-    destination.wait_for(len({record.body for record in records}))
+    # Ordinary log lines are not accepted.
+    destination.wait_for(
+        sum(len(read_batch(SIGNALS[each.signal], each.body, KNOWN).records) for each in records)
+    )
     assert len(destination.payloads) <= len(sendings)
 
 

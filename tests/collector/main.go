@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
 	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
+	"go.opentelemetry.io/collector/exporter/nopexporter"
 	"go.opentelemetry.io/collector/exporter/otlpexporter"
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/otelcol"
@@ -31,6 +32,7 @@ func factories() (otelcol.Factories, error) {
 		Processors: must(otelcol.MakeFactoryMap(memorylimiterprocessor.NewFactory())),
 		Exporters: must(otelcol.MakeFactoryMap(
 			otlpexporter.NewFactory(), otlphttpexporter.NewFactory(), fileexporter.NewFactory(),
+			nopexporter.NewFactory(),
 		)),
 		Extensions: must(otelcol.MakeFactoryMap(filestorage.NewFactory())),
 		Telemetry:  otelconftelemetry.NewFactory(),

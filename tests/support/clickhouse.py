@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
@@ -55,10 +56,17 @@ class _Handler(BaseHTTPRequestHandler):
             self._body(),
             {},
         )
+        # The client sends long parameters as a form.
+        if self.headers.get_content_maintype() == "multipart":
+            form = message_from_bytes(f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode() + body)
+            for part in form.get_payload():
+                name = part.get_param("name", header="Content-Disposition")
+                fields[name] = part.get_payload(decode=True).decode()
+            body = b""
         try:
             if self.headers["Authorization"] != "Basic dGVzdGVyOnBAc3M=":
                 raise RuntimeError("Code: 516. DB::Exception: Authentication failed")
-            if any(len(value) > _MAX_PARAMETER for value in fields.values()):
+            if any(len(value) > _MAX_PARAMETER for name, value in fields.items() if name != "query"):
                 raise RuntimeError("Code: 1000. Poco::Exception: HTML Form Exception: Field value too long")
             status, reply = 200, self._run(fields, body)
         except Exception as error:
