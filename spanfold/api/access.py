@@ -10,6 +10,7 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import ConfigDict, TypeAdapter
 
+from spanfold.api.caller import caller_of
 from spanfold.model.key import Scope
 from spanfold.model.schema import AgentName
 from spanfold.otlp.json_text import parse_body
@@ -66,10 +67,8 @@ class _GuardedRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            services, headers = await _services(request), request.headers
-            request.state.access = services.keyring.access(
-                headers.get("authorization"), headers.get("x-workspace-id")
-            )
+            services = await _services(request)
+            request.state.access = caller_of(request)
             if not self.body_field:
                 return await handle(request)
             with services.pipeline.share() as share, BytesIO() as upload:

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from spanfold.cli.demo import demo
 from spanfold.cli.experiments import compare, experiments
 from spanfold.cli.exporting import export
 from spanfold.cli.importing import import_files
@@ -20,6 +21,7 @@ from spanfold.errors import CommandError, StartupError
 @click.group(
     commands=[
         serve,
+        demo,
         traces,
         import_files,
         keys,

@@ -7,10 +7,19 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from spanfold.errors import StartupError
+from spanfold.model.playground import PROVIDERS, Provider
 from spanfold.model.record import Redaction
 
 # In the data folder, while a server runs there. The other commands find the server by it.
@@ -55,6 +64,13 @@ class Settings(BaseSettings):
     ] = []
     keep_credentials: bool = False
     purge_hours: float = Field(6, gt=0, le=8760)
+    openai_url: HttpUrl = HttpUrl("https://api.openai.com/v1")
+    anthropic_url: HttpUrl = HttpUrl("https://api.anthropic.com/v1")
+    google_url: HttpUrl = HttpUrl("https://generativelanguage.googleapis.com/v1beta")
+
+    @property
+    def model_urls(self) -> dict[Provider, str]:
+        return {name: str(getattr(self, f"{name}_url")).rstrip("/") for name in PROVIDERS}
 
     @property
     def redaction(self) -> Redaction:
@@ -93,5 +109,5 @@ def load_settings(flags: dict[str, Any]) -> Settings:
         error = invalid.errors()[0]
         name = str(error["loc"][0])
         setting = f"--{name.replace('_', '-')}" if name in given else f"SPANFOLD_{name.upper()}"
-        value = "" if name in ("api_key", "clickhouse_url") else f" {error['input']!r}"
+        value = "" if name.endswith(("api_key", "_url")) else f" {error['input']!r}"
         raise StartupError(f"bad {setting}{value}: {error['msg'].removeprefix('Value error, ')}") from None

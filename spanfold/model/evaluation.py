@@ -126,10 +126,13 @@ class NewAnnotation(Body):
     score: Fraction | None = None
     flagged_for_review: bool = False
     add_to_dataset: bool = False
+    skill_name: Name | None = None
+    """Set when it is about one skill's part in the run."""
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
         content = [name for name, field in NewAnnotation.model_fields.items() if field.default is None]
+        content.remove("skill_name")
         if all(getattr(self, name) in (None, "", []) for name in content):
             raise ValueError(f"give at least one of {', '.join(content)}")
         return self

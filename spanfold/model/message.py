@@ -5,6 +5,8 @@ from typing import Any
 
 from spanfold.model.schema import documented
 
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
 
 @documented
 @dataclass(slots=True)
@@ -18,6 +20,19 @@ class Media:
     """The bytes in base64, when they were sent inline."""
     uri: str | None = None
     """An address or a provider's file id. Spanfold never fetches it."""
+
+    @property
+    def image_type(self) -> str:
+        return (self.mime_type or "image/png").lower().replace("/jpg", "/jpeg")
+
+    @property
+    def is_inline_image(self) -> bool:
+        """Of a type that is pixels and nothing else."""
+        return self.modality == "image" and bool(self.data) and self.image_type in _IMAGE_TYPES
+
+    @property
+    def data_uri(self) -> str:
+        return f"data:{self.image_type};base64,{self.data}"
 
 
 @documented

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from spanfold.model.evaluation import Decision, Verdict
+from spanfold.model.evaluation import Decision, Outcome, Verdict
 from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm
 from spanfold.model.schema import Moment, Parameters, documented
 from spanfold.model.trace import RunStatus, RunSummary, SourceType
@@ -68,6 +68,8 @@ class RunFilters(Parameters):
     include_non_runs: bool = False
     """True also lists traces with no model call, tool execution or agent invocation."""
     eval_verdict: Literal[Verdict, "evaluated", "unevaluated", ""] | None = None
+    eval_outcome: Outcome | None = None
+    """What the scores say, whatever decision has been recorded."""
     target_manifest_id: Text | None = None
     """That manifest's agent's runs from before it was superseded, each with its `compat`."""
     compat_status: Literal[Decision, ""] | None = None
@@ -79,14 +81,14 @@ class RunFilters(Parameters):
 
 
 class Paging(Parameters):
-    limit: int = Field(20, ge=1, le=100)
-    offset: int = Field(0, ge=0, le=_INT64)
+    limit: int = Field(default=20, ge=1, le=100)
+    offset: int = Field(default=0, ge=0, le=_INT64)
 
 
 class LongPaging(Paging):
     """For lists that are held in memory."""
 
-    limit: int = Field(50, ge=1, le=1000)
+    limit: int = Field(default=50, ge=1, le=1000)
 
     def of(self, items: list[_Item]) -> list[_Item]:
         return items[self.offset : self.offset + self.limit]
@@ -126,7 +128,7 @@ class SessionQuery(RunFilters, Paging):
 
 
 class SessionRunsQuery(SortedPaging):
-    limit: int = Field(100, ge=1, le=100)
+    limit: int = Field(default=100, ge=1, le=100)
     sort: Sort = "started_at"
 
 

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
+from spanfold.model.playground import ToolDefinition
 from spanfold.model.trace import LlmCallRecord, RunTrace, TraceSpan
 
 
@@ -20,6 +22,13 @@ class Step:
     is_last: bool = False
     """Among its parent's children."""
     children: list["Step"] = field(default_factory=list)
+
+
+class StepContent(NamedTuple):
+    span: TraceSpan | None
+    call: LlmCallRecord | None
+    tools: list[ToolDefinition]
+    """Those that the model could choose from, if the sender recorded them."""
 
 
 def run_steps(run: RunTrace) -> Iterator[Step]:

@@ -34,6 +34,16 @@ class RunStats(RunTotals):
     p95_duration_ms: float | None
 
 
+@dataclass(slots=True)
+class Interval:
+    """The runs that started in one stretch of time."""
+
+    start: datetime
+    runs: int = 0
+    errors: int = 0
+    cost_usd: float = 0
+
+
 @documented
 @dataclass(slots=True)
 class Estimate:

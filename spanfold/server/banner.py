@@ -23,14 +23,14 @@ def banner(
     settings: Settings,
     store: str,
     key: FirstKey,
-    to_terminal: bool,
+    ticket: str | None,
 ) -> str:
+    """Without a ticket for the dashboard, it shows no secret."""
     url = local_url(host, http_port, settings)
-    if key.is_new or to_terminal:
+    if ticket:
         in_environment = shell_quote("authorization=Bearer%20" + url_quote(key.secret, safe=""))
         header, plain = shell_quote("Authorization: Bearer " + key.secret), shell_quote(key.secret)
     else:
-        # Output that is not a terminal is usually a log, and a log is no place for a key at every start.
         secret = f"$(cat {shell_quote(str(key.file))})" if key.file else "$SPANFOLD_API_KEY"
         in_environment, header = f'"authorization=Bearer%20{secret}"', f'"Authorization: Bearer {secret}"'
         plain = f'"{secret}"'
@@ -40,6 +40,9 @@ Spanfold is ready.
   OTLP/gRPC          {authority(host, grpc_port)}
   {"ClickHouse " if settings.clickhouse_url else "Data folder"}        {store}
   API key            {key.file or "from SPANFOLD_API_KEY"}
+
+Open the dashboard:
+  {url}/{f"sign-in?ticket={ticket}" if ticket else "traces"}
 
 Paste into your agent's shell:
   export OTEL_EXPORTER_OTLP_ENDPOINT={shell_quote(url)}

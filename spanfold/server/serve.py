@@ -15,6 +15,7 @@ from spanfold.api.app import create_app
 from spanfold.config.destinations import Destination
 from spanfold.config.first_key import FirstKey, first_key
 from spanfold.config.settings import ADDRESS_FILE, Settings
+from spanfold.dashboard.app import add_dashboard
 from spanfold.errors import StartupError
 from spanfold.ingest.decoders import Decoders
 from spanfold.mapping.facts import REVISION
@@ -54,7 +55,9 @@ def serve(
             key = first_key(
                 settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None
             )
-            services = Services(stack, database, decoders, key.secret, destinations, settings.purge_hours)
+            services = Services(
+                stack, database, decoders, key.secret, destinations, settings.purge_hours, settings.model_urls
+            )
         uvloop.run(_listen(settings, services, key, http_socket, grpc_socket))
 
 
@@ -74,6 +77,7 @@ async def _listen(
 ) -> None:
     pipeline, keyring = services.pipeline, services.keyring
     app = create_app(services)
+    add_dashboard(app)
     app.router.routes[:0] = otlp_routes(pipeline, keyring)
     http = _HttpServer(
         uvicorn.Config(
@@ -119,7 +123,9 @@ async def _listen(
         (settings.data_dir / ADDRESS_FILE).write_text(
             f"{local_url(host, http_port, settings)}\n{settings.tls_cert or ''}".strip()
         )
-    print(banner(host, http_port, grpc_port, settings, store, key, sys.stdout.isatty()), flush=True)
+    # Output that is not a terminal is usually a log, and a log is no place for a key at every start.
+    ticket = services.sign_ins.ticket() if key.is_new or sys.stdout.isatty() else None
+    print(banner(host, http_port, grpc_port, settings, store, key, ticket), flush=True)
 
     trimming = asyncio.create_task(return_free_memory())
     await stop.wait()

@@ -8,6 +8,7 @@ from spanfold.exporter.requests import Requests
 from spanfold.ingest.decoders import Decoders
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.metrics import Metrics
+from spanfold.model.playground import Provider
 from spanfold.services.agents import Agents
 from spanfold.services.catalog import Catalog
 from spanfold.services.compat import Compatibility
@@ -17,9 +18,12 @@ from spanfold.services.exporting import Exporting
 from spanfold.services.keys import Keyring
 from spanfold.services.manifests import Manifests
 from spanfold.services.peers import Peers
+from spanfold.services.playground import Playground
 from spanfold.services.prompts import Prompts
 from spanfold.services.remapping import Remapping
 from spanfold.services.runs import Runs
+from spanfold.services.seal import Seal
+from spanfold.services.sign_ins import SignIns
 from spanfold.services.skills import Skills
 from spanfold.services.upkeep import PURGE, Upkeep
 from spanfold.storage.database import Database
@@ -40,6 +44,7 @@ class Services:
         first_secret: str,
         destinations: list[Destination],
         purge_hours: float,
+        model_urls: dict[Provider, str],
     ) -> None:
         """Starts the background work. Closing `running` stops it, in the reverse order."""
         journal, records, runs, metrics = (
@@ -50,6 +55,9 @@ class Services:
         )
         self.database = database
         self.keyring = Keyring(journal, first_secret)
+        seal = Seal(first_secret)
+        self.sign_ins = SignIns(self.keyring, seal, first_secret)
+        self.playground = Playground(journal, seal, model_urls)
         self.catalog = catalog = Catalog(journal)
         requests = running.enter_context(closing(Requests()))
         forwarders = [Forwarder(destination, database, requests, metrics) for destination in destinations]

@@ -114,7 +114,7 @@ def _completed(partial: Components, other: Components) -> Components:
 
 def _has_decorators_models(components: Components) -> bool:
     """The decorator lists only the models that one run called, each under its own name."""
-    return any(name == _model(each) for (kind, name), each in components.items() if kind == "model")
+    return any(name == model_of(each) for (kind, name), each in components.items() if kind == "model")
 
 
 def _is_only_a_name(tool: dict[str, Any], other: dict[str, Any]) -> bool:
@@ -126,10 +126,10 @@ def _has_schema(tool: dict[str, Any]) -> bool:
 
 
 def _models(components: Components) -> set[str | None]:
-    return {_model(each) for (kind, _), each in components.items() if kind == "model"}
+    return {model_of(each) for (kind, _), each in components.items() if kind == "model"}
 
 
-def _model(component: dict[str, Any]) -> str | None:
+def model_of(component: dict[str, Any]) -> str | None:
     return as_label(component["schema_json"].get("model") or component["component_version"])
 
 
@@ -138,7 +138,7 @@ def _tidy(component: dict[str, Any]) -> dict[str, Any]:
     details = dict(as_dict(component["schema_json"]))
     component = component | {"schema_json": details}
     if component["component_type"] == "model":
-        details["model"] = model = _model(component)
+        details["model"] = model = model_of(component)
         details["provider"] = provider_name(details.get("provider")) or (
             likely_provider(model) if model else None
         )

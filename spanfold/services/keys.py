@@ -46,7 +46,7 @@ class Access(NamedTuple):
 class Keyring:
     def __init__(self, journal: Journal, first_secret: str) -> None:
         self._journal = journal
-        self._first_digest = _digest(first_secret)
+        self._first_digest = digest_of(first_secret)
         self._keys: dict[str, Key] = {}
         self.current_until = math.inf
         """By the monotonic clock. On a shared store, another server may have made a key since."""
@@ -68,7 +68,9 @@ class Keyring:
         if scheme.lower() != "bearer" or not secret:
             raise UnauthenticatedError("no API key: send the header 'Authorization: Bearer <key>'")
         # Looking up a digest takes a time that says nothing about the key.
-        digest = _digest(secret.strip())
+        return self.access_by_digest(digest_of(secret.strip()), workspace)
+
+    def access_by_digest(self, digest: str, workspace: str | None) -> Access:
         key = _FIRST_KEY if digest == self._first_digest else self._keys.get(digest)
         if key is None and time.monotonic() > self.current_until:
             # A sender drops a batch that gets a 401.
@@ -95,10 +97,10 @@ class Keyring:
             "scopes": list(dict.fromkeys(new.scopes)),
             "workspaces": workspaces,
         }
-        self._journal.add(NO_WORKSPACE, [("key", _digest(secret), body)])
+        self._journal.add(NO_WORKSPACE, [("key", digest_of(secret), body)])
         self.reload()
         self._journal.wait_for_the_others()
-        return CreatedKey(**asdict(self._keys[_digest(secret)]), key=secret)
+        return CreatedKey(**asdict(self._keys[digest_of(secret)]), key=secret)
 
     def managed_by(self, by: Access) -> list[Key]:
         return [key for key in self._keys.values() if by.manages(key.workspaces)]
@@ -113,6 +115,6 @@ class Keyring:
         raise NotFoundError("no such key: give its id, which starts with key_")
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     """A secret has 192 random bits, so a slow hash would add nothing."""
     return sha256(secret.encode(errors="replace")).hexdigest()

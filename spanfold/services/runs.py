@@ -7,14 +7,25 @@ from dataclasses import asdict, replace
 from uuid import UUID
 
 from spanfold.errors import ConflictError, NotFoundError, TooLargeError
-from spanfold.mapping.detail.content import add_content, records_for_span, span_with_content
-from spanfold.mapping.detail.outline import outline, shown_id, steps
+from spanfold.mapping.detail.content import (
+    add_content,
+    calls_of,
+    calls_with_content,
+    records_for_step,
+    span_with_content,
+    tools_offered,
+)
+from spanfold.mapping.detail.library import Library
+from spanfold.mapping.detail.outline import call_id, outline, shown_id, steps
+from spanfold.mapping.fold.calls import Call
 from spanfold.mapping.fold.family import Family, join_families
 from spanfold.mapping.fold.run import FoldedRun, fold
+from spanfold.mapping.fold.tree import Node
 from spanfold.mapping.remarks import annotations
 from spanfold.model.evaluation import Annotation
 from spanfold.model.query import RunFilters, RunPage, RunQuery, SessionQuery, SortedPaging
 from spanfold.model.record import RunRow, StoredContent, StoredFacts, TraceKey
+from spanfold.model.steps import StepContent
 from spanfold.model.totals import Session, SessionSummary
 from spanfold.model.trace import RunTrace, SpanDetail
 from spanfold.services.catalog import Catalog
@@ -103,12 +114,26 @@ class Runs:
 
     def span(self, workspace: str, trace_id: str, span_id: str) -> SpanDetail:
         run = self.find(workspace, trace_id)
-        spellings = (span_id, span_id.lower())
-        found = next((node.facts.span_id for node in steps(run) if shown_id(node.facts) in spellings), None)
-        if found is None:
-            raise NotFoundError("no such span in this trace")
-        _, content = self._records.read(run.key, records_for_span(run, found))
-        return span_with_content(run, found, content)
+        node = _node(run, span_id)
+        calls = calls_of(run, node.facts.span_id)
+        library = self._library(run, node, calls)
+        return SpanDetail(span_with_content(run, node, library), calls_with_content(run, calls, library))
+
+    def step(
+        self, workspace: str, trace_id: str, span_id: str | None, llm_call_id: str | None
+    ) -> StepContent:
+        """A span, a model call or both, with their content."""
+        run = self.find(workspace, trace_id)
+        node = _node(run, span_id) if span_id else None
+        calls = [call for call in run.calls if call_id(call) == llm_call_id][:1]
+        if not calls and (llm_call_id or not node):
+            raise NotFoundError("no such model call in this trace")
+        library = self._library(run, node, calls)
+        return StepContent(
+            span_with_content(run, node, library) if node else None,
+            next(iter(calls_with_content(run, calls, library)), None),
+            tools_offered(calls[0], library) if calls else [],
+        )
 
     def sessions(self, workspace: str, query: SessionQuery) -> tuple[list[SessionSummary], int]:
         """A page of them, each with the totals of all its runs; and how many there are."""
@@ -147,6 +172,9 @@ class Runs:
             advice = "read the run with include_content=false, and its spans one at a time"
             raise TooLargeError(f"{error}: {advice}") from None
 
+    def _library(self, run: FoldedRun, node: Node | None, calls: list[Call]) -> Library:
+        return Library(self._records.read(run.key, records_for_step(run, node, calls))[1])
+
     def _fold_each(self, keys: list[TraceKey]) -> dict[TraceKey, FoldedRun]:
         stored = self._records.facts_of(keys)
         return {key: run for key in keys if (run := fold(key, stored.get(key, [])))}
@@ -172,6 +200,13 @@ def _parse_key(workspace: str, trace_id: str) -> TraceKey | None:
         return TraceKey(workspace, UUID(trace_id).bytes)
     except ValueError:
         return None
+
+
+def _node(run: FoldedRun, span_id: str) -> Node:
+    for node in steps(run):
+        if shown_id(node.facts) in (span_id, span_id.lower()):
+            return node
+    raise NotFoundError("no such span in this trace")
 
 
 def _folded(key: TraceKey, facts: list[StoredFacts]) -> FoldedRun:

@@ -62,6 +62,7 @@ def _plain_filters(workspace: str, query: RunFilters) -> tuple[str, dict[str, An
         ("started_us <= @", "Int64", started_to and to_micros(started_to)),
         ("(eval_verdict != '') = @", "Bool", has_verdict),
         ("eval_verdict = @", "String", query.eval_verdict if has_verdict is None else None),
+        ("eval_outcome = @", "String", query.eval_outcome),
         ("has(skill_steps, @)", "String", query.skill_name and skill_step("active", query.skill_name)),
         ("experiment_id = @", "String", query.experiment),
         ("experiment_arm = @", "String", query.experiment_arm),

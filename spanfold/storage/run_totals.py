@@ -8,7 +8,7 @@ from spanfold.model.experiment import Arm
 from spanfold.model.query import Paging
 from spanfold.model.record import from_micros
 from spanfold.model.skill import SkillUsage
-from spanfold.model.totals import AgentSummary, Cohort, EvalStats, RunStats, SessionSummary
+from spanfold.model.totals import AgentSummary, Cohort, EvalStats, Interval, RunStats, SessionSummary
 from spanfold.storage.database import Database
 from spanfold.storage.run_filters import Selection, selected
 
@@ -60,6 +60,32 @@ class RunTotalsStore:
             verdict_breakdown=verdicts,
             avg_quality=round(points / scored, 12) if scored else None,
         )
+
+    def first_and_last_start(self, selection: Selection) -> tuple[int, int] | None:
+        """In microseconds. A run that is dated before 2000 or in the future has a broken clock."""
+        (row,) = self._aggregate(
+            selection,
+            "minOrNull(started_us) AS first, max(started_us) AS last",
+            "AND started_us BETWEEN 946684800000000 AND {tomorrow:Int64}",
+            {"tomorrow": self._database.now_us() + 86_400 * 10**6},
+        )
+        return None if row["first"] is None else (row["first"], row["last"])
+
+    def over_time(self, selection: Selection, starts_us: range) -> list[Interval]:
+        rows = self._aggregate(
+            selection,
+            "intDiv(started_us - {first:Int64}, {step:Int64}) AS slot, count() AS runs, "
+            "countIf(status = 'error') AS errors, sum(cost_usd) AS cost",
+            "AND started_us >= {first:Int64} AND started_us < {end:Int64} GROUP BY slot",
+            {"first": starts_us.start, "step": starts_us.step, "end": starts_us[-1] + starts_us.step},
+        )
+        found = {row["slot"]: (row["runs"], row["errors"], row["cost"] or 0) for row in rows}
+        return [Interval(from_micros(start), *found.get(slot, ())) for slot, start in enumerate(starts_us)]
+
+    def by_agent(self, selection: Selection) -> list[Cohort]:
+        """The busiest first."""
+        cohorts = [_cohort(row, row["cohort"]) for row in self._cohorts(selection, "agent_name", "true")]
+        return sorted(cohorts, key=lambda cohort: -cohort.trace_count)
 
     def by_prompt(self, selection: Selection) -> list[Cohort]:
         """Runs on their fallback first, then each version. Those with no prompt record are left out."""

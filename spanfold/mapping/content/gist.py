@@ -41,13 +41,13 @@ def first_reply(messages: Any) -> tuple[str | None, tuple[str, ...]]:
 
 
 def question_in(value: Any) -> str | None:
-    if (messages := _conversation(value)) is not None:
+    if (messages := conversation_in(value)) is not None:
         return last_user_text(messages)
     return _text_under(value, _QUESTION_KEYS)
 
 
 def answer_in(value: Any) -> str | None:
-    if (messages := _conversation(value)) is not None:
+    if (messages := conversation_in(value)) is not None:
         if messages and (plain := _plain_parts(messages[-1])) and messages[-1].get("role") == "assistant":
             return plain[0]
         last = read_message(messages[-1], "assistant") if messages else []
@@ -57,7 +57,7 @@ def answer_in(value: Any) -> str | None:
 
 def raw_text(value: Any) -> str | None:
     """A structured value as text, unless it is a conversation, whose other turns would mislead."""
-    if value is None or value in ("", {}, []) or _conversation(value) is not None:
+    if value is None or value in ("", {}, []) or conversation_in(value) is not None:
         return None
     return json_without_media(to_text(value))
 
@@ -92,7 +92,7 @@ def _plain_parts(item: Any) -> tuple[str | None, tuple[str, ...]] | None:
     return "\n".join(texts) or None, tuple(tools)
 
 
-def _conversation(value: Any) -> list[Any] | None:
+def conversation_in(value: Any) -> list[Any] | None:
     if isinstance(value, dict) and isinstance(value.get("messages"), list):
         messages: list[Any] = value["messages"]
         return messages

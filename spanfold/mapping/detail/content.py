@@ -11,6 +11,7 @@ from spanfold.mapping.content.gist import answer_in, excerpt, question_in
 from spanfold.mapping.content.json_values import decode_cut_json, decode_json, to_text
 from spanfold.mapping.content.media import json_without_media
 from spanfold.mapping.content.messages import as_items, read_message, read_messages, tool_output
+from spanfold.mapping.content.tools import tool_definitions
 from spanfold.mapping.detail.library import Library
 from spanfold.mapping.detail.outline import outline_call, outline_span, steps
 from spanfold.mapping.detail.tool_calls import join_tool_calls
@@ -18,15 +19,16 @@ from spanfold.mapping.dialects import read_parameters
 from spanfold.mapping.facts import Facts, Kind
 from spanfold.mapping.fold.calls import Call
 from spanfold.mapping.fold.run import FoldedRun
+from spanfold.mapping.fold.tree import Node
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_number, dig, first_of
 from spanfold.model.message import Message
+from spanfold.model.playground import ToolDefinition
 from spanfold.model.record import StoredContent, from_micros
 from spanfold.model.trace import (
     PREVIEW_CHARS,
     LlmCallRecord,
     RunTrace,
-    SpanDetail,
     SpanEvent,
     SpanLink,
     TraceSpan,
@@ -55,37 +57,43 @@ def add_content(trace: RunTrace, run: FoldedRun, stored: Mapping[int, StoredCont
         trace.session_metadata = as_dict(dig(library[run.posted].reading.posted_object, "session_metadata"))
 
 
-def records_for_span(run: FoldedRun, span_id: bytes) -> set[int]:
-    """The ids of the records that `span_with_content` reads."""
-    facts = run.tree.by_id[span_id].facts
-    needed = [facts, *_logs_of(run, span_id)]
-    if calls := _calls_of(run, span_id):
+def records_for_step(run: FoldedRun, node: Node | None, calls: list[Call]) -> set[int]:
+    """The ids of the records that `span_with_content` and `calls_with_content` read."""
+    needed = [node.facts, *_logs_of(run, node.facts.span_id)] if node else []
+    if calls:
         later = [call for call in run.calls if call.lead.start > calls[-1].lead.start][:_LOOK_AHEAD_CALLS]
         needed += [record for call in calls + later for record in _records_of(call)]
-        tools = [node.facts for node in run.tree.nodes if node.facts.kind is Kind.TOOL]
-        needed += [tool for tool in tools if tool.start >= facts.start][:_LOOK_AHEAD_SPANS]
+        tools = [each.facts for each in run.tree.nodes if each.facts.kind is Kind.TOOL]
+        needed += [tool for tool in tools if tool.start >= needed[0].start][:_LOOK_AHEAD_SPANS]
     return {record.record_id for record in needed}
 
 
-def span_with_content(run: FoldedRun, span_id: bytes, stored: Mapping[int, StoredContent]) -> SpanDetail:
-    library = Library(stored)
-    node = run.tree.by_id[span_id]
+def span_with_content(run: FoldedRun, node: Node, library: Library) -> TraceSpan:
     span = outline_span(node, run)
-    _fill_span(span, node.facts, _logs_of(run, span_id), library)
+    _fill_span(span, node.facts, _logs_of(run, node.facts.span_id), library)
+    return span
+
+
+def calls_with_content(run: FoldedRun, calls: list[Call], library: Library) -> list[LlmCallRecord]:
     records = {}
     for call in run.calls:
         if all(facts in library for facts in _records_of(call)):
             records[id(call)] = outline_call(call, run), call
             _fill_call(*records[id(call)], library)
     join_tool_calls(list(records.values()), run, library)
-    return SpanDetail(span, [records[id(call)][0] for call in _calls_of(run, span_id)])
+    return [records[id(call)][0] for call in calls]
+
+
+def tools_offered(call: Call, library: Library) -> list[ToolDefinition]:
+    found = (tool_definitions(library[facts].source.attributes) for facts in _records_of(call))
+    return next(filter(None, found), [])
 
 
 def _logs_of(run: FoldedRun, span_id: bytes) -> list[Facts]:
     return [log for log in run.logs + run.remarks if log.span_id == span_id]
 
 
-def _calls_of(run: FoldedRun, span_id: bytes) -> list[Call]:
+def calls_of(run: FoldedRun, span_id: bytes) -> list[Call]:
     return [
         call
         for call in run.calls

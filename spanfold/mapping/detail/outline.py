@@ -50,6 +50,10 @@ def shown_id(facts: Facts) -> str:
     return (facts.posted and facts.posted.id) or facts.span_id.hex()
 
 
+def call_id(call: Call) -> str:
+    return shown_id(call.lead) if call.spans else f"{call.lead.record_id:016x}"
+
+
 def scores(run: FoldedRun) -> list[Score]:
     return [
         Score(
@@ -106,7 +110,7 @@ def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
 def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
     lead, facts = call.lead, call.facts
     record = LlmCallRecord(
-        id=shown_id(lead) if call.spans else f"{lead.record_id:016x}",
+        id=call_id(call),
         span_id=lead.span_id.hex() or None,
         agent_name=(call.node and call.node.agent) or lead.agent_name or run.row.summary.agent_name,
         operation="embeddings" if lead.kind is Kind.EMBEDDING else "chat",

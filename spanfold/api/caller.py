@@ -1,0 +1,33 @@
+"""Who sent a request: by its Authorization header, or else by the dashboard's cookie."""
+
+from fastapi import Request
+
+from spanfold.errors import ForbiddenError
+from spanfold.services.assembly import Services
+from spanfold.services.keys import Access
+
+COOKIE = "decimal_session"
+
+
+def caller_of(request: Request) -> Access:
+    services: Services = request.app.state.services
+    authorization, workspace = request.headers.get("authorization"), request.headers.get("x-workspace-id")
+    token = request.cookies.get(COOKIE)
+    # A browser behind a proxy with a password sends that in the same header.
+    if not token or (authorization or "").lower().startswith("bearer"):
+        return services.keyring.access(authorization, workspace)
+    refuse_other_sites(request)
+    return services.sign_ins.access(token, workspace)
+
+
+def refuse_other_sites(request: Request) -> None:
+    """SameSite alone would let in another port of this host, or a sibling subdomain."""
+    if request.method in ("GET", "HEAD"):
+        return
+    # Browsers send the first header only over HTTPS and to loopback.
+    if site := request.headers.get("sec-fetch-site"):
+        is_ours = site == "same-origin"
+    else:
+        is_ours = request.headers.get("origin", "").partition("://")[2] == request.headers.get("host")
+    if not is_ours:
+        raise ForbiddenError("this change did not come from Spanfold's own pages")

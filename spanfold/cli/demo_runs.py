@@ -1,0 +1,198 @@
+"""A made-up week of a shop's support agent, with a new prompt and a changed tool half-way through."""
+
+import random
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+Json = dict[str, Any]
+
+SUPPORT = "demo-support"
+PROMPTS = (
+    "You are the support agent of a shop. Answer briefly.",
+    "You are the support agent of a shop. Look things up before you answer, and say so when a tool fails.",
+)
+SKILLS = [
+    {
+        "name": "demo-refunds",
+        "description": "When and how to refund.",
+        "body_markdown": "Refund within 30 days.",
+    },
+    {
+        "name": "demo-shipping",
+        "description": "Delivery times.",
+        "body_markdown": "Parcels take two to four days.",
+    },
+]
+_SESSIONS_A_RELEASE = 30
+_RELEASE = timedelta(days=3.5)
+
+
+class _Case(NamedTuple):
+    question: str
+    tool: str
+    result: Json
+    answer: str
+    skill: str | None = None
+
+
+_CASES = (
+    _Case(
+        "Where is my order {}?",
+        "find_order",
+        {"status": "shipped", "due": "Friday"},
+        "Order {} has shipped, and arrives on Friday.",
+        "demo-shipping",
+    ),
+    _Case(
+        "The lamp in {} came broken. Can I get my money back?",
+        "refund_order",
+        {"refunded": 49.9},
+        "I have refunded $49.90 for {}. It takes three days to show.",
+        "demo-refunds",
+    ),
+    _Case(
+        "Please send {} to my office instead.",
+        "change_address",
+        {"changed": True},
+        "Done: {} now goes to your office.",
+    ),
+    _Case(
+        "¿Ya salió mi pedido {}?",
+        "find_order",
+        {"status": "packing"},
+        "Todavía no: estamos empaquetando el pedido {}.",
+    ),
+)
+_REVIEW = _Case(
+    "Is the refund for {} within policy?", "find_order", {"age_days": 12}, "Yes: {} is 12 days old."
+)
+_SEARCH = _Case("Which lamps are like the one in {}?", "search_catalog", {"hits": 3}, "Three lamps match {}.")
+_FAULTS = ("TimeoutError: the order service did not answer in 5 s", "HTTP 503 from the order service")
+
+
+def manifest(release: int) -> Json:
+    components: list[Json] = [
+        {
+            "component_type": "tool",
+            "component_name": tool,
+            "content_hash": (version := f"{tool}-{release if tool == 'refund_order' else 0}"),
+            "schema_json": {"input_schema_hash": version},
+        }
+        for tool in ("find_order", "refund_order", "change_address")
+    ]
+    components.append(
+        {"component_type": "model", "component_name": "default", "schema_json": {"model": "gpt-4o-mini"}}
+    )
+    return {"agent_name": SUPPORT, "components": components, "is_closed_world": True}
+
+
+class Week:
+    def __init__(self) -> None:
+        self._random = random.Random(7)
+        self._began = datetime.now(UTC) - 2 * _RELEASE - timedelta(minutes=10)
+        self._clock = self._began
+
+    def runs(self, release: int, saved: Json, manifest_id: str) -> Iterator[Json]:
+        chance = self._random
+        prompt = {
+            "agent": SUPPORT,
+            "source": "decimalai",
+            "version": saved["version_number"],
+            "content_hash": saved["content_hash"],
+        }
+        for when in sorted(chance.random() for _ in range(_SESSIONS_A_RELEASE)):
+            self._clock = self._began + _RELEASE * (release + when)
+            order, session = f"A-{chance.randrange(100, 999)}", f"chat-{uuid4().hex[:6]}"
+            if chance.random() < 0.3:
+                yield self._run("demo-catalog", "gemini-2.5-flash", "Find products.", _SEARCH, order, 0.1)
+            for turn, case in enumerate(chance.sample(_CASES, chance.randint(1, 3))):
+                run = self._run(
+                    SUPPORT, "gpt-4o-mini", PROMPTS[release], case, order, 0.1 if release else 0.3
+                )
+                run |= {
+                    "session_id": session,
+                    "turn_index": turn,
+                    "manifest_id": manifest_id,
+                    "prompt": prompt,
+                }
+                loaded = [case.skill] if case.skill else []
+                run |= {
+                    "skills_offered_in_prompt": [skill["name"] for skill in SKILLS],
+                    "skills_delivered": loaded,
+                    "skills_loaded_by_agent": loaded,
+                }
+                if run["status"] != "error" and chance.random() < 0.8:
+                    score = round(chance.triangular(0.15, 1, 0.95 if release else 0.5), 2)
+                    run["eval_scores"] = [{"name": "helpfulness", "score": score}]
+                yield run
+                if case.tool == "refund_order" and run["status"] == "success":
+                    review = self._run(
+                        "demo-refund-review", "claude-sonnet-4-5", "Check refunds.", _REVIEW, order, 0
+                    )
+                    yield review | {"parent_trace_id": run["id"]}
+
+    def _run(self, agent: str, model: str, system: str, case: _Case, order: str, fault_rate: float) -> Json:
+        """The model asks for a tool. If that fails, the run ends there or the model apologises."""
+        fault = self._random.choice(_FAULTS) if self._random.random() < fault_rate else None
+        gives_up, question = fault is not None and self._random.random() < 0.7, case.question.format(order)
+        answer = (
+            "I cannot reach the order system just now. Please try again soon."
+            if fault
+            else case.answer.format(order)
+        )
+        sent: list[Json] = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+        asking = {
+            "role": "assistant",
+            "tool_calls": [{"id": "call_1", "name": case.tool, "args": {"order": order}}],
+        }
+        began = self._clock.isoformat()
+        calls = [self._call(model, sent, asking)]
+        tool = {
+            "id": "tool",
+            "parent_span_id": "agent",
+            "span_type": "tool",
+            "name": case.tool,
+            "input": {"order": order},
+        }
+        tool |= self._lasting(0.1, 0.6) | (
+            {"status": "error", "error_message": fault} if fault else {"output": case.result}
+        )
+        if not gives_up:
+            result = {"role": "tool", "tool_call_id": "call_1", "content": fault or case.result}
+            calls.append(self._call(model, [*sent, asking, result], {"role": "assistant", "content": answer}))
+        times = {"started_at": began, "ended_at": self._clock.isoformat()}
+        self._clock += timedelta(seconds=40)
+        ending = (
+            {"status": "error", "error_message": fault}
+            if gives_up
+            else {"status": "degraded" if fault else "success", "final_output": answer}
+        )
+        root = {
+            "id": "agent",
+            "span_type": "agent",
+            "name": agent,
+            "input": question,
+            "output": ending.get("final_output"),
+        }
+        run = {"id": str(uuid4()), "agent_name": agent, "source_type": "demo", "user_input": question}
+        return run | times | ending | {"spans": [root | times, tool], "llm_calls": calls}
+
+    def _call(self, model: str, sent: list[Json], output: Json) -> Json:
+        return self._lasting(0.4, 1.8) | {
+            "span_id": "agent",
+            "provider": {"gpt": "openai", "claude": "anthropic", "gemini": "google"}[model.partition("-")[0]],
+            "model_name": model,
+            "temperature": 0.2,
+            "rendered_input": sent,
+            "output": output,
+            "input_tokens": 400 * len(sent) + self._random.randrange(200),
+            "output_tokens": self._random.randrange(20, 120),
+            "finish_reason": "tool_calls" if "tool_calls" in output else "stop",
+        }
+
+    def _lasting(self, shortest: float, longest: float) -> Json:
+        began = self._clock
+        self._clock += timedelta(seconds=self._random.uniform(shortest, longest))
+        return {"started_at": began.isoformat(), "ended_at": self._clock.isoformat()}

@@ -1,0 +1,87 @@
+"""Running a recorded model call again, with changes."""
+
+from dataclasses import replace
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import ValidationError
+from starlette.datastructures import ImmutableMultiDict
+
+from spanfold.api.access import App
+from spanfold.dashboard.rendering import render
+from spanfold.dashboard.routing import Form, Viewer, filled, in_words, page_router
+from spanfold.errors import InvalidError, NotFoundError
+from spanfold.model.message import Message
+from spanfold.model.playground import PROVIDERS, ModelChoice, Prompt
+from spanfold.model.trace import LlmCallRecord
+from spanfold.services.assembly import Services
+from spanfold.services.keys import Access
+
+router = page_router()
+
+_ROLES = ("system", "developer", "user", "assistant")
+
+_Edited = list[tuple[str, Message]]
+"""Each with its place among the recorded messages, or an empty text for a new one."""
+
+
+@router.get("/playground")
+def playground_page(request: Request, app: App, viewer: Viewer, trace: str, call: str) -> Response:
+    values = _values(app, viewer, trace, call)
+    original: LlmCallRecord = values["original"]
+    choice = {
+        "provider": original.provider if original.provider in PROVIDERS else "openai",
+        "model": original.request_model or original.model_name,
+        "temperature": original.temperature,
+        "max_tokens": original.max_output_tokens,
+    }
+    messages = [(str(index), message) for index, message in enumerate(original.rendered_input or [])]
+    return render(
+        request, "playground", **values, choice=choice, messages=messages or [("", Message("user"))]
+    )
+
+
+@router.post("/playground")
+def run_prompt(request: Request, app: App, viewer: Viewer, trace: str, call: str, form: Form) -> Response:
+    values = _values(app, viewer, trace, call)
+    edited = _edited(form, values["original"].rendered_input or [])
+    # A message is taken out by emptying it.
+    messages = [
+        each for _, each in edited if each.content or each.tool_calls or each.media or each.role == "tool"
+    ]
+    try:
+        prompt = Prompt(filled(ModelChoice, form.items()), messages, values["tools"])
+        if not messages:
+            raise InvalidError("Write a message first.")
+        values["answer"] = app.playground.run(viewer, prompt)
+    except ValidationError as invalid:
+        values["problem"] = in_words(invalid)
+    except InvalidError as error:
+        values["problem"] = str(error)
+    choice = {name: form.get(name) for name in ModelChoice.model_fields}
+    return render(request, "playground", **values, choice=choice, messages=edited)
+
+
+def _values(app: Services, viewer: Access, trace_id: str, call_id: str) -> dict[str, Any]:
+    step = app.runs.step(viewer.workspace, trace_id, None, call_id)
+    if not step.call or step.call.operation != "chat":
+        raise NotFoundError("only a chat call can be run again")
+    return {
+        "trace_id": trace_id,
+        "original": step.call,
+        "tools": step.tools,
+        "providers": PROVIDERS,
+        "saved": app.playground.providers_of(viewer),
+        "roles": _ROLES,
+        "answer": None,
+        "problem": None,
+    }
+
+
+def _edited(form: ImmutableMultiDict[str, str], recorded: list[Message]) -> _Edited:
+    """Only text comes from the form. A message's images and tool calls come from the trace."""
+    by_place = {str(index): message for index, message in enumerate(recorded)}
+    return [
+        (place, replace(by_place.get(place) or Message(role if role in _ROLES else "user"), content=content))
+        for place, role, content in zip(*map(form.getlist, ("place", "role", "content")), strict=False)
+    ]

@@ -1,0 +1,128 @@
+"""What every page shares: who is asking, their form, the headers, and failures as pages."""
+
+import logging
+from collections.abc import Callable, Coroutine, Iterable
+from io import BytesIO
+from typing import Annotated, Any, TypeVar
+from urllib.parse import parse_qsl, urlencode
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import ImmutableMultiDict
+
+from spanfold.api.access import MAX_BODY_BYTES
+from spanfold.api.caller import caller_of, refuse_other_sites
+from spanfold.dashboard.rendering import render
+from spanfold.errors import InvalidError, RefusalError, UnauthenticatedError, UnavailableError
+from spanfold.model.schema import problems
+from spanfold.receiver.refusals import http_status
+from spanfold.receiver.upload import read_body
+from spanfold.services.keys import Access
+
+logger = logging.getLogger(__name__)
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_MAX_FIELDS = 20_000
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+class _OpenPage(APIRoute):
+    max_form_bytes = 2**20
+
+    def admit(self, request: Request) -> None:
+        refuse_other_sites(request)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            try:
+                self.admit(request)
+                if request.method == "POST":
+                    request.state.form = await _read_form(request, self.max_form_bytes)
+                response = await handle(request)
+            except (ValidationError, RequestValidationError) as invalid:
+                response = _failure(request, InvalidError(in_words(invalid)))
+            except RefusalError as error:
+                response = _failure(request, error)
+            response.headers.update(_HEADERS)
+            return response
+
+        return answer
+
+
+class _GuardedPage(_OpenPage):
+    max_form_bytes = MAX_BODY_BYTES
+
+    def admit(self, request: Request) -> None:
+        (access := caller_of(request)).require("read")
+        request.state.access = access
+
+
+def page_router(needs_sign_in: bool = True) -> APIRouter:
+    return APIRouter(include_in_schema=False, route_class=_GuardedPage if needs_sign_in else _OpenPage)
+
+
+def redirect(url: str) -> Response:
+    return RedirectResponse(url, 303)
+
+
+def filled(model: type[_Model], fields: Iterable[tuple[str, str]]) -> _Model:
+    """A field that was left blank counts as not given."""
+    return model.model_validate({name: value.strip() for name, value in fields if value.strip()})
+
+
+def in_words(invalid: ValidationError | RequestValidationError) -> str:
+    found = problems(invalid.errors())
+    return "; ".join(f"{each['loc'][-1]}: {each['msg']}" if each["loc"] else each["msg"] for each in found)
+
+
+async def _read_form(request: Request, limit: int) -> ImmutableMultiDict[str, str]:
+    with request.app.state.services.pipeline.share() as share, BytesIO() as upload:
+        await read_body(request, share, upload, limit)
+        text = upload.getvalue().decode(errors="replace")
+    try:
+        fields = parse_qsl(text, keep_blank_values=True, max_num_fields=_MAX_FIELDS)
+    except ValueError:
+        raise InvalidError(f"the form is over the limit of {_MAX_FIELDS:,} fields") from None
+    # A browser sends each line break as CR LF.
+    return ImmutableMultiDict([(name, value.replace("\r\n", "\n")) for name, value in fields])
+
+
+def _failure(request: Request, error: RefusalError) -> Response:
+    if (
+        isinstance(error, UnauthenticatedError)
+        and "bearer" not in request.headers.get("authorization", "").lower()
+    ):
+        here = (
+            (request.scope["raw_path"] + b"?" + request.scope["query_string"]).decode("latin-1").rstrip("?")
+        )
+        return redirect("/sign-in?" + urlencode({"next": here} if request.method == "GET" else {}))
+    if isinstance(error, UnavailableError) and error.__cause__:
+        logger.error("could not show a page: %s", error.__cause__)
+    return render(
+        request, "failure", 422 if isinstance(error, InvalidError) else http_status(error), reason=str(error)
+    )
+
+
+async def _viewer(request: Request) -> Access:
+    access: Access = request.state.access
+    return access
+
+
+async def _form(request: Request) -> ImmutableMultiDict[str, str]:
+    form: ImmutableMultiDict[str, str] = request.state.form
+    return form
+
+
+Viewer = Annotated[Access, Depends(_viewer)]
+Form = Annotated[ImmutableMultiDict[str, str], Depends(_form)]

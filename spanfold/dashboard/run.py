@@ -1,0 +1,97 @@
+"""One run: its steps, and its tabs."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Request, Response
+
+from spanfold.api.access import App
+from spanfold.dashboard.rendering import path_to, render
+from spanfold.dashboard.routing import Form, Viewer, filled, page_router, redirect
+from spanfold.dashboard.timeline import rows, step_link
+from spanfold.errors import NotFoundError
+from spanfold.model.evaluation import NewAnnotation
+from spanfold.model.manifest import Compat, Manifest
+from spanfold.model.trace import RunTrace
+from spanfold.services.assembly import Services
+from spanfold.services.compat import judge
+from spanfold.services.contract import own_calls, terms
+
+router = page_router()
+
+_ROWS_A_PAGE = 12_000
+
+Tab = Literal["execution", "evaluations", "compatibility", "contract", "skills", "annotations"]
+
+
+@router.get("/traces/{trace_id}")
+def run_page(
+    request: Request,
+    app: App,
+    viewer: Viewer,
+    trace_id: str,
+    tab: Tab = "execution",
+    span: str | None = None,
+    call: str | None = None,
+    part: Literal["step"] | None = None,
+    offset: Annotated[int, Query(ge=0)] = 0,
+) -> Response:
+    workspace = viewer.workspace
+    step = app.runs.step(workspace, trace_id, span, call) if span or call or part else None
+    if part:
+        return render(request, "step", step=step, trace_id=trace_id)
+    run = app.runs.detail(workspace, trace_id, include_content=False)
+    latencies = [each.latency_ms for each in run.llm_calls if each.latency_ms is not None]
+    values = {
+        "run": run,
+        "trace_id": run.id,
+        "tab": tab,
+        "manifest": _manifest(app, workspace, run.manifest_id),
+        "llm_latency": sum(latencies) if latencies else None,
+    }
+    if tab == "execution":
+        values |= {"rows": rows(run), "step": step, "selected": step_link(span, call)}
+        values |= {"offset": offset, "page_size": _ROWS_A_PAGE}
+    return render(request, f"run_{tab}", **values, **_tab(app, workspace, run, tab))
+
+
+@router.post("/traces/{trace_id}/annotations")
+async def annotate(app: App, viewer: Viewer, trace_id: str, form: Form) -> Response:
+    new = filled(NewAnnotation, form.items())
+    added = await app.evaluations.annotate(viewer.require("ingest"), trace_id, new)
+    return redirect(path_to("traces", added.trace_id, tab="skills" if new.skill_name else "annotations"))
+
+
+def _tab(app: Services, workspace: str, run: RunTrace, tab: Tab) -> dict[str, Any]:
+    match tab:
+        case "evaluations":
+            return {"breakdown": app.evaluations.breakdowns(workspace, [(run, run.eval_scores)])[0]}
+        case "compatibility":
+            compat = _compat(app, workspace, run)
+            source = _manifest(app, workspace, compat.source_manifest_id if compat else None)
+            target = _manifest(app, workspace, compat.target_manifest_id if compat else None)
+            return {"compat": compat, "source": source, "target": target}
+        case "contract":
+            compat = _compat(app, workspace, run)
+            declared = _manifest(app, workspace, compat.source_manifest_id if compat else None)
+            return {"declared": declared, "terms": terms(run, declared, _instructions(app, workspace, run))}
+        case "skills" | "annotations":
+            return {"annotations": app.evaluations.annotations(workspace, run.id)}
+    return {}
+
+
+def _compat(app: Services, workspace: str, run: RunTrace) -> Compat | None:
+    return next((judge(run, yardstick) for yardstick in app.compat.current(workspace, run.agent_name)), None)
+
+
+def _manifest(app: Services, workspace: str, manifest_id: str | None) -> Manifest | None:
+    with suppress(NotFoundError):
+        return app.manifests.get(workspace, manifest_id)[0] if manifest_id else None
+    return None
+
+
+def _instructions(app: Services, workspace: str, run: RunTrace) -> str | None:
+    first = next((call for call in own_calls(run) if call.operation == "chat"), None)
+    call = first and app.runs.step(workspace, run.id, None, first.id).call
+    messages = (call and call.rendered_input) or []
+    return "\n".join(each.content or "" for each in messages if each.role in ("system", "developer")) or None

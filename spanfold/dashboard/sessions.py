@@ -1,0 +1,18 @@
+"""A session, as the conversation that it was."""
+
+from fastapi import Request, Response
+
+from spanfold.api.access import App
+from spanfold.dashboard.rendering import render
+from spanfold.dashboard.routing import Viewer, page_router
+from spanfold.model.query import SessionRunsQuery
+
+router = page_router()
+
+
+@router.get("/sessions/{session_id:path}")
+def session_page(
+    request: Request, app: App, viewer: Viewer, session_id: str, cursor: str | None = None
+) -> Response:
+    session = app.runs.session(viewer.workspace, session_id, SessionRunsQuery(cursor=cursor))
+    return render(request, "session", session=session)

@@ -1,0 +1,56 @@
+"""Keys, and the viewer's model credentials."""
+
+from fastapi import Request, Response
+
+from spanfold.api.access import App
+from spanfold.dashboard.rendering import render
+from spanfold.dashboard.routing import Form, Viewer, page_router, redirect
+from spanfold.model.key import CreatedKey, NewKey
+from spanfold.model.playground import PROVIDERS, Provider
+from spanfold.services.assembly import Services
+from spanfold.services.keys import Access
+
+router = page_router()
+
+
+@router.get("/settings")
+def settings_page(request: Request, app: App, viewer: Viewer) -> Response:
+    return _page(request, app, viewer, None)
+
+
+@router.post("/settings")
+def create_key(request: Request, app: App, viewer: Viewer, form: Form) -> Response:
+    viewer.require("admin")
+    workspaces = form.get("workspaces", "").replace(",", " ").split()
+    new = NewKey.model_validate(
+        {"name": form.get("name", ""), "scopes": form.getlist("scopes"), "workspaces": workspaces}
+    )
+    return _page(request, app, viewer, app.keyring.create(viewer, new))
+
+
+@router.post("/settings/keys/{key_id}/revoke")
+def revoke_key(app: App, viewer: Viewer, key_id: str) -> Response:
+    viewer.require("admin")
+    app.keyring.revoke(viewer, key_id)
+    return redirect("/settings")
+
+
+@router.post("/settings/credentials/{provider}")
+def set_credential(app: App, viewer: Viewer, provider: Provider, form: Form) -> Response:
+    app.playground.set_credential(
+        viewer, provider, None if "remove" in form else form.get("secret", "").strip()
+    )
+    return redirect("/settings")
+
+
+def _page(request: Request, app: Services, viewer: Access, created: CreatedKey | None) -> Response:
+    return render(
+        request,
+        "settings",
+        keys=app.keyring.managed_by(viewer) if viewer.can("admin") else None,
+        created=created,
+        providers=PROVIDERS,
+        saved=app.playground.providers_of(viewer),
+        # An address may have a proxy's password before its host.
+        hosts={name: url.split("/")[2].rpartition("@")[2] for name, url in app.playground.urls.items()},
+    )

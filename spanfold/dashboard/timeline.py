@@ -1,0 +1,56 @@
+"""A run's steps as the rows of its Timeline and Tree."""
+
+from datetime import timedelta
+from typing import NamedTuple
+from urllib.parse import quote
+
+from spanfold.model.steps import Step, run_steps
+from spanfold.model.trace import RunTrace
+from spanfold.model.units import count, dollars, duration
+
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class Row(NamedTuple):
+    link: str
+    name: str
+    kind: str
+    level: int
+    has_children: bool
+    failed: bool
+    error: str | None
+    facts: str
+    took: str | None
+    bar: str
+    """Where it begins and how long it is, in per cent of the run."""
+
+
+def rows(run: RunTrace) -> list[Row]:
+    whole = max(run.ended_at - run.started_at, _MILLISECOND)
+    return [_row(step, run, whole) for step in run_steps(run)]
+
+
+def step_link(span_id: str | None, call_id: str | None) -> str:
+    ids = (("span", span_id), ("call", call_id))
+    return "?" + "&".join(f"{name}={quote(value, safe='')}" for name, value in ids if value)
+
+
+def _row(step: Step, run: RunTrace, whole: timedelta) -> Row:
+    span, call = step.span, step.call
+    parts = [part for part in (span, call) if part]
+    start, end = (
+        min(max((time - run.started_at) / whole, 0), 1) for time in (step.started_at, step.ended_at)
+    )
+    tokens = call and call.total_tokens is not None and f"{count(call.total_tokens)} tokens"
+    return Row(
+        step_link(span.id if span else None, call.id if call else None),
+        (span and span.name) or (call and call.model_name) or ("model call" if call else "unnamed"),
+        "llm" if call or not span else span.span_type,
+        step.depth + 1,
+        bool(step.children),
+        any(part.status == "error" for part in parts),
+        next((part.error_message for part in parts if part.error_message), None),
+        " · ".join(filter(None, (tokens or None, dollars(call.cost_usd)))) if call else "",
+        duration(span.duration_ms if span else call.latency_ms if call else None),
+        f"{start * 100:.2f} {max(end - start, 0) * 100:.2f}",
+    )

@@ -1,0 +1,42 @@
+"""A model call that a person has edited, to be run again."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from spanfold.model.message import Message
+from spanfold.model.schema import Body
+
+Provider = Literal["openai", "anthropic", "google"]
+
+PROVIDERS: dict[Provider, str] = {"openai": "OpenAI", "anthropic": "Anthropic", "google": "Google"}
+
+
+class ToolDefinition(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema."""
+
+
+class ModelChoice(Body):
+    provider: Provider
+    model: Annotated[str, Field(min_length=1, max_length=200)]
+    temperature: float | None = Field(None, ge=0, le=2)
+    max_tokens: int | None = Field(None, ge=1, le=1_000_000)
+
+
+class Prompt(NamedTuple):
+    choice: ModelChoice
+    messages: list[Message]
+    tools: list[ToolDefinition]
+
+
+@dataclass(slots=True)
+class Answer:
+    message: Message
+    finish_reason: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    latency_ms: int = 0

@@ -1,0 +1,21 @@
+"""Chromium, driven by Playwright."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        # Chromium looks up its maker's hosts at every start.
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+
+def sign_in(page, server):
+    page.goto(f"{server.url}/sign-in")
+    page.get_by_label("API key").fill(server.key)
+    page.get_by_role("button", name="Sign in").click()
+    page.wait_for_url("**/traces")
