@@ -17,6 +17,7 @@ from benchmarks import phoenix
 from benchmarks.reads import detail_times, list_times, total_times
 from benchmarks.senders import Delivered, Send, deliver, for_seconds, grpc_sender, http_sender
 from benchmarks.workload import Sending, Workload
+from tests.support.browser import chromium, sign_in
 from tests.support.collector import DISCARDING, RELAYING, Collector
 from tests.support.otlp import Trace, traces
 from tests.support.server import Server
@@ -94,6 +95,35 @@ def pipeline(workload: Workload, folder: Path) -> None:
         for number, flags in enumerate(set_ups):
             rate, _ = _timed_ingest(folder / str(number), workload.whole(), "http", *flags)
             _row(f"Spanfold, `{flags[0]}`" if flags else "Spanfold", f"{rate:,.0f}")
+
+
+def dashboard(_: Workload, folder: Path) -> None:
+    trace = Trace()
+    steps = [
+        (trace.chat if number % 2 else trace.tool)(number, 1, at=(number, number + 1))
+        for number in range(2, 10_001)
+    ]
+    _row("In Chromium", "Median of 5, ms", header=True)
+    with Server(folder / "data") as server, chromium() as browser:
+        server.cli("demo")
+        server.send(traces(trace.agent(1, at=(0, 10_001)), *steps))
+        server.settle()
+        sign_in(page := browser.new_page(), server)
+        run = f"{server.url}/traces/{trace.id.hex()}"
+        pages = {
+            "The list, with its cards and charts": (f"{server.url}/traces", ".chart"),
+            "A run of 10,000 spans": (run, "#steps a[style]"),
+        }
+        for name, (url, last_part) in pages.items():
+            times = []
+            for _turn in range(5):
+                page.goto("about:blank")
+                began = time.monotonic()
+                page.goto(url)
+                page.wait_for_selector(last_part)
+                page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))")
+                times.append(time.monotonic() - began)
+            _row(name, f"{median(times) * 1000:,.0f}")
 
 
 def soak(workload: Workload, folder: Path) -> None:

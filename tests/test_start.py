@@ -160,3 +160,5 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     subprocess.run(install, cwd=tmp_path, check=True)
     with Server(tmp_path / "data", key=None, command=[tmp_path / "venv" / "bin" / "spanfold"]) as server:
         assert follow_the_banner(server)["cost_usd"] > 0
+        stylesheet = re.search(r'stylesheet" href="([^"]+)', server.http.get("/traces").text)[1]
+        assert server.http.get(stylesheet).status_code == 200

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from hashlib import sha256
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -25,6 +26,9 @@ SKILLS = [
         "body_markdown": "Parcels take two to four days.",
     },
 ]
+_SKILL_HASHES = {
+    each["name"]: "sha256:" + sha256(each["body_markdown"].encode()).hexdigest() for each in SKILLS
+}
 _SESSIONS_A_RELEASE = 30
 _RELEASE = timedelta(days=3.5)
 
@@ -122,6 +126,7 @@ class Week:
                     "skills_offered_in_prompt": [skill["name"] for skill in SKILLS],
                     "skills_delivered": loaded,
                     "skills_loaded_by_agent": loaded,
+                    "active_skills": [{"name": name, "hash": _SKILL_HASHES[name]} for name in loaded],
                 }
                 if run["status"] != "error" and chance.random() < 0.8:
                     score = round(chance.triangular(0.15, 1, 0.95 if release else 0.5), 2)

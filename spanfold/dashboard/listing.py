@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, get_args
 
 from fastapi import Request, Response
 from pydantic import ConfigDict, Field
@@ -12,7 +12,10 @@ from spanfold.dashboard.charts import time_chart
 from spanfold.dashboard.rendering import path_to, render
 from spanfold.dashboard.routing import Viewer, filled, page_router, redirect
 from spanfold.errors import NotFoundError
-from spanfold.model.query import RunFilters, RunQuery, SessionQuery
+from spanfold.model.evaluation import Verdict
+from spanfold.model.manifest import ManifestSummary
+from spanfold.model.query import RunFilters, RunQuery, SessionQuery, Sort
+from spanfold.model.trace import RunStatus
 from spanfold.services.assembly import Services
 
 router = page_router()
@@ -31,6 +34,12 @@ _VIEWS: dict[str | None, dict[str, Any]] = {
 }
 
 
+class _Menu(NamedTuple):
+    label: str
+    unset: str
+    options: dict[Any, str]
+
+
 class Listing(RunFilters):
     # Links pick up parameters of their own on the way, such as a mail tracker's.
     model_config = ConfigDict(extra="ignore")
@@ -39,6 +48,7 @@ class Listing(RunFilters):
     view: Literal["errors", "failed", "unevaluated"] | None = None
     range: Literal["1h", "24h", "7d", "30d", "custom"] | None = None
     group: Literal["agent", "session"] | None = None
+    sort: Sort = "-started_at"
     cursor: str | None = None
     offset: int = Field(0, ge=0, le=10**9)
     part: Literal["summary", "results"] | None = None
@@ -59,6 +69,8 @@ def traces_page(request: Request, app: App, viewer: Viewer) -> Response:
 def show_list(request: Request, app: Services, workspace: str, agent: str | None) -> Response:
     state = filled(Listing, request.query_params.items())
     state.agent_name = agent or state.agent_name
+    if not state.range and (state.started_at_from or state.started_at_to):
+        state.range = "custom"
     filters = state.filters()
     if state.part == "summary":
         selection = app.runs.select(workspace, filters)
@@ -68,20 +80,46 @@ def show_list(request: Request, app: Services, workspace: str, agent: str | None
         with suppress(NotFoundError):
             return redirect(path_to("traces", app.runs.find(workspace, state.search).row.summary.id))
     histories = app.manifests.histories(workspace, *filter(None, [state.agent_name]))
-    values = _results(app, workspace, state, filters) | {
-        "state": state,
-        "agent": agent,
-        "page_size": _PAGE,
-        "manifests": {each.id: each for history in histories.values() for each in history.versions.values()},
-    }
-    anything = RunQuery(limit=1)
-    values["is_new"] = not values["total"] and not app.runs.page(workspace, anything).total
+    manifests = {each.id: each for history in histories.values() for each in history.versions.values()}
+    values = _results(app, workspace, state, filters)
+    values |= {"state": state, "agent": agent, "page_size": _PAGE, "manifests": manifests}
+    values["is_new"] = not values["total"] and not app.runs.page(workspace, RunQuery(limit=1)).total
     if state.part:
         return render(request, "results", **values)
-    names = [] if agent else sorted(each.agent_name for each in app.agents.all(workspace))
-    cohorts = app.totals.by_prompt(app.runs.select(workspace, RunFilters(agent_name=agent))) if agent else []
-    versions = [cohort.prompt_version for cohort in cohorts if cohort.prompt_version]
-    return render(request, "traces", agent_names=names, versions=versions, ranges=_RANGES, **values)
+    menus = _menus_for_one(app, workspace, agent) if agent else _menus_for_all(app, workspace)
+    return render(request, "traces", menus=menus | _shared_menus(state, manifests), **values)
+
+
+def _menus_for_all(app: Services, workspace: str) -> dict[str, _Menu]:
+    names = sorted(agent.agent_name for agent in app.agents.all(workspace))
+    return {
+        "agent_name": _Menu("Agent", "All agents", {name: name for name in names}),
+        "group": _Menu("Group by", "None", {"agent": "Agent", "session": "Session"}),
+    }
+
+
+def _menus_for_one(app: Services, workspace: str, agent: str) -> dict[str, _Menu]:
+    cohorts = app.totals.by_prompt(app.runs.select(workspace, RunFilters(agent_name=agent)))
+    verdicts = (*get_args(Verdict), "evaluated", "unevaluated")
+    return {
+        "status": _Menu("Status", "Any", {name: name.capitalize() for name in get_args(RunStatus)}),
+        "eval_verdict": _Menu("Verdict", "Any", {name: name.capitalize() for name in verdicts}),
+        "prompt_version": _Menu(
+            "Prompt", "Any", {each.prompt_version: each.label for each in cohorts if each.prompt_version}
+        ),
+    }
+
+
+def _shared_menus(state: Listing, manifests: dict[str, ManifestSummary]) -> dict[str, _Menu]:
+    versions = {
+        each.id: each.version_label if state.agent_name else f"{each.agent_name} {each.version_label}"
+        for each in manifests.values()
+    }
+    ranges = {name: label for name, (label, _) in _RANGES.items()} | {"custom": "Custom"}
+    return {
+        "manifest_id": _Menu("Manifest", "Any", versions),
+        "range": _Menu("Time range", "All time", ranges),
+    }
 
 
 def _results(app: Services, workspace: str, state: Listing, filters: RunFilters) -> dict[str, Any]:
@@ -93,5 +131,7 @@ def _results(app: Services, workspace: str, state: Listing, filters: RunFilters)
             workspace, SessionQuery(**dict(filters), limit=_PAGE, offset=state.offset)
         )
         return {"rows": sessions, "total": total}
-    page = app.runs.page(workspace, RunQuery(**dict(filters), limit=_PAGE, cursor=state.cursor))
+    page = app.runs.page(
+        workspace, RunQuery(**dict(filters), limit=_PAGE, sort=state.sort, cursor=state.cursor)
+    )
     return {"rows": page.traces, "total": page.total, "cursor": page.next_cursor}

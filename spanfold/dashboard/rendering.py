@@ -1,6 +1,7 @@
 """Templates to pages. Every value is escaped, and no template marks one as safe."""
 
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,10 @@ def _pretty(value: Any) -> str:
 
 
 def _moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S}"
+    """In UTC. A bound in a URL may be in another zone."""
+    with suppress(OverflowError):
+        time = time.astimezone(UTC)
+    return time.isoformat(" ")[:19]
 
 
 _TEMPLATES = Environment(

@@ -44,7 +44,9 @@ def _row(step: Step, run: RunTrace, whole: timedelta) -> Row:
     tokens = call and call.total_tokens is not None and f"{count(call.total_tokens)} tokens"
     return Row(
         step_link(span.id if span else None, call.id if call else None),
-        (span and span.name) or (call and call.model_name) or ("model call" if call else "unnamed"),
+        (span and (span.tool_name or span.name))
+        or (call and call.model_name)
+        or ("model call" if call else "unnamed"),
         "llm" if call or not span else span.span_type,
         step.depth + 1,
         bool(step.children),

@@ -1,0 +1,181 @@
+"""The dashboard in Chromium."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, sign_in
+from tests.support.model import ANSWER, ScriptedModel
+from tests.support.needs import needs
+from tests.support.posted import a_call, a_run, a_span, post
+from tests.support.recordings import CASES
+from tests.support.server import Server
+
+pytestmark = needs("chromium", "to test the dashboard in a browser")
+expect.set_options(timeout=30_000)
+
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+TABS = ("execution", "evaluations", "compatibility", "contract", "skills", "annotations")
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ScriptedModel(tools=()) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, model):
+    urls = {f"SPANFOLD_{name}_URL": model.url for name in ("OPENAI", "ANTHROPIC", "GOOGLE")}
+    with Server(tmp_path_factory.mktemp("browser") / "data", env=urls) as running:
+        yield running
+        assert running.log == ""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, team):
+    """Signed in. No page may log an error, break its policy or ask another host for anything."""
+    with browser.new_context(base_url=team.url, permissions=["clipboard-read", "clipboard-write"]) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda entry: entry.type == "error" and faults.append(entry.text))
+        page.on(
+            "request", lambda request: request.url.startswith(f"{team.url}/") or faults.append(request.url)
+        )
+        sign_in(page, team)
+        yield page
+        assert faults == []
+
+
+def test_from_sign_in_through_search_to_a_failed_tool_and_the_playground(page, team, model):
+    for request in (request for case in CASES for request in case.requests):
+        team.send(*request)
+    team.settle()
+    page.reload()
+    page.keyboard.press("/")
+    page.keyboard.type("parcel-helper\n")
+    page.wait_for_url("**/traces?search=parcel-helper")
+    page.locator("tr", has_text="degraded").first.locator(".fill").click()
+    page.get_by_role("treeitem", name="estimate_delivery").click()
+    expect(page.locator("#step .problem")).to_contain_text("backend did not answer within 5 s")
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#step .exchange", has_text="estimate_delivery")).to_contain_text("Result")
+    page.reload()
+    page.get_by_role("link", name="Open in Playground").click()
+    page.get_by_role("link", name="add one in Settings").click()
+    page.get_by_label("OpenAI key").fill("a-key-of-my-own")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Replace")).to_be_visible()
+    while "/playground" not in page.url:
+        page.go_back()
+    page.get_by_label("Model").fill("another-model")
+    page.get_by_label("Temperature").fill("0.7")
+    page.get_by_label("User message").last.fill("Edited")
+    page.get_by_role("button", name="Add a message").click()
+    page.keyboard.type("Added")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_label("New output")).to_contain_text(ANSWER)
+    expect(page.get_by_label("Original output").locator(".message")).to_be_visible()
+    sent = model.requests[-1]
+    asked = [message["content"] for message in sent["messages"] if message["role"] == "user"]
+    assert (sent["model"], sent["temperature"], asked[-2:]) == ("another-model", 0.7, ["Edited", "Added"])
+    page.get_by_role("button", name="Run").click()
+    expect(page.get_by_role("button", name="Run", exact=True)).to_be_visible()
+    assert model.requests[-2:] == [sent, sent]
+
+
+def test_new_runs_appear_without_a_reload_and_filters_live_in_the_url(page, team):
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    post(team, a_run("first"), a_run("second", status="error"))
+    expect(page.locator("#results tbody tr")).to_have_count(2)
+    expect(page.locator("#summary")).to_contain_text("50%")
+    page.get_by_role("link", name="Errors").click()
+    page.wait_for_load_state()
+    page.locator("[name=agent_name]").select_option("first")
+    expect(page).to_have_url("/traces?agent_name=first&view=errors")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+
+
+def test_trace_content_stays_text_and_only_embedded_images_load(page, team):
+    odd = "</textarea></title>\"'><img id=got-in src=x>{{7*7}}"
+    parts = [{"type": "text", "text": odd}] + [
+        {"type": "image_url", "image_url": {"url": url}}
+        for url in (f"data:image/png;base64,{PIXEL}", "http://127.0.0.1:9/remote.png")
+    ]
+    call = a_call(id=odd, model_name=odd, rendered_input=[{"role": "user", "content": parts}], output=odd)
+    span = a_span(odd, "tool", status="error", error_message=odd, input=odd, attributes={odd: odd})
+    named = {
+        "session_id": odd,
+        "user_input": odd,
+        "skills_loaded_by_agent": [odd],
+        "eval_scores": [{"name": odd, "score": 1}],
+    }
+    run = post(team, a_run(odd, spans=[span], llm_calls=[call], **named))
+    team.api(f"/traces/{run}/annotations", {"notes": odd, "tags": [odd]})
+    team.settle()
+
+    def stays_text():
+        expect(page.locator("main")).to_contain_text(odd)
+        assert page.locator("#got-in").count() == 0
+
+    for path in (
+        "/traces",
+        "/traces?group=session",
+        "/agents",
+        *(f"/traces/{run}?tab={tab}" for tab in TABS),
+    ):
+        assert "default-src 'none'" in page.goto(path).headers["content-security-policy"]
+        stays_text()
+    for link in (".heading [href^='/sessions']", "h1 a", "#steps .tool", "#steps .llm"):
+        page.goto(f"/traces/{run}")
+        page.locator(link).click()
+        page.wait_for_load_state("networkidle")
+        stays_text()
+    expect(page.locator("#step img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator("#step")).to_contain_text("not fetched: http://127.0.0.1:9/remote.png")
+    page.get_by_role("link", name="Open in Playground").click()
+    expect(page.get_by_label("User message")).to_have_value(odd)
+    stays_text()
+
+
+def test_folding_copying_evidence_and_rating_a_skill(page, team):
+    spans = [a_span("root", "agent"), a_span("inner", "chain", "root"), a_span("leaf", "tool", "inner")]
+    skills = {"skills_loaded_by_agent": ["tone"], "active_skills": [{"name": "tone", "hash": "sha256:ab"}]}
+    page.goto(f"/traces/{post(team, a_run(spans=spans, **skills))}")
+    steps = page.get_by_role("treeitem")
+    for key, visible in (("j", 3), ("j", 3), ("ArrowLeft", 2), ("k", 2), ("ArrowLeft", 1), ("ArrowRight", 2)):
+        page.keyboard.press(key)
+        expect(steps).to_have_count(visible)
+    page.get_by_role("link", name="Tree").click()
+    expect(page).to_have_url(re.compile(r"\?view=tree&span=root$"))
+    page.get_by_role("link", name="Overview").click()
+    page.get_by_text("Details").click()
+    page.get_by_role("button", name="Copy evidence").click()
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert json.loads(page.evaluate("navigator.clipboard.readText()"))["skill_hash"] == "sha256:ab"
+    page.get_by_role("link", name="Skill Rater").click()
+    page.get_by_label("Rate tone 4").click()
+    expect(page.get_by_label("Rate tone 4")).to_have_attribute("aria-pressed", "true")
+
+
+def test_both_themes_and_a_narrow_window(page, team):
+    team.cli("demo")
+    team.settle()
+    run = team.run(team.page(agent_name="demo-support", status="success")["traces"][0]["id"])
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    page.get_by_role("button", name="Theme").click()
+    page.set_viewport_size({"width": 360, "height": 700})
+    paths = ["/traces", "/agents/demo-support?tab=prompt", "/settings", f"/sessions/{run['session_id']}"]
+    paths += [f"/playground?trace={run['id']}&call={run['llm_calls'][-1]['id']}"]
+    for path in paths + [f"/traces/{run['id']}?tab={tab}" for tab in TABS]:
+        page.goto(path)
+        expect(page.locator("body")).to_have_css("background-color", "rgb(14, 16, 21)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path

@@ -1,0 +1,201 @@
+"""Running a recorded call again, against scripted providers."""
+
+import json
+
+import pytest
+
+from spanfold.mapping.content.tools import tool_definitions
+from tests.support.model import ScriptedModel
+from tests.support.otlp import Trace, traces
+from tests.support.pages import source_of, submit, text_of
+from tests.support.server import Server
+
+SECRET = "my-own-model-key-1234567890"
+SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}}
+TOOL = {"name": "find", "description": "Finds.", "parameters": SCHEMA}
+HISTORY = [
+    {"role": "system", "content": "Be brief."},
+    {
+        "role": "user",
+        "parts": [
+            {"type": "text", "content": "Where?"},
+            {"type": "blob", "mime_type": "image/png", "content": "AAAA"},
+        ],
+    },
+    {
+        "role": "assistant",
+        "tool_calls": [{"id": name, "name": "find", "args": {"id": name}} for name in "ab"],
+    },
+    {"role": "tool", "tool_call_id": "b", "content": "B"},
+    {"role": "tool", "tool_call_id": "a", "content": "A"},
+]
+REPLIES = {
+    "openai": {
+        "choices": [{"message": {"role": "assistant", "content": "Here."}}],
+        "usage": {"prompt_tokens": 9, "completion_tokens": 4},
+    },
+    "anthropic": {
+        "content": [{"type": "text", "text": "Here."}],
+        "usage": {"input_tokens": 2, "cache_read_input_tokens": 7, "output_tokens": 4},
+    },
+    "google": {
+        "candidates": [{"content": {"role": "model", "parts": [{"text": "Here."}]}}],
+        "usageMetadata": {"promptTokenCount": 9, "candidatesTokenCount": 1, "thoughtsTokenCount": 3},
+    },
+}
+
+
+class Provider(ScriptedModel):
+    answer = None
+
+    def reply(self, path, headers, request):
+        self.last = path, headers, request
+        return self.answer or (200, REPLIES[path.split("/")[1]])
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with Provider() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, provider):
+    urls = {f"SPANFOLD_{name.upper()}_URL": f"{provider.url}/{name}/" for name in REPLIES}
+    with Server(tmp_path_factory.mktemp("playground") / "data", "--log-level", "debug", env=urls) as running:
+        yield running
+        assert (SECRET in running.log, "Traceback" in running.log) == (False, False)
+
+
+@pytest.fixture
+def path(team, provider):
+    provider.answer = None
+    attributes = {
+        "gen_ai.input.messages": json.dumps(HISTORY),
+        "gen_ai.tool.definitions": json.dumps([TOOL]),
+        "server.address": "elsewhere.test",
+    }
+    team.send(traces((trace := Trace()).chat(1, attributes=attributes, answer="Before.")))
+    return f"/playground?trace={trace.id.hex()}&call={team.run(trace.id)['llm_calls'][0]['id']}"
+
+
+def run(team, path, name, **changes):
+    fields = {
+        "provider": name,
+        "model": "m/1",
+        "temperature": "0",
+        "max_tokens": "",
+        "url": "http://127.0.0.1:1",
+    }
+    fields |= {
+        "place": [*"01234", ""],
+        "role": [""] * 5 + ["user"],
+        "content": ["Be\r\nkind.", "Where?", "", "B", "A", "And?"],
+    }
+    return submit(team, path, 200, **fields | changes)
+
+
+def sent_to(team, path, provider, name):
+    submit(team, f"/settings/credentials/{name}", secret=f" {SECRET}\n")
+    page = run(team, path, name)
+    assert ("assistant Before." in page, "9 in 4 out finish: — assistant Here." in page) == (True, True)
+    return provider.last
+
+
+def test_openai(team, path, provider):
+    url, headers, body = sent_to(team, path, provider, "openai")
+    assert (url, headers["Authorization"]) == ("/openai/chat/completions", f"Bearer {SECRET}")
+    system, user, asking, second, first, added = body.pop("messages")
+    assert body == {"model": "m/1", "temperature": 0, "tools": [{"type": "function", "function": TOOL}]}
+    assert (system, added) == (
+        {"role": "system", "content": "Be\nkind."},
+        {"role": "user", "content": "And?"},
+    )
+    assert user["content"][1] == {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    assert [(call["id"], json.loads(call["function"]["arguments"])) for call in asking["tool_calls"]] == [
+        (first["tool_call_id"], {"id": "a"}),
+        (second["tool_call_id"], {"id": "b"}),
+    ]
+
+
+def test_anthropic(team, path, provider):
+    url, headers, body = sent_to(team, path, provider, "anthropic")
+    assert (url, headers["x-api-key"], body["system"], body["max_tokens"]) == (
+        "/anthropic/messages",
+        SECRET,
+        "Be\nkind.",
+        4096,
+    )
+    assert [(turn["role"], [block["type"] for block in turn["content"]]) for turn in body["messages"]] == [
+        ("user", ["text", "image"]),
+        ("assistant", ["tool_use", "tool_use"]),
+        ("user", ["tool_result", "tool_result", "text"]),
+    ]
+    assert body["tools"][0]["input_schema"] == SCHEMA
+
+
+def test_google(team, path, provider):
+    url, headers, body = sent_to(team, path, provider, "google")
+    assert (url, headers["x-goog-api-key"]) == ("/google/models/m%2F1:generateContent", SECRET)
+    assert (body["systemInstruction"], body["generationConfig"]) == (
+        {"parts": [{"text": "Be\nkind."}]},
+        {"temperature": 0},
+    )
+    assert [(turn["role"], [next(iter(part)) for part in turn["parts"]]) for turn in body["contents"]] == [
+        ("user", ["text", "inlineData"]),
+        ("model", ["functionCall", "functionCall"]),
+        ("user", ["functionResponse", "functionResponse", "text"]),
+    ]
+
+
+def test_a_credential_serves_only_the_key_that_saved_it_until_it_is_removed(team, path):
+    assert "add one in Settings" in text_of(team, path)
+    submit(team, "/settings/credentials/openai", secret=SECRET)
+    assert "add one in Settings" not in text_of(team, path)
+    assert SECRET not in source_of(team, "/settings")
+    assert "You have no OpenAI key" in run(
+        team.using(team.api("/keys", {"scopes": ["admin"]})["key"]), path, "openai"
+    )
+    assert SECRET not in submit(team, "/settings/credentials/openai", 422, secret=f"{SECRET} é")
+    submit(team, "/settings/credentials/openai", remove="1")
+    assert "You have no OpenAI key" in run(team, path, "openai")
+
+
+@pytest.mark.parametrize(
+    ("answer", "changes", "expected"),
+    [
+        ((401, {"error": {"message": f"Bad key {SECRET[:12]}***"}}), {}, "OpenAI refused your key"),
+        (
+            (400, {"error": {"message": f"No model for {SECRET}"}}),
+            {},
+            "answered 400: No model for [REDACTED]",
+        ),
+        ((200, {"choices": [{"message": {"content": SECRET}}]}), {}, "assistant [REDACTED]"),
+        ((200, ["odd"]), {}, "no answer that Spanfold can read"),
+        (None, {"temperature": "hot"}, "temperature: Input should be a valid number"),
+    ],
+)
+def test_a_failure_is_explained_keeps_the_edits_and_shows_no_credential(
+    team, path, provider, answer, changes, expected
+):
+    submit(team, "/settings/credentials/openai", secret=SECRET)
+    provider.answer = answer
+    page = run(team, path, "openai", **changes)
+    assert (expected in page, "Be kind." in page, SECRET[:12] in page) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"gen_ai.tool.definitions": [{"type": "function", **TOOL}]},
+        {"gen_ai.tool.definitions": json.dumps([{"function_declarations": [TOOL]}])},
+        {"llm.tools.0.tool.json_schema": json.dumps({"type": "function", "function": TOOL})},
+        {
+            f"llm.request.functions.0.{key}": value
+            for key, value in (TOOL | {"parameters": json.dumps(SCHEMA)}).items()
+        },
+        {"ai.prompt.tools": [json.dumps({"name": "find", "description": "Finds.", "inputSchema": SCHEMA})]},
+    ],
+)
+def test_tool_definitions_in_each_dialect(attributes):
+    assert [tool._asdict() for tool in tool_definitions(attributes)] == [TOOL]
