@@ -104,6 +104,33 @@ def test_new_runs_appear_without_a_reload_and_filters_live_in_the_url(page, team
     expect(page.get_by_text("Nothing matches")).to_be_visible()
 
 
+def test_each_tab_keeps_its_workspace(page, server, team):
+    other = server.new_workspace()
+    post(team, a_run("ours", tools=["find"])), post(other, a_run("theirs"))
+    sign_in(
+        page,
+        server.using(
+            server.api("/keys", {"scopes": ["admin"], "workspaces": [team.workspace, other.workspace]})["key"]
+        ),
+    )
+    (second := page.context.new_page()).goto("/traces")
+    second.get_by_label("Workspace").select_option(other.workspace)
+    expect(second.locator("#results")).to_contain_text("theirs")
+    page.locator("#results .id").click()
+    page.get_by_role("treeitem").click()
+    expect(page.locator("#step h2")).to_have_text("find")
+    page.get_by_role("link", name="Annotations").click()
+    page.get_by_label("Notes").fill("Seen")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("article")).to_contain_text("Seen")
+    expect(page).to_have_url(re.compile(f"workspace={team.workspace}"))
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_role("button", name="Create key").click()
+    expect(page.locator("#created")).to_be_visible()
+    page.reload()
+    expect(page.locator("#created")).to_have_count(0)
+
+
 def test_trace_content_stays_text_and_only_embedded_images_load(page, team):
     odd = "</textarea></title>\"'><img id=got-in src=x>{{7*7}}"
     parts = [{"type": "text", "text": odd}] + [

@@ -73,6 +73,7 @@ def test_each_view_and_filter_keeps_its_runs(team):
         ({"status": "", "utm_source": "mail"}, [fresh, broken, failed]),
         ({"include_fixtures": "true"}, [fresh, broken, failed, fixture]),
         ({"view": "errors"}, [broken]),
+        ({"view": "errors", "status": "success"}, [fresh, failed]),
         ({"view": "failed"}, [failed]),
         ({"view": "unevaluated"}, [fresh, broken]),
         ({"range": "1h"}, [fresh]),
@@ -95,6 +96,14 @@ def test_each_view_and_filter_keeps_its_runs(team):
     assert "helper 2 1" in text_of(team, "/traces", group="agent")
     assert "/sessions/s%2F1" in links_in(source_of(team, "/traces", group="session"))
     assert "Range: Input should be" in text_of(team, "/traces", 422, range="soon")
+
+
+def test_ids_that_begin_alike_are_all_listed_and_cut_text_says_so(team):
+    ids = [
+        post(team, a_run(id=f"01933f2a-0000-7000-8000-00000000000{n}", user_input="x" * 30_000)) for n in "12"
+    ]
+    assert sorted(listed(team, search="01933f2a")) == ids
+    assert "first 20,000 characters" in text_of(team, f"/traces/{ids[0]}")
 
 
 def test_paging_keeps_the_filters_and_the_chart_adds_up(team):
@@ -188,7 +197,7 @@ def test_ratings_and_notes_are_the_apis_annotations(team):
         rating="",
     )
     submit(team, path, skill_name="tone", rating="4")
-    assert "Give at least one of" in submit(team, path, 422, skill_name="tone", notes=" ")
+    assert "Add a label, a rating or a note" in submit(team, path, 422, skill_name="tone", notes=" ")
     found = {
         (each["notes"], each["skill_name"], each["rating"])
         for each in team.get(f"/api/v1{path}")["annotations"]

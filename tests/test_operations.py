@@ -86,6 +86,8 @@ def test_retention_removes_whole_runs_of_its_own_workspace_by_arrival(tmp_path):
         other, old = server.new_workspace(), Trace()
         server.send(traces(old.chat(1, ask="expired")))
         elsewhere = post(other, a_run())
+        server.send(deleted_body := traces((deleted := Trace()).chat(1)))
+        server.api(f"/traces/{deleted.id.hex()}", method="DELETE")
         between = time()
         assert server.cli("retention").stdout == "Runs are kept forever.\n"
         server.stop(), server.start()
@@ -100,6 +102,8 @@ def test_retention_removes_whole_runs_of_its_own_workspace_by_arrival(tmp_path):
         eventually(has_expired)
         server.api("/retention", {"days": None}, method="PUT")
         server.api("/purge")
+        server.send(deleted_body)
+        assert is_gone(server, deleted.id.hex())
         assert (listed_ids(server), listed_ids(server.using(other.key))) == ({new}, {elsewhere})
         assert (on_disk(server, "expired"), server.log) == (0, "")
 

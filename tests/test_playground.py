@@ -1,6 +1,8 @@
 """Running a recorded call again, against scripted providers."""
 
+import html
 import json
+import re
 
 import pytest
 
@@ -72,10 +74,14 @@ def path(team, provider):
     provider.answer = None
     attributes = {
         "gen_ai.input.messages": json.dumps(HISTORY),
-        "gen_ai.tool.definitions": json.dumps([TOOL]),
         "server.address": "elsewhere.test",
     }
-    team.send(traces((trace := Trace()).chat(1, attributes=attributes, answer="Before.")))
+    team.send(
+        traces(
+            (trace := Trace()).chat(1, 2, attributes=attributes, answer="Before."),
+            trace.agent(2, attributes={"gen_ai.tool.definitions": json.dumps([TOOL])}),
+        )
+    )
     return f"/playground?trace={trace.id.hex()}&call={team.run(trace.id)['llm_calls'][0]['id']}"
 
 
@@ -148,6 +154,30 @@ def test_google(team, path, provider):
     ]
 
 
+def test_recorded_sampling_goes_again_and_a_removed_result_takes_its_call_along(team, path, provider):
+    stated = {"top_p": 0.1, "stop_sequences": ["Observation:"], "choice.count": 2}
+    team.send(
+        traces(
+            (trace := Trace()).chat(
+                1, attributes={f"gen_ai.request.{key}": value for key, value in stated.items()}
+            )
+        )
+    )
+    source = source_of(
+        team, f"/playground?trace={trace.id.hex()}&call={team.run(trace.id)['llm_calls'][0]['id']}"
+    )
+    assert "not sent again: choice.count" in source
+    sampling = html.unescape(re.search(r'name="sampling" value="([^"]*)"', source)[1])
+    submit(team, "/settings/credentials/openai", secret="short")
+    run(
+        team, path, "openai", sampling=sampling, place=list("123"), role=[""] * 3, content=["Where?", "", "B"]
+    )
+    body = provider.last[2]
+    assert (body["top_p"], body["stop"], len(body["messages"][1]["tool_calls"])) == (0.1, ["Observation:"], 1)
+    provider.answer = 400, {"error": {"message": "Bad key short"}}
+    assert "Bad key [REDACTED]" in run(team, path, "openai")
+
+
 def test_a_credential_serves_only_the_key_that_saved_it_until_it_is_removed(team, path):
     assert "add one in Settings" in text_of(team, path)
     submit(team, "/settings/credentials/openai", secret=SECRET)
@@ -171,6 +201,7 @@ def test_a_credential_serves_only_the_key_that_saved_it_until_it_is_removed(team
             "answered 400: No model for [REDACTED]",
         ),
         ((200, {"choices": [{"message": {"content": SECRET}}]}), {}, "assistant [REDACTED]"),
+        ((200, {"choices": [{"message": {"content": None, "refusal": "No."}}]}), {}, "assistant No."),
         ((200, ["odd"]), {}, "no answer that Spanfold can read"),
         (None, {"temperature": "hot"}, "temperature: Input should be a valid number"),
     ],
@@ -188,6 +219,11 @@ def test_a_failure_is_explained_keeps_the_edits_and_shows_no_credential(
     "attributes",
     [
         {"gen_ai.tool.definitions": [{"type": "function", **TOOL}]},
+        {
+            "gcp.vertex.agent.llm_request": json.dumps(
+                {"config": {"tools": [{"function_declarations": [TOOL]}]}}
+            )
+        },
         {"gen_ai.tool.definitions": json.dumps([{"function_declarations": [TOOL]}])},
         {"llm.tools.0.tool.json_schema": json.dumps({"type": "function", "function": TOOL})},
         {

@@ -46,6 +46,13 @@ SECRET = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
             json.dumps({"extra": json.dumps({"api_key": SECRET, "n": 1})}),
             '{"extra":"{\\"api_key\\":\\"[REDACTED]\\",\\"n\\":1}"}',
         ),
+        (
+            "env",
+            f"HEADERS=authorization=Bearer%20dai_sk_{SECRET}",
+            "HEADERS=authorization=Bearer%20[REDACTED]",
+        ),
+        ("env", "authorization=Bearer%20opaque", "authorization=Bearer%20[REDACTED]"),
+        ("url.path", f"/keys/sk-proj-{SECRET}", "/keys/[REDACTED]"),
         ("cut", f'[{{"text": "see\\nsk-ant-{SECRET} and', '[{"text": "see\\n[REDACTED] and'),
         ("headers", {"authorization": "Basic dXNlcjpwYXNz"}, {"authorization": "Basic [REDACTED]"}),
     ],
@@ -170,10 +177,23 @@ def test_dropping_content_keeps_every_figure_and_nothing_that_was_said(team, tmp
 
 def test_dropping_content_from_a_posted_run_of_any_shape():
     run = recorded("trace_langchain") | {
-        "prompt": "refund",
+        "prompt": {"source": "fallback", "text": "refund", "variables": {"a": "refund"}},
+        "experiment": "refund",
+        "spans": [a_span("step", "chain", attributes={"decimal.input": "refund"})],
         "session_metadata": {"a": "refund"},
         "notes": "refund",
     }
     known = KNOWN._replace(redactor=Redactor(Redaction(drop_content=True)))
     ((_, _, records),) = read_runs(PostJob(json.dumps(run).encode(), "one", {}), known).runs
     assert [data for data in (*records.payload, *records.facts) if b"refund" in data or b"A-17" in data] == []
+
+
+@pytest.mark.parametrize("redaction", [Redaction(patterns=[r"\d{3}-\d+"]), Redaction(drop_content=True)])
+def test_an_events_name_is_redacted_too(redaction):
+    span = Trace().tool(1, events=[(f"mail to 123-456 with sk-{SECRET}", {}), ("exception", {})])
+    (record,) = read_batch(TRACES, traces(span), KNOWN._replace(redactor=Redactor(redaction))).records
+    assert [text.encode() in record.payload for text in ("123-456", SECRET, "exception")] == [
+        False,
+        False,
+        True,
+    ]

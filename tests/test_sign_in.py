@@ -92,7 +92,11 @@ def test_a_workspace_can_be_chosen_only_among_the_keys_own(server, team, visitor
     assert visitor.post("/workspace", data={"workspace": "default"}, headers=OURS).status_code == 403
     visitor.post("/workspace", data={"workspace": other.workspace}, headers=OURS)
     assert visitor.get(f"/traces/{run}").status_code == 200
+    assert visitor.get(f"/traces/{run}?workspace={team.workspace}").status_code == 404
+    assert visitor.get("/traces?workspace=default").status_code == 403
+    cookies = dict(visitor.cookies)
     visitor.post("/sign-out", headers=OURS)
+    visitor.cookies = cookies
     assert visitor.get("/traces").status_code == 303
 
 

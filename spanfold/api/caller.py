@@ -9,9 +9,12 @@ from spanfold.services.keys import Access
 COOKIE = "decimal_session"
 
 
-def caller_of(request: Request) -> Access:
+def caller_of(request: Request, workspace: str | None = None) -> Access:
     services: Services = request.app.state.services
-    authorization, workspace = request.headers.get("authorization"), request.headers.get("x-workspace-id")
+    authorization, workspace = (
+        request.headers.get("authorization"),
+        workspace or request.headers.get("x-workspace-id"),
+    )
     token = request.cookies.get(COOKIE)
     # A browser behind a proxy with a password sends that in the same header.
     if not token or (authorization or "").lower().startswith("bearer"):

@@ -1,6 +1,5 @@
 """The list of runs, for all agents or for one. All its state is in the URL."""
 
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -11,7 +10,6 @@ from spanfold.api.access import App
 from spanfold.dashboard.charts import time_chart
 from spanfold.dashboard.rendering import path_to, render
 from spanfold.dashboard.routing import Viewer, filled, page_router, redirect
-from spanfold.errors import NotFoundError
 from spanfold.model.evaluation import Verdict
 from spanfold.model.manifest import ManifestSummary
 from spanfold.model.query import RunFilters, RunQuery, SessionQuery, Sort
@@ -69,6 +67,10 @@ def traces_page(request: Request, app: App, viewer: Viewer) -> Response:
 def show_list(request: Request, app: Services, workspace: str, agent: str | None) -> Response:
     state = filled(Listing, request.query_params.items())
     state.agent_name = agent or state.agent_name
+    state.search = state.search and state.search.strip()
+    # A menu's choice is the later one, since a view's link clears it.
+    if state.model_fields_set & _VIEWS.get(state.view, {}).keys():
+        state.view = None
     if not state.range and (state.started_at_from or state.started_at_to):
         state.range = "custom"
     filters = state.filters()
@@ -76,12 +78,18 @@ def show_list(request: Request, app: Services, workspace: str, agent: str | None
         selection = app.runs.select(workspace, filters)
         stats, evals = app.totals.stats(selection), app.totals.eval_stats(selection)
         return render(request, "summary", stats=stats, evals=evals, chart=time_chart(app.totals, selection))
-    if state.search and not state.part:
-        with suppress(NotFoundError):
-            return redirect(path_to("traces", app.runs.find(workspace, state.search).row.summary.id))
+    named = app.runs.by_first_digits(workspace, state.search or "", _PAGE)
+    if len(named) == 1 and not state.part:
+        return redirect(path_to("traces", named[0].id))
     histories = app.manifests.histories(workspace, *filter(None, [state.agent_name]))
     manifests = {each.id: each for history in histories.values() for each in history.versions.values()}
-    values = _results(app, workspace, state, filters)
+    if named:
+        state.group = None
+    values = (
+        {"rows": named, "total": len(named), "cursor": None}
+        if named
+        else _results(app, workspace, state, filters)
+    )
     values |= {"state": state, "agent": agent, "page_size": _PAGE, "manifests": manifests}
     values["is_new"] = not values["total"] and not app.runs.page(workspace, RunQuery(limit=1)).total
     if state.part:

@@ -11,8 +11,10 @@ from spanfold.api.access import App
 from spanfold.dashboard.rendering import render
 from spanfold.dashboard.routing import Form, Viewer, filled, in_words, page_router
 from spanfold.errors import InvalidError, NotFoundError
+from spanfold.mapping.content.json_values import decode_json, to_text
+from spanfold.mapping.scalars import first_of
 from spanfold.model.message import Message
-from spanfold.model.playground import PROVIDERS, ModelChoice, Prompt
+from spanfold.model.playground import PROVIDERS, ModelChoice, Prompt, Sampling
 from spanfold.model.trace import LlmCallRecord
 from spanfold.services.assembly import Services
 from spanfold.services.keys import Access
@@ -20,6 +22,7 @@ from spanfold.services.keys import Access
 router = page_router()
 
 _ROLES = ("system", "developer", "user", "assistant")
+_SENT = {"temperature", "max_tokens", "max_output_tokens", "max_completion_tokens", "stop", "stream"}
 
 _Edited = list[tuple[str, Message]]
 """Each with its place among the recorded messages, or an empty text for a new one."""
@@ -34,6 +37,7 @@ def playground_page(request: Request, app: App, viewer: Viewer, trace: str, call
         "model": original.request_model or original.model_name,
         "temperature": original.temperature,
         "max_tokens": original.max_output_tokens,
+        "sampling": to_text(sampling) if (sampling := _sampling(original)) else None,
     }
     messages = [(str(index), message) for index, message in enumerate(original.rendered_input or [])]
     return render(
@@ -45,14 +49,10 @@ def playground_page(request: Request, app: App, viewer: Viewer, trace: str, call
 def run_prompt(request: Request, app: App, viewer: Viewer, trace: str, call: str, form: Form) -> Response:
     values = _values(app, viewer, trace, call)
     edited = _edited(form, values["original"].rendered_input or [])
-    # A message is taken out by emptying it.
-    messages = [
-        each for _, each in edited if each.content or each.tool_calls or each.media or each.role == "tool"
-    ]
     try:
-        prompt = Prompt(filled(ModelChoice, form.items()), messages, values["tools"])
-        if not messages:
-            raise InvalidError("Write a message first.")
+        prompt = Prompt(
+            filled(ModelChoice, form.items()), [message for _, message in edited], values["tools"]
+        )
         values["answer"] = app.playground.run(viewer, prompt)
     except ValidationError as invalid:
         values["problem"] = in_words(invalid)
@@ -66,16 +66,26 @@ def _values(app: Services, viewer: Access, trace_id: str, call_id: str) -> dict[
     step = app.runs.step(viewer.workspace, trace_id, None, call_id)
     if not step.call or step.call.operation != "chat":
         raise NotFoundError("only a chat call can be run again")
+    called = {request.name for message in step.call.rendered_input or () for request in message.tool_calls}
     return {
         "trace_id": trace_id,
         "original": step.call,
         "tools": step.tools,
+        "unsent": sorted((step.call.parameters or {}).keys() - _SENT - Sampling.model_fields.keys()),
+        "undefined": sorted(called - {tool.name for tool in step.tools}),
         "providers": PROVIDERS,
         "saved": app.playground.providers_of(viewer),
         "roles": _ROLES,
         "answer": None,
         "problem": None,
     }
+
+
+def _sampling(call: LlmCallRecord) -> dict[str, Any]:
+    recorded = call.parameters or {}
+    stop = decode_json(first_of(recorded, "stop_sequences", "stop"))
+    recorded = recorded | {"stop_sequences": [stop] if isinstance(stop, str) else stop or None}
+    return {name: recorded[name] for name in Sampling.model_fields if recorded.get(name) is not None}
 
 
 def _edited(form: ImmutableMultiDict[str, str], recorded: list[Message]) -> _Edited:

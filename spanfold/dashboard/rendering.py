@@ -17,6 +17,7 @@ from spanfold.dashboard.conversation import as_conversation, turns
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.media import json_without_media
 from spanfold.model import units
+from spanfold.model.trace import RUN_TEXT_CHARS
 
 STATIC = Path(__file__).with_name("static")
 
@@ -92,6 +93,7 @@ _TEMPLATES.filters |= {
 _TEMPLATES.globals |= {
     "path_to": path_to,
     "query": _query,
+    "RUN_TEXT_CHARS": RUN_TEXT_CHARS,
     # In each file's address, so that no browser keeps one from before an upgrade.
     "edition": xxh3_64_hexdigest(b"".join(file.read_bytes() for file in sorted(STATIC.iterdir()))),
 }

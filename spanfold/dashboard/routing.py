@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
-from starlette.datastructures import ImmutableMultiDict
+from starlette.datastructures import URL, ImmutableMultiDict
 
 from spanfold.api.access import MAX_BODY_BYTES
 from spanfold.api.caller import caller_of, refuse_other_sites
@@ -54,6 +54,10 @@ class _OpenPage(APIRoute):
                 response = _failure(request, InvalidError(in_words(invalid)))
             except RefusalError as error:
                 response = _failure(request, error)
+            if "location" in response.headers and (workspace := request.query_params.get("workspace")):
+                response.headers["location"] = str(
+                    URL(response.headers["location"]).include_query_params(workspace=workspace)
+                )
             response.headers.update(_HEADERS)
             return response
 
@@ -64,7 +68,7 @@ class _GuardedPage(_OpenPage):
     max_form_bytes = MAX_BODY_BYTES
 
     def admit(self, request: Request) -> None:
-        (access := caller_of(request)).require("read")
+        (access := caller_of(request, request.query_params.get("workspace"))).require("read")
         request.state.access = access
 
 
@@ -78,7 +82,7 @@ def redirect(url: str) -> Response:
 
 def filled(model: type[_Model], fields: Iterable[tuple[str, str]]) -> _Model:
     """A field that was left blank counts as not given."""
-    return model.model_validate({name: value.strip() for name, value in fields if value.strip()})
+    return model.model_validate({name: value for name, value in fields if value.strip()})
 
 
 def in_words(invalid: ValidationError | RequestValidationError) -> str:

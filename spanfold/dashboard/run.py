@@ -9,7 +9,7 @@ from spanfold.api.access import App
 from spanfold.dashboard.rendering import path_to, render
 from spanfold.dashboard.routing import Form, Viewer, filled, page_router, redirect
 from spanfold.dashboard.timeline import rows, step_link
-from spanfold.errors import NotFoundError
+from spanfold.errors import InvalidError, NotFoundError
 from spanfold.model.evaluation import NewAnnotation
 from spanfold.model.manifest import Compat, Manifest
 from spanfold.model.trace import RunTrace
@@ -57,6 +57,10 @@ def run_page(
 
 @router.post("/traces/{trace_id}/annotations")
 async def annotate(app: App, viewer: Viewer, trace_id: str, form: Form) -> Response:
+    if not any(
+        value.strip() for name, value in form.items() if name not in ("flagged_for_review", "skill_name")
+    ):
+        raise InvalidError("add a label, a rating or a note: there is nothing to save")
     new = filled(NewAnnotation, form.items())
     added = await app.evaluations.annotate(viewer.require("ingest"), trace_id, new)
     return redirect(path_to("traces", added.trace_id, tab="skills" if new.skill_name else "annotations"))

@@ -49,7 +49,8 @@ def choose_workspace(request: Request, app: App, form: Form) -> Response:
 
 
 @router.post("/sign-out")
-def sign_out() -> Response:
+def sign_out(request: Request, app: App) -> Response:
+    app.sign_ins.end(request.cookies.get(COOKIE, ""))
     response = redirect("/sign-in")
     response.delete_cookie(COOKIE)
     return response

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, Json
 
 from spanfold.model.message import Message
-from spanfold.model.schema import Body
+from spanfold.model.schema import Body, Parameters
 
 Provider = Literal["openai", "anthropic", "google"]
 
@@ -20,11 +20,21 @@ class ToolDefinition(NamedTuple):
     """A JSON Schema."""
 
 
+class Sampling(Parameters):
+    top_p: float | None = None
+    top_k: int | None = None
+    seed: int | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    stop_sequences: list[str] | None = None
+
+
 class ModelChoice(Body):
     provider: Provider
     model: Annotated[str, Field(min_length=1, max_length=200)]
     temperature: float | None = Field(None, ge=0, le=2)
     max_tokens: int | None = Field(None, ge=1, le=1_000_000)
+    sampling: Json[Sampling] = Sampling()
 
 
 class Prompt(NamedTuple):

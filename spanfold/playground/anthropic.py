@@ -16,6 +16,7 @@ def request(prompt: Prompt, secret: str) -> Request:
         model=prompt.choice.model,
         temperature=prompt.choice.temperature,
         max_tokens=prompt.choice.max_tokens or _MAX_TOKENS,
+        **prompt.choice.sampling.model_dump(),
         system=instructions(prompt.messages),
         messages=[
             {"role": "assistant" if is_models else "user", "content": blocks}

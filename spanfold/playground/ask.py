@@ -25,7 +25,9 @@ def ask(url: str, secret: str, prompt: Prompt) -> Answer:
     import httpx
 
     form, name = _FORMATS[prompt.choice.provider], PROVIDERS[prompt.choice.provider]
-    path, headers, body = form.request(_completed(prompt), secret)
+    if not (prompt := _completed(prompt)).messages:
+        raise InvalidError("Write a message first.")
+    path, headers, body = form.request(prompt, secret)
     if not _AT_ONCE.acquire(blocking=False):
         raise InvalidError("Too many Playground calls are running. Try again in a moment.")
     began = time.monotonic()
@@ -40,12 +42,8 @@ def ask(url: str, secret: str, prompt: Prompt) -> Answer:
         raise InvalidError(f"{name} refused your key. Replace it under Settings, Model credentials.")
     reply = as_dict(_masked(decode_json(response.text), secret))
     if response.status_code != 200:
-        reason = (
-            dig(reply, "error", "message")
-            or reply.get("error")
-            or response.reason_phrase.replace(secret, MASK)
-        )
-        raise InvalidError(f"{name} answered {response.status_code}: {to_text(reason)[:1000]}")
+        reason = to_text(dig(reply, "error", "message") or reply.get("error") or response.reason_phrase)
+        raise InvalidError(f"{name} answered {response.status_code}: {reason.replace(secret, MASK)[:1000]}")
     answer: Answer | None = form.answer(reply)
     if not answer:
         raise InvalidError(f"{name} sent no answer that Spanfold can read.")
@@ -76,6 +74,13 @@ def _completed(prompt: Prompt) -> Prompt:
         messages.append(
             replace(message, tool_calls=calls, media=[each for each in message.media if each.is_inline_image])
         )
+    # A call whose result was taken out goes with it.
+    unanswered = {each[1] for each in waiting}
+    for message in messages:
+        message.tool_calls = [call for call in message.tool_calls if call.id not in unanswered]
+    messages = [
+        each for each in messages if each.content or each.tool_calls or each.media or each.role == "tool"
+    ]
     whole = [
         tool._replace(parameters=tool.parameters or {"type": "object", "properties": {}})
         for tool in tools.values()

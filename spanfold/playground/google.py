@@ -2,6 +2,8 @@
 
 from urllib.parse import quote
 
+from pydantic.alias_generators import to_camel
+
 from spanfold.mapping.content.messages import read_message
 from spanfold.mapping.scalars import as_count, as_dict, as_label, dig
 from spanfold.model.message import Message
@@ -30,7 +32,9 @@ def request(prompt: Prompt, secret: str) -> Request:
         ],
         tools=functions and [{"functionDeclarations": functions}],
         generationConfig=stated(
-            temperature=prompt.choice.temperature, maxOutputTokens=prompt.choice.max_tokens
+            temperature=prompt.choice.temperature,
+            maxOutputTokens=prompt.choice.max_tokens,
+            **{to_camel(name): value for name, value in prompt.choice.sampling},
         ),
     )
     # The model's name is the one thing from a form that goes into the address.

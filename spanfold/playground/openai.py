@@ -13,6 +13,8 @@ def request(prompt: Prompt, secret: str) -> Request:
         model=prompt.choice.model,
         temperature=prompt.choice.temperature,
         max_completion_tokens=prompt.choice.max_tokens,
+        stop=prompt.choice.sampling.stop_sequences,
+        **prompt.choice.sampling.model_dump(exclude={"stop_sequences"}),
         messages=[_message(message) for message in prompt.messages],
         tools=[{"type": "function", "function": tool._asdict()} for tool in prompt.tools],
     )
@@ -22,6 +24,8 @@ def request(prompt: Prompt, secret: str) -> Request:
 def answer(reply: Json) -> Answer | None:
     if not (message := dig(reply, "choices", 0, "message")):
         return None
+    if refusal := dig(message, "refusal"):
+        message = {"content": refusal}
     return Answer(
         next(iter(read_message(message, "assistant")), Message("assistant")),
         as_label(dig(reply, "choices", 0, "finish_reason")),

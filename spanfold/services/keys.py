@@ -48,6 +48,7 @@ class Keyring:
         self._journal = journal
         self._first_digest = digest_of(first_secret)
         self._keys: dict[str, Key] = {}
+        self.ended_sign_ins: set[str] = set()
         self.current_until = math.inf
         """By the monotonic clock. On a shared store, another server may have made a key since."""
         self.reload()
@@ -61,6 +62,8 @@ class Keyring:
                 elif not keys[digest].revoked_at:
                     keys[digest] = replace(keys[digest], revoked_at=from_micros(at_us))
             self._keys = keys
+            ended = self._journal.read(NO_WORKSPACE, "sign-out", for_writer=True)
+            self.ended_sign_ins = {entry.subject for entry in ended}
 
     def access(self, authorization: str | None, workspace: str | None) -> Access:
         """Takes the values of the Authorization and X-Workspace-Id headers. Does no I/O."""
@@ -101,6 +104,10 @@ class Keyring:
         self.reload()
         self._journal.wait_for_the_others()
         return CreatedKey(**asdict(self._keys[digest_of(secret)]), key=secret)
+
+    def end_sign_in(self, sign_in_id: str) -> None:
+        self._journal.add(NO_WORKSPACE, [("sign-out", sign_in_id, {})])
+        self.reload()
 
     def managed_by(self, by: Access) -> list[Key]:
         return [key for key in self._keys.values() if by.manages(key.workspaces)]

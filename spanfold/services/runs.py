@@ -27,7 +27,7 @@ from spanfold.model.query import RunFilters, RunPage, RunQuery, SessionQuery, So
 from spanfold.model.record import RunRow, StoredContent, StoredFacts, TraceKey
 from spanfold.model.steps import StepContent
 from spanfold.model.totals import Session, SessionSummary
-from spanfold.model.trace import RunTrace, SpanDetail
+from spanfold.model.trace import RunSummary, RunTrace, SpanDetail
 from spanfold.services.catalog import Catalog
 from spanfold.services.compat import Compatibility, judge
 from spanfold.services.skills import delivery_sites, name_versions
@@ -80,6 +80,14 @@ class Runs:
         folded = self._fold_each(list(dict.fromkeys(filter(None, keys.values()))))
         found = {key: run for key, run in folded.items() if not run.row.deleted}
         return list(found.values()), [trace_id for trace_id, key in keys.items() if key not in found]
+
+    def by_first_digits(self, workspace: str, text: str, limit: int) -> list[RunSummary]:
+        """The runs whose id begins so, if that is 8 or more of an id's digits."""
+        if not re.fullmatch(r"[0-9a-f]{8,32}", digits := text.replace("-", "").lower()):
+            return []
+        rows = self._rows(self._records.starting_with(workspace, digits, limit))
+        families = join_families({key: row for key, row in rows.items() if not row.deleted}, self._rows)
+        return [families[key].row.summary for key, row in rows.items() if not row.deleted]
 
     def ids(self, workspace: str, filters: RunFilters, at_most: int) -> list[str]:
         trace_ids = self._runs.ids(self.select(workspace, filters), at_most + 1)

@@ -1,5 +1,8 @@
 """A browser's sign-in. Its token does not hold the key, since a host's cookies reach all its ports."""
 
+import secrets
+from contextlib import suppress
+
 from spanfold.errors import UnauthenticatedError
 from spanfold.services.keys import Access, Keyring, digest_of
 from spanfold.services.seal import Seal
@@ -21,23 +24,29 @@ class SignIns:
     def with_ticket(self, ticket: str) -> str:
         if self._seal.open("ticket", ticket, _TICKET_SECONDS) is None:
             raise UnauthenticatedError("this link has expired, or is another server's: sign in with a key")
-        return self._token(self._first_digest, None)
+        return self._token(secrets.token_hex(8), self._first_digest, None)
 
     def with_key(self, secret: str) -> str:
-        return self._token(digest_of(secret.strip().removeprefix("Bearer ")), None)
+        return self._token(secrets.token_hex(8), digest_of(secret.strip().removeprefix("Bearer ")), None)
 
     def in_workspace(self, token: str, workspace: str) -> str:
-        return self._token(self._read(token)[0], workspace)
+        sign_in_id, digest, _ = self._read(token)
+        return self._token(sign_in_id, digest, workspace)
+
+    def end(self, token: str) -> None:
+        with suppress(UnauthenticatedError):
+            self._keyring.end_sign_in(self._read(token)[0])
 
     def access(self, token: str, workspace: str | None) -> Access:
-        digest, chosen = self._read(token)
+        _, digest, chosen = self._read(token)
         return self._keyring.access_by_digest(digest, workspace or chosen)
 
-    def _token(self, digest: str, workspace: str | None) -> str:
+    def _token(self, sign_in_id: str, digest: str, workspace: str | None) -> str:
         chosen = self._keyring.access_by_digest(digest, workspace).require("read")
-        return self._seal.close("sign-in", f"{digest} {chosen}")
+        return self._seal.close("sign-in", f"{sign_in_id} {digest} {chosen}")
 
     def _read(self, token: str) -> list[str]:
-        if not (text := self._seal.open("sign-in", token, SIGN_IN_SECONDS)):
-            raise UnauthenticatedError("this sign-in has expired: sign in again")
-        return text.split(" ")
+        parts = (self._seal.open("sign-in", token, SIGN_IN_SECONDS) or "").split()
+        if not parts or parts[0] in self._keyring.ended_sign_ins:
+            raise UnauthenticatedError("this sign-in has ended: sign in again")
+        return parts

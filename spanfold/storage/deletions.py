@@ -85,17 +85,10 @@ class Deletions:
         old_runs = f"workspace = {{workspace:String}} AND created_at < {_AT}"
         with self._database.apart() as client:
             client.command(f"{_HIDE} WHERE {old_runs} AND NOT is_deleted", values)
-        # A deleted run's tombstone has a time of its own, and must outlast the retries that it guards
-        # against.
-        of_old_runs = (
-            f"writer != {TOMBSTONE_WRITER} AND trace_id IN (SELECT UUIDToNum(id) FROM runs WHERE {old_runs})"
-        )
-        self._remove(
-            "records",
-            f"workspace = {{workspace:String}} AND (received_at < {_AT} OR {of_old_runs})",
-            values,
-            wait,
-        )
+        # A deleted run's tombstone stays, or importing an old export would bring the run back.
+        of_old_runs = f"trace_id IN (SELECT UUIDToNum(id) FROM runs WHERE {old_runs})"
+        is_ours = f"workspace = {{workspace:String}} AND writer != {TOMBSTONE_WRITER}"
+        self._remove("records", f"{is_ours} AND (received_at < {_AT} OR {of_old_runs})", values, wait)
         # Each further writer of a run has left a cancelled row at the time of its own first record.
         later = f"workspace = {{workspace:String}} AND created_at >= {_AT}"
         self._remove("runs", f"{later} AND id IN (SELECT id FROM runs WHERE {old_runs})", values, wait)

@@ -94,14 +94,15 @@ class RecordStore:
             found |= {TraceKey(values["workspace"], trace_id) for trace_id in trace_ids}
         return found
 
-    def starting_with(self, workspace: str, digits: str) -> list[TraceKey]:
-        """Up to two of the traces whose id begins with these hex digits."""
+    def starting_with(self, workspace: str, digits: str, limit: int = 2) -> list[TraceKey]:
+        """Some of the traces whose id begins with these hex digits."""
         with self._database.reading() as client:
             (trace_ids,) = read_columns(
                 client,
                 "SELECT DISTINCT trace_id FROM records WHERE workspace = {workspace:String} AND trace_id "
                 "BETWEEN "
-                "toFixedString(unhex({low:String}), 16) AND toFixedString(unhex({high:String}), 16) LIMIT 2",
+                "toFixedString(unhex({low:String}), 16) AND toFixedString(unhex({high:String}), 16) "
+                f"LIMIT {limit}",
                 {"workspace": workspace, "low": digits.ljust(32, "0"), "high": digits.ljust(32, "f")},
             ) or [[]]
         return [TraceKey(workspace, trace_id) for trace_id in trace_ids]

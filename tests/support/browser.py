@@ -18,4 +18,4 @@ def sign_in(page, server):
     page.goto(f"{server.url}/sign-in")
     page.get_by_label("API key").fill(server.key)
     page.get_by_role("button", name="Sign in").click()
-    page.wait_for_url("**/traces")
+    page.wait_for_url("**/traces*")

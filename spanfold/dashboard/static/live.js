@@ -7,11 +7,11 @@ const WAIT_PER_QUERY_MS = 15;
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 function show(part, html) {
-  const focused = part.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  const focused = part.contains(document.activeElement) && document.activeElement.pathname;
   const scrolled = part.querySelector(".scrolls")?.scrollLeft;
   part.innerHTML = html;
   part.querySelector(".scrolls")?.scrollTo(scrolled, 0);
-  if (focused) part.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  if (focused) part.querySelector(`[href^="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
 async function follow(part) {

@@ -72,3 +72,6 @@ document.querySelector("[role=search]")?.addEventListener("formdata", ({ formDat
     if (!value || (name.startsWith("started_at") && formData.get("range") !== "custom")) formData.delete(name);
   }
 });
+
+// A reload would otherwise post the form again, and make another key.
+if (document.querySelector("#created")) history.replaceState(null, "", location);

@@ -45,7 +45,7 @@ async function select(step) {
   loading?.abort();
   loading = new AbortController();
   try {
-    const response = step === "?" ? new Response("") : await fetch(`${step}&part=step`, { signal: loading.signal });
+    const response = step === "?" ? new Response("") : await fetch(`${location.search}&part=step`, { signal: loading.signal });
     if (!response.ok || response.redirected) return location.reload();
     panel.innerHTML = await response.text();
   } catch (error) {

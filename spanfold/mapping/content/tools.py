@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
-from spanfold.mapping.scalars import as_dict, as_label, as_list, first_of
+from spanfold.mapping.scalars import as_dict, as_label, as_list, dig, first_of
 from spanfold.model.playground import ToolDefinition
 
 _FLATTENED = re.compile(r"llm\.(?:tools|request\.functions)\.(\d+)\.(?:tool\.)?(\w+)")
@@ -17,6 +17,9 @@ def tool_definitions(attributes: dict[str, Any]) -> list[ToolDefinition]:
         if found := _FLATTENED.fullmatch(key):
             flattened[found[1]][found[2]] = value
     listed = as_list(decode_json(first_of(attributes, "gen_ai.tool.definitions", "ai.prompt.tools")))
+    listed = listed or as_list(
+        dig(decode_json(attributes.get("gcp.vertex.agent.llm_request")), "config", "tools")
+    )
     tools = {}
     for item in listed or [fields.get("json_schema", fields) for fields in flattened.values()]:
         outer = as_dict(decode_json(item))

@@ -63,6 +63,7 @@ def records_for_step(run: FoldedRun, node: Node | None, calls: list[Call]) -> se
     if calls:
         later = [call for call in run.calls if call.lead.start > calls[-1].lead.start][:_LOOK_AHEAD_CALLS]
         needed += [record for call in calls + later for record in _records_of(call)]
+        needed += _agent_of(calls[0])
         tools = [each.facts for each in run.tree.nodes if each.facts.kind is Kind.TOOL]
         needed += [tool for tool in tools if tool.start >= needed[0].start][:_LOOK_AHEAD_SPANS]
     return {record.record_id for record in needed}
@@ -85,8 +86,16 @@ def calls_with_content(run: FoldedRun, calls: list[Call], library: Library) -> l
 
 
 def tools_offered(call: Call, library: Library) -> list[ToolDefinition]:
-    found = (tool_definitions(library[facts].source.attributes) for facts in _records_of(call))
+    found = (
+        tool_definitions(library[facts].source.attributes) for facts in _records_of(call) + _agent_of(call)
+    )
     return next(filter(None, found), [])
+
+
+def _agent_of(call: Call) -> list[Facts]:
+    """Some frameworks list an agent's tools once, on its own span."""
+    above = call.node.path_from_top() if call.node else []
+    return [node.facts for node in above if node.facts.kind is Kind.AGENT][-1:]
 
 
 def _logs_of(run: FoldedRun, span_id: bytes) -> list[Facts]:

@@ -29,7 +29,7 @@ _SKILL_KEYS = (
     "decimal.active_skills",
     "active_skills",
 )
-_KEYS = (
+DECLARED = (
     *_PROMPT_KEYS,
     "decimal.prompt.agent",
     "decimal.agent_name",
@@ -53,7 +53,7 @@ _MAX_VARIABLES = 1000
 
 def read(source: Source, reading: Reading) -> None:
     attributes, resource = source.attributes, source.origin.resource
-    declared = {key: attributes.get(key, resource.get(key)) for key in _KEYS}
+    declared = {key: attributes.get(key, resource.get(key)) for key in DECLARED}
     reading.session_id = declared["decimal.session_id"] or reading.session_id
     if (span_type := attributes.get("decimal.span_type")) in _SPAN_TYPES:
         _set_span_type(reading, span_type)
@@ -67,7 +67,7 @@ def read(source: Source, reading: Reading) -> None:
 
 
 def read_labels(attributes: Attributes) -> Labels:
-    declared = {key: attributes.get(key) for key in _KEYS}
+    declared = {key: attributes.get(key) for key in DECLARED}
     source_type, arm = declared["decimal.source_type"], declared["decimal.experiment.arm"]
     experiment_id = as_label(declared["decimal.experiment.id"]) or ""
     return Labels(
@@ -116,4 +116,4 @@ def _trace_id(value: Any) -> str | None:
         return as_label(value)
 
 
-DIALECT = Dialect(Layer.DECLARED, read, markers=_KEYS)
+DIALECT = Dialect(Layer.DECLARED, read, markers=DECLARED)

@@ -17,15 +17,17 @@ from spanfold.mapping.content.json_values import to_text
 from spanfold.mapping.content.messages import read_messages
 from spanfold.mapping.dialects import read_record
 from spanfold.mapping.dialects.contentless import what_was_read
+from spanfold.mapping.dialects.decimalai import DECLARED
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.genai import current_attributes
 from spanfold.mapping.reading import Reading
-from spanfold.mapping.scalars import as_dict, as_list, dig
+from spanfold.mapping.redaction.masking import CONVENTIONAL_EVENT
+from spanfold.mapping.scalars import as_dict, as_list
 from spanfold.mapping.source import Source
 from spanfold.otlp.values import write_attributes
 
 _SAFE_ATTRIBUTE = re.compile(
-    r"""(decimal|agentversion|server|rpc|code|thread)\.[\w.]+|active_skills|(user|enduser)\.id|event\.name
+    r"""(server|code|thread)\.[\w.]+|rpc\.(system|service|method)|(user|enduser)\.id|event\.name
     |(error|exception)\.type|http\.(request\.method|method|route|(response\.)?status_code)
     |gen_ai\.request\.(temperature|top_p|top_k|max_tokens|stream)|gen_ai\.skill\.(resource\.)?name
     |gen_ai\.evaluation\.(name|score\.value|score\.label)|spanfold\.(decision.*|posted(\.(?!json).*)?)
@@ -38,11 +40,17 @@ _SAFE_FIELD = re.compile(
     |scope|is_run|active_skills|score|passed|label|category|source|eval_score|eval_verdict|eval_version|tool_version""",
     re.VERBOSE,
 )
+_SAFE_PARTS = {
+    "prompt": ("agent", "source", "version", "content_hash", "variables", "skills_unavailable"),
+    "experiment": ("id", "arm"),
+}
 
 
 def drop_from_span(span: Span, source: Source) -> None:
     _rewrite(span.attributes, source)
     span.status.ClearField("message")
+    for event in span.events:
+        event.name = event.name if CONVENTIONAL_EVENT.fullmatch(event.name) else "event"
     for holder in (*span.events, *span.links):
         _keep_safe(holder.attributes)  # type: ignore[attr-defined]
 
@@ -67,9 +75,13 @@ def _rewrite(pairs: Any, source: Source) -> None:
         pairs.extend(write_attributes(found))
 
 
+def _is_safe(attribute: str) -> bool:
+    return attribute in DECLARED or bool(_SAFE_ATTRIBUTE.fullmatch(attribute))
+
+
 def _keep_safe(pairs: MutableSequence[KeyValue]) -> None:
     for index in reversed(range(len(pairs))):
-        if not _SAFE_ATTRIBUTE.fullmatch(pairs[index].key):
+        if not _is_safe(pairs[index].key):
             del pairs[index]
 
 
@@ -78,17 +90,18 @@ def _posted(fields: dict[str, Any], reading: Reading) -> dict[str, Any]:
     for key in ("eval_scores", "tool_calls"):
         kept[key] = [_safe_fields(as_dict(item)) for item in as_list(fields.get(key))]
     kept["attributes"] = {
-        key: value
-        for key, value in as_dict(fields.get("attributes")).items()
-        if _SAFE_ATTRIBUTE.fullmatch(key)
+        key: value for key, value in as_dict(fields.get("attributes")).items() if _is_safe(key)
     }
     return kept | ({"output": {"tool_calls": requests}} if (requests := _requests(reading)) else {})
 
 
 def _safe_fields(fields: dict[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in fields.items() if _SAFE_FIELD.fullmatch(key)}
-    # A script may well use this name for the prompt's text.
-    return kept if dig(kept, "prompt", "source") else kept | {"prompt": None}
+    # A script may well put the prompt's text, or its variables' values, under these names.
+    for name, keys in _SAFE_PARTS.items():
+        parts = as_dict(kept.get(name))
+        kept[name] = {key: parts[key] for key in keys if not isinstance(parts.get(key, {}), dict)} or None
+    return kept
 
 
 def _requests(reading: Reading) -> list[dict[str, Any]]:

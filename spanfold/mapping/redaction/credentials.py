@@ -11,7 +11,16 @@ MASK = "[REDACTED]"
 _HINTS = BytesAhoCorasick(
     [
         spelling.encode()
-        for word in ("authorization", "cookie", "api_key", "api-key", "apikey", "api.key", "bearer ")
+        for word in (
+            "authorization",
+            "cookie",
+            "api_key",
+            "api-key",
+            "apikey",
+            "api.key",
+            "bearer ",
+            "bearer%20",
+        )
         for spelling in (word[1:], word.upper()[1:], word.title()[1:])
     ]
     + [
@@ -32,8 +41,8 @@ _SECRET_NAME = re.compile(
     r"(?:^|header.*[._-]|^http\.)(?:(?:proxy[_-])?authorization|(?:set[_-])?cookies?)$|(?:^|[._-])api[._-]?key$|[a-z]ApiKey$",
     re.IGNORECASE,
 )
-# Not from within a word or base64, unless that is an escaped line break.
-_START = r"(?:(?<![\w+/-])|(?<=\\[nrt]))"
+# Not from within a word or base64, unless that is an escape. Base64 has no dash or underscore after a slash.
+_START = r"(?:(?<![\w+/-])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})|(?<=/)(?=[a-z]+[_-]))"
 _KEY = re.compile(
     _START + r"(?:(?:sk-|xai-|pplx-)(?=[\w-]*\d)(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20,}"
     r"|(?:dai_[sp]k_|gsk_|hf_)[A-Za-z0-9]{30,}"
@@ -43,10 +52,10 @@ _KEY = re.compile(
 # In a text, such as JSON or a logged request. The value must look the part: a cookie may also be a biscuit.
 _BETWEEN = r"""\\{0,7}["']?\s{0,3}[:=,]\s{0,3}\[?b?\\{0,7}["']?"""
 _LABELLED = re.compile(
-    rf"""(authorization{_BETWEEN}(?:basic|token|apikey)\ |bearer\ (?=[\w.~+/-]*\d))[\w.~+/-]{{8,}}=*
+    rf"""(authorization{_BETWEEN}(?:basic|token|apikey)\ |bearer(?:\ |%20)(?=[\w.~+/-]*\d))[\w.~+/-]{{8,}}=*
     |(cookie{_BETWEEN})[\w.-]+=[^"'\\\r\n]+
     |(api[._-]?key{_BETWEEN})(?=[\w.-]*\d)[\w.-]{{16,}}(?<![.])
-    |(authorization{_BETWEEN}bearer\ )[\w.~+/-]+=*""",
+    |(authorization{_BETWEEN}bearer(?:\ |%20))[\w.~+/-]+=*""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 

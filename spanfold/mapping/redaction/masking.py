@@ -16,6 +16,7 @@ from spanfold.mapping.scalars import as_dict
 # A pattern for long numbers would otherwise cut a posted run loose from its own ids and times.
 _OUR_ATTRIBUTES = (names.POSTED_PART, names.POSTED_DIGEST, names.DECISION_BASIS)
 _OUR_FIELDS = re.compile(r"id|\w+_id|\w+_at|\w+_tokens|\w+_ms|cost_usd|status|span_type|source_type|score")
+CONVENTIONAL_EVENT = re.compile(r"exception|(gen_ai|ai|llm|spanfold)\.[A-Za-z._]+")
 
 
 class Masker:
@@ -27,6 +28,8 @@ class Masker:
         span.name = self._text(span.name)
         if span.status.message:
             span.status.message = self._text(span.status.message)
+        for event in span.events:
+            event.name = self._event_name(event.name)
         for holder in (span, *span.events, *span.links):
             self._pairs(holder.attributes)  # type: ignore[attr-defined]
 
@@ -40,6 +43,10 @@ class Masker:
     def origin(self, origin: ResourceSpans) -> None:
         self._pairs(origin.resource.attributes)
         self._pairs(origin.scope_spans[0].scope.attributes)
+
+    def _event_name(self, name: str) -> str:
+        """Logging bridges put a whole message there. The conventions' own names are no one's data."""
+        return name if CONVENTIONAL_EVENT.fullmatch(name) else self._text(name)
 
     def _pairs(self, pairs: Iterable[KeyValue], in_content: bool = False) -> None:
         for pair in pairs:
