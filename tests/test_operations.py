@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 from time import time
+from urllib.parse import quote
 
 import pytest
 
@@ -59,6 +60,17 @@ def test_a_deleted_run_is_gone_at_once_stays_gone_and_leaves_the_disk(own_server
         assert (on_disk(server, "forget me"), on_disk(server.start(), "keep me") > 0) == (0, True)
         server.start()
     assert listed_ids(server) == {kept}
+
+
+@pytest.mark.parametrize("name", ["chat\n", "chat\nroom"])
+def test_a_name_with_a_line_break_is_not_taken_for_another(team, name):
+    kept = post(team, a_run("chat", session_id="chat"))
+    for kind, run in (("session", a_run(session_id=name)), ("agent", a_run(name))):
+        post(team, run)
+        team.settle()
+        assert run["id"] in team.http.get(f"/{kind}s/{quote(name)}").text
+        assert team.cli("delete", kind, name, "--yes").stdout == "Deleted 1 run.\n"
+        assert listed_ids(team) == {kept}
 
 
 def test_deleting_a_session_an_agent_and_a_child(team):

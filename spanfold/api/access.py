@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import ConfigDict, TypeAdapter
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from spanfold.api.caller import caller_of
 from spanfold.model.key import Scope
@@ -42,6 +43,15 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
         503: "The store is unavailable. Try again.",
     }.items()
 }
+
+
+class _AnyText(PathConvertor):
+    """Starlette's `path` stops at a line break, so a name that ends in one would be taken for another."""
+
+    regex = r"[\s\S]*"
+
+
+register_url_convertor("text", _AnyText())
 
 
 class _ReadRequest(Request):

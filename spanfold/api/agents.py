@@ -41,7 +41,7 @@ def list_agents(app: App, workspace: ToRead, paging: Annotated[LongPaging, Query
     return AgentPage(paging.of(agents), children, len(agents), paging.limit, paging.offset)
 
 
-@router.get("/agents/{agent_name:path}/compat-summary")
+@router.get("/agents/{agent_name:text}/compat-summary")
 def compat_summary(
     app: App,
     workspace: ToRead,
@@ -52,7 +52,7 @@ def compat_summary(
     return app.compat.summary(workspace, agent_name)[0]
 
 
-@router.get("/agents/{agent_name:path}/impact-report")
+@router.get("/agents/{agent_name:text}/impact-report")
 def impact_report(
     app: App,
     workspace: ToRead,

@@ -33,7 +33,7 @@ class Comparison:
     cohorts: list[Cohort]
 
 
-@router.post("/agents/{agent_name:path}/experiments")
+@router.post("/agents/{agent_name:text}/experiments")
 def start_experiment(
     app: App, workspace: ToManage, agent_name: AgentInPath, new: NewExperiment
 ) -> Experiment:
@@ -60,7 +60,7 @@ def stop_experiment(
     return app.experiments.stop(workspace, experiment_id, stop.keep if stop else None)
 
 
-@router.get("/agents/{name:path}/comparison")
+@router.get("/agents/{name:text}/comparison")
 def compare_cohorts(
     app: App, workspace: ToRead, name: str, filters: Annotated[RunFilters, Query()]
 ) -> Comparison:

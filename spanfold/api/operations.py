@@ -51,7 +51,7 @@ def delete_trace(app: App, workspace: ToManage, trace_id: str) -> Deleted:
     return Deleted(app.upkeep.delete(app.runs.find(workspace, trace_id).key))
 
 
-@router.delete("/sessions/{session_id:path}")
+@router.delete("/sessions/{session_id:text}")
 def delete_session(app: App, workspace: ToManage, session_id: Named) -> Deleted:
     """The runs that the session has now."""
     return Deleted(
@@ -59,7 +59,7 @@ def delete_session(app: App, workspace: ToManage, session_id: Named) -> Deleted:
     )
 
 
-@router.delete("/agents/{agent_name:path}/traces")
+@router.delete("/agents/{agent_name:text}/traces")
 def delete_agents_traces(app: App, workspace: ToManage, agent_name: Named) -> Deleted:
     """The runs that the agent has now. Its manifests, prompts and skills stay."""
     return Deleted(

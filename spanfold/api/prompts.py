@@ -55,7 +55,7 @@ def create_agent(app: App, workspace: ToRunAgent, new: NewAgent) -> CreatedAgent
 
 
 @router.get(
-    "/agents/{agent_name:path}/prompt",
+    "/agents/{agent_name:text}/prompt",
     response_model=AgentPrompt,
     responses={304: {"description": "Unchanged."}},
 )
@@ -79,20 +79,20 @@ def get_prompt(
     return _reply(agent_name, agent, prompt)
 
 
-@router.put("/agents/{agent_name:path}/prompt")
+@router.put("/agents/{agent_name:text}/prompt")
 def serve_prompt(app: App, workspace: ToManage, agent_name: str, served: Served) -> AgentPrompt:
     """Serve a saved version: a draft, or an earlier one."""
     agent = app.prompts.serve(workspace, agent_name, served.version)
     return _reply(agent_name, agent, agent.served)
 
 
-@router.post("/agents/{agent_name:path}/prompt/versions")
+@router.post("/agents/{agent_name:text}/prompt/versions")
 def save_prompt(app: App, workspace: ToManage, agent_name: AgentInPath, new: NewPrompt) -> PromptVersion:
     """Save a version, and serve it unless it is a draft."""
     return app.prompts.save(workspace, agent_name, new).prompts[-1]
 
 
-@router.get("/agents/{agent_name:path}/prompt/versions")
+@router.get("/agents/{agent_name:text}/prompt/versions")
 def list_prompts(app: App, workspace: ToReadSetup, agent_name: str) -> PromptVersions:
     """Newest first."""
     agent = app.catalog.of(workspace).agents.get(agent_name, AgentSetup())

@@ -26,7 +26,7 @@ def list_sessions(app: App, workspace: ToRead, query: Annotated[SessionQuery, Qu
     return SessionPage(*app.runs.sessions(workspace, query), query.limit, query.offset)
 
 
-@router.get("/sessions/{session_id:path}", response_model=Session)
+@router.get("/sessions/{session_id:text}", response_model=Session)
 def get_session(
     app: App,
     workspace: ToRead,

@@ -130,17 +130,17 @@ def remove_skill(app: App, workspace: ToManage, skill_name: str) -> Skill:
     return app.skills.remove(workspace, skill_name)
 
 
-@router.get("/agents/{agent_name:path}/skills")
+@router.get("/agents/{agent_name:text}/skills")
 def agent_skills(app: App, workspace: ToReadSetup, agent_name: str) -> SkillList:
     return _listed(app.catalog.of(workspace).skills_of(agent_name))
 
 
-@router.post("/agents/{agent_name:path}/skills/{skill_name}")
+@router.post("/agents/{agent_name:text}/skills/{skill_name}")
 def add_agent_skill(app: App, workspace: ToRunAgent, agent_name: AgentInPath, skill_name: str) -> SkillList:
     return _listed(app.skills.set_for_agent(workspace, agent_name, skill_name, True))
 
 
-@router.delete("/agents/{agent_name:path}/skills/{skill_name}")
+@router.delete("/agents/{agent_name:text}/skills/{skill_name}")
 def remove_agent_skill(app: App, workspace: ToManage, agent_name: AgentInPath, skill_name: str) -> SkillList:
     """The SDK's start-up sync does not put it back."""
     return _listed(app.skills.set_for_agent(workspace, agent_name, skill_name, False))

@@ -73,7 +73,7 @@ _REVIEW = _Case(
     "Is the refund for {} within policy?", "find_order", {"age_days": 12}, "Yes: {} is 12 days old."
 )
 _SEARCH = _Case("Which lamps are like the one in {}?", "search_catalog", {"hits": 3}, "Three lamps match {}.")
-_FAULTS = ("TimeoutError: the order service did not answer in 5 s", "HTTP 503 from the order service")
+_FAULTS = ("ConnectionError: the order service closed the connection", "HTTP 503 from the order service")
 
 
 def manifest(release: int) -> Json:

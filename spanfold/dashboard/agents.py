@@ -22,7 +22,7 @@ def agents_page(request: Request, app: App, viewer: Viewer) -> Response:
     return render(request, "agents", agents=app.agents.all(viewer.workspace))
 
 
-@router.get("/agents/{name:path}")
+@router.get("/agents/{name:text}")
 def agent_page(
     request: Request, app: App, viewer: Viewer, name: str, tab: Literal["traces", "prompt"] = "traces"
 ) -> Response:

@@ -10,7 +10,7 @@ from spanfold.model.query import SessionRunsQuery
 router = page_router()
 
 
-@router.get("/sessions/{session_id:path}")
+@router.get("/sessions/{session_id:text}")
 def session_page(
     request: Request, app: App, viewer: Viewer, session_id: str, cursor: str | None = None
 ) -> Response:

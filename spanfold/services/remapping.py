@@ -25,7 +25,7 @@ class RemapStep:
     next: str | None
     """Give it as `after` for the next step. Null when all is done."""
     total: int | None
-    """In the first step, about how many records there are."""
+    """In the first step, how many records there are."""
 
 
 class Remapping:

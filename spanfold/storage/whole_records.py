@@ -35,7 +35,7 @@ class WholeRecords:
         with self._database.reading() as client:
             workspaces, trace_ids, counts = read_columns(
                 client,
-                "SELECT workspace, trace_id, count() FROM records "
+                "SELECT workspace, trace_id, uniqExact(record_id, writer) FROM records "
                 f"WHERE {IN_WORKSPACES} AND (workspace > {{workspace:String}} OR workspace = "
                 f"{{workspace:String}} "
                 "AND trace_id > toFixedString(unhex({id:String}), 16)) "
@@ -56,9 +56,8 @@ class WholeRecords:
     def count(self, only_workspace: str | None) -> int:
         with self._database.reading() as client:
             values = {"workspaces": [only_workspace] if only_workspace else []}
-            return int(
-                client.query(f"SELECT count() FROM records WHERE {IN_WORKSPACES}", values).result_rows[0][0]
-            )
+            found = client.query(f"SELECT count() FROM records FINAL WHERE {IN_WORKSPACES}", values)
+            return int(found.result_rows[0][0])
 
 
 def read_pieces(
