@@ -206,3 +206,13 @@ def test_both_themes_and_a_narrow_window(page, team):
         page.goto(path)
         expect(page.locator("body")).to_have_css("background-color", "rgb(14, 16, 21)")
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_the_api_reference_needs_no_other_host(page, team):
+    run_id = post(team, a_run())
+    team.settle()
+    page.goto("/docs")
+    page.get_by_text("List Traces").click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text(run_id)

@@ -6,7 +6,9 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic.json_schema import models_json_schema
 
@@ -48,6 +50,7 @@ def create_app(services: Services) -> FastAPI:
         title="Spanfold",
         summary="Agent runs, folded from OpenTelemetry spans.",
         version=version("spanfold"),
+        docs_url=None,
         redoc_url=None,
         # Started from a shell with the agent's OTEL_* variables, we would trace our own ingest into itself.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
@@ -68,6 +71,19 @@ def create_app(services: Services) -> FastAPI:
         operations,
     ):
         app.include_router(module.router)
+
+    # FastAPI's own page runs a CDN's script, which could use the dashboard's cookie.
+    app.mount("/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+    @app.get("/docs", include_in_schema=False)
+    async def reference() -> Response:
+        return get_swagger_ui_html(
+            openapi_url="/openapi.json",
+            title="Spanfold's API",
+            swagger_js_url="/swagger/swagger-ui-bundle.js",
+            swagger_css_url="/swagger/swagger-ui.css",
+            swagger_favicon_url="/swagger/favicon-32x32.png",
+        )
 
     @app.get("/healthz", tags=["operations"])
     async def health() -> dict[str, str]:
