@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from spanfold.model.experiment import experiment_of, in_arm, new_routing_id
+from tests.support.folding import fold_one
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_call, a_run, listed_ids, post
 
@@ -122,11 +123,13 @@ def test_with_nothing_saved_agent_config_runs_on_its_fallback_and_then_on_what_i
     )
     trial = """
         import decimalai
-        print(decimalai.agent_config("support").run("Hi", prompt_version=2, exclude_skills=["tone"]).system)
+        run = decimalai.agent_config("support").run("Hi", prompt_version=2, exclude_skills=["tone"])
+        print(run.system, run.load_skill("refunds"), run.load_skill("tone"))
     """
     save(team, "A draft.", draft=True)
     text = sdk.python(trial)
     assert (text[:8], "[refunds]" in text, "[tone]" in text) == ("A draft.", True, False)
+    assert (BODY + "refunds" in text, BODY + "tone" in text) == (True, False)
 
 
 def test_saving_drafting_and_rolling_back(team):
@@ -192,6 +195,46 @@ def test_keeping_a_holdout_takes_the_skill_away(team):
     assert "tone held out of 50%" in team.cli("experiments", "list").stdout
 
 
+def test_agents_that_state_one_experiment_id_are_compared_apart(team):
+    name = "a shorter prompt, as agreed in the autumn review"
+    for agent, experiment, arm in (
+        ("billing", name, "A"),
+        ("sales", name, "a"),
+        ("billing", name + "!", "a"),
+    ):
+        stated = {"decimal.experiment.id": experiment, "decimal.experiment.arm": arm}
+        team.send(traces(Trace().agent(1, None, agent, stated)))
+    team.settle()
+    cohorts = team.get("/api/v1/agents/billing/comparison", experiment=name)["cohorts"]
+    assert [(each["label"], each["trace_count"]) for each in cohorts] == [("a", 1)]
+    assert "has no run in an arm" in team.cli("compare", "billing", "--experiment", "typo", code=1).stderr
+
+
+OURS = {"decimal.routing_id": new_routing_id(in_arm("exp_0123abcd", "b"))}
+THEIRS = {"decimal.experiment.id": "theirs", "decimal.experiment.arm": "a"}
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "expected"),
+    [
+        (OURS, THEIRS, ("exp_0123abcd", "b")),
+        (OURS | {"decimal.experiment.id": "exp_0123abcd"}, THEIRS, ("exp_0123abcd", "b")),
+        ({"decimal.experiment.id": "ours"}, THEIRS, ("ours", None)),
+        ({"decimal.routing_id": new_routing_id(None)}, OURS, ("exp_0123abcd", "b")),
+    ],
+)
+def test_the_runs_own_agent_decides_its_experiment(own, other, expected):
+    trace = Trace()
+    spans = (
+        trace.agent(1),
+        trace.agent(2, 1, "aide", other),
+        trace.span(3, 1),
+        trace.chat(4, 3, attributes=own),
+    )
+    experiment = fold_one(traces(*spans))["experiment"]
+    assert (experiment["id"], experiment["arm"]) == expected
+
+
 def test_a_routing_id_gives_back_its_arm():
     for experiment in (None, *(in_arm("exp_0123abcd", arm) for arm in ("with", "held_out", "a", "b"))):
         assert [experiment_of(new_routing_id(experiment)) for _ in range(200)] == [experiment] * 200
@@ -211,10 +254,14 @@ def test_the_comparison_of_prompt_versions(team):
         for number in range(count)
     ]
     fallback = a_run("support", status="error", prompt={"agent": "support", "source": "fallback (no key)"})
-    team.api(
-        "/traces/batch", [*runs, fallback, a_run("support"), runs[0] | {"id": None, "agent_name": "other"}]
-    )
+    others = [
+        runs[0] | {"id": None} | each for each in ({"agent_name": "other"}, {"source_type": "evaluation"})
+    ]
+    team.api("/traces/batch", [*runs, fallback, a_run("support"), *others])
     team.settle()
+    assert team.cli("compare", "support", "--source-type", "evaluation").stdout.splitlines()[1].split()[
+        :2
+    ] == ["v1", "1"]
     unsaved, first, second = team.get("/api/v1/agents/support/comparison")["cohorts"]
     assert [(each["label"], each["trace_count"]) for each in (unsaved, first, second)] == [
         ("fallback", 1),

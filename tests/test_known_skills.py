@@ -40,6 +40,7 @@ def menu(server, agent="support", **request):
         CLEAN.replace("\n", "\r"),
         CLEAN.encode("utf-16"),
         "\n\n" + CLEAN.replace("---\n", "--- \n", 2),
+        "<!-- Generated.\nDo not edit. -->\n" + CLEAN,
         CLEAN.replace("name: refunds\n", ""),
         CLEAN.replace(
             "name: refunds",
@@ -49,7 +50,7 @@ def menu(server, agent="support", **request):
         CLEAN.replace(DESCRIPTION, "description: >-\n  Use when: a refund,\n  as in issue #12"),
         CLEAN.replace(DESCRIPTION, "description:\n\tUse when: a refund,\n\tas in issue #12\n# A comment"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_skill_file_as_people_save_it(tmp_path, content):
     skill = read_skill(write(tmp_path, "refunds", content))
@@ -80,7 +81,9 @@ def test_syncing_a_folder(team, tmp_path):
     ended = team.cli("skills", "sync", tmp_path, code=1)
     assert ended.stdout.split()[2:] == ["refunds", "v1", "new", "deploy", "v1", "new", "plain", "v1", "new"]
     assert ended.stderr.startswith(f"{bad}: name: ")
+    assert "letters, digits" in ended.stderr
     assert menu(team) == ["plain", "refunds"]
+    assert team.http.get("/api/v1/skills/deploy/body", params={"agent_name": "support"}).status_code == 404
 
     bad.unlink()
     write(tmp_path, "a/refunds", CLEAN.replace("#12", "#13")), write(tmp_path, "plain", "Edited.")
@@ -127,6 +130,27 @@ def test_an_old_checkout_does_not_undo_a_newer_body(team):
     assert team.api("/skills/sync", {"skills": [old]})["actions"][0]["new_version_number"] == 2
 
 
+def test_a_commit_that_is_older_than_the_last_deployment_still_wins(team):
+    def deploy(body, day):
+        skill = {"name": "a", "body_markdown": body, "local_updated_at": f"2020-01-0{day}T00:00:00Z"}
+        (action,) = team.api("/skills/sync", {"skills": [skill], "conflict_policy": "newer_wins"})["actions"]
+        return action["action"], action["version_number"]
+
+    assert [deploy("One.", 1), deploy("Two.", 2), deploy("One.", 1)] == [
+        ("created", 1),
+        ("pushed", 2),
+        ("pulled", 2),
+    ]
+
+
+def test_an_agents_start_does_not_bring_back_a_removed_skill(team):
+    sync(team, "a"), team.api("/skills/a", method="DELETE")
+    report = sync(team, "a", conflict_policy="newer_wins", agent_name="support")
+    assert (report["added"], report["kept_off"], menu(team)) == ([], ["a"], [])
+    sync(team, "a")
+    assert menu(team) == ["a"]
+
+
 def test_the_menu_is_ranked_only_when_it_does_not_fit(team):
     about = {
         "billing": "Invoices for an order",
@@ -160,5 +184,7 @@ def test_the_sdks_own_syncs(team, sdk):
         "refunds",
         CLEAN.replace(DESCRIPTION, "description: Refunds") + "More.",
     )
-    assert "refunds → v2" in sdk.cli("skills", "sync", ".agents/skills")
+    write(sdk.folder / ".agents" / "skills", "deploy", "---\ndisable-model-invocation: true\n---\nShip it.")
+    assert "refunds → v2" in sdk.cli("skills", "sync", ".agents/skills", "--to-agent", "support")
+    assert menu(team) == ["refunds"]
     assert sdk.cli("skills", "list").split()[-2:] == ["refunds", "v2"]

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from uuid import UUID
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from spanfold.mapping.skills.matcher import SkillMatcher
 from spanfold.model.skill import SkillText
 from tests.support.folding import fold_one
-from tests.support.otlp import Trace, logs, says, traces
+from tests.support.otlp import MS, T0, Trace, logs, says, traces
 from tests.support.posted import a_call, a_run, listed_ids, post, recorded
 from tests.support.recordings import Sent, case
 
@@ -28,7 +29,7 @@ def sync(server, body=BODY):
     server.api("/skills/sync", {"skills": skills})
 
 
-def over_otlp(server, system=None, result=None, lists=(None, None, None)):
+def over_otlp(server, system=None, result=None, lists=(None, None, None), at=(0, 1000)):
     trace = Trace()
     declared = {
         f"decimal.skills.{step}": names
@@ -39,8 +40,9 @@ def over_otlp(server, system=None, result=None, lists=(None, None, None)):
         {"gen_ai.input.messages": json.dumps([says("system", system), says("user", BODY)])} if system else {}
     )
     load = {"gen_ai.tool.call.arguments": '{"name": "refunds"}', "gen_ai.tool.call.result": result}
-    loads = [trace.tool(3, 1, "load_skill", load)] if result else []
-    server.send(traces(trace.agent(1, attributes=declared), trace.chat(2, 1, attributes=messages), *loads))
+    loads = [trace.tool(3, 1, "load_skill", load, at=at)] if result else []
+    agent, chat = trace.agent(1, attributes=declared, at=at), trace.chat(2, 1, attributes=messages, at=at)
+    server.send(traces(agent, chat, *loads))
     return str(UUID(bytes=trace.id))
 
 
@@ -79,6 +81,7 @@ TABLE = {
         {"system": MENU, "result": "load_skill: no skill named 'refunds' is available."},
         (BOTH, [], []),
     ),
+    "only one list declared": ({"result": BODY, "lists": (["own"], None, None)}, (["own"], R, R)),
     "the sender's lists win": (
         {"system": f"{MENU}\n{BODY}", "lists": (["own"], [], None)},
         (["own"], [], None),
@@ -92,10 +95,12 @@ def test_each_row_of_the_table(team, send):
     sent = {row: send(team, **what) for row, (what, _) in TABLE.items()}
     found = {row: tuple(shown(team, trace_id)[step] for step in STEPS) for row, trace_id in sent.items()}
     assert found == {row: expected for row, (_, expected) in TABLE.items()}
-    assert listed_ids(team, skill_name="refunds") == {sent["all three"], sent["all three, declared"]}
+    assert listed_ids(team, skill_name="refunds") == {
+        sent[row] for row in ("all three", "all three, declared", "only one list declared")
+    }
     assert team.get("/api/v1/skills/analytics/usage")["skills"] == [
-        {"skill_name": "own", "offered": 1, "delivered": 0, "loaded": 0},
-        {"skill_name": "refunds", "offered": 6, "delivered": 5, "loaded": 2},
+        {"skill_name": "own", "offered": 2, "delivered": 0, "loaded": 0},
+        {"skill_name": "refunds", "offered": 6, "delivered": 6, "loaded": 3},
         {"skill_name": "tone", "offered": 4, "delivered": 0, "loaded": 0},
     ]
 
@@ -117,13 +122,14 @@ def test_a_run_keeps_the_version_that_it_received(own_server):
     stale, second = over_otlp(server, result=BODY), over_otlp(server, result=longer)
     edited = over_otlp(server, result=BODY.replace("number 3", "no. 3"))
     sync(server)
-    third = over_otlp(server, BODY, BODY)
+    now = (time.time_ns() - T0) // MS + 1
+    third, late = over_otlp(server, BODY, BODY, at=(now, now + 1)), over_otlp(server, result=BODY)
     versions = server.get("/api/v1/skills/refunds/versions")["versions"]
     server.api("/skills/refunds", method="DELETE")
     server.stop(signal.SIGKILL)
     server.start()
-    had = [shown(server, trace_id)["active_skills"][0] for trace_id in (first, stale, second, edited, third)]
-    assert [each["version_number"] for each in had] == [1, 1, 2, None, 3]
+    had = [shown(server, each)["active_skills"][0] for each in (first, stale, second, edited, third, late)]
+    assert [each["version_number"] for each in had] == [1, 1, 2, None, 3, 1]
     assert had[2] == {
         "skill_name": "refunds",
         "name": "refunds",
@@ -138,6 +144,42 @@ def test_a_run_keeps_the_version_that_it_received(own_server):
         0,
         len(BODY),
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "version"),
+    [
+        (f"<skill>{BODY}\nMax: $50</skill>", "v1"),
+        (f"{BODY}\nMax: $50".replace("\n", "\r\n    "), "v1"),
+        (f"{BODY}\nMax: $50\nAsk first.", "v2"),
+        (f"{BODY}\nMax: $500", None),
+        (f"{BODY}\nMax: $50,000", None),
+        (f"{BODY}\nExcept on Sundays.\nMax: $50", None),
+    ],
+    ids=range(6),
+)
+def test_a_version_is_named_only_for_its_very_text(text, version):
+    bodies = {"v1": f"{BODY}\nMax: $50", "v2": f"{BODY}\nMax: $50\nAsk first."}
+    matcher = SkillMatcher([SkillText("refunds", *each) for each in bodies.items()])
+    assert [(ref.name, ref.content_hash) for ref in matcher.find(text).bodies] == [("refunds", version)]
+
+
+def test_masking_an_example_credential_does_not_hide_the_version(team):
+    sync(team, body := f"{BODY}\nSend Authorization: Bearer YOUR_TOKEN_123456 each time.")
+    run = team.run(over_otlp(team, result=body))
+    assert (run["active_skills"][0]["version_number"], "YOUR_TOKEN" in str(run)) == (1, False)
+
+
+def test_a_senders_own_version_number_is_kept(team):
+    stated = {
+        "skill_name": "review",
+        "skill_hash": "sha256:9b",
+        "skill_version_id": "5d",
+        "version_number": 3,
+    }
+    assert shown(team, post(team, a_run(active_skills=[stated])))["active_skills"] == [
+        stated | {"name": "review"}
+    ]
 
 
 def test_the_sdks_recorded_lists(team):
@@ -214,6 +256,12 @@ def test_developer_messages_in_log_events_are_matched():
         ("load_skill", {"skill_name": "refunds"}, json.dumps({"instructions": BODY}), [("refunds", "h1")]),
         ("load_skill", {"skill_name": "refunds"}, json.dumps({"error": "Skill 'refunds' not found."}), []),
         ("load_skill", {"skill_name": "refunds"}, "Error: no such skill", []),
+        ("load_skill", {"name": "refunds"}, "Skill not found: refunds", []),
+        ("load_skill", {"name": "refunds"}, "No skill named 'refunds'.", []),
+        ("load_skill", {"name": "refunds"}, "Permission denied", []),
+        ("load_skill", {"name": "refunds"}, "Error reports go to the team.", [("refunds", None)]),
+        ("load_skill", {"name": "refunds"}, f"Error: what to say then.\n{BODY}", [("refunds", "h1")]),
+        ("load_skill", {}, "", None),
         ("skills", {"skill_name": "refunds"}, BODY, [("refunds", "h1")]),
         ("Skill", {"skill": "refunds"}, "Launching skill: refunds", [("refunds", None)]),
         (

@@ -65,8 +65,9 @@ def compare_cohorts(
     app: App, workspace: ToRead, name: str, filters: Annotated[RunFilters, Query()]
 ) -> Comparison:
     """The agent's runs by prompt version or, given `experiment`, by arm. The list's other filters apply."""
+    started = {each.id for each in experiments_in(app.catalog.of(workspace)) if each.agent_name == name}
     # The SDK may file an experiment's runs under the name that a framework knows the agent by.
-    chosen = filters if filters.experiment else filters.model_copy(update={"agent_name": name})
+    chosen = filters if filters.experiment in started else filters.model_copy(update={"agent_name": name})
     return Comparison(
         name, filters.experiment or None, compare(app.totals, app.runs.select(workspace, chosen))
     )

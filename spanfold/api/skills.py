@@ -109,7 +109,7 @@ def skill_body(
     agent_name: str | None = None,
     routing_id: str | None = None,
 ) -> SkillBody:
-    """What `load_skill` reads. A skill that the agent lacks, or that this routing held out, gets a 404."""
+    """What `load_skill` reads. A skill that the agent's menu or this routing leaves out gets a 404."""
     skill, found = routing.body_for(app.catalog.of(workspace), skill_name, version, agent_name, routing_id)
     body = found.body[:max_chars]
     return SkillBody(

@@ -7,6 +7,7 @@ import click
 from spanfold.cli.client import Client, segment, with_client
 from spanfold.cli.prompts import version_number
 from spanfold.cli.terminal import json_option, moment, plain, print_json, print_table
+from spanfold.errors import CommandError
 from spanfold.model.experiment import Arm
 from spanfold.model.units import dollars, duration, percent
 
@@ -86,14 +87,20 @@ def list_experiments(client: Client, as_json: bool) -> None:
 @click.command()
 @click.argument("agent")
 @click.option("--experiment", metavar="ID", help="Compare its arms, and not the prompt versions.")
+@click.option("--source-type", metavar="TYPE", help="Only these runs.  [default: all but evaluation]")
 @json_option
 @with_client()
-def compare(client: Client, agent: str, experiment: str | None, as_json: bool) -> None:
+def compare(client: Client, agent: str, as_json: bool, **filters: str | None) -> None:
     """Compare AGENT's prompt versions, with a 95% interval on each rate."""
-    reply = client.get(f"/agents/{segment(agent)}/comparison", experiment=experiment)
+    reply = client.get(f"/agents/{segment(agent)}/comparison", **filters)
     if as_json:
         print_json(reply)
         return
+    if not reply["cohorts"]:
+        arms = f"in an arm of that experiment ({', '.join(get_args(Arm))})"
+        raise CommandError(
+            f"{agent} has no run {arms if filters['experiment'] else 'that records its prompt'}"
+        )
     rows = [
         (
             each["label"],

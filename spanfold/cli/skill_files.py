@@ -13,7 +13,8 @@ from spanfold.cli.text_files import read_text
 from spanfold.errors import CommandError
 
 _SKIPPED_FOLDERS = {".git", ".venv", "node_modules"}
-_OPENING = re.compile(r"\s*---[ \t]*\n")
+# Linters and licence tools put a comment first.
+_OPENING = re.compile(r"\s*(?:(?><!--.*?-->)\s*)*---[ \t]*\n", re.DOTALL)
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:[ \t]*""", re.MULTILINE)
 _QUOTED_OR_BLOCK = re.compile(
@@ -43,11 +44,10 @@ def read_skill(file: Path) -> dict[str, Any]:
         fields, text = _fields(text[opening.end() : closing.start()]), text[closing.end() :]
     if not text.strip():
         raise CommandError("it has no body")
-    for_people_only = _value(fields, "disable-model-invocation").lower() in ("true", "yes")
     return {
         "name": _value(fields, "name") or file.absolute().resolve().parent.name,
         "description": _description(fields),
-        "invocation": "user" if for_people_only else None,
+        "frontmatter": {key: _value(fields, key) for key in ("invocation", "disable-model-invocation")},
         "body_markdown": text,
     }
 

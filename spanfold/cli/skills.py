@@ -32,7 +32,7 @@ def skills() -> None:
 )
 @with_client()
 def sync(client: Client, folder: Path, agent: str | None) -> int:
-    """Read each SKILL.md under FOLDER. A changed body is a new version.
+    """Read each skill's SKILL.md under FOLDER. A changed body is a new version.
 
     A bad file is reported and the rest go in, with exit code 1.
     """

@@ -17,7 +17,7 @@ from spanfold.ingest.decoders import receive, send
 from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.pricing import PriceBook
 from spanfold.mapping.redaction.redactor import Redactor
-from spanfold.mapping.skills.matcher import NO_SKILLS, SkillMatcher
+from spanfold.mapping.skills.matcher import SkillMatcher
 
 
 def main() -> None:
@@ -39,7 +39,7 @@ def main() -> None:
             while True:
                 job, workspace, skills = receive(server)
                 if skills.texts is not None:
-                    matchers[workspace] = SkillMatcher(skills.texts) if skills.texts else NO_SKILLS
+                    matchers[workspace] = SkillMatcher(redactor.skills(skills.texts))
                 send(server, _outcome(job, Knowledge(prices, matchers[workspace], redactor)))
                 del job
         except (EOFError, ConnectionError):

@@ -84,6 +84,7 @@ class SkillRef(msgspec.Struct, array_like=True, frozen=True, gc=False):
     name: str
     content_hash: str | None = None
     version_id: str | None = None
+    version_number: int | None = None
 
 
 class SkillLoad(msgspec.Struct, array_like=True, frozen=True, gc=False):

@@ -1,7 +1,7 @@
 """Experiments, and the routing ids that join runs to their arms.
 
-A routing id holds its experiment and its arm. So a routing call stores nothing, and any server can read a
-run's arm from the run alone.
+A routing id holds its experiment and its arm, or the skills that a trial leaves out. So a routing call stores
+nothing, and any server can read a run's arm from the run alone.
 """
 
 import re
@@ -23,7 +23,6 @@ ARMS: dict[ExperimentKind, tuple[Arm, Arm]] = {
     "prompt_split": ("a", "b"),
 }
 """The control first."""
-MAX_EXPERIMENT_ID_CHARS = 36
 
 _ROUTING_ID = re.compile(r"rt_([0-9a-f]{8})([0-9a-f]{10})([0-9a-f]{6})")
 
@@ -75,6 +74,11 @@ def new_routing_id(experiment: RunExperiment | None) -> str:
     routing_id = f"rt_{head}{_check(head, experiment.arm) if experiment else secrets.token_hex(3)}"
     # A few in ten million would read as another arm.
     return routing_id if experiment_of(routing_id) == experiment else new_routing_id(experiment)
+
+
+def exclusion_mark(skill_name: str) -> str:
+    """Added to a trial's routing id."""
+    return "-" + sha256(skill_name.encode()).hexdigest()[:10]
 
 
 def experiment_of(routing_id: str | None) -> RunExperiment | None:

@@ -1,16 +1,26 @@
 """Skills: those that a workspace knows, and those that a run had."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from spanfold.model.schema import AgentName, Body, Moment, documented
 
 MAX_SKILL_CHARS = 500_000
 
-SkillName = Annotated[str, Field(pattern=r"^\w([\w .:-]{0,126}\w)?$")]
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"\w([\w .:-]{0,126}\w)?", name):
+        raise ValueError(
+            "use up to 128 letters, digits, spaces and _.:-, with a letter or a digit at each end"
+        )
+    return name
+
+
+SkillName = Annotated[str, AfterValidator(_plain_name)]
 
 
 @documented
@@ -97,7 +107,16 @@ class NewSkill(Body):
     trigger_phrases: list[str] | None = Field(default=None, max_length=200)
     invocation: str | None = None
     """`user` keeps it out of the menu."""
+    frontmatter: dict[str, Any] | None = None
+    """Read for `invocation` and `disable-model-invocation`."""
     local_updated_at: Moment | None = None
+
+    @property
+    def is_for_people_only(self) -> bool:
+        fields = self.frontmatter or {}
+        is_disabled = str(fields.get("disable-model-invocation")).lower() in ("true", "yes", "1")
+        invocation = self.invocation or fields.get("invocation")
+        return invocation == "user" if invocation else is_disabled
 
 
 class SkillSync(Body):

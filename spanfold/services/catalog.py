@@ -45,6 +45,8 @@ class Setup:
         self.skills: dict[str, Skill] = {}
         self.versions: dict[str, list[SkillVersion]] = defaultdict(list)
         """By name. A removed skill keeps its own, for the runs that had them."""
+        self.edited_us: dict[str, int] = {}
+        """By name, when the latest version was written, which may be long before it was synced."""
         for entry in entries:
             if entry.body["event"].startswith("skill"):
                 self._apply_to_skill(entry)
@@ -79,6 +81,7 @@ class Setup:
                     str(version_id), len(versions) + 1, content_hash, body["body"], from_micros(entry.at_us)
                 )
             )
+            self.edited_us[name] = min(body.get("edited_us") or entry.at_us, entry.at_us)
         self.skills[name] = Skill(
             id=str(uuid5(_ID_NAMESPACE, name)), name=name, latest_version=versions[-1], **body["about"]
         )

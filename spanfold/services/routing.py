@@ -7,7 +7,14 @@ from math import log
 from random import SystemRandom
 
 from spanfold.errors import NotFoundError
-from spanfold.model.experiment import ARMS, RunExperiment, experiment_of, in_arm, new_routing_id
+from spanfold.model.experiment import (
+    ARMS,
+    RunExperiment,
+    exclusion_mark,
+    experiment_of,
+    in_arm,
+    new_routing_id,
+)
 from spanfold.model.routing import MenuItem, Route, RouteRequest, RunPrompt
 from spanfold.model.skill import Skill, SkillVersion
 from spanfold.services.catalog import AgentSetup, Setup
@@ -39,8 +46,9 @@ def route(setup: Setup, request: RouteRequest) -> Route:
     fits = len(skills) <= request.top_k
     shown = skills if fits else _by_relevance(skills, request.query)[: request.top_k]
     prompt = None if version is None else version_of(agent, version)
+    excluded = sorted(left_out & setup.skills.keys()) if request.evaluation else []
     return Route(
-        routing_id=new_routing_id(assigned),
+        routing_id=new_routing_id(assigned) + "".join(map(exclusion_mark, excluded)),
         skills=[
             MenuItem(each.id, each.name, each.description, each.latest_version.version_number)
             for each in shown
@@ -69,7 +77,9 @@ def body_for(
         for agent in setup.agents.values()
         for experiment in agent.experiments
     )
-    if is_held_out or (agent_name and skill not in setup.skills_of(agent_name)):
+    is_excluded = exclusion_mark(skill.name) in (routing_id or "")
+    is_offered = not agent_name or (skill.in_menu and skill in setup.skills_of(agent_name))
+    if is_held_out or is_excluded or not is_offered:
         raise NotFoundError(f"this run has no skill named {reference!r}")
     versions = setup.versions[skill.name]
     if number is not None and not 1 <= number <= len(versions):

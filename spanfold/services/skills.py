@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from spanfold.errors import NotFoundError
 from spanfold.mapping.scalars import as_dict, as_label
+from spanfold.model.record import to_micros
 from spanfold.model.schema import problems
 from spanfold.model.skill import (
     DeliverySite,
@@ -34,7 +35,10 @@ class Skills:
             synced = [action.name or "" for action in actions if action.action != "failed"]
             own = edit.setup.agents.get(sync.agent_name or "", AgentSetup()).skills
             kept_off = [
-                name for name in synced if own.get(name) is False and sync.add_to_agent == "unless_removed"
+                name
+                for name in synced
+                if _stays_removed(edit.setup, name, sync)
+                or (own.get(name) is False and sync.add_to_agent == "unless_removed")
             ]
             added = [name for name in synced if name not in kept_off] if sync.agent_name else []
             for name in added:
@@ -42,7 +46,7 @@ class Skills:
                     edit.add(sync.agent_name or "", "agent's skill set", skill=name, on=True)
         for action in actions:
             if action.action != "failed":
-                action.version_number = edit.setup.skills[action.name or ""].latest_version.version_number
+                action.version_number = edit.setup.versions[action.name or ""][-1].version_number
                 action.new_version_number = (
                     action.version_number if action.action in ("created", "pushed") else None
                 )
@@ -112,7 +116,7 @@ def _version(had: RunSkill, run: RunSummary, setup: Setup) -> SkillVersion | Non
     same = [version for version in versions if version.content_hash == wanted]
     # A body that is put back is a new version with an old hash.
     return next(
-        (version for version in reversed(same) if version.created_at <= run.created_at),
+        (version for version in reversed(same) if version.created_at <= run.started_at),
         same[0] if same else None,
     )
 
@@ -128,15 +132,17 @@ def _sync_one(edit: Edit, item: Any, sync: SkillSync, seen: set[str]) -> SyncAct
     if new.name in seen:
         return SyncAction(new.name, "failed", error="an earlier skill in this sync has the same name")
     seen.add(new.name)
+    if _stays_removed(edit.setup, new.name, sync):
+        return SyncAction(new.name, "no_change")
     old, body = edit.setup.skills.get(new.name), new.body_markdown.replace("\r\n", "\n").strip()
-    if old and old.latest_version.body != body and _stored_wins(old, new, sync):
+    if old and old.latest_version.body != body and _stored_wins(edit.setup.edited_us[new.name], new, sync):
         return SyncAction(new.name, "pulled", body_markdown=old.latest_version.body, conflict=True)
     about = {
         "description": " ".join((new.description or "").split()) or (old.description if old else ""),
         "trigger_phrases": old.trigger_phrases
         if old and new.trigger_phrases is None
         else new.trigger_phrases or [],
-        "in_menu": new.invocation != "user",
+        "in_menu": not new.is_for_people_only,
         "for_every_agent": old.for_every_agent
         if old
         else (sync.offer_scope or ("restricted" if sync.agent_name else "workspace")) == "workspace",
@@ -144,10 +150,16 @@ def _sync_one(edit: Edit, item: Any, sync: SkillSync, seen: set[str]) -> SyncAct
     is_same_body = old is not None and old.latest_version.body == body
     if is_same_body and all(getattr(old, key) == value for key, value in about.items()):
         return SyncAction(new.name, "no_change")
-    edit.add(new.name, "skill saved", body=body, about=about)
+    edited_us = new.local_updated_at and to_micros(new.local_updated_at)
+    edit.add(new.name, "skill saved", body=body, about=about, edited_us=edited_us)
     return SyncAction(new.name, "reconciled_metadata" if is_same_body else "pushed" if old else "created")
 
 
-def _stored_wins(old: Skill, new: NewSkill, sync: SkillSync) -> bool:
-    is_older = new.local_updated_at is not None and new.local_updated_at < old.latest_version.created_at
+def _stays_removed(setup: Setup, name: str, sync: SkillSync) -> bool:
+    """An agent syncs at every start, and only a sync that says its files win may undo a removal."""
+    return name in setup.versions and name not in setup.skills and sync.conflict_policy != "local_wins"
+
+
+def _stored_wins(edited_us: int, new: NewSkill, sync: SkillSync) -> bool:
+    is_older = new.local_updated_at is not None and to_micros(new.local_updated_at) < edited_us
     return sync.conflict_policy == "remote_wins" or (sync.conflict_policy == "newer_wins" and is_older)

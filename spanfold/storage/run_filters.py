@@ -20,10 +20,13 @@ class Selection(NamedTuple):
     filters: RunFilters
     compat: CompatFilter | None = None
     """The filters' `target_manifest_id` and `compat_status`, with the manifests looked up."""
+    without_trials: bool = False
 
 
 def selected(client: Client, selection: Selection) -> tuple[str, dict[str, Any]]:
     condition, values = _plain_filters(selection.workspace, selection.filters)
+    if selection.without_trials:
+        condition += " AND source_type != 'evaluation'"
     if selection.compat:
         compat, compat_values = compat_condition(selection.compat)
         condition, values = f"{condition} AND {compat}", values | compat_values

@@ -9,7 +9,7 @@ from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_label
 from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
-from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm
+from spanfold.model.experiment import Arm
 from spanfold.model.schema import one_spelling
 from spanfold.model.trace import PromptRecord, SourceType, SpanType
 from spanfold.otlp.values import Attributes
@@ -48,6 +48,7 @@ DECLARED = (
 _KINDS = {"agent": Kind.AGENT, "llm": Kind.CHAT, "tool": Kind.TOOL}
 _SPAN_TYPES = get_args(SpanType)
 _SOURCE_TYPES = get_args(SourceType)
+_ARMS: dict[str, Arm] = {arm: arm for arm in get_args(Arm)}
 _MAX_VARIABLES = 1000
 
 
@@ -68,8 +69,8 @@ def read(source: Source, reading: Reading) -> None:
 
 def read_labels(attributes: Attributes) -> Labels:
     declared = {key: attributes.get(key) for key in DECLARED}
-    source_type, arm = declared["decimal.source_type"], declared["decimal.experiment.arm"]
-    experiment_id = as_label(declared["decimal.experiment.id"]) or ""
+    source_type = declared["decimal.source_type"]
+    arm = (as_label(declared["decimal.experiment.arm"]) or "").lower()
     return Labels(
         agent_name=as_label(declared["decimal.agent_name"]),
         source_type=source_type if source_type in _SOURCE_TYPES else None,
@@ -80,8 +81,8 @@ def read_labels(attributes: Attributes) -> Labels:
         prompt=_prompt(declared),
         prompt_framework_agent=as_label(declared["decimal.prompt.agent"]),
         routing_id=as_label(declared["decimal.routing_id"]),
-        experiment_id=experiment_id[:MAX_EXPERIMENT_ID_CHARS] or None,
-        experiment_arm=arm if arm in get_args(Arm) else None,
+        experiment_id=as_label(declared["decimal.experiment.id"]),
+        experiment_arm=_ARMS.get(arm),
     )
 
 

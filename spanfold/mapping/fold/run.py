@@ -10,12 +10,12 @@ from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import REVISION, Facts, Kind, Labels, decode_facts
 from spanfold.mapping.fold.agents import Cast, find_cast
 from spanfold.mapping.fold.calls import Call, find_calls
+from spanfold.mapping.fold.experiments import find_experiment
 from spanfold.mapping.fold.posted import add_stated, first_posting, is_step
 from spanfold.mapping.fold.scores import Scored, add_verdict, current_scores
 from spanfold.mapping.fold.skills import add_skills
 from spanfold.mapping.fold.totals import sum_usage, token_fields
 from spanfold.mapping.fold.tree import Node, Tree
-from spanfold.model.experiment import RunExperiment, experiment_of, in_arm
 from spanfold.model.record import RunRow, StoredFacts, TraceKey, from_micros
 from spanfold.model.trace import PREVIEW_CHARS, RunStatus, RunSummary
 
@@ -98,9 +98,10 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
         child_agents=_distinct(name for name, _ in cast.children),
         prompt=cast.prompt,
         routing_id=labels.routing_id,
-        experiment=_experiment(labels),
         **token_fields(totals.usage, totals.cost),
     )
+    if labels.experiment_id or labels.routing_id:
+        summary.experiment = find_experiment(by_depth, logs, cast.name)
     if posted:
         add_stated(summary, posted, chats)
     if with_skills := [facts for facts in records if facts.skills]:
@@ -243,12 +244,6 @@ def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:
 def _merged(labels: list[Labels]) -> Labels:
     """Each from the span nearest the root that has it."""
     return Labels(**{name: _first(labels, name) for name in Labels.__struct_fields__} if labels else {})
-
-
-def _experiment(labels: Labels) -> RunExperiment | None:
-    if labels.experiment_id:
-        return in_arm(labels.experiment_id, labels.experiment_arm)
-    return experiment_of(labels.routing_id) if labels.routing_id else None
 
 
 def _time_range(records: list[Facts]) -> tuple[int, int]:

@@ -24,22 +24,22 @@ def add_skills(summary: RunSummary, records: list[Facts]) -> None:
     )
     active = [ref for each in told for ref in each.active or ()]
     refs = active + [ref for each in told for ref in each.versions]
-    # The SDK sends [] for a step that it did not watch, so its lists count only once one of them has a skill.
     is_posted = any(record.posted and record.posted.part == "run" for record in records)
-    sdk_watched = is_posted and bool(offered or delivered or loaded or summary.routing_id)
-    if not sdk_watched:
-        loads = _loads(records)
-        pasted = [ref for each in told for ref in each.pasted]
-        in_full = {ref.name for ref in pasted}
-        named = [name for each in told for name in each.named if name not in in_full]
-        refs += loads.served + pasted
-        if named or pasted or loads.served:
-            if offered is None or is_posted:
-                offered = _union([named, loads.loaded])
-            if delivered is None or is_posted:
-                delivered = _union([[ref.name for ref in pasted + loads.served]])
-        if loads.attempted:
-            loaded = _union([loaded, loads.loaded])
+    # The SDK sends [] for a step that it did not watch, so its lists count only once one of them has a skill.
+    lists_stand = not is_posted or bool(offered or delivered or loaded or summary.routing_id)
+    loads = _loads(records)
+    pasted = [ref for each in told for ref in each.pasted]
+    in_full = {ref.name for ref in pasted}
+    named = [name for each in told for name in each.named if name not in in_full]
+    refs += loads.served + pasted
+    if named or pasted or loads.served:
+        if offered is None or not lists_stand:
+            offered = _union([named, loads.loaded])
+        if delivered is None or not lists_stand:
+            delivered = _union([[ref.name for ref in pasted + loads.served]])
+    # The SDK knows how its own loader's calls ended.
+    if loads.attempted and not (is_posted and lists_stand and loaded is not None):
+        loaded = _union([loaded, loads.loaded])
     versions = _versions(refs)
     has_active = loaded is not None or any(each.active is not None for each in told)
     summary.skills_offered_in_prompt, summary.skills_delivered = offered, delivered
@@ -84,7 +84,7 @@ def _loads(records: list[Facts]) -> _Loads:
             served.append(found[0] if found else SkillRef(name))
         if ends or len(good) == len(attempts):
             loaded.append(name)
-    return _Loads(loaded, served, any(load.stage != "returned" for load, _ in events))
+    return _Loads(loaded, served, bool(outcomes))
 
 
 def _all_failed(attempts: Iterable[str | None], good: Iterable[str | None]) -> bool:
@@ -103,7 +103,7 @@ def _versions(refs: list[SkillRef]) -> dict[str, SkillRef]:
         known = versions.get(ref.name)
         if (
             not known
-            or not (known.content_hash or known.version_id)
+            or not (known.content_hash or known.version_id or known.version_number)
             or (not known.version_id and ref.content_hash == known.content_hash)
         ):
             versions[ref.name] = ref
@@ -112,4 +112,4 @@ def _versions(refs: list[SkillRef]) -> dict[str, SkillRef]:
 
 def _skill(name: str, versions: dict[str, SkillRef]) -> RunSkill:
     ref = versions.get(name) or SkillRef(name)
-    return RunSkill(name, name, ref.content_hash, ref.version_id)
+    return RunSkill(name, name, ref.content_hash, ref.version_id, ref.version_number)

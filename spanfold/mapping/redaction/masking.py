@@ -25,9 +25,9 @@ class Masker:
         self._credentials = credentials
 
     def span(self, span: Span) -> None:
-        span.name = self._text(span.name)
+        span.name = self.text(span.name)
         if span.status.message:
-            span.status.message = self._text(span.status.message)
+            span.status.message = self.text(span.status.message)
         for event in span.events:
             event.name = self._event_name(event.name)
         for holder in (span, *span.events, *span.links):
@@ -46,7 +46,7 @@ class Masker:
 
     def _event_name(self, name: str) -> str:
         """Logging bridges put a whole message there. The conventions' own names are no one's data."""
-        return name if CONVENTIONAL_EVENT.fullmatch(name) else self._text(name)
+        return name if CONVENTIONAL_EVENT.fullmatch(name) else self.text(name)
 
     def _pairs(self, pairs: Iterable[KeyValue], in_content: bool = False) -> None:
         for pair in pairs:
@@ -79,16 +79,16 @@ class Masker:
         }
         if self._credentials and isinstance(attributes := masked.get("attributes"), dict):
             attributes |= {key: MASK for key, value in attributes.items() if value and is_secret_name(key)}
-        return self._text(text) if not fields else text if masked == fields else to_text(masked)
+        return self.text(text) if not fields else text if masked == fields else to_text(masked)
 
     def _json(self, value: Any, key: str = "") -> Any:
         """JSON is masked value by value, so that it stays JSON and no escape can hide a match."""
         if isinstance(value, dict):
-            return {self._text(name): self._json(item, name) for name, item in value.items()}
+            return {self.text(name): self._json(item, name) for name, item in value.items()}
         if isinstance(value, list):
             return [self._json(item, key) for item in value]
         if type(value) is int and self.patterns:
-            return value if (masked := self._text(str(value))) == str(value) else masked
+            return value if (masked := self.text(str(value))) == str(value) else masked
         if not isinstance(value, str):
             return value
         if (parsed := decode_json(value)) is not value:
@@ -96,9 +96,9 @@ class Masker:
         if key and self._credentials and is_secret_name(key):
             # Inside content, the name alone is not enough.
             value = without_credentials(f"{key}: {value}").removeprefix(f"{key}: ")
-        return self._text(value)
+        return self.text(value)
 
-    def _text(self, text: str) -> str:
+    def text(self, text: str) -> str:
         if self._credentials:
             text = without_credentials(text)
         for pattern in self.patterns:

@@ -1,6 +1,6 @@
 """Applies the operator's redaction to a record's bytes. With nothing to take out, they stay as they are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -11,13 +11,14 @@ from spanfold.mapping.redaction.credentials import may_hold_credentials
 from spanfold.mapping.redaction.masking import Masker
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Redaction
+from spanfold.model.skill import SkillText
 from spanfold.otlp.envelope import Origin
 
 _Message = TypeVar("_Message", Span, LogRecord, ResourceSpans)
 
 
 class Redactor:
-    """Each method raises DecodeError for a malformed record."""
+    """Raises DecodeError for a malformed record."""
 
     def __init__(self, redaction: Redaction) -> None:
         self._redaction = redaction
@@ -37,6 +38,10 @@ class Redactor:
 
     def origin(self, origin: bytes) -> bytes:
         return self._masked(origin, ResourceSpans, self._masker.origin)
+
+    def skills(self, texts: Sequence[SkillText]) -> list[SkillText]:
+        """As they will read in a record."""
+        return [text._replace(body=self._masker.text(text.body)) for text in texts]
 
     def _masked(
         self, payload: bytes, message_type: type[_Message], mask: Callable[[_Message], None]

@@ -4,7 +4,7 @@ from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import SkillRef
-from spanfold.mapping.scalars import as_dict, as_label, first_of
+from spanfold.mapping.scalars import as_count, as_dict, as_label, first_of
 
 _MAX_SKILLS = 1000
 
@@ -22,9 +22,8 @@ def skill_refs(value: Any) -> tuple[SkillRef, ...] | None:
         fields = as_dict(item) or {"name": item}
         if name := (as_label(first_of(fields, "name", "skill_name")) or "").strip():
             content_hash = as_label(first_of(fields, "hash", "skill_hash", "body_sha256"))
-            refs.append(
-                SkillRef(name, content_hash, as_label(first_of(fields, "version_id", "skill_version_id")))
-            )
+            version_id = as_label(first_of(fields, "version_id", "skill_version_id"))
+            refs.append(SkillRef(name, content_hash, version_id, as_count(fields.get("version_number"))))
     return tuple(refs)
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick, Implementation
@@ -28,6 +29,9 @@ _IN_A_MENU = [
     (re.compile(rf"\n[ \t]*[-*] [*`]*{_WORD}"), re.compile(r"[*`]*:")),
     (re.compile(rf"<name>\s*{_WORD}"), re.compile(r"\s*</name>")),
 ]
+# File readers number the lines.
+_LINE_NUMBER = re.compile(r"\n *\d+[\t→]")
+_MORE = re.compile(r"\w[.,]?\w")
 
 
 class Found(NamedTuple):
@@ -50,7 +54,10 @@ class SkillMatcher:
             for line in lines:
                 users[line].append(index)
             self._by_first_word[re.split(r"[^\w-]", text.name.lower())[0]].add(text.name)
-        self._users = list(users.values())
+        # Most lines are in every version of their skill, so those with the same users are counted together.
+        groups: dict[tuple[int, ...], int] = {}
+        self._group_of_line = [groups.setdefault(tuple(each), len(groups)) for each in users.values()]
+        self._users_of_group = list(groups)
         # A full automaton would take a kilobyte for each character of each skill.
         self._lines = AhoCorasick(
             list(users), store_patterns=False, implementation=Implementation.ContiguousNFA
@@ -84,20 +91,35 @@ class SkillMatcher:
 
     def _bodies(self, text: str, lowered: str) -> Iterator[SkillRef]:
         present = {line for line, _, _ in self._lines.find_matches_as_indexes(lowered, overlapping=True)}
-        whole: dict[str, list[int]] = {}
-        for index, count in sorted(Counter(user for line in present for user in self._users[line]).items()):
+        counts: dict[int, int] = defaultdict(int)
+        for group, lines in Counter(map(self._group_of_line.__getitem__, present)).items():
+            for user in self._users_of_group[group]:
+                counts[user] += lines
+        candidates: dict[str, list[SkillText]] = {}
+        for index, count in sorted(counts.items()):
             if count * 100 >= self._line_counts[index] * _PERCENT_OF_LINES:
-                versions = whole.setdefault(self._texts[index].name, [])
+                versions = candidates.setdefault(self._texts[index].name, [])
                 if count == self._line_counts[index]:
-                    versions.append(index)
-        for name, versions in whole.items():
-            # A later version may only add to an earlier one, or differ from it in a short line.
-            best = max(
-                (self._texts[index] for index in reversed(versions)),
-                key=lambda version: (version.body in text, len(version.body)),
-                default=None,
-            )
-            yield SkillRef(name, best.content_hash if best else None)
+                    versions.append(self._texts[index])
+        forms = (str, cache(_without_layout))
+        for name, versions in candidates.items():
+            hashes = (_version_in(text, versions, form) for form in forms if versions)
+            yield SkillRef(name, next(filter(None, hashes), None))
+
+
+def _version_in(text: str, versions: list[SkillText], form: Callable[[str], str]) -> str | None:
+    text = form(text)
+    # A later version may only add to an earlier one, so the longest is tried first.
+    for version in sorted(versions, key=lambda version: -len(version.body)):
+        body = form(version.body)
+        # A limit of $50 is not there if the text says $500.
+        if (start := text.find(body)) >= 0 and not _MORE.match(text, start + len(body) - 1):
+            return version.content_hash
+    return None
+
+
+def _without_layout(text: str) -> str:
+    return " ".join(_LINE_NUMBER.sub("\n", text).split())
 
 
 NO_SKILLS = SkillMatcher(())

@@ -14,15 +14,17 @@ from spanfold.mapping.skills.matcher import SkillMatcher
 from spanfold.mapping.source import Source
 
 # Each loader, with the arguments that may hold the skill's name. `load_skill` is the decimalai SDK's, ADK's,
-# CrewAI's
-# and Microsoft Agent Framework's; `skills` is Strands'; `Skill` is the Claude Agent SDK's.
+# CrewAI's and Microsoft Agent Framework's; `skills` is Strands'; `Skill` is the Claude Agent SDK's.
 _LOADERS = {"load_skill": ("name", "skill_name", "skill"), "skills": ("skill_name",), "Skill": ("skill",)}
 # Deep Agents has the model read the file.
 _FILE_READER = "read_file"
 _SKILL_FILE = re.compile(r"[/\\]([^/\\]+)[/\\]SKILL\.md$")
 # Loaders answer a bad name with text, and not with an exception.
 _REFUSAL = re.compile(
-    r"load_skill( error| budget exhausted)?:|error\b|unknown skill|skill .{1,200} not found", re.I
+    r"load_skill( error| budget exhausted)?:|\w{0,40}error:|error (loading|executing|reading)\b"
+    r"|an error occurred|(unknown|no such) skill|no skill (named|called|found)|(permission|access) denied"
+    r"|(skill|file)\b.{0,200}\b(not found|does not exist)",
+    re.IGNORECASE,
 )
 _LOADER_NAMES = frozenset({*_LOADERS, _FILE_READER})
 _OTHER_ROLES = ("user", "assistant", "tool")
@@ -87,8 +89,9 @@ def _with_result(
 ) -> SkillLoad:
     result = tool_output(decode_json(result))
     text = _text_in(result)
-    refused = bool(as_dict(result).get("error") or _REFUSAL.match(text.lstrip('" \n')))
-    return SkillLoad(stage, name, call_id, refused, known.find(text).bodies if known and text else ())
+    bodies = known.find(text).bodies if known and text else ()
+    refused = not bodies and bool(as_dict(result).get("error") or _REFUSAL.match(text.lstrip('" \n')))
+    return SkillLoad(stage, name, call_id, refused, bodies)
 
 
 def _skill_in(tool: str, arguments: Any) -> str | None:
