@@ -69,17 +69,21 @@ def idle(workload: Workload, folder: Path) -> None:
 
 def skills(_: Workload, folder: Path) -> None:
     workload, rates = Workload(with_skills=True), []
-    known = [{"name": name, "body_markdown": body} for name, body in workload.skills.items()]
+    endings = [f"\nThis line is only in draft {draft}." for draft in range(19)] + [""]
     for number in range(4):
         with Server(data := folder / str(number)) as server:
-            server.api("/skills/sync", {"skills": known if number % 2 else []})
+            for ending in endings if number % 2 else ():
+                known = [
+                    {"name": name, "body_markdown": body + ending} for name, body in workload.skills.items()
+                ]
+                server.api("/skills/sync", {"skills": known})
         rates.append(_timed_ingest(data, workload.whole(), "http")[0])
     with Server(data) as server:
         usage, runs = server.get("/api/v1/skills/analytics/usage")["skills"], server.page()["total"]
     if [sum(skill[step] for skill in usage) for step in ("offered", "delivered")] != [9 * runs, runs]:
         raise RuntimeError("the skills that were matched are not those in the prompts")
     _row("Known skills", "Spans/s, in two turns", header=True)
-    for count, own in ((0, rates[::2]), (len(known), rates[1::2])):
+    for count, own in ((0, rates[::2]), (len(workload.skills), rates[1::2])):
         _row(count, " and ".join(f"{rate:,.0f}" for rate in own))
     print(f"\n{sum(rates[1::2]) / sum(rates[::2]):.0%} of the rate, at {workload.bytes_a_span:.0f} B a span")
 
