@@ -20,6 +20,10 @@ _POINT = (
     f"roundDown({_LINE} * {_STRETCH_MS} + toUnixTimestamp64Milli(created_at), {{compat_points:Array(Int64)}})"
 )
 _RULE = f"transform({_POINT}, {{compat_points:Array(Int64)}}, {{compat_rules:Array(Int64)}}, toInt64(0))"
+_USED = (
+    "arrayMap(name -> transform(name, {compat_tools:Array(String)}, {compat_numbers:Array(UInt32)}, "
+    "toUInt32(0)), tool_names)"
+)
 
 _Tools = tuple[tuple[str, ...], tuple[str, ...]]
 """Tools that a run must not have used; and, unless there are none, those of which it must have used one."""
@@ -35,13 +39,17 @@ def compat_condition(compat: CompatFilter) -> tuple[str, dict[str, Any]]:
     tables, rules = _tables(compat)
     if not rules:
         return "false", {}
-    conditions.append(f"{_RULE} > 0")
-    barred, needed = ([list(rule[side]) for rule in rules] for side in (0, 1))
+    conditions.append(f"({_RULE} AS compat_rule) > 0")
+    # Numbers compare faster than names.
+    names = sorted({name for rule in rules for side in rule for name in side})
+    numbers = {name: number for number, name in enumerate(names, 1)}
+    barred, needed = ([[numbers[name] for name in rule[side]] for rule in rules] for side in (0, 1))
     if any(barred):
-        conditions.append(f"NOT hasAny(tool_names, {{compat_barred:Array(Array(String))}}[{_RULE}])")
+        conditions.append(f"NOT hasAny({_USED}, {{compat_barred:Array(Array(UInt32))}}[compat_rule])")
     if any(needed):
-        tools = f"{{compat_needed:Array(Array(String))}}[{_RULE}]"
-        conditions.append(f"(empty({tools}) OR hasAny(tool_names, {tools}))")
+        tools = "{compat_needed:Array(Array(UInt32))}[compat_rule]"
+        conditions.append(f"(empty({tools}) OR hasAny({_USED}, {tools}))")
+    values |= {"compat_tools": names, "compat_numbers": list(numbers.values())}
     return " AND ".join(conditions), values | tables | {"compat_barred": barred, "compat_needed": needed}
 
 
