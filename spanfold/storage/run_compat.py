@@ -49,7 +49,7 @@ def compat_condition(compat: CompatFilter) -> tuple[str, dict[str, Any]]:
     if any(needed):
         tools = "{compat_needed:Array(Array(UInt32))}[compat_rule]"
         conditions.append(f"(empty({tools}) OR hasAny({_USED}, {tools}))")
-    values |= {"compat_tools": names, "compat_numbers": list(numbers.values())}
+    tables |= {"compat_tools": names, "compat_numbers": list(numbers.values())}
     return " AND ".join(conditions), values | tables | {"compat_barred": barred, "compat_needed": needed}
 
 

@@ -1,28 +1,19 @@
 """A scripted model on loopback: it asks for each of a list of tools in turn, and then answers."""
 
 import json
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 from uuid import uuid4
+
+from tests.support.loopback import Handler, LoopbackServer
 
 ANSWER = "Order A-17 is on its way. " * 12 + "It arrives on Friday."
 USAGE = {"prompt_tokens": 120, "completion_tokens": 30, "total_tokens": 150}
 
 
-class ScriptedModel(ThreadingHTTPServer):
+class ScriptedModel(LoopbackServer):
     def __init__(self, tools=(("lookup_order", {"order_id": "A-17"}),)):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.tools = tools
         self.requests = []
-        self.url = f"http://127.0.0.1:{self.server_port}"
-
-    def __enter__(self):
-        Thread(target=self.serve_forever, args=[0.02]).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def reply(self, path, headers, request):
         offered = {tool["function"]["name"] for tool in request.get("tools", [])}
@@ -41,17 +32,9 @@ class ScriptedModel(ThreadingHTTPServer):
         return 200, head | {"model": request["model"], "choices": [choice], "usage": USAGE}
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.read_body())
         self.server.requests.append(request)
         status, reply = self.server.reply(self.path, self.headers, request)
-        body = json.dumps(reply).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+        self.answer(status, {"Content-Type": "application/json"}, json.dumps(reply).encode())
