@@ -41,8 +41,8 @@ def create(client: Client, name: str, scopes: list[str], workspaces: list[str], 
         print_json(key)
         return
     click.echo(
-        f"Made {key['id']} ({', '.join(key['scopes'])}) for {', '.join(key['workspaces'])}. It is shown "
-        f"only now:",
+        f"Made {key['id']} ({', '.join(key['scopes'])}) for {', '.join(key['workspaces'])}. "
+        "It is shown only now:",
         err=True,
     )
     click.echo(key["key"])

@@ -73,7 +73,7 @@ def read_destinations(urls: list[str]) -> list[Destination]:
     ):
         raise StartupError(
             f"{HEADERS_VARIABLE} would go to every destination: add ?headers_from={HEADERS_VARIABLE} to "
-            f"the one that it is for"
+            "the one that it is for"
         )
     destinations = [_read(url, len(urls) == 1) for url in urls]
     if len({destination.task for destination in destinations}) < len(destinations):

@@ -53,8 +53,7 @@ class Requests:
             for index, span in zip(chosen, changed, strict=True):
                 spans[index] = span
             yield Outgoing(TRACES, spans)
-        # Log records with one time are in the order of their request, so they must stay in one, in that
-        # order.
+        # Log records with one time are ordered by their request, so they must stay in one, in order.
         logs = sorted(
             ((_place(record), record) for record in distinct if record.is_log), key=lambda each: each[0]
         )

@@ -28,8 +28,7 @@ from spanfold.otlp.signals import LOGS
 
 _TOO_MANY = (
     f"the request is over the limit of {MAX_POSTED_RUNS:,} runs, or of {MAX_REQUEST_RECORDS:,} runs, "
-    f"spans and "
-    "model calls together; send fewer"
+    "spans and model calls together; send fewer"
 )
 
 

@@ -39,8 +39,8 @@ class Arrivals:
             f"WHERE received_at > fromUnixTimestamp64Micro({{floor:Int64}}) AND {IN_WORKSPACES} "
             f"AND writer != {TOMBSTONE_WRITER} "
             "AND arrival > transform(writer, {writers:Array(UInt32)}, {arrivals:Array(Int64)}, toInt64(0)) "
-            f"GROUP BY arrival, writer ORDER BY arrival, writer LIMIT {_PLANNED_INSERTS} SETTINGS "
-            f"max_threads = 1",
+            f"GROUP BY arrival, writer ORDER BY arrival, writer LIMIT {_PLANNED_INSERTS} "
+            "SETTINGS max_threads = 1",
             {
                 "floor": floor_us,
                 "workspaces": self._workspaces,

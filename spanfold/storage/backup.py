@@ -13,8 +13,7 @@ from spanfold.errors import CommandError, UnavailableError
 from spanfold.storage.database import DATABASE, Database, first_line
 
 # ClickHouse copies each table at a moment of its own. In this order, all that a position counts as done is in
-# the
-# copy, and so are the records of every run: a restored store is one that has crashed, and repairs itself.
+# the copy, and so are the records of every run: a restored store is one that has crashed, and repairs itself.
 _STEPS = (("versions", "progress", "positions"), ("runs",), ("records", "journal", "deletions"))
 _FOLDER = "backups"
 _PIECE_BYTES = 2**20

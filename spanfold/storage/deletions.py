@@ -47,8 +47,8 @@ class Deletions:
             else:
                 condition, filters = selected(client, chosen)
                 client.command(
-                    f"INSERT INTO deletions SELECT workspace, UUIDToNum(id), {_AT} FROM runs FINAL WHERE "
-                    f"{condition}",
+                    f"INSERT INTO deletions SELECT workspace, UUIDToNum(id), {_AT} "
+                    f"FROM runs FINAL WHERE {condition}",
                     values | filters,
                 )
             client.command(
@@ -58,8 +58,8 @@ class Deletions:
                 values,
             )
             families = client.query(
-                f"SELECT toUUIDOrNull(parent_trace_id) AS parent, any(id) FROM runs WHERE {rows} AND "
-                f"parent IS NOT NULL GROUP BY parent",
+                f"SELECT toUUIDOrNull(parent_trace_id) AS parent, any(id) FROM runs "
+                f"WHERE {rows} AND parent IS NOT NULL GROUP BY parent",
                 values,
             ).result_rows
             client.command(f"{_HIDE} WHERE {rows}", values)

@@ -72,8 +72,8 @@ class Journal:
         with self._database.writing() if for_writer else self._database.reading() as client:
             rows = client.query(
                 "SELECT subject, toUnixTimestamp64Micro(at), body FROM journal "
-                f"WHERE workspace = {{workspace:String}} AND kind = {{kind:String}} {chosen} ORDER BY at, "
-                f"body",
+                f"WHERE workspace = {{workspace:String}} AND kind = {{kind:String}} {chosen} "
+                "ORDER BY at, body",
                 {"workspace": workspace, "kind": kind, "subjects": list(wanted or ()) if is_narrow else []},
             ).result_rows
         return [

@@ -15,8 +15,7 @@ from spanfold.errors import StartupError
 from spanfold.storage.database import Database
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
-# TABLE_ALREADY_EXISTS, UNFINISHED, DEADLOCK_AVOIDED and CANNOT_ASSIGN_ALTER: another server is at the same
-# step.
+# TABLE_ALREADY_EXISTS, UNFINISHED, DEADLOCK_AVOIDED and CANNOT_ASSIGN_ALTER: another server is there too.
 _CLASHES = (57, 341, 473, 517)
 _ATTEMPTS = 60
 _VERSIONS_TABLE = """

@@ -9,8 +9,7 @@ from spanfold.model.evaluation import Decision
 from spanfold.model.manifest import Change, CompatFilter
 
 _RANKS = {decision: rank for rank, decision in enumerate(get_args(Decision))}
-# Each timeline of each agent gets a stretch of this length on one axis, so that one search finds a run's
-# period.
+# Each timeline gets a stretch of this length on one axis, so that one search finds a run's period.
 _STRETCH_MS = 2**43
 
 _OWN = "transform(agent_name, {compat_agents:Array(String)}, {compat_agent_lines:Array(Int64)}, toInt64(0))"

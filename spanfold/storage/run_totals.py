@@ -45,8 +45,8 @@ class RunTotalsStore:
     def eval_stats(self, selection: Selection) -> EvalStats:
         rows = self._aggregate(
             selection,
-            f"eval_verdict, count() AS runs, {_OUTCOMES}, sum(eval_score) AS points, count(eval_score) AS "
-            f"scored",
+            f"eval_verdict, count() AS runs, {_OUTCOMES}, "
+            "sum(eval_score) AS points, count(eval_score) AS scored",
             "GROUP BY eval_verdict ORDER BY eval_verdict",
         )
         passed, failed, points, scored = (

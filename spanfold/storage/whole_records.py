@@ -36,9 +36,8 @@ class WholeRecords:
             workspaces, trace_ids, counts = read_columns(
                 client,
                 "SELECT workspace, trace_id, uniqExact(record_id, writer) FROM records "
-                f"WHERE {IN_WORKSPACES} AND (workspace > {{workspace:String}} OR workspace = "
-                f"{{workspace:String}} "
-                "AND trace_id > toFixedString(unhex({id:String}), 16)) "
+                f"WHERE {IN_WORKSPACES} AND (workspace > {{workspace:String}} "
+                "OR workspace = {workspace:String} AND trace_id > toFixedString(unhex({id:String}), 16)) "
                 f"GROUP BY workspace, trace_id ORDER BY workspace, trace_id LIMIT {int(limit)} "
                 "SETTINGS optimize_aggregation_in_order = 1",
                 {
@@ -68,7 +67,7 @@ def read_pieces(
         columns = read_columns(
             client,
             f"SELECT trace_id, record_id, is_log, facts, origin, payload, writer, {ARRIVAL}, revision "
-            f"FROM records "
+            "FROM records "
             f"PREWHERE {condition} AND cityHash64(trace_id, if(is_log, 0, record_id)) % {parts} = {part} "
             f"WHERE notEmpty(payload) AND {NOT_DELETED} "
             f"SETTINGS max_result_bytes = {_PIECE_BYTES if parts < 2**9 else 0}, max_threads = 1",

@@ -32,12 +32,11 @@ class Destination(LoopbackServer):
 
 
 class _Handler(Handler):
-    def do_POST(self):
-        body = self.read_body()
+    def respond(self, body):
         body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
         records = [(origin, payload) for origin, payloads in split_request(body) for payload in payloads]
         self.server.requests.append((time.monotonic(), self.path, self.headers))
         status, headers, reply = self.server.answer(records)
         if status == 200:
             self.server.records += records
-        self.answer(status, headers, reply)
+        return status, headers, reply

@@ -19,10 +19,10 @@ class LoopbackServer(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
-    def read_body(self):
-        return self.rfile.read(int(self.headers["Content-Length"]))
+    """`respond` turns a request's body into the status, the headers and the body of the reply."""
 
-    def answer(self, status, headers, body):
+    def do_POST(self):
+        status, headers, body = self.respond(self.rfile.read(int(self.headers["Content-Length"])))
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)

@@ -33,8 +33,8 @@ class ScriptedModel(LoopbackServer):
 
 
 class _Handler(Handler):
-    def do_POST(self):
-        request = json.loads(self.read_body())
+    def respond(self, body):
+        request = json.loads(body)
         self.server.requests.append(request)
         status, reply = self.server.reply(self.path, self.headers, request)
-        self.answer(status, {"Content-Type": "application/json"}, json.dumps(reply).encode())
+        return status, {"Content-Type": "application/json"}, json.dumps(reply).encode()

@@ -59,8 +59,7 @@ def _loads(records: list[Facts]) -> _Loads:
         for load in record.skills.loads
     ]
     asked = {load.call_id: load.name for load, _ in events if load.stage == "asked" and load.call_id}
-    # Each attempt's outcomes, by the skill's name and the call's id. Many emitters put no id on a tool's
-    # span.
+    # Each attempt's outcomes, by skill and call id. Many emitters put no id on a tool's span.
     outcomes: dict[str, dict[str | None, list[SkillLoad]]] = defaultdict(lambda: defaultdict(list))
     failed: set[tuple[str, str | None]] = set()
     for load, span_failed in events:

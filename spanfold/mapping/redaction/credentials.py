@@ -6,8 +6,7 @@ from ahocorasick_rs import BytesAhoCorasick
 
 MASK = "[REDACTED]"
 
-# Every credential has one of these in it or in its name. Looking for them costs far less than parsing a
-# record.
+# Every credential has one of these in it or in its name. Looking for them is cheaper than parsing.
 _HINTS = BytesAhoCorasick(
     [
         spelling.encode()
