@@ -205,7 +205,9 @@ def test_agents_that_state_one_experiment_id_are_compared_apart(team):
         stated = {"decimal.experiment.id": experiment, "decimal.experiment.arm": arm}
         team.send(traces(Trace().agent(1, None, agent, stated)))
     team.settle()
-    cohorts = team.get("/api/v1/agents/billing/comparison", experiment=name)["cohorts"]
+    shown = team.page(agent_name="sales")["traces"][0]["experiment"]["id"]
+    assert shown.startswith("a shorter prompt, as agreed~")
+    cohorts = team.get("/api/v1/agents/billing/comparison", experiment=shown)["cohorts"]
     assert [(each["label"], each["trace_count"]) for each in cohorts] == [("a", 1)]
     assert "has no run in an arm" in team.cli("compare", "billing", "--experiment", "typo", code=1).stderr
 

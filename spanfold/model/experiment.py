@@ -23,6 +23,7 @@ ARMS: dict[ExperimentKind, tuple[Arm, Arm]] = {
     "prompt_split": ("a", "b"),
 }
 """The control first."""
+MAX_EXPERIMENT_ID_CHARS = 36
 
 _ROUTING_ID = re.compile(r"rt_([0-9a-f]{8})([0-9a-f]{10})([0-9a-f]{6})")
 
@@ -63,6 +64,13 @@ class NewExperiment(Body):
 
 def new_experiment_id() -> str:
     return f"exp_{secrets.token_hex(4)}"
+
+
+def fitted_id(stated: str) -> str:
+    """A long id ends in its hash, so that two which begin alike stay apart."""
+    if len(stated) <= MAX_EXPERIMENT_ID_CHARS:
+        return stated
+    return f"{stated[: MAX_EXPERIMENT_ID_CHARS - 9]}~{sha256(stated.encode()).hexdigest()[:8]}"
 
 
 def in_arm(experiment_id: str, arm: Arm | None) -> RunExperiment:

@@ -8,7 +8,7 @@ from uuid import UUID
 from pydantic import Field, ValidationInfo, field_validator
 
 from spanfold.model.evaluation import Decision, Outcome, Verdict
-from spanfold.model.experiment import Arm
+from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm
 from spanfold.model.schema import Moment, Parameters, documented
 from spanfold.model.trace import RunStatus, RunSummary, SourceType
 
@@ -76,7 +76,7 @@ class RunFilters(Parameters):
     """Against `target_manifest_id`, or else against each agent's active manifest."""
     skill_name: Text | None = None
     """Runs that have this skill among their `active_skills`."""
-    experiment: Text | None = None
+    experiment: str | None = Field(default=None, max_length=MAX_EXPERIMENT_ID_CHARS)
     experiment_arm: Literal[Arm, ""] | None = None
 
 

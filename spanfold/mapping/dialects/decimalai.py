@@ -9,7 +9,7 @@ from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_label
 from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
-from spanfold.model.experiment import Arm
+from spanfold.model.experiment import Arm, fitted_id
 from spanfold.model.schema import one_spelling
 from spanfold.model.trace import PromptRecord, SourceType, SpanType
 from spanfold.otlp.values import Attributes
@@ -81,7 +81,7 @@ def read_labels(attributes: Attributes) -> Labels:
         prompt=_prompt(declared),
         prompt_framework_agent=as_label(declared["decimal.prompt.agent"]),
         routing_id=as_label(declared["decimal.routing_id"]),
-        experiment_id=as_label(declared["decimal.experiment.id"]),
+        experiment_id=fitted_id(as_label(declared["decimal.experiment.id"]) or "") or None,
         experiment_arm=_ARMS.get(arm),
     )
 
