@@ -11,16 +11,17 @@ COOKIE = "decimal_session"
 
 def caller_of(request: Request, workspace: str | None = None) -> Access:
     services: Services = request.app.state.services
-    authorization, workspace = (
-        request.headers.get("authorization"),
-        workspace or request.headers.get("x-workspace-id"),
-    )
+    workspace = workspace or request.headers.get("x-workspace-id")
     token = request.cookies.get(COOKIE)
-    # A browser behind a proxy with a password sends that in the same header.
-    if not token or (authorization or "").lower().startswith("bearer"):
-        return services.keyring.access(authorization, workspace)
+    if not token or has_bearer(request):
+        return services.keyring.access(request.headers.get("authorization"), workspace)
     refuse_other_sites(request)
     return services.sign_ins.access(token, workspace)
+
+
+def has_bearer(request: Request) -> bool:
+    """A browser behind a proxy with a password sends that in the same header."""
+    return request.headers.get("authorization", "").lower().startswith("bearer")
 
 
 def refuse_other_sites(request: Request) -> None:

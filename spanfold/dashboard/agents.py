@@ -4,10 +4,10 @@ from typing import Literal
 
 from fastapi import Request, Response
 
-from spanfold.api.access import App
+from spanfold.api.access import App, Caller
 from spanfold.dashboard.listing import show_list
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import Viewer, page_router, redirect
+from spanfold.dashboard.routing import page_router, redirect
 from spanfold.model.query import RunFilters
 from spanfold.services.catalog import AgentSetup
 from spanfold.services.comparison import compare
@@ -18,13 +18,13 @@ _EXPERIMENTS_SHOWN = 5
 
 
 @router.get("/agents")
-def agents_page(request: Request, app: App, viewer: Viewer) -> Response:
+def agents_page(request: Request, app: App, viewer: Caller) -> Response:
     return render(request, "agents", agents=app.agents.all(viewer.workspace))
 
 
 @router.get("/agents/{name:text}")
 def agent_page(
-    request: Request, app: App, viewer: Viewer, name: str, tab: Literal["traces", "prompt"] = "traces"
+    request: Request, app: App, viewer: Caller, name: str, tab: Literal["traces", "prompt"] = "traces"
 ) -> Response:
     workspace = viewer.workspace
     if not name:

@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple, get_args
 from fastapi import Request, Response
 from pydantic import ConfigDict, Field
 
-from spanfold.api.access import App
+from spanfold.api.access import App, Caller
 from spanfold.dashboard.charts import time_chart
 from spanfold.dashboard.rendering import path_to, render
-from spanfold.dashboard.routing import Viewer, filled, page_router, redirect
+from spanfold.dashboard.routing import filled, page_router, redirect
 from spanfold.model.evaluation import Verdict
 from spanfold.model.manifest import ManifestSummary
 from spanfold.model.query import RunFilters, RunQuery, SessionQuery, Sort
@@ -60,7 +60,7 @@ class Listing(RunFilters):
 
 
 @router.get("/traces")
-def traces_page(request: Request, app: App, viewer: Viewer) -> Response:
+def traces_page(request: Request, app: App, viewer: Caller) -> Response:
     return show_list(request, app, viewer.workspace, None)
 
 

@@ -7,9 +7,9 @@ from fastapi import Request, Response
 from pydantic import ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
-from spanfold.api.access import App
+from spanfold.api.access import App, Caller
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import Form, Viewer, filled, in_words, page_router
+from spanfold.dashboard.routing import Form, filled, in_words, page_router
 from spanfold.errors import InvalidError, NotFoundError
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.scalars import first_of
@@ -29,7 +29,7 @@ _Edited = list[tuple[str, Message]]
 
 
 @router.get("/playground")
-def playground_page(request: Request, app: App, viewer: Viewer, trace: str, call: str) -> Response:
+def playground_page(request: Request, app: App, viewer: Caller, trace: str, call: str) -> Response:
     values = _values(app, viewer, trace, call)
     original: LlmCallRecord = values["original"]
     choice = {
@@ -46,7 +46,7 @@ def playground_page(request: Request, app: App, viewer: Viewer, trace: str, call
 
 
 @router.post("/playground")
-def run_prompt(request: Request, app: App, viewer: Viewer, trace: str, call: str, form: Form) -> Response:
+def run_prompt(request: Request, app: App, viewer: Caller, trace: str, call: str, form: Form) -> Response:
     values = _values(app, viewer, trace, call)
     edited = _edited(form, values["original"].rendered_input or [])
     try:

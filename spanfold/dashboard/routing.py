@@ -14,13 +14,12 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import URL, ImmutableMultiDict
 
 from spanfold.api.access import MAX_BODY_BYTES
-from spanfold.api.caller import caller_of, refuse_other_sites
+from spanfold.api.caller import caller_of, has_bearer, refuse_other_sites
 from spanfold.dashboard.rendering import render
 from spanfold.errors import InvalidError, RefusalError, UnauthenticatedError, UnavailableError
 from spanfold.model.schema import problems
 from spanfold.receiver.refusals import http_status
 from spanfold.receiver.upload import read_body
-from spanfold.services.keys import Access
 
 logger = logging.getLogger(__name__)
 
@@ -103,10 +102,7 @@ async def _read_form(request: Request, limit: int) -> ImmutableMultiDict[str, st
 
 
 def _failure(request: Request, error: RefusalError) -> Response:
-    if (
-        isinstance(error, UnauthenticatedError)
-        and "bearer" not in request.headers.get("authorization", "").lower()
-    ):
+    if isinstance(error, UnauthenticatedError) and not has_bearer(request):
         here = (
             (request.scope["raw_path"] + b"?" + request.scope["query_string"]).decode("latin-1").rstrip("?")
         )
@@ -118,15 +114,9 @@ def _failure(request: Request, error: RefusalError) -> Response:
     )
 
 
-async def _viewer(request: Request) -> Access:
-    access: Access = request.state.access
-    return access
-
-
 async def _form(request: Request) -> ImmutableMultiDict[str, str]:
     form: ImmutableMultiDict[str, str] = request.state.form
     return form
 
 
-Viewer = Annotated[Access, Depends(_viewer)]
 Form = Annotated[ImmutableMultiDict[str, str], Depends(_form)]

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 
-from spanfold.api.access import App
+from spanfold.api.access import App, Caller
 from spanfold.dashboard.rendering import path_to, render
-from spanfold.dashboard.routing import Form, Viewer, filled, page_router, redirect
+from spanfold.dashboard.routing import Form, filled, page_router, redirect
 from spanfold.dashboard.timeline import rows, step_link
 from spanfold.errors import InvalidError, NotFoundError
 from spanfold.model.evaluation import NewAnnotation
@@ -28,7 +28,7 @@ Tab = Literal["execution", "evaluations", "compatibility", "contract", "skills",
 def run_page(
     request: Request,
     app: App,
-    viewer: Viewer,
+    viewer: Caller,
     trace_id: str,
     tab: Tab = "execution",
     span: str | None = None,
@@ -56,7 +56,7 @@ def run_page(
 
 
 @router.post("/traces/{trace_id}/annotations")
-async def annotate(app: App, viewer: Viewer, trace_id: str, form: Form) -> Response:
+async def annotate(app: App, viewer: Caller, trace_id: str, form: Form) -> Response:
     if not any(
         value.strip() for name, value in form.items() if name not in ("flagged_for_review", "skill_name")
     ):

@@ -2,9 +2,9 @@
 
 from fastapi import Request, Response
 
-from spanfold.api.access import App
+from spanfold.api.access import App, Caller
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import Viewer, page_router
+from spanfold.dashboard.routing import page_router
 from spanfold.model.query import SessionRunsQuery
 
 router = page_router()
@@ -12,7 +12,7 @@ router = page_router()
 
 @router.get("/sessions/{session_id:text}")
 def session_page(
-    request: Request, app: App, viewer: Viewer, session_id: str, cursor: str | None = None
+    request: Request, app: App, viewer: Caller, session_id: str, cursor: str | None = None
 ) -> Response:
     session = app.runs.session(viewer.workspace, session_id, SessionRunsQuery(cursor=cursor))
     return render(request, "session", session=session)

@@ -2,9 +2,9 @@
 
 from fastapi import Request, Response
 
-from spanfold.api.access import App
+from spanfold.api.access import App, Caller
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import Form, Viewer, page_router, redirect
+from spanfold.dashboard.routing import Form, page_router, redirect
 from spanfold.model.key import CreatedKey, NewKey
 from spanfold.model.playground import PROVIDERS, Provider
 from spanfold.services.assembly import Services
@@ -14,12 +14,12 @@ router = page_router()
 
 
 @router.get("/settings")
-def settings_page(request: Request, app: App, viewer: Viewer) -> Response:
+def settings_page(request: Request, app: App, viewer: Caller) -> Response:
     return _page(request, app, viewer, None)
 
 
 @router.post("/settings")
-def create_key(request: Request, app: App, viewer: Viewer, form: Form) -> Response:
+def create_key(request: Request, app: App, viewer: Caller, form: Form) -> Response:
     viewer.require("admin")
     workspaces = form.get("workspaces", "").replace(",", " ").split()
     new = NewKey.model_validate(
@@ -29,14 +29,14 @@ def create_key(request: Request, app: App, viewer: Viewer, form: Form) -> Respon
 
 
 @router.post("/settings/keys/{key_id}/revoke")
-def revoke_key(app: App, viewer: Viewer, key_id: str) -> Response:
+def revoke_key(app: App, viewer: Caller, key_id: str) -> Response:
     viewer.require("admin")
     app.keyring.revoke(viewer, key_id)
     return redirect("/settings")
 
 
 @router.post("/settings/credentials/{provider}")
-def set_credential(app: App, viewer: Viewer, provider: Provider, form: Form) -> Response:
+def set_credential(app: App, viewer: Caller, provider: Provider, form: Form) -> Response:
     app.playground.set_credential(
         viewer, provider, None if "remove" in form else form.get("secret", "").strip()
     )

@@ -1,10 +1,17 @@
 """Anthropic's Messages API."""
 
-from spanfold.mapping.content.messages import read_message
 from spanfold.mapping.scalars import as_count, as_dict, as_label, dig
 from spanfold.model.message import Message
 from spanfold.model.playground import Answer, Prompt
-from spanfold.playground.shapes import JSON_HEADERS, Json, Request, instructions, stated, turns
+from spanfold.playground.shapes import (
+    JSON_HEADERS,
+    Json,
+    Request,
+    instructions,
+    models_message,
+    stated,
+    turns,
+)
 
 # The API has no default.
 _MAX_TOKENS = 4096
@@ -34,7 +41,7 @@ def answer(reply: Json) -> Answer | None:
     if "content" not in reply:
         return None
     return Answer(
-        next(iter(read_message({"content": reply["content"]}, "assistant")), Message("assistant")),
+        models_message({"content": reply["content"]}),
         as_label(reply.get("stop_reason")),
         sum(as_count(dig(reply, "usage", name)) or 0 for name in _INPUT_COUNTS) or None,
         as_count(dig(reply, "usage", "output_tokens")),

@@ -4,11 +4,18 @@ from urllib.parse import quote
 
 from pydantic.alias_generators import to_camel
 
-from spanfold.mapping.content.messages import read_message
 from spanfold.mapping.scalars import as_count, as_dict, as_label, dig
 from spanfold.model.message import Message
 from spanfold.model.playground import Answer, Prompt
-from spanfold.playground.shapes import JSON_HEADERS, Json, Request, instructions, stated, turns
+from spanfold.playground.shapes import (
+    JSON_HEADERS,
+    Json,
+    Request,
+    instructions,
+    models_message,
+    stated,
+    turns,
+)
 
 # Gemini 3 wants its own signature on each earlier call. This stands in for it in a history from elsewhere.
 _NO_SIGNATURE = "skip_thought_signature_validator"
@@ -50,7 +57,7 @@ def answer(reply: Json) -> Answer | None:
     ):
         return None
     return Answer(
-        next(iter(read_message(as_dict(candidate.get("content")), "assistant")), Message("assistant")),
+        models_message(as_dict(candidate.get("content"))),
         as_label(reason),
         as_count(usage.get("promptTokenCount")),
         sum(as_count(usage.get(name)) or 0 for name in ("candidatesTokenCount", "thoughtsTokenCount"))

@@ -1,11 +1,10 @@
 """Chat Completions, which compatible servers speak too."""
 
 from spanfold.mapping.content.json_values import to_text
-from spanfold.mapping.content.messages import read_message
 from spanfold.mapping.scalars import as_count, as_label, dig
 from spanfold.model.message import Message
 from spanfold.model.playground import Answer, Prompt
-from spanfold.playground.shapes import JSON_HEADERS, Json, Request, stated
+from spanfold.playground.shapes import JSON_HEADERS, Json, Request, models_message, stated
 
 
 def request(prompt: Prompt, secret: str) -> Request:
@@ -27,7 +26,7 @@ def answer(reply: Json) -> Answer | None:
     if refusal := dig(message, "refusal"):
         message = {"content": refusal}
     return Answer(
-        next(iter(read_message(message, "assistant")), Message("assistant")),
+        models_message(message),
         as_label(dig(reply, "choices", 0, "finish_reason")),
         as_count(dig(reply, "usage", "prompt_tokens")),
         as_count(dig(reply, "usage", "completion_tokens")),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
+from spanfold.mapping.content.messages import read_message
 from spanfold.model.message import Message
 
 Json = dict[str, Any]
@@ -16,6 +17,11 @@ _INSTRUCTING = ("system", "developer")
 
 def stated(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value not in (None, [], "", {})}
+
+
+def models_message(item: Any) -> Message:
+    """Empty if the model said nothing."""
+    return next(iter(read_message(item, "assistant")), Message("assistant"))
 
 
 def instructions(messages: list[Message]) -> str:
