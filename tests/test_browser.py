@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, sign_in
+from tests.support.browser import chromium, follow, sign_in
 from tests.support.model import ANSWER, ScriptedModel
 from tests.support.needs import needs
 from tests.support.posted import a_call, a_run, a_span, post
@@ -63,14 +63,14 @@ def test_from_sign_in_through_search_to_a_failed_tool_and_the_playground(page, t
     page.keyboard.press("/")
     page.keyboard.type("parcel-helper\n")
     page.wait_for_url("**/traces?search=parcel-helper")
-    page.locator("tr", has_text="degraded").first.locator(".fill").click()
+    follow(page.locator("tr", has_text="degraded").first.locator(".fill"))
     page.get_by_role("treeitem", name="estimate_delivery").click()
     expect(page.locator("#step .problem")).to_contain_text("backend did not answer within 5 s")
     page.keyboard.press("ArrowDown")
     expect(page.locator("#step .exchange", has_text="estimate_delivery")).to_contain_text("Result")
     page.reload()
     page.get_by_role("link", name="Open in Playground").click()
-    page.get_by_role("link", name="add one in Settings").click()
+    follow(page.get_by_role("link", name="add one in Settings"))
     page.get_by_label("OpenAI key").fill("a-key-of-my-own")
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Replace")).to_be_visible()
@@ -87,7 +87,7 @@ def test_from_sign_in_through_search_to_a_failed_tool_and_the_playground(page, t
     sent = model.requests[-1]
     asked = [message["content"] for message in sent["messages"] if message["role"] == "user"]
     assert (sent["model"], sent["temperature"], asked[-2:]) == ("another-model", 0.7, ["Edited", "Added"])
-    page.get_by_role("button", name="Run").click()
+    follow(page.get_by_role("button", name="Run"))
     expect(page.get_by_role("button", name="Run", exact=True)).to_be_visible()
     assert model.requests[-2:] == [sent, sent]
 
@@ -97,8 +97,7 @@ def test_new_runs_appear_without_a_reload_and_filters_live_in_the_url(page, team
     post(team, a_run("first"), a_run("second", status="error"))
     expect(page.locator("#results tbody tr")).to_have_count(2)
     expect(page.locator("#summary")).to_contain_text("50%")
-    page.get_by_role("link", name="Errors").click()
-    page.wait_for_load_state()
+    follow(page.get_by_role("link", name="Errors"))
     page.locator("[name=agent_name]").select_option("first")
     expect(page).to_have_url("/traces?agent_name=first&view=errors")
     expect(page.get_by_text("Nothing matches")).to_be_visible()
@@ -116,16 +115,16 @@ def test_each_tab_keeps_its_workspace(page, server, team):
     (second := page.context.new_page()).goto("/traces")
     second.get_by_label("Workspace").select_option(other.workspace)
     expect(second.locator("#results")).to_contain_text("theirs")
-    page.locator("#results .id").click()
+    follow(page.locator("#results .id"))
     page.get_by_role("treeitem").click()
     expect(page.locator("#step h2")).to_have_text("find")
-    page.get_by_role("link", name="Annotations").click()
+    follow(page.get_by_role("link", name="Annotations"))
     page.get_by_label("Notes").fill("Seen")
-    page.get_by_role("button", name="Save").click()
+    follow(page.get_by_role("button", name="Save"))
     expect(page.locator("article")).to_contain_text("Seen")
     expect(page).to_have_url(re.compile(f"workspace={team.workspace}"))
-    page.get_by_role("link", name="Settings").click()
-    page.get_by_role("button", name="Create key").click()
+    follow(page.get_by_role("link", name="Settings"))
+    follow(page.get_by_role("button", name="Create key"))
     expect(page.locator("#created")).to_be_visible()
     page.reload()
     expect(page.locator("#created")).to_have_count(0)
@@ -181,7 +180,7 @@ def test_folding_copying_evidence_and_rating_a_skill(page, team):
     for key, visible in (("j", 3), ("j", 3), ("ArrowLeft", 2), ("k", 2), ("ArrowLeft", 1), ("ArrowRight", 2)):
         page.keyboard.press(key)
         expect(steps).to_have_count(visible)
-    page.get_by_role("link", name="Tree").click()
+    follow(page.get_by_role("link", name="Tree"))
     expect(page).to_have_url(re.compile(r"\?view=tree&span=root$"))
     page.get_by_role("link", name="Overview").click()
     page.get_by_text("Details").click()

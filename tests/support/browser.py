@@ -14,6 +14,12 @@ def chromium():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 
+def follow(locator):
+    """Click, and wait for the next page's scripts too: its text shows before they have run."""
+    with locator.page.expect_event("load"):
+        locator.click()
+
+
 def sign_in(page, server):
     page.goto(f"{server.url}/sign-in")
     page.get_by_label("API key").fill(server.key)
