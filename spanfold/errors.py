@@ -1,5 +1,8 @@
 """Failures with a message that is meant for the user."""
 
+CAUSE_HEADER = "Spanfold-Cause"
+"""On a 503 that waiting will not mend, so that a command can say so at once."""
+
 
 class StartupError(Exception):
     """The server cannot start. The message is one line that names the cause and the fix."""
@@ -54,3 +57,7 @@ class InvalidError(RefusalError):
 
 class UnavailableError(RefusalError):
     """We are overloaded or the store failed. The same request may succeed later."""
+
+
+class DiskFullError(UnavailableError):
+    """Trying again helps only once someone has made room."""

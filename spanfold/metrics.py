@@ -27,6 +27,12 @@ class Metrics:
         self.refused = Counter(
             "spanfold_requests_refused", "OTLP requests refused whole.", ["reason"], registry=registry
         )
+        self.faults = Counter(
+            "spanfold_record_faults",
+            "Records on which Spanfold's own code failed: kept but not mapped, or rejected.",
+            ["outcome"],
+            registry=registry,
+        )
         self.waiting_bytes = Gauge(
             "spanfold_waiting_bytes", "Bytes of requests that are not yet answered.", registry=registry
         )
@@ -68,6 +74,20 @@ class Metrics:
         self.purge_failures = Counter(
             "spanfold_purge_failures", "Purges that failed and will be tried again.", registry=registry
         )
+        self.forward_held = Gauge(
+            "spanfold_forward_held",
+            "1 while a destination refuses the key or the path, and records wait for it.",
+            ["destination"],
+            registry=registry,
+        )
+        self.disk_full = Gauge(
+            "spanfold_disk_full", "1 while records are refused for lack of room.", registry=registry
+        )
+        self.damaged_parts = Gauge(
+            "spanfold_damaged_parts", "Parts of the store that were set aside as damaged.", registry=registry
+        )
+        for outcome in ("unmapped", "rejected"):
+            self.faults.labels(outcome)
         for signal in ("traces", "logs", "metrics"):
             for counter in (self.accepted, self.rejected, self.failed):
                 counter.labels(signal)

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -11,16 +12,19 @@ import trustme
 from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from spanfold.ingest.batch import read_batch
+from spanfold.mapping.facts import REVISION
 from spanfold.mapping.genai import with_genai
+from spanfold.model.record import Stamp, StoredRecord
 from spanfold.otlp.envelope import split_request
 from spanfold.otlp.signals import TRACES
 from spanfold.otlp.values import read_attributes
 from tests.support.destination import Destination
 from tests.support.every_run import assert_same_runs, everything_in, send_everything
-from tests.support.folding import fold_requests
-from tests.support.otlp import Trace, traces
+from tests.support.folding import KNOWN, fold_requests, fold_spans
+from tests.support.otlp import Trace, logs, traces
 from tests.support.posted import post, recorded
-from tests.support.recordings import CASES, case
+from tests.support.recordings import CASES, Sent, case
 from tests.support.server import KEY, Server, eventually
 from tests.test_start import refusal
 
@@ -45,6 +49,56 @@ def reaches(server, metric, value):
 
 def records_in(body):
     return [(origin, payload) for origin, payloads in split_request(body) for payload in payloads]
+
+
+def enriched(requests):
+    """As forwarded with `genai`, each request before the next one arrives."""
+    facts = defaultdict(list)
+    for arrival, sent in enumerate(requests):
+        stamp = Stamp(1, arrival, REVISION)
+        stored = [StoredRecord(each, stamp, "w") for each in read_batch(TRACES, sent.protobuf, KNOWN).records]
+        for each in stored:
+            facts[each.key].append((each.record.record_id, *stamp, each.record.facts))
+        yield from with_genai(stored, facts)
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_of_a_calls_nested_spans_one_carries_its_tokens_whichever_comes_first(order):
+    spans = [(trace := Trace()).chat(1), trace.chat(2, 1, at=(1, 999))]
+    sent = [Span.FromString(each.record.payload) for each in enriched(Sent(traces(spans[i])) for i in order)]
+    assert [read_attributes(span.attributes).get("gen_ai.usage.input_tokens") for span in sent] == [100, None]
+    assert fold_spans(*sent) == fold_spans(*spans)
+
+
+def test_a_wrong_key_or_path_holds_the_records_until_it_is_mended(tmp_path, destination):
+    statuses, doomed = iter([401, 403, 308]), Trace()
+    destination.answer = lambda _: (next(statuses, 404), {}, b"")
+    with Server(tmp_path / "data", "--forward-to", f"{destination.url}/wrong") as server:
+        server.send(traces(Trace().chat(1), doomed.chat(1)))
+        server.send(traces(Trace().chat(1)))
+
+        def says_so():
+            assert "HTTP 404" in server.http.get("/traces").text
+
+        eventually(says_so)
+        assert (server.total("spanfold_forward_held"), server.total(DROPPED)) == (1, 0)
+        assert "is held" in server.log
+        server.api(f"/traces/{doomed.id.hex()}", method="DELETE")
+    # This one takes traces, and has no route for logs.
+    destination.answer = lambda _: (200 if destination.requests[-1][1] == "/v1/traces" else 404, {}, b"")
+    with Server(tmp_path / "data", "--forward-to", destination.url) as server:
+        reaches(server, FORWARDED, 2)
+        server.send(logs(Trace().log(1, "gen_ai.choice")), "logs")
+        reaches(server, "spanfold_forward_held", 1)
+        server.send(traces(Trace().chat(1)))
+        reaches(server, FORWARDED, 3)
+        destination.answer = lambda _: (200, {}, b"")
+        reaches(server, FORWARDED, 4)
+        assert (server.total("spanfold_forward_held"), server.total(DROPPED), len(destination.records)) == (
+            0,
+            0,
+            4,
+        )
 
 
 def test_a_second_spanfold_shows_the_same_runs_in_both_modes(own_server, tmp_path):
@@ -112,11 +166,7 @@ def test_records_go_out_as_they_came_and_posted_runs_as_genai_spans(tmp_path, de
     "recording", [each for each in CASES if all(sent.signal == "traces" for sent in each.requests)], ids=str
 )
 def test_the_added_attributes_are_enough_for_a_backend_that_knows_only_the_conventions(recording):
-    spans = [
-        Span.FromString(payload)
-        for sent in recording.requests
-        for _, payload in with_genai(records_in(sent.protobuf))
-    ]
+    spans = [Span.FromString(each.record.payload) for each in enriched(recording.requests)]
     by_span = {span.span_id.hex(): read_attributes(span.attributes) for span in spans}
     for run in fold_requests(recording.requests).values():
         for span in run["spans"]:
@@ -128,7 +178,11 @@ def test_the_added_attributes_are_enough_for_a_backend_that_knows_only_the_conve
             if by_span[span["id"]].get("gen_ai.operation.name")
             in ("chat", "generate_content", "text_completion")
         }
-        assert {call["input_tokens"] for call in run["llm_calls"]} <= totals
+        assert {call["input_tokens"] for call in run["llm_calls"]} - {None} <= totals
+        for count in ("input_tokens", "output_tokens"):
+            assert sum(by_span[span["id"]].get(f"gen_ai.usage.{count}", 0) for span in run["spans"]) == (
+                run[count] or 0
+            )
     for attributes in by_span.values():
         for message in (
             json.loads(attributes.get("gen_ai.input.messages", "[]"))
@@ -187,18 +241,27 @@ def test_the_http_client_rules(tmp_path, destination):
             1, (429, {"Retry-After": "2"}, b""), (502, {}, b""), (504, {"Retry-After": "soon"}, b""), ok
         )
         assert [wait >= least for wait, least in zip(waits, (2, 0.5, 1), strict=True)] == [True] * 3
-        for status in (400, 401, 500, 308):
+        for status in (400, 500):
             send(2, (status, {}, status_pb2.Status(message="no\x1b").SerializeToString()))
-        send(3, (200, {}, TRACES.response(1, "one is bad").SerializeToString()))
+        send(3, (200, {}, TRACES.response_type(partial_success={"rejected_spans": 1}).SerializeToString()))
         send(3, (413, {}, b""), (413, {}, b""), (413, {}, b""), ok, ok)
-        assert (server.total(FORWARDED), server.total(DROPPED)) == (1 + 2 + 2, 8 + 1 + 1)
+        assert (server.total(FORWARDED), server.total(DROPPED)) == (1 + 2 + 2, 4 + 1 + 1)
         assert "refused for good: 'HTTP 400 no\\x1b'" in server.log
 
 
 def test_the_grpc_client_rules(tmp_path):
-    taken, throttles = [], [True]
+    taken, throttles, sizes = [], [True], []
+    refusals = [
+        (grpc.StatusCode.RESOURCE_EXHAUSTED, "rate limit exceeded"),
+        (grpc.StatusCode.UNAUTHENTICATED, "no"),
+    ]
 
     def export(body, context):
+        if b"patient" in body:
+            sizes.append(len(records_in(body)))
+            if refusals:
+                context.abort(*refusals.pop())
+            return b""
         if throttles and throttles.pop():
             status = status_pb2.Status(code=8)
             status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": 1}))
@@ -221,6 +284,9 @@ def test_the_grpc_client_rules(tmp_path):
             reaches(server, FORWARDED, 50)
             server.send(traces(Trace().chat(1, ask="poison")))
             reaches(server, DROPPED, 2)
+            server.send(traces(*[Trace().chat(1, name="patient") for _ in range(4)]))
+            reaches(server, FORWARDED, 54)
+            assert sizes == [4, 4, 4]
         peer.stop(None).wait()
     assert len(taken) == len(set(taken)) == 50
 

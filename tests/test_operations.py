@@ -1,22 +1,23 @@
 """Deleting, retention, backup, remapping, and stores of earlier versions."""
 
 import json
+import os
 import signal
 import subprocess
-import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
-from time import time
+from time import sleep, time
 from urllib.parse import quote
 
 import pytest
 
+from tests.support.disk import query
 from tests.support.every_run import assert_same_runs, everything_in, send_everything
 from tests.support.otlp import Trace, traces
-from tests.support.posted import a_run, listed_ids, post
-from tests.support.server import SPANFOLD, Server, eventually
+from tests.support.posted import a_call, a_run, listed_ids, post
+from tests.support.server import KEY, SPANFOLD, Server, eventually
 
 STORES = Path(__file__).with_name("stores")
 
@@ -24,12 +25,14 @@ STORES = Path(__file__).with_name("stores")
 def on_disk(server, word):
     """How many rows hold the word, deleted or not. Stops the server."""
     server.stop()
-    query = (
-        f"SELECT (SELECT countIf(position(payload || facts, '{word}') > 0) FROM spanfold.records) "
-        f"+ (SELECT countIf(position(user_input, '{word}') > 0) FROM spanfold.runs)"
+    in_records = f"SELECT countIf(position(payload || facts, '{word}') > 0) FROM spanfold.records"
+    return int(
+        query(
+            server,
+            f"SELECT ({in_records}) + (SELECT countIf(position(user_input, '{word}') > 0) FROM "
+            "spanfold.runs)",
+        )
     )
-    script = "import sys, chdb; print(chdb.connect(sys.argv[1]).query(sys.argv[2]))"
-    return int(subprocess.check_output([sys.executable, "-c", script, server.data_dir / "clickhouse", query]))
 
 
 def is_gone(server, trace_id):
@@ -118,6 +121,53 @@ def test_retention_removes_whole_runs_of_its_own_workspace_by_arrival(tmp_path):
         assert is_gone(server, deleted.id.hex())
         assert (listed_ids(server), listed_ids(server.using(other.key))) == ({new}, {elsewhere})
         assert (on_disk(server, "expired"), server.log) == (0, "")
+
+
+def test_a_parent_whose_failed_child_has_expired_reads_the_same_in_the_list_and_the_detail(team):
+    parent = a_run("lead")
+    post(team, a_run("aide", parent_trace_id=parent["id"], status="error", llm_calls=[a_call()] * 9))
+    between = time()
+    # A purge takes a moment to begin, and the parent must still be young enough then.
+    sleep(1.5)
+    post(team, parent)
+    team.settle()
+    assert team.run(parent["id"])["status"] == "error"
+    team.api("/retention", {"days": (time() - between) / 86_400}, method="PUT")
+    team.using(KEY).api("/purge")
+    team.api("/retention", {"days": None}, method="PUT")
+    assert [row["status"] for row in team.page()["traces"]] == ["success"]
+    team.api(f"/traces/{parent['id']}/eval-scores", {"scores": [{"name": "good", "score": 1}]})
+    team.settle()
+    assert [(row["status"], row["eval_verdict"]) for row in team.page()["traces"]] == [("success", "pass")]
+
+
+def test_a_model_key_that_is_removed_or_replaced_leaves_with_the_next_purge(own_server):
+    server, revoked = own_server, own_server.api("/keys", {"scopes": ["read"]})
+    forms = [("openai", "first"), ("openai", "second"), ("google", "third"), ("google", None)]
+    for holder, provider, secret in [
+        *((server, *form) for form in forms),
+        (server.using(revoked["key"]), "openai", "4"),
+    ]:
+        form = {"secret": secret} if secret else {"remove": "on"}
+        assert holder.http.post(f"/settings/credentials/{provider}", data=form).status_code == 303
+    server.api(f"/keys/{revoked['id']}", method="DELETE")
+    server.api("/purge")
+    server.stop()
+    kept = query(
+        server,
+        "SELECT replaceRegexpOne(body, 'gAAAA[^\"]+', 'sealed') FROM spanfold.journal WHERE kind = "
+        "'credential' ORDER BY at",
+    )
+    assert kept.replace('"', "").split() == ["{openai:sealed}", "{google:null}"]
+
+
+def test_a_backup_with_a_file_that_is_cut_short_is_refused(own_server, tmp_path):
+    own_server.send(traces(Trace().chat(1, attributes={"file": os.urandom(300_000)})))
+    own_server.settle()
+    file = max(own_server.data_dir.rglob("data.bin"), key=lambda file: file.stat().st_size)
+    file.write_bytes(file.read_bytes()[:100_000])
+    assert "came out short" in own_server.cli("backup", tmp_path / "copy.tar", code=1).stderr
+    assert not (tmp_path / "copy.tar").exists()
 
 
 def restore(file, folder):

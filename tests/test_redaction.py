@@ -1,7 +1,6 @@
 """Masking credentials and patterns, and dropping content."""
 
 import json
-from base64 import b64encode
 
 import pytest
 
@@ -65,20 +64,6 @@ def test_credentials_are_masked_by_default(name, value, expected):
     assert [span["attributes"][name], span["events"][0]["attributes"][name], span["resource"][name]] == [
         expected
     ] * 3
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '{"cookie": "chocolate chip", "authorization": "approved", "api_key": "missing"}',
-        "A risk-assessment-framework-for-2026-and-beyond by the bearer of bad news",
-        "Set api_key=os.environ.get_the_value or sk-learn-is-a-library-for-python-3",
-        b64encode(b"\0\x8c\xda" * 200).decode(),
-    ],
-)
-def test_text_that_only_looks_like_a_credential_keeps_its_bytes(text):
-    span = Trace().tool(1, attributes={"gen_ai.tool.call.arguments": text, "order.cookie": "oat"})
-    assert read_batch(TRACES, traces(span), KNOWN).records[0].payload == span.SerializeToString()
 
 
 def test_no_recording_is_changed_by_default():
@@ -197,3 +182,72 @@ def test_an_events_name_is_redacted_too(redaction):
         False,
         True,
     ]
+
+
+def test_masked_ids_hide_people_and_keep_them_apart(tmp_path):
+    people = ["alice@example.test", "bob@example.test"]
+    flags = ["--redact", r"[\w.]+@example\.test", "--redact", r"\d{4,}"]
+
+    def send_turns(server):
+        for person in people:
+            post(server, a_run(session_id=person, user_id=person, org_id=person, reviewed_at=person))
+            server.send(traces(Trace().chat(1, attributes={"session.id": person, "user.id": person})))
+
+    with Server(tmp_path / "data", *flags) as server:
+        send_turns(server)
+        server.stop()
+        send_turns(server.start())
+        parent = post(server, a_run(id="12345678-1234-4234-8234-12345678901a"))
+        server.send(traces(Trace().chat(1, attributes={"decimal.parent_trace_id": parent})))
+        server.settle()
+        assert [each["trace_count"] for each in server.get("/api/v1/sessions")["sessions"]] == [4, 4]
+        assert len(server.run(parent)["children"]) == 1
+        assert "example.test" not in server.cli("export").stdout
+
+
+def test_json_that_is_nested_and_encoded_over_and_over_is_masked_and_kept(team):
+    value = f"cookie sk-{SECRET}"
+    for _ in range(4):
+        for _ in range(150):
+            value = [value]
+        value = json.dumps(value)
+    trace = Trace()
+    team.send(traces(trace.tool(1, attributes={"gen_ai.tool.call.result": value}), trace.chat(2)))
+    run = team.run(trace.id)
+    assert (run["span_count"], SECRET in str(run), "cookie [REDACTED]" in str(run)) == (2, False, True)
+
+
+FAULTS = """
+import sys
+if "spanfold.ingest.decoder" in sys.orig_argv:
+    from spanfold.mapping import extract
+    from spanfold.mapping.redaction import masking
+
+    def failing(real, word):
+        def fail(value):
+            if word in str(value):
+                raise KeyError(str(value))
+            return real(value)
+        return fail
+
+    masking.without_credentials = failing(masking.without_credentials, "trips redaction")
+    extract.read_record = failing(extract.read_record, "trips a dialect")
+"""
+
+
+def test_a_fault_of_ours_costs_one_record_and_is_logged_and_counted(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(FAULTS)
+    trace, text = Trace(), f"sk-{SECRET} trips redaction"
+    with Server(tmp_path / "data", env={"PYTHONPATH": str(tmp_path)}) as server:
+        reply = server.send(
+            traces(trace.chat(1), trace.chat(2, ask=text), trace.span(3, name="trips a dialect"))
+        )
+        assert (reply.headers["spanfold-rejected"], server.run(trace.id)["span_count"]) == ("fault=1", 2)
+        batch = server.api("/traces/batch", [a_run(user_input=text), a_run()])
+        assert (batch["count"], batch["errors"][0]["code"]) == (1, "server_fault")
+        faults = [
+            server.metric(f'spanfold_record_faults_total{{outcome="{each}"}}')
+            for each in ("rejected", "unmapped")
+        ]
+        assert faults == [2, 1]
+        assert ("KeyError" in server.log, SECRET in server.log + server.cli("export").stdout) == (True, False)

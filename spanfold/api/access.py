@@ -1,17 +1,18 @@
 """What every route shares: the key is checked before the body is read, and the body has a limit."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Container, Coroutine
 from dataclasses import dataclass
 from io import BytesIO
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from spanfold.api.caller import caller_of
+from spanfold.errors import InvalidError
 from spanfold.model.key import Scope
 from spanfold.model.schema import AgentName
 from spanfold.otlp.json_text import parse_body
@@ -76,9 +77,12 @@ class _GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
+        lists = {name for name, is_list in query_parameters(self).items() if is_list}
+
         async def guarded(request: Request) -> Response:
             services = await _services(request)
             request.state.access = caller_of(request)
+            refuse_repeats(request, lists)
             if not self.body_field:
                 return await handle(request)
             with services.pipeline.share() as share, BytesIO() as upload:
@@ -86,6 +90,25 @@ class _GuardedRoute(APIRoute):
                 return await handle(_ReadRequest(request, upload.getvalue()))
 
         return guarded
+
+
+def query_parameters(route: APIRoute) -> dict[str, bool]:
+    """Those that the route takes, each with whether it may be given several times."""
+    hints: dict[str, Any] = {}
+    for field in route.dependant.query_params:
+        hint = field.field_info.annotation
+        if isinstance(hint, type) and issubclass(hint, BaseModel):
+            hints |= {name: each.annotation for name, each in hint.model_fields.items()}
+        else:
+            hints[field.alias] = hint
+    return {name: get_origin(hint) is list for name, hint in hints.items()}
+
+
+def refuse_repeats(request: Request, lists: Container[str]) -> None:
+    """Keeping the last value without a word would give a wrong answer that looks right."""
+    for name in request.query_params:
+        if name not in lists and len(set(request.query_params.getlist(name))) > 1:
+            raise InvalidError(f"{name} was given several times, and takes one value", "query", name)
 
 
 def api_router(tag: str) -> APIRouter:

@@ -28,7 +28,7 @@ from spanfold.api import (
 from spanfold.errors import InvalidError, RefusalError, UnavailableError
 from spanfold.model.posted import PostedRuns
 from spanfold.model.schema import problems
-from spanfold.receiver.refusals import HTTP_HEADERS, http_status
+from spanfold.receiver.refusals import http_headers, http_status
 from spanfold.services.assembly import Services
 
 logger = logging.getLogger(__name__)
@@ -111,7 +111,6 @@ def create_app(services: Services) -> FastAPI:
     async def refused(_: Request, error: RefusalError) -> Response:
         if isinstance(error, UnavailableError) and error.__cause__:
             logger.error("could not answer a request: %s", error.__cause__)
-        status = http_status(error)
-        return JSONResponse({"detail": str(error)}, status, HTTP_HEADERS.get(status))
+        return JSONResponse({"detail": str(error)}, http_status(error), http_headers(error))
 
     return app

@@ -29,7 +29,7 @@ from spanfold.model.evaluation import (
     ScoreSheet,
     Verdict,
 )
-from spanfold.model.query import RunFilters
+from spanfold.model.filters import RunFilters
 from spanfold.model.totals import EvalStats
 from spanfold.services.verdicts import COMPAT_SOURCE
 
@@ -107,7 +107,7 @@ async def decide(app: App, workspace: ToReadAndWrite, trace_id: TraceId) -> Deci
 async def decide_batch(app: App, workspace: ToReadAndWrite, chosen: RunsToDecide) -> BatchDecisions:
     """The same for the given runs, or for all of a manifest's."""
     trace_ids = chosen.trace_ids or await asyncio.to_thread(
-        app.runs.ids, workspace, RunFilters(manifest_id=chosen.manifest_id), MAX_MANIFEST_DECISIONS
+        app.runs.ids, workspace, RunFilters.of(manifest_id=chosen.manifest_id), MAX_MANIFEST_DECISIONS
     )
     decisions, not_found = [], []
     for start in range(0, len(trace_ids), MAX_BATCH_DECISIONS):

@@ -6,8 +6,9 @@ from typing import Annotated
 from fastapi import Query
 
 from spanfold.api.access import AgentInPath, App, ToManage, ToRead, api_router
+from spanfold.errors import InvalidError
 from spanfold.model.experiment import Arm, Experiment, NewExperiment
-from spanfold.model.query import RunFilters
+from spanfold.model.filters import RunFilters
 from spanfold.model.schema import Body
 from spanfold.model.totals import Cohort
 from spanfold.services.comparison import compare
@@ -67,7 +68,8 @@ def compare_cohorts(
     """The agent's runs by prompt version or, given `experiment`, by arm. The list's other filters apply."""
     started = {each.id for each in experiments_in(app.catalog.of(workspace)) if each.agent_name == name}
     # The SDK may file an experiment's runs under the name that a framework knows the agent by.
-    chosen = filters if filters.experiment in started else filters.model_copy(update={"agent_name": name})
-    return Comparison(
-        name, filters.experiment or None, compare(app.totals, app.runs.select(workspace, chosen))
-    )
+    experiment, *others = filters["experiment"] or [None]
+    if others:
+        raise InvalidError("a comparison is of one experiment's arms: give one", "query", "experiment")
+    chosen = filters if experiment in started else filters.but(agent_name=name)
+    return Comparison(name, experiment, compare(app.totals, app.runs.select(workspace, chosen)))

@@ -7,8 +7,9 @@ from agentversion.diff import ManifestDiff
 from fastapi import Query
 
 from spanfold.api.access import App, ToRead, ToWrite, api_router
+from spanfold.model.filters import Text
 from spanfold.model.manifest import Manifest, ManifestSummary, NewManifest
-from spanfold.model.query import LongPaging, Text
+from spanfold.model.query import LongPaging
 
 router = api_router("manifests")
 

@@ -9,7 +9,8 @@ from pydantic import Field
 
 from spanfold.api.access import App, Caller, ToManage, ToRead, api_router
 from spanfold.errors import ConflictError, ForbiddenError
-from spanfold.model.query import ExportQuery, RunFilters
+from spanfold.model.filters import RunFilters
+from spanfold.model.query import ExportQuery
 from spanfold.model.schema import Body
 from spanfold.services.keys import Access
 from spanfold.services.remapping import RemapStep
@@ -33,7 +34,9 @@ class Deleted:
 
 
 @dataclass
-class Done:
+class Purged:
+    damaged_parts: int
+    """Parts that were set aside as damaged. A purge does not reach into those."""
     status: str = "ok"
 
 
@@ -55,7 +58,7 @@ def delete_trace(app: App, workspace: ToManage, trace_id: str) -> Deleted:
 def delete_session(app: App, workspace: ToManage, session_id: Named) -> Deleted:
     """The runs that the session has now."""
     return Deleted(
-        app.upkeep.delete(Selection(workspace, RunFilters(session_id=session_id, include_non_runs=True)))
+        app.upkeep.delete(Selection(workspace, RunFilters.of(session_id=session_id, include_non_runs=True)))
     )
 
 
@@ -63,7 +66,7 @@ def delete_session(app: App, workspace: ToManage, session_id: Named) -> Deleted:
 def delete_agents_traces(app: App, workspace: ToManage, agent_name: Named) -> Deleted:
     """The runs that the agent has now. Its manifests, prompts and skills stay."""
     return Deleted(
-        app.upkeep.delete(Selection(workspace, RunFilters(agent_name=agent_name, include_non_runs=True)))
+        app.upkeep.delete(Selection(workspace, RunFilters.of(agent_name=agent_name, include_non_runs=True)))
     )
 
 
@@ -86,11 +89,11 @@ def remap(app: App, caller: Caller, workspace: ToManage, after: str | None = Non
 
 
 @router.post("/purge")
-def purge(app: App, caller: Caller) -> Done:
+def purge(app: App, caller: Caller) -> Purged:
     """Purge now, in every workspace. It needs the server's first key."""
     _require_the_operator(caller)
     app.upkeep.purge()
-    return Done()
+    return Purged(len(app.repair.damaged))
 
 
 @router.post("/backup", response_class=StreamingResponse)
@@ -99,7 +102,7 @@ def backup(app: App, caller: Caller) -> StreamingResponse:
     _require_the_operator(caller)
     if app.database.is_shared:
         raise ConflictError("this store is on a ClickHouse server: back it up there")
-    return StreamingResponse(as_tar(stage_backup(app.database)), media_type="application/x-tar")
+    return StreamingResponse(as_tar(stage_backup(app.database, app.disk)), media_type="application/x-tar")
 
 
 def _require_the_operator(caller: Access) -> None:

@@ -58,7 +58,9 @@ async def ingest_trace(app: App, workspace: ToWrite, request: Request) -> Receip
     if receipts:
         return receipts[0]
     if errors[0].code == "trace_id_conflict":
-        return JSONResponse({"detail": errors[0].error, "code": errors[0].code}, 409)
+        return JSONResponse(
+            {"detail": errors[0].error, "code": errors[0].code, "deleted": errors[0].deleted}, 409
+        )
     raise RequestValidationError(errors[0].detail)
 
 

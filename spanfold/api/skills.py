@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import Query
 
 from spanfold.api.access import AgentInPath, App, ToManage, ToRead, ToReadSetup, ToRunAgent, api_router
-from spanfold.model.query import LongPaging, RunFilters
+from spanfold.model.filters import RunFilters
+from spanfold.model.query import LongPaging
 from spanfold.model.routing import MenuRequest, Route, RouteRequest
 from spanfold.model.skill import Skill, SkillSync, SkillUsage, SkillVersion, SyncReport
 from spanfold.services import routing
@@ -71,9 +72,8 @@ def skill_menu(app: App, workspace: ToReadSetup, request: Annotated[MenuRequest,
 def skill_usage(app: App, workspace: ToRead, filters: Annotated[RunFilters, Query()]) -> UsageReport:
     """For each skill that is known or was seen, its counts over the runs that the list would show."""
     setup = app.catalog.of(workspace)
-    known = (
-        [skill.name for skill in setup.skills_of(filters.agent_name)] if filters.agent_name else setup.skills
-    )
+    agents = filters["agent_name"]
+    known = [skill.name for agent in agents for skill in setup.skills_of(agent)] if agents else setup.skills
     usage = {name: SkillUsage(name) for name in known} | app.totals.skill_usage(
         app.runs.select(workspace, filters)
     )

@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from spanfold.api.access import App, ToRead, TraceId, api_router, json_response
-from spanfold.model.query import RunFilters, RunPage, RunQuery
+from spanfold.model.filters import RunFilters
+from spanfold.model.query import RunPage, RunQuery
 from spanfold.model.totals import RunStats
 from spanfold.model.trace import RunTrace, SpanDetail
 
@@ -34,10 +35,7 @@ def get_trace(
     ] = True,
 ) -> Response:
     """One run with its spans, model calls, children and scores, as soon as they are acknowledged."""
-    trace = app.runs.detail(workspace, trace_id, include_content)
-    if trace.eval_verdict:
-        (trace.eval_breakdown,) = app.evaluations.breakdowns(workspace, [(trace, trace.eval_scores)])
-    return json_response(trace)
+    return json_response(app.runs.detail(workspace, trace_id, include_content))
 
 
 @router.get("/traces/{trace_id}/spans/{span_id}", response_model=SpanDetail)

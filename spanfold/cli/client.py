@@ -12,7 +12,7 @@ import click
 
 from spanfold.config.first_key import KEY_FILE, read_key
 from spanfold.config.settings import ADDRESS_FILE, Settings, load_settings
-from spanfold.errors import CommandError
+from spanfold.errors import CAUSE_HEADER, CommandError
 from spanfold.server.banner import local_url
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Client:
                         yield response
                         return
                     response.read()
-                if response.status_code != 503 or not attempts_left:
+                if response.status_code != 503 or CAUSE_HEADER in response.headers or not attempts_left:
                     raise RefusedError(_explanation(response), response.status_code)
                 time.sleep(1)
         except (httpx.ConnectError, httpx.InvalidURL) as error:

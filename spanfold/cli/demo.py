@@ -20,6 +20,5 @@ def demo(client: Client) -> None:
         saved = client.api("POST", prompts, json={"system_prompt": prompt})
         manifest = client.api("POST", "/manifests", json=demo_runs.manifest(release))
         runs = list(week.runs(release, saved, manifest["manifest_id"]))
-        client.api("POST", "/traces/batch", json=runs)
-        count += len(runs)
+        count += client.api("POST", "/traces/batch", json=runs)["count"]
     click.echo(f"Added {count} demo runs: {client.url}/traces")

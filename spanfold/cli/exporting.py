@@ -4,11 +4,34 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
+import msgspec
 
 from spanfold.cli.client import Client, with_client
 from spanfold.cli.terminal import progress_bar, written_whole
 from spanfold.cli.traces import filter_options, parameters
 from spanfold.model.units import counted
+
+
+class _Line(msgspec.Struct, rename="camel"):
+    """As much of an exported line, or of any part of an OTLP one, as tells which runs it is about."""
+
+    id: str = ""
+    trace_id: str = ""
+    resource_spans: list["_Line"] = []
+    resource_logs: list["_Line"] = []
+    scope_spans: list["_Line"] = []
+    scope_logs: list["_Line"] = []
+    spans: list["_Line"] = []
+    log_records: list["_Line"] = []
+
+    def run_ids(self) -> set[str]:
+        if own := self.id or self.trace_id:
+            return {own}
+        parts = self.resource_spans or self.resource_logs or self.scope_spans or self.scope_logs or self.spans
+        return set().union(*(part.run_ids() for part in parts or self.log_records))
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
 
 
 @click.command()
@@ -37,14 +60,18 @@ def export(client: Client, form: str | None, output: str, genai: bool, **filters
     """
     form = form or ("parquet" if output.lower().endswith(".parquet") else "otlp")
     query = parameters(**filters) | {"format": "otlp" if form == "otlp" else "runtrace", "genai": genai}
-    total = 0
+    written = 0
 
     def lines() -> Iterator[bytes]:
-        nonlocal total
+        nonlocal written
         task, cursor = progress.add_task("Exporting", total=None), ""
         while cursor is not None:
             with client.stream("GET", "/export", params=query | {"cursor": cursor}) as response:
-                yield from _split_lines(response.iter_bytes())
+                ids: set[str] = set()
+                for line in _split_lines(response.iter_bytes()):
+                    ids |= _decode_line(line).run_ids()
+                    yield line
+            written += len(ids)
             total, cursor = int(response.headers["x-total-count"]), response.headers.get("x-next-cursor")
             progress.update(task, advance=100, total=total)
 
@@ -56,7 +83,7 @@ def export(client: Client, form: str | None, output: str, genai: bool, **filters
             write_parquet(lines(), file)
         else:
             file.writelines(lines())
-    click.echo(f"Exported {counted(total, 'runs')}.", err=True)
+    click.echo(f"Exported {counted(written, 'runs')}.", err=True)
 
 
 def _split_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:

@@ -16,12 +16,17 @@ from spanfold.cli.import_formats import Bad, Item, Otlp, Run, read_items
 from spanfold.cli.terminal import plain, progress_bar
 from spanfold.model.units import counted
 from spanfold.otlp.envelope import join_request, split_request
+from spanfold.otlp.rejections import HEADER, Rejection, from_header, in_words
 from spanfold.otlp.signals import LOGS, METRICS, TRACES, Signal
 from spanfold.receiver.compression import INFLATE_ERRORS
 
 _BATCH_BYTES = 4 * 2**20
 _BATCH_RECORDS = 5000
 _NOUNS = {TRACES: "spans", LOGS: "log records"}
+_NO_FAULT_OF_THE_FILE = {
+    Rejection.NOT_GENAI: "not GenAI events",
+    Rejection.DELETED: "of runs that were deleted",
+}
 
 
 def import_all(client: Client, files: list[str], agent: str | None) -> int:
@@ -107,7 +112,7 @@ class _Sender:
         self._stored["runs"] += reply["imported_count"]
         for refused in reply["errors"]:
             if refused["code"] == "trace_id_conflict":
-                self._skipped["runs (there already)"] += 1
+                self._skipped[f"runs ({'deleted earlier' if refused['deleted'] else 'there already'})"] += 1
             else:
                 self._report(runs[refused["index"] - 1].place, refused["error"])
 
@@ -123,16 +128,19 @@ class _Sender:
                 self._send_otlp(signal, half)
             return
         partial = signal.response_type.FromString(reply.content).partial_success
-        rejected, reasons = getattr(partial, signal.rejected_field), partial.error_message
-        if reasons.startswith(f"{rejected} rejected: not a GenAI event"):
-            self._skipped["log records (not GenAI events)"] += rejected
-        elif rejected and len(requests) > 1:
-            # Sending a record again is harmless, and shows which line the bad ones are on.
-            for half in _split(requests):
-                self._send_otlp(signal, half)
-            return
-        elif rejected:
-            self._report(requests[0].place, reasons)
+        rejected, rejections = (
+            getattr(partial, signal.rejected_field),
+            from_header(reply.headers.get(HEADER, "")),
+        )
+        skipped = {why: rejections.pop(reason, 0) for reason, why in _NO_FAULT_OF_THE_FILE.items()}
+        if rejected > sum(skipped.values()):
+            if len(requests) > 1:
+                # Sending a record again is harmless, and shows which line the bad ones are on.
+                for half in _split(requests):
+                    self._send_otlp(signal, half)
+                return
+            self._report(requests[0].place, in_words(rejections) or partial.error_message)
+        self._skipped.update({f"{_NOUNS[signal]} ({why})": count for why, count in skipped.items()})
         self._stored[_NOUNS[signal]] += _record_count(body) - rejected
 
     def _halves(self, items: list[Any], error: RefusedError) -> list[list[Any]]:

@@ -53,8 +53,9 @@ def retention(client: Client, days: str | None) -> None:
 @with_client(workspace_option=False)
 def purge(client: Client) -> None:
     """Remove deleted and expired runs from the disk now, without waiting for the next purge."""
-    client.api("POST", "/purge", timeout=None)
-    click.echo("Purged.")
+    damaged = client.api("POST", "/purge", timeout=None)["damaged_parts"]
+    rest = f", but for {counted(damaged, 'damaged parts')} that the server's log names" if damaged else ""
+    click.echo(f"Purged{rest}.")
 
 
 @click.command()

@@ -61,8 +61,8 @@ def serve(**flags: Any) -> None:
         grpc_socket = stack.enter_context(listen(settings.host, settings.grpc_port, "--grpc-port"))
         for destination in destinations:
             refuse_a_loop(destination, http_socket, grpc_socket)
-        decoders = stack.enter_context(closing(Decoders(own_prices, settings.redaction)))
+        decoders = stack.enter_context(closing(Decoders()))
         # A second of imports, which help and refusals need not wait for. The decoders load meanwhile.
         from spanfold.server.serve import serve as run_server
 
-        run_server(settings, destinations, decoders, http_socket, grpc_socket)
+        run_server(settings, destinations, decoders, own_prices, http_socket, grpc_socket)

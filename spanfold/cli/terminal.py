@@ -61,6 +61,7 @@ def written_whole(name: str) -> Iterator[IO[bytes]]:
     if name == "-" or (Path(name).exists() and not Path(name).is_file()):
         with click.open_file(name, "wb") as stream:
             yield stream
+            stream.flush()
         return
     with NamedTemporaryFile(dir=Path(name).absolute().parent, prefix=".spanfold-", delete=False) as draft:
         try:

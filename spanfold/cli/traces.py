@@ -9,17 +9,16 @@ from pydantic import TypeAdapter
 from spanfold.cli.client import Client, RefusedError, segment, with_client
 from spanfold.cli.run_tree import run_lines
 from spanfold.cli.terminal import json_option, moment, one_line, print_json, print_table
+from spanfold.model.filters import FIELD_FILTERS
 from spanfold.model.trace import RunTrace
 from spanfold.model.units import count, dollars, duration
 
 _FILTERS = (
-    ("--agent", "agent_name", "NAME", "The run's agent."),
-    ("--status", "status", "STATUS", "success, error or degraded."),
+    *((each.flag, name, "VALUE", each.help) for name, each in FIELD_FILTERS.items() if each.flag),
     ("--verdict", "eval_verdict", "VERDICT", "Such as pass, fail or unevaluated."),
-    ("--session", "session_id", "ID", "The run's session."),
     ("--search", "search", "TEXT", "In the input, the output or the agent's name."),
     ("--since", "started_at_from", "TIME", "Started then or later, in ISO 8601."),
-    ("--until", "started_at_to", "TIME", "Started then or earlier."),
+    ("--until", "started_at_to", "TIME", "Started then or earlier. A date includes that whole day."),
 )
 
 
@@ -29,15 +28,19 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )
     command = more(command)
     for flag, name, metavar, text in reversed(_FILTERS):
-        command = click.option(flag, name, metavar=metavar, help=text)(command)
+        command = click.option(flag, name, multiple=True, metavar=metavar, help=text)(command)
     return command
 
 
-def parameters(more: list[str], **filters: str | None) -> dict[str, str]:
-    if bad := next((pair for pair in more if "=" not in pair), None):
-        raise click.UsageError(f"bad --filter {bad!r}: write it as NAME=VALUE")
-    given = {name: value for name, value in filters.items() if value is not None}
-    return given | dict(pair.split("=", 1) for pair in more)
+def parameters(more: list[str], **filters: list[str]) -> dict[str, Any]:
+    """An option that is given several times means any of its values."""
+    given = {name: list(values) for name, values in filters.items() if values}
+    for pair in more:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise click.UsageError(f"bad --filter {pair!r}: write it as NAME=VALUE")
+        given.setdefault(name, []).append(value)
+    return given
 
 
 @click.group()

@@ -23,6 +23,7 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     workspace: list[WorkspaceName] = []
+    signal: Literal["traces", "logs"] | None = None
     genai: bool = False
     since: Moment | None = None
     compression: Literal["none", "gzip"] = "none"
@@ -57,12 +58,20 @@ class Destination:
     @property
     def task(self) -> str:
         """What its position is saved under. New headers or certificates leave it the same."""
+        return "forward " + self._digest(self.url)
+
+    @property
+    def host_identity(self) -> str:
+        """The same for another scheme, port or path on this host."""
+        return self._digest(self.host)
+
+    def _digest(self, place: str) -> str:
         identity = (
-            self.url,
+            place,
             sorted(self.options.workspace),
             self.options.since and self.options.since.timestamp(),
         )
-        return "forward " + sha256(repr(identity).encode()).hexdigest()[:16]
+        return sha256(repr(identity).encode()).hexdigest()[:16]
 
 
 def read_destinations(urls: list[str]) -> list[Destination]:

@@ -8,7 +8,7 @@ from spanfold.api.access import App, Caller
 from spanfold.dashboard.listing import show_list
 from spanfold.dashboard.rendering import render
 from spanfold.dashboard.routing import page_router, redirect
-from spanfold.model.query import RunFilters
+from spanfold.model.filters import RunFilters
 from spanfold.services.catalog import AgentSetup
 from spanfold.services.comparison import compare
 
@@ -31,10 +31,13 @@ def agent_page(
         return redirect("/agents")
     if tab == "traces":
         return show_list(request, app, workspace, name)
-    catalog, own_runs = app.catalog.of(workspace), app.runs.select(workspace, RunFilters(agent_name=name))
+    catalog, own_runs = (
+        app.catalog.of(workspace),
+        app.runs.select(workspace, RunFilters.of(agent_name=name, include_trials=False)),
+    )
     setup = catalog.agents.get(name, AgentSetup())
     experiments = [
-        (each, compare(app.totals, app.runs.select(workspace, RunFilters(experiment=each.id))))
+        (each, compare(app.totals, app.runs.select(workspace, RunFilters.of(experiment=each.id))))
         for each in reversed(setup.experiments[-_EXPERIMENTS_SHOWN:])
     ]
     return render(

@@ -34,8 +34,8 @@ def time_chart(totals: RunTotalsStore, selection: Selection) -> TimeChart | None
     if not (bounds := totals.first_and_last_start(selection)):
         return None
     first, last = bounds
-    if since := selection.filters.started_at_from:
-        now, until = time.time_ns() // 1000, selection.filters.started_at_to
+    if since := selection.filters.since:
+        now, until = time.time_ns() // 1000, selection.filters.until
         first, last = max(to_micros(since), 0), max(last, min(to_micros(until), now) if until else now)
     name, step = next(
         (each for each in _STEPS.items() if last - first < each[1] * _MOST_BARS), list(_STEPS.items())[-1]

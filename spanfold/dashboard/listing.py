@@ -1,18 +1,19 @@
 """The list of runs, for all agents or for one. All its state is in the URL."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from fastapi import Request, Response
 from pydantic import ConfigDict, Field
 
-from spanfold.api.access import App, Caller
+from spanfold.api.access import App, Caller, refuse_repeats
 from spanfold.dashboard.charts import time_chart
 from spanfold.dashboard.rendering import path_to, render
 from spanfold.dashboard.routing import filled, page_router, redirect
 from spanfold.model.evaluation import Verdict
+from spanfold.model.filters import RunFilters
 from spanfold.model.manifest import ManifestSummary
-from spanfold.model.query import RunFilters, RunQuery, SessionQuery, Sort
+from spanfold.model.query import RunQuery, SessionQuery, Sort
 from spanfold.model.trace import RunStatus
 from spanfold.services.assembly import Services
 
@@ -39,7 +40,7 @@ class _Menu(NamedTuple):
 
 
 class Listing(RunFilters):
-    # Links pick up parameters of their own on the way, such as a mail tracker's.
+    # The page names what it does not know, and shows the rest.
     model_config = ConfigDict(extra="ignore")
 
     include_fixtures: bool = False
@@ -56,7 +57,22 @@ class Listing(RunFilters):
         chosen = {name: getattr(self, name) for name in RunFilters.model_fields} | _VIEWS.get(self.view, {})
         if self.range in _RANGES:
             chosen |= {"started_at_from": datetime.now(UTC) - _RANGES[self.range][1], "started_at_to": None}
-        return RunFilters(**chosen)
+        return RunFilters.of(**chosen)
+
+    def one(self, name: str) -> Any:
+        """The value that a menu or a box shows."""
+        value = getattr(self, name)
+        return next(iter(value), None) if isinstance(value, list) else value
+
+    def overridden(self, agent: str | None) -> list[str]:
+        """The parameters that were given, and that another one leaves without effect."""
+        names = ["sort", "cursor"] if self.group else ["offset"]
+        names += ["started_at_from", "started_at_to"] if self.range in _RANGES else []
+        names += ["agent_name"] if agent and self["agent_name"] != [agent] else []
+        return [name for name in names if name in self.model_fields_set]
+
+
+_SINGLE = [name for name, field in Listing.model_fields.items() if get_origin(field.annotation) is not list]
 
 
 @router.get("/traces")
@@ -64,24 +80,35 @@ def traces_page(request: Request, app: App, viewer: Caller) -> Response:
     return show_list(request, app, viewer.workspace, None)
 
 
-def show_list(request: Request, app: Services, workspace: str, agent: str | None) -> Response:
-    state = filled(Listing, request.query_params.items())
-    state.agent_name = agent or state.agent_name
-    state.search = state.search and state.search.strip()
+def _state_of(request: Request, agent: str | None) -> Listing:
+    refuse_repeats(request, [name for name in request.query_params if name not in _SINGLE])
+    state = filled(Listing, request.query_params.multi_items())
+    unknown = [name for name in request.state.not_applied if name not in Listing.model_fields]
+    request.state.not_applied = unknown + state.overridden(agent)
+    state = state.model_copy(update={"agent_name": [agent]}) if agent else state
+    state.search = [text.strip() for text in state.search]
     # A menu's choice is the later one, since a view's link clears it.
     if state.model_fields_set & _VIEWS.get(state.view, {}).keys():
         state.view = None
     if not state.range and (state.started_at_from or state.started_at_to):
         state.range = "custom"
+    # A trial is no part of an agent's own numbers, nor of an experiment's.
+    if "include_trials" not in state.model_fields_set:
+        state.include_trials = not (state["agent_name"] or state["experiment"])
+    return state
+
+
+def show_list(request: Request, app: Services, workspace: str, agent: str | None) -> Response:
+    state = _state_of(request, agent)
     filters = state.filters()
     if state.part == "summary":
         selection = app.runs.select(workspace, filters)
         stats, evals = app.totals.stats(selection), app.totals.eval_stats(selection)
         return render(request, "summary", stats=stats, evals=evals, chart=time_chart(app.totals, selection))
-    named = app.runs.by_first_digits(workspace, state.search or "", _PAGE)
+    named = app.runs.by_first_digits(workspace, state.one("search") or "", _PAGE)
     if len(named) == 1 and not state.part:
         return redirect(path_to("traces", named[0].id))
-    histories = app.manifests.histories(workspace, *filter(None, [state.agent_name]))
+    histories = app.manifests.histories(workspace, *state["agent_name"])
     manifests = {each.id: each for history in histories.values() for each in history.versions.values()}
     if named:
         state.group = None
@@ -107,7 +134,7 @@ def _menus_for_all(app: Services, workspace: str) -> dict[str, _Menu]:
 
 
 def _menus_for_one(app: Services, workspace: str, agent: str) -> dict[str, _Menu]:
-    cohorts = app.totals.by_prompt(app.runs.select(workspace, RunFilters(agent_name=agent)))
+    cohorts = app.totals.by_prompt(app.runs.select(workspace, RunFilters.of(agent_name=agent)))
     verdicts = (*get_args(Verdict), "evaluated", "unevaluated")
     return {
         "status": _Menu("Status", "Any", {name: name.capitalize() for name in get_args(RunStatus)}),
@@ -120,7 +147,9 @@ def _menus_for_one(app: Services, workspace: str, agent: str) -> dict[str, _Menu
 
 def _shared_menus(state: Listing, manifests: dict[str, ManifestSummary]) -> dict[str, _Menu]:
     versions = {
-        each.id: each.version_label if state.agent_name else f"{each.agent_name} {each.version_label}"
+        each.id: each.version_label
+        if len(state["agent_name"]) == 1
+        else f"{each.agent_name} {each.version_label}"
         for each in manifests.values()
     }
     ranges = {name: label for name, (label, _) in _RANGES.items()} | {"custom": "Custom"}

@@ -25,8 +25,15 @@ _SHOWN_CHARS = 200_000
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    viewer = getattr(request.state, "access", None)
     text = _TEMPLATES.get_template(f"{template}.html").render(
-        request=request, viewer=getattr(request.state, "access", None), here=partial(_here, request), **values
+        request=request,
+        viewer=viewer,
+        here=partial(_here, request),
+        not_applied=getattr(request.state, "not_applied", []),
+        # They name the store's disk and the destinations, which are nothing to a stranger.
+        troubles=request.app.state.services.problems() if viewer else [],
+        **values,
     )
     return HTMLResponse(text.encode(errors="replace"), status)
 
@@ -36,14 +43,16 @@ def path_to(kind: str, name: str, **query: Any) -> str:
 
 
 def _query(**parameters: Any) -> str:
-    return "?" + urlencode({name: value for name, value in parameters.items() if value not in (None, "")})
+    return "?" + urlencode(
+        {name: value for name, value in parameters.items() if value not in (None, "")}, doseq=True
+    )
 
 
 def _here(request: Request, **changes: Any) -> str:
     """This page from its top, with some parameters changed."""
     kept = {
-        name: value
-        for name, value in request.query_params.items()
+        name: request.query_params.getlist(name)
+        for name in request.query_params
         if name not in ("cursor", "offset", "part")
     }
     return _query(**kept | changes)

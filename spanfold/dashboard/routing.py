@@ -1,9 +1,10 @@
 """What every page shares: who is asking, their form, the headers, and failures as pages."""
 
 import logging
+import re
 from collections.abc import Callable, Coroutine, Iterable
 from io import BytesIO
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_origin
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -13,7 +14,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import URL, ImmutableMultiDict
 
-from spanfold.api.access import MAX_BODY_BYTES
+from spanfold.api.access import MAX_BODY_BYTES, query_parameters, refuse_repeats
 from spanfold.api.caller import caller_of, has_bearer, refuse_other_sites
 from spanfold.dashboard.rendering import render
 from spanfold.errors import InvalidError, RefusalError, UnauthenticatedError, UnavailableError
@@ -31,6 +32,8 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _MAX_FIELDS = 20_000
+# Every page takes the first. Links pick up the others on the way, such as a mail tracker's.
+_IS_ANYONES = re.compile(r"workspace$|utm_|(?:fb|g|ms)clid$")
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -43,9 +46,18 @@ class _OpenPage(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
+        declared = query_parameters(self)
+        lists = {name for name, is_list in declared.items() if is_list}
+
         async def answer(request: Request) -> Response:
             try:
                 self.admit(request)
+                request.state.not_applied = [
+                    name
+                    for name in request.query_params
+                    if name not in declared and not _IS_ANYONES.match(name)
+                ]
+                refuse_repeats(request, {*request.state.not_applied, *lists})
                 if request.method == "POST":
                     request.state.form = await _read_form(request, self.max_form_bytes)
                 response = await handle(request)
@@ -81,12 +93,21 @@ def redirect(url: str) -> Response:
 
 def filled(model: type[_Model], fields: Iterable[tuple[str, str]]) -> _Model:
     """A field that was left blank counts as not given."""
-    return model.model_validate({name: value for name, value in fields if value.strip()})
+    given: dict[str, Any] = {}
+    for name, value in fields:
+        if value.strip():
+            is_list = name in model.model_fields and get_origin(model.model_fields[name].annotation) is list
+            given[name] = [*given.get(name, ()), value] if is_list else value
+    return model.model_validate(given)
 
 
 def in_words(invalid: ValidationError | RequestValidationError) -> str:
     found = problems(invalid.errors())
-    return "; ".join(f"{each['loc'][-1]}: {each['msg']}" if each["loc"] else each["msg"] for each in found)
+    return "; ".join(f"{name}: {each['msg']}" if (name := _field_of(each)) else each["msg"] for each in found)
+
+
+def _field_of(problem: dict[str, Any]) -> str | None:
+    return next((part for part in reversed(problem["loc"]) if isinstance(part, str)), None)
 
 
 async def _read_form(request: Request, limit: int) -> ImmutableMultiDict[str, str]:

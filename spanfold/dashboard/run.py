@@ -14,7 +14,6 @@ from spanfold.model.evaluation import NewAnnotation
 from spanfold.model.manifest import Compat, Manifest
 from spanfold.model.trace import RunTrace
 from spanfold.services.assembly import Services
-from spanfold.services.compat import judge
 from spanfold.services.contract import own_calls, terms
 
 router = page_router()
@@ -85,7 +84,7 @@ def _tab(app: Services, workspace: str, run: RunTrace, tab: Tab) -> dict[str, An
 
 
 def _compat(app: Services, workspace: str, run: RunTrace) -> Compat | None:
-    return next((judge(run, yardstick) for yardstick in app.compat.current(workspace, run.agent_name)), None)
+    return app.compat.of(workspace, [run])[0]
 
 
 def _manifest(app: Services, workspace: str, manifest_id: str | None) -> Manifest | None:

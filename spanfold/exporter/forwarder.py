@@ -1,135 +1,141 @@
 """Follows the stored records in the order of their arrival, and sends them to one destination."""
 
-import logging
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
-from threading import Event, Thread
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 from spanfold.config.destinations import Destination
-from spanfold.errors import StartupError
-from spanfold.exporter.delivery import Delivery, StoppingError
+from spanfold.errors import DiskFullError, StartupError
+from spanfold.exporter.delivery import Delivery
+from spanfold.exporter.position import Position, starting_position, task_of
 from spanfold.exporter.requests import Requests
 from spanfold.exporter.transports import transport_to
+from spanfold.ingest.deleted import DeletedRuns
+from spanfold.jobs.runner import Jobs
 from spanfold.metrics import Metrics
-from spanfold.model.record import to_micros
+from spanfold.otlp.signals import LOGS, TRACES, Signal
 from spanfold.storage.arrivals import Arrivals, Insert
 from spanfold.storage.database import COMMIT_SLACK_US, Database
 from spanfold.storage.positions import Positions
 
-logger = logging.getLogger(__name__)
-
 _POLL_SECONDS = 0.5
-_PAUSE_AFTER_A_FAULT_SECONDS = 5
 _RECORDS_A_BATCH = 10_000
 _INSERTS_A_BATCH = 2000
-_STOP_SECONDS = 3
-
-
-@dataclass
-class _Position:
-    """Each writer commits in the order of its stamps, but two writers' inserts may show in any order."""
-
-    floor_us: int
-    """Everything up to here has been sent, whoever wrote it."""
-    by_writer: dict[int, int]
-
-    def raise_floor(self, micros: int) -> None:
-        self.floor_us = max(self.floor_us, micros)
-        self.by_writer = {writer: sent for writer, sent in self.by_writer.items() if sent > self.floor_us}
+# The embedded store's one writer commits in order. This covers a restart after the clock has gone back.
+_EMBEDDED_SLACK_US = 10 * 10**6
 
 
 class Forwarder:
+    """Each signal has a position of its own: many backends take traces, and answer 404 to logs for ever."""
+
     def __init__(
-        self, destination: Destination, database: Database, requests: Requests, metrics: Metrics
+        self,
+        destination: Destination,
+        others: list[Destination],
+        database: Database,
+        requests: Requests,
+        deleted: DeletedRuns,
+        jobs: Jobs,
+        metrics: Metrics,
     ) -> None:
         """Make it before anything is accepted: a new destination gets what arrives from now on."""
         self._destination = destination
         self._database = database
         self._requests = requests
+        self._jobs = jobs
         self._positions = Positions(database)
-        self._stopping = Event()
-        self._oldest_us: int | None = None
+        self._slack_us = COMMIT_SLACK_US if database.is_shared else _EMBEDDED_SLACK_US
         try:
             self._transport = transport_to(destination)
         except OSError as error:
             raise StartupError(f"cannot use the certificates for {destination.name}: {error}") from None
-        self._delivery = Delivery(self._transport, destination.name, metrics, self._stopping)
-        position, now, since = self._load(), database.now_us(), destination.options.since
-        if not position:
-            self._save(_Position(max(to_micros(since) - 1, 0) if since else now, {}))
-        elif position.floor_us > now and not since:
-            # The clock has gone back, so new records will be stamped before the saved position.
-            self._save(_Position(now, position.by_writer))
+        self._deliveries = {
+            signal: Delivery(
+                self._transport, destination.name, deleted, partial(self._pause, signal), metrics
+            )
+            for signal in (TRACES, LOGS)
+            if destination.options.signal in (None, signal.name)
+        }
+        self._oldest_us: dict[Signal, int | None] = dict.fromkeys(self._deliveries)
+        with Arrivals.open(database, destination.options.workspace) as arrivals:
+            for signal in self._deliveries:
+                position = starting_position(
+                    self._positions, destination, others, signal, now := database.now_us()
+                )
+                position.follow_the_clock(arrivals, now, now - self._slack_us)
+                if position != Position.load(self._positions, task_of(destination, signal)):
+                    self._save(signal, position)
         metrics.forward_lag.labels(destination.name).set_function(self._lag_seconds)
+        metrics.forward_held.labels(destination.name).set_function(lambda: bool(self.problems()))
 
-    def start(self, is_our_turn: Callable[[str], bool]) -> None:
-        # A daemon, since a destination that never answers must not hold up the exit.
-        self._thread = Thread(target=self._run, args=[is_our_turn], name="forwarder", daemon=True)
-        self._thread.start()
+    def start(self) -> None:
+        for signal in self._deliveries:
+            what = f"forward {signal.name} to {self._destination.name}"
+            self._jobs.every(_POLL_SECONDS, what, partial(self._follow, signal), self._destination.task)
 
-    def stop(self) -> None:
-        self._stopping.set()
-        self._thread.join(_STOP_SECONDS)
+    def close(self) -> None:
         self._transport.close()
 
-    def _run(self, is_our_turn: Callable[[str], bool]) -> None:
-        while not self._stopping.wait(_POLL_SECONDS):
-            try:
-                if is_our_turn(self._destination.task):
-                    self._follow(is_our_turn)
-                self._oldest_us = None
-            except StoppingError:
-                return
-            except Exception as error:
-                if not self._stopping.is_set():
-                    logger.error(
-                        "could not forward to %s, and will try again: %s",
-                        self._destination.name,
-                        error.__cause__ or error,
-                    )
-                self._stopping.wait(_PAUSE_AFTER_A_FAULT_SECONDS)
+    def problems(self) -> list[str]:
+        return [
+            f"{self._destination.name} answers {delivery.held_for!r}, so its {signal.name} wait until that "
+            "is mended"
+            for signal, delivery in self._deliveries.items()
+            if delivery.held_for
+        ]
 
-    def _follow(self, is_our_turn: Callable[[str], bool]) -> None:
-        position = self._load() or _Position(0, {})
+    def _follow(self, signal: Signal) -> None:
         with Arrivals.open(self._database, self._destination.options.workspace) as arrivals:
-            while is_our_turn(self._destination.task):
-                began_us = self._database.now_us()
-                inserts, are_all = arrivals.after(position.floor_us, position.by_writer)
-                settled_us = began_us - COMMIT_SLACK_US if self._database.is_shared else began_us
+            while self._jobs.holds(self._destination.task):
+                position, now = self._load(signal), self._database.now_us()
+                if position.follow_the_clock(arrivals, now, settled_us := now - self._slack_us):
+                    self._save(signal, position)
+                inserts, are_all = arrivals.after(position.floor_us, position.by_writer, signal is LOGS)
                 for batch in _batches(inserts):
-                    self._oldest_us = batch[0].received_us
-                    self._send(arrivals, batch)
-                    position.by_writer |= {insert.writer: insert.received_us for insert in batch}
-                    # Another writer may have an insert with the very same stamp.
-                    position.raise_floor(min(batch[-1].received_us - 1, settled_us))
-                    self._save(position)
+                    self._send(arrivals, signal, batch, settled_us)
                 if are_all:
-                    self._oldest_us = None
-                    if self._database.is_shared:
-                        position.raise_floor(settled_us)
-                    if self._stopping.wait(_POLL_SECONDS):
-                        return
+                    self._oldest_us[signal] = None
+                    self._catch_the_floor_up(signal, settled_us, position)
+                    self._jobs.pause(_POLL_SECONDS)
+        self._oldest_us[signal] = None
 
-    def _send(self, arrivals: Arrivals, batch: list[Insert]) -> None:
-        for piece in arrivals.records_of(batch):
-            for request in self._requests.of(
-                (record for record, _ in piece), self._destination.options.genai
-            ):
-                self._delivery.deliver(request)
-
-    def _load(self) -> _Position | None:
-        saved = self._positions.load(self._destination.task)
-        return (
-            _Position(saved["floor_us"], {int(writer): sent for writer, sent in saved["by_writer"].items()})
-            if saved
-            else None
+    def _send(self, arrivals: Arrivals, signal: Signal, batch: list[Insert], settled_us: int) -> None:
+        self._oldest_us[signal] = batch[0].received_us
+        for piece in arrivals.records_of(batch, signal is LOGS):
+            for request in self._requests.of(piece, self._destination.options.genai):
+                self._deliveries[signal].deliver(request)
+        # Read again, since a server that has started meanwhile may have found that the clock went back.
+        position = self._load(signal)
+        position.by_writer |= {insert.writer: insert.received_us for insert in batch}
+        position.is_held = False
+        # Another writer may have an insert with the very same stamp.
+        position.raise_floor(
+            min(batch[-1].received_us - 1, settled_us, self._database.now_us() - self._slack_us)
         )
+        self._save(signal, position)
 
-    def _save(self, position: _Position) -> None:
-        self._positions.save(self._destination.task, asdict(position))
+    def _catch_the_floor_up(self, signal: Signal, settled_us: int, last_seen: Position) -> None:
+        """Or a signal that has no records would look through ever more of the other's."""
+        if settled_us - last_seen.floor_us > COMMIT_SLACK_US:
+            position = self._load(signal)
+            position.raise_floor(min(settled_us, self._database.now_us() - self._slack_us))
+            with suppress(DiskFullError):
+                self._save(signal, position)
+
+    def _pause(self, signal: Signal, seconds: float) -> None:
+        if seconds and self._deliveries[signal].held_for and not (position := self._load(signal)).is_held:
+            position.is_held = True
+            self._save(signal, position)
+        self._jobs.pause(seconds)
+
+    def _load(self, signal: Signal) -> Position:
+        return Position.load(self._positions, task_of(self._destination, signal)) or Position(0)
+
+    def _save(self, signal: Signal, position: Position) -> None:
+        position.save(self._positions, task_of(self._destination, signal))
 
     def _lag_seconds(self) -> float:
-        oldest = self._oldest_us
+        oldest = min(filter(None, self._oldest_us.values()), default=None)
         return max(1e-6, (self._database.now_us() - oldest) / 10**6) if oldest else 0
 
 

@@ -4,17 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
+from operator import attrgetter, itemgetter
 from threading import Lock
 from typing import NamedTuple
 
 from spanfold.ingest.decoders import Decoders
+from spanfold.ingest.deleted import DeletedRuns
 from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.facts import decode_facts
 from spanfold.mapping.genai import with_genai
 from spanfold.mapping.posted.spans import SCOPE
-from spanfold.model.record import Record, Redaction
+from spanfold.model.record import Record, Redaction, StoredRecord
 from spanfold.otlp.envelope import join_request
 from spanfold.otlp.signals import LOGS, TRACES, Signal
+from spanfold.storage.records import RecordStore
 
 # Under gRPC's default limit of 4 MiB, with room for the attributes that may be added.
 _REQUEST_BYTES = 2**21
@@ -23,41 +26,55 @@ _LOWEST_PRIORITY = 14
 
 class Outgoing(NamedTuple):
     signal: Signal
-    records: list[tuple[bytes, bytes]]
-    """Each one's origin and payload."""
+    records: list[StoredRecord]
 
     def body(self) -> bytes:
         by_origin = defaultdict(list)
-        for origin, payload in self.records:
-            by_origin[origin].append(payload)
+        for record, *_ in self.records:
+            by_origin[record.origin].append(record.payload)
         return join_request(by_origin.items())
 
     def halves(self) -> list["Outgoing"]:
         middle = len(self.records) // 2
         return [self._replace(records=half) for half in (self.records[:middle], self.records[middle:])]
 
+    def without(self, deleted: DeletedRuns) -> "Outgoing":
+        trace_ids = [stored.record.trace_id for stored in self.records]
+        gone = {
+            name: deleted.among(name, trace_ids) for name in {stored.workspace for stored in self.records}
+        }
+        return self._replace(
+            records=[each for each in self.records if each.record.trace_id not in gone[each.workspace]]
+        )
+
 
 class Requests:
     """Adding attributes costs as much as ingest does, so a process of its own does it, at a low priority."""
 
-    def __init__(self) -> None:
+    def __init__(self, records: RecordStore) -> None:
+        self._records = records
         self._helper: Decoders | None = None
         self._lock = Lock()
 
-    def of(self, records: Iterable[Record], genai: bool) -> Iterator[Outgoing]:
+    def of(self, stored: Iterable[StoredRecord], genai: bool) -> Iterator[Outgoing]:
         """Spans of posted runs always get the GenAI attributes: they have no others."""
-        distinct = {(record.trace_id, record.record_id): record for record in records}.values()
-        for spans in _in_requests([record] for record in distinct if not record.is_log):
-            chosen = [index for index, (origin, _) in enumerate(spans) if genai or SCOPE.encode() in origin]
-            changed = self._run(partial(with_genai, [spans[index] for index in chosen])) if chosen else []
-            for index, span in zip(chosen, changed, strict=True):
-                spans[index] = span
-            yield Outgoing(TRACES, spans)
+        distinct = {(each.workspace, *each.record[:2]): each for each in stored}.values()
+        spans = [each for each in distinct if not each.record.is_log]
+        traces = self._records.facts_of({each.key for each in spans}) if genai else {}
+        for request in _in_requests([each] for each in sorted(spans, key=attrgetter("key"))):
+            chosen = [each for each in request if genai or SCOPE.encode() in each.record.origin]
+            their_traces = {key: traces[key] for each in chosen if (key := each.key) in traces}
+            changed = self._run(partial(with_genai, chosen, their_traces)) if chosen else []
+            yield Outgoing(
+                TRACES,
+                changed
+                + [each for each in request if not genai and SCOPE.encode() not in each.record.origin],
+            )
         # Log records with one time are ordered by their request, so they must stay in one, in order.
         logs = sorted(
-            ((_place(record), record) for record in distinct if record.is_log), key=lambda each: each[0]
+            ((_place(each.record), each) for each in distinct if each.record.is_log), key=itemgetter(0)
         )
-        same_times = ([record for _, record in group] for _, group in groupby(logs, lambda each: each[0][:3]))
+        same_times = ([each for _, each in group] for _, group in groupby(logs, lambda pair: pair[0][:3]))
         yield from (Outgoing(LOGS, request) for request in _in_requests(same_times))
 
     def close(self) -> None:
@@ -65,10 +82,12 @@ class Requests:
             if self._helper:
                 self._helper.close()
 
-    def _run(self, job: Callable[[Knowledge], list[tuple[bytes, bytes]]]) -> list[tuple[bytes, bytes]]:
+    def _run(self, job: Callable[[Knowledge], list[StoredRecord]]) -> list[StoredRecord]:
         with self._lock:
-            self._helper = helper = self._helper or Decoders({}, Redaction(), 1, _LOWEST_PRIORITY)
-        return helper.run(job)
+            if not self._helper:
+                self._helper = Decoders(1, _LOWEST_PRIORITY)
+                self._helper.set_up({}, Redaction())
+        return self._helper.run(job)
 
 
 def _place(log: Record) -> tuple[bytes, bytes, int, int, int]:
@@ -82,17 +101,17 @@ def _place(log: Record) -> tuple[bytes, bytes, int, int, int]:
     )
 
 
-def _in_requests(groups: Iterable[list[Record]]) -> Iterator[list[tuple[bytes, bytes]]]:
-    request: list[tuple[bytes, bytes]] = []
+def _in_requests(groups: Iterable[list[StoredRecord]]) -> Iterator[list[StoredRecord]]:
+    request: list[StoredRecord] = []
     origins: set[bytes] = set()
     size = 0
     for group in groups:
-        if request and size + len(group[0].payload) > _REQUEST_BYTES:
+        if request and size + len(group[0].record.payload) > _REQUEST_BYTES:
             yield request
             request, origins, size = [], set(), 0
-        for record in group:
+        for record, *_ in group:
             size += len(record.payload) + (0 if record.origin in origins else len(record.origin))
             origins.add(record.origin)
-            request.append((record.origin, record.payload))
+        request += group
     if request:
         yield request

@@ -1,6 +1,7 @@
 """One OTLP request to a destination, and what its answer means under the specification's rules."""
 
 import gzip
+import re
 import ssl
 import time
 from contextlib import suppress
@@ -26,10 +27,19 @@ _RETRYABLE_CODES = (
     _Code.UNAVAILABLE,
     _Code.DATA_LOSS,
 )
+# These say that the key or the address is wrong, and nothing about the records. So does any redirect.
+_HOLDING_STATUSES = (401, 402, 403, 404, 405, 407, 410, 415, 421, 426, 501)
+_HOLDING_CODES = (_Code.UNAUTHENTICATED, _Code.PERMISSION_DENIED, _Code.NOT_FOUND, _Code.UNIMPLEMENTED)
+# gRPC has one code for a message that is too large and for a quota that is used up. Only the words differ.
+_ABOUT_SIZE = re.compile(
+    r"larger than max|exceeds maximum size|too[ _](?:large|big)|(?:message|payload|request|batch) size",
+    re.IGNORECASE,
+)
 
 
 class Answer(NamedTuple):
-    kind: Literal["taken", "retry", "too_large", "refused"]
+    kind: Literal["taken", "retry", "hold", "too_large", "refused"]
+    """`hold` is a retry that will fail until somebody mends the set-up."""
     reason: str = ""
     rejected: int = 0
     """Of a request that was taken, the records that were not."""
@@ -78,6 +88,8 @@ class _Http:
             return Answer(
                 "retry", reason, delay_seconds=_retry_after(response.headers.get("retry-after", ""))
             )
+        if response.status_code in _HOLDING_STATUSES or response.status_code < 400:
+            return Answer("hold", reason)
         # The Collector answers 400 to a body that is over its limit.
         is_too_large = response.status_code == 413 or "request body too large" in reason
         return Answer("too_large" if is_too_large else "refused", reason)
@@ -111,9 +123,11 @@ class _Grpc:
         except grpc.RpcError as error:
             code, delay = error.code(), _retry_info(error)
             reason = f"{code.name} {error.details() or ''}".strip()
-        if code in _RETRYABLE_CODES or (code is _Code.RESOURCE_EXHAUSTED and delay is not None):
+        if code is _Code.RESOURCE_EXHAUSTED and delay is None and _ABOUT_SIZE.search(reason):
+            return Answer("too_large", reason)
+        if code in _RETRYABLE_CODES or code is _Code.RESOURCE_EXHAUSTED:
             return Answer("retry", reason, delay_seconds=delay or 0)
-        return Answer("too_large" if code is _Code.RESOURCE_EXHAUSTED else "refused", reason)
+        return Answer("hold" if code in _HOLDING_CODES else "refused", reason)
 
     def close(self) -> None:
         self._channel.close()

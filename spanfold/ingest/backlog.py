@@ -18,7 +18,7 @@ class Backlog:
         self._resting: dict[TraceKey, float] = {}
         # For a trace that waits only on a descendant's account, how many generations below it that one is.
         self._generations: dict[TraceKey, int] = {}
-        self._noted_before_us = noted_before_us
+        self.noted_before_us = noted_before_us
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -32,7 +32,7 @@ class Backlog:
         for key in keys:
             self._waiting.setdefault(key, received_us)
             self._generations.pop(key, None)
-        self._noted_before_us = received_us + 1
+        self.noted_before_us = received_us + 1
 
     def adopt(self, unfolded: dict[TraceKey, int]) -> None:
         """Traces whose records this process's writer did not store."""
@@ -81,4 +81,4 @@ class Backlog:
 
     def folded_before_us(self) -> int:
         """Every record that arrived before this time is in its run."""
-        return min(self.oldest_us() or self._noted_before_us, self._noted_before_us)
+        return min(self.oldest_us() or self.noted_before_us, self.noted_before_us)

@@ -13,22 +13,18 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from xxhash import xxh3_64_intdigest
 
 from spanfold.errors import TooLargeError
-from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, MAX_RUN_RECORDS, REQUEST_TOO_LARGE
+from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
 from spanfold.mapping.extract import Knowledge, is_genai_event, log_facts, log_time, span_facts
 from spanfold.mapping.facts import Facts, encode_facts
+from spanfold.mapping.faults import log_fault
 from spanfold.mapping.fold.run import parent_named
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Record, RecordColumns
 from spanfold.otlp.envelope import Origin, read_origin, split_request
 from spanfold.otlp.json_request import to_protobuf
+from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, Signal
 
-_MALFORMED = "malformed (a bad id or field, text that is not UTF-8, or values nested over 32 deep)"
-_NO_IDS = "no valid trace id (16 bytes) and span id (8 bytes)"
-_NO_TRACE = "a GenAI event with no trace id, so it belongs to no run"
-_NOT_GENAI = "not a GenAI event; Spanfold keeps only log records whose event name starts with 'gen_ai.'"
-_NOT_KEPT = "Spanfold does not store metrics; set OTEL_METRICS_EXPORTER=none or send them elsewhere"
-_RUN_FULL = f"its run is past the limit of {MAX_RUN_RECORDS:,} spans and log records"
 _NO_TRACE_ID, _NO_SPAN_ID = bytes(16), bytes(8)
 
 
@@ -43,7 +39,9 @@ class Read(NamedTuple):
 @dataclass(slots=True)
 class Batch:
     records: list[Record] = field(default_factory=list)
-    rejections: Counter[str] = field(default_factory=Counter)
+    rejections: Rejections = field(default_factory=Counter)
+    unmapped: int = 0
+    """How many of the records are kept although their dialect failed on them."""
     pointers: dict[tuple[bytes, bytes], Record] = field(default_factory=dict)
     """For each run that names a parent, a record in the parent's trace, by which its fold finds the child."""
 
@@ -51,14 +49,12 @@ class Batch:
         trace_id, record_id, facts, payload = read
         is_log = facts.log_position is not None
         self.records.append(Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload))
+        self.unmapped += facts.unmapped
         if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:
             self.pointers[parent, trace_id] = pointer(parent, trace_id)
 
     def columns(self) -> RecordColumns:
         return RecordColumns.of([*self.records, *self.pointers.values()])
-
-    def explain(self) -> str:
-        return "; ".join(f"{count} rejected: {reason}" for reason, count in self.rejections.items())
 
 
 def pointer(parent_id: bytes, child_id: bytes) -> Record:
@@ -69,8 +65,14 @@ def pointer(parent_id: bytes, child_id: bytes) -> Record:
 class Decoded(NamedTuple):
     records: RecordColumns
     accepted: int
-    rejected: int
-    explanation: str
+    rejections: Rejections
+    unmapped: int
+
+    def without(self, deleted: Container[bytes]) -> "Decoded":
+        kept = [record for record in map(Record, *self.records) if record.trace_id not in deleted]
+        accepted = sum(bool(record.payload) for record in kept)
+        rejections = self.rejections + Counter({Rejection.DELETED: self.accepted - accepted})
+        return Decoded(RecordColumns.of(kept), accepted, rejections, self.unmapped)
 
 
 def read_request(
@@ -80,7 +82,7 @@ def read_request(
     if is_json:
         body = to_protobuf(body, signal.request_type, signal.record_type)
     batch = read_batch(signal, body, known, full_runs)
-    return Decoded(batch.columns(), len(batch.records), batch.rejections.total(), batch.explain())
+    return Decoded(batch.columns(), len(batch.records), batch.rejections, batch.unmapped)
 
 
 def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Container[bytes] = ()) -> Batch:
@@ -89,7 +91,7 @@ def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Contain
     read = _LogReader(known).read if signal is LOGS else partial(read_span, known)
     for origin_bytes, payloads in groups:
         if signal is METRICS:
-            batch.rejections[_NOT_KEPT] += sum(map(_count_data_points, payloads))
+            batch.rejections[Rejection.METRICS] += sum(map(_count_data_points, payloads))
         else:
             _read_scope(batch, read, known, origin_bytes, payloads, full_runs)
     return batch
@@ -112,7 +114,7 @@ def _groups_within_limits(body: bytes) -> list[tuple[bytes, Sequence[bytes]]]:
 
 def _read_scope(
     batch: Batch,
-    read: Callable[[bytes, Origin], Read | str],
+    read: Callable[[bytes, Origin], Read | Rejection],
     known: Knowledge,
     origin_bytes: bytes,
     payloads: Sequence[bytes],
@@ -121,26 +123,33 @@ def _read_scope(
     try:
         origin = read_origin(origin_bytes := known.redactor.origin(origin_bytes))
     except DecodeError:
-        batch.rejections["its resource or scope is " + _MALFORMED] += len(payloads)
+        batch.rejections[Rejection.MALFORMED_ORIGIN] += len(payloads)
+        return
+    except Exception as error:
+        log_fault("redact a resource, so its records were rejected", error)
+        batch.rejections[Rejection.FAULT] += len(payloads)
         return
     for payload in payloads:
         try:
             outcome = read(payload, origin)
+            if isinstance(outcome, Rejection):
+                batch.rejections[outcome] += 1
+            elif outcome.trace_id in full_runs:
+                batch.rejections[Rejection.RUN_FULL] += 1
+            else:
+                batch.add(outcome, origin_bytes)
         except DecodeError:
-            outcome = _MALFORMED
-        if isinstance(outcome, str):
-            batch.rejections[outcome] += 1
-        elif outcome.trace_id in full_runs:
-            batch.rejections[_RUN_FULL] += 1
-        else:
-            batch.add(outcome, origin_bytes)
+            batch.rejections[Rejection.MALFORMED] += 1
+        except Exception as error:
+            log_fault(f"read a record from {origin.scope[:200]!r}, so it was rejected", error)
+            batch.rejections[Rejection.FAULT] += 1
 
 
-def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | str:
+def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Rejection:
     span = Span.FromString(payload := known.redactor.span(payload, origin))
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
-        return _NO_IDS
+        return Rejection.NO_IDS
     facts = span_facts(span, span_source(span, origin, payload), known)
     return Read(trace_id, xxh3_64_intdigest(payload), facts, payload)
 
@@ -154,13 +163,13 @@ class _LogReader:
         self._identical: Counter[int] = Counter()
         self._first_rank: dict[int, int] = {}
 
-    def read(self, payload: bytes, origin: Origin) -> Read | str:
+    def read(self, payload: bytes, origin: Origin) -> Read | Rejection:
         log = LogRecord.FromString(payload := self._known.redactor.log(payload, origin))
         source = log_source(log, origin, payload)
         if not is_genai_event(source):
-            return _NOT_GENAI
+            return Rejection.NOT_GENAI
         if len(log.trace_id) != 16 or log.trace_id == _NO_TRACE_ID:
-            return _NO_TRACE
+            return Rejection.NO_TRACE
         record_id = xxh3_64_intdigest(payload)
         time = log_time(log)
         rank = self._at_same_time[log.span_id, time]

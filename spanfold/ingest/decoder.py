@@ -12,10 +12,11 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 
-from spanfold.errors import RefusalError
+from spanfold.errors import RefusalError, UnavailableError
 from spanfold.ingest.decoders import receive, send
 from spanfold.mapping.extract import Knowledge
-from spanfold.mapping.pricing import PriceBook
+from spanfold.mapping.faults import log_fault
+from spanfold.mapping.prices.book import PriceBook
 from spanfold.mapping.redaction.redactor import Redactor
 from spanfold.mapping.skills.matcher import SkillMatcher
 
@@ -29,8 +30,8 @@ def main() -> None:
     import_module("spanfold.ingest.posted")
     with socket.socket(fileno=int(sys.argv[1])) as server:
         try:
-            own_prices, redaction, niceness = receive(server)
-            os.nice(niceness)
+            own_prices, redaction = receive(server)
+            os.nice(int(sys.argv[2]))
             prices, redactor = PriceBook(own_prices), Redactor(redaction)
             matchers: dict[str, SkillMatcher] = {}
             gc.freeze()
@@ -51,6 +52,9 @@ def _outcome(job: Callable[[Knowledge], object], known: Knowledge) -> object:
         return job(known)
     except RefusalError as refusal:
         return refusal
+    except Exception as error:
+        log_fault("decode a request", error)
+        return UnavailableError("the server failed; try again")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ They are most of the work of ingest. In the server's process they would hold its
 every read, and keep ingest to one core.
 """
 
+import logging
 import pickle
 import socket
 import subprocess
@@ -20,6 +21,8 @@ from spanfold.model.skill import NONE_KNOWN, KnownSkills
 if TYPE_CHECKING:
     from spanfold.mapping.extract import Knowledge
 
+logger = logging.getLogger(__name__)
+
 # Two keep the folder busy, and let small requests pass a huge one.
 DECODERS = 2
 
@@ -30,22 +33,20 @@ _Result = TypeVar("_Result")
 
 
 class Decoders:
-    def __init__(
-        self, own_prices: OwnPrices, redaction: Redaction, count: int = DECODERS, niceness: int = 5
-    ) -> None:
+    def __init__(self, count: int = DECODERS, niceness: int = 5) -> None:
         """Returns at once. The processes load while the rest of the server does.
 
         When the cores are busy, reads and folding come before taking in more: hence the niceness.
         """
-        self._all = [_Decoder((own_prices, redaction, niceness)) for _ in range(count)]
+        self._all = [_Decoder(niceness) for _ in range(count)]
         self._idle: LifoQueue[_Decoder] = LifoQueue()
-        for decoder in self._all:
-            self._idle.put(decoder)
 
-    def wait_until_ready(self) -> None:
+    def set_up(self, own_prices: OwnPrices, redaction: Redaction) -> None:
+        """Returns once the processes are ready. No job runs before this."""
         try:
             for decoder in self._all:
-                decoder.wait_until_ready()
+                decoder.set_up((own_prices, redaction))
+                self._idle.put(decoder)
         except (EOFError, OSError):
             raise StartupError("a decoder process failed to start") from None
 
@@ -68,30 +69,32 @@ class Decoders:
 
 
 class _Decoder:
-    _socket: socket.socket
-    _ready: bool
+    _settings: tuple[OwnPrices, Redaction]
 
-    def __init__(self, settings: tuple[OwnPrices, Redaction, int]) -> None:
-        self._settings = settings
+    def __init__(self, niceness: int) -> None:
+        self._niceness = niceness
         self._start()
 
-    def wait_until_ready(self) -> None:
-        if not self._ready:
-            receive(self._socket)
-            self._ready = True
+    def set_up(self, settings: tuple[OwnPrices, Redaction]) -> None:
+        self._settings = settings
+        send(self._socket, settings)
+        receive(self._socket)
 
     def run(self, job: object, workspace: str, skills: KnownSkills) -> Any:
-        if self._process.poll() is not None:
-            self.close()
-            self._start()
         try:
-            self.wait_until_ready()
+            if self._process.poll() is not None:
+                self.close()
+                self._start()
+                self.set_up(self._settings)
             is_known = self._skills_sent.get(workspace) == skills.digest
             send(self._socket, (job, workspace, skills._replace(texts=None) if is_known else skills))
             self._skills_sent[workspace] = skills.digest
             return receive(self._socket)
         except (EOFError, OSError) as error:
             self.close()
+            logger.error(
+                "a decoder process ended with code %s in the middle of a job", self._process.returncode
+            )
             raise UnavailableError("a decoder process ended; try again") from error
 
     def close(self) -> None:
@@ -100,16 +103,21 @@ class _Decoder:
         self._process.wait()
 
     def _start(self) -> None:
-        self._ready = False
         self._skills_sent: dict[str, bytes] = {}
         self._socket, theirs = socket.socketpair()
         with theirs:
             # -P keeps the current folder off the import path: a user's own json.py must not replace ours.
-            command = [sys.executable, "-P", "-m", "spanfold.ingest.decoder", str(theirs.fileno())]
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "spanfold.ingest.decoder",
+                str(theirs.fileno()),
+                str(self._niceness),
+            ]
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
             )
-        send(self._socket, self._settings)
 
 
 # multiprocessing's connections would do, but they read a message in 64 kB pieces and wait for the

@@ -17,7 +17,7 @@ from spanfold.mapping.fold.run import fold
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
 from spanfold.storage.database import Database
-from spanfold.storage.deletions import Deletions
+from spanfold.storage.generation import Generation
 from spanfold.storage.members import Members
 from spanfold.storage.progress import Progress
 from spanfold.storage.records import RecordStore
@@ -43,7 +43,8 @@ class Folder:
     def __init__(self, database: Database, metrics: Metrics, members: Members | None = None) -> None:
         """`members` is given when other processes write to the store too."""
         self._records = records = RecordStore(database)
-        self._runs, self._deletions = RunStore(database), Deletions(database)
+        self._database, self._runs = database, RunStore(database)
+        self.generation = Generation(database)
         self._members = members
         self._progress = progress = members or Progress(database, "fold")
         self._metrics = metrics
@@ -97,15 +98,17 @@ class Folder:
         with self._changed:
             self._recent.forget_all()
 
-    def fold_again(self, keys: Iterable[TraceKey], now_us: int) -> None:
+    def fold_again(self, keys: Iterable[TraceKey]) -> None:
         with self._changed:
             self._recent.forget(keys := list(keys))
-            self._backlog.adopt(dict.fromkeys(keys, now_us))
+            self._backlog.adopt(dict.fromkeys(keys, self._database.now_us()))
             self._changed.notify_all()
 
-    def catch_up(self, now_us: int) -> None:
+    def catch_up(self) -> None:
         """Returns once the list shows what arrived here before now, but for runs that are resting."""
         with self._changed:
+            # After the clock has stepped back, the writer's stamps are ahead of it.
+            now_us = max(self._database.now_us(), self._backlog.noted_before_us)
             if not self._changed.wait_for(
                 lambda: not self._backlog.has_due_before(now_us), _MAX_CATCH_UP_SECONDS
             ):
@@ -190,10 +193,9 @@ class Folder:
 
     def _fold_some(self, keys: list[TraceKey]) -> None:
         faulty: set[TraceKey] = set()
+        base = self.generation.version_base()
         families = join_families(self._fold_each(keys, faulty), partial(self._fold_each, faulty=set()))
-        self._runs.upsert(family.row for family in families.values())
-        if revived := [key for key, (row, _) in families.items() if row.deleted and row.record_count > 1]:
-            self._deletions.note_again(revived)
+        self._runs.upsert(row._replace(version=base + row.version) for row, _ in families.values())
         with self._changed:
             for key in keys:
                 if key in faulty:

@@ -7,13 +7,12 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 from uuid import UUID
 
-from google.protobuf.message import Message
-
 from spanfold.errors import UnavailableError
-from spanfold.ingest.batch import read_request
+from spanfold.ingest.batch import Decoded, read_request
 from spanfold.ingest.budget import Budget, Share
 from spanfold.ingest.claims import Claims
 from spanfold.ingest.decoders import DECODERS, Decoders
+from spanfold.ingest.deleted import DeletedRuns
 from spanfold.ingest.folder import Folder
 from spanfold.ingest.limits import MAX_WAITING_BYTES
 from spanfold.ingest.posted import PostJob, read_runs
@@ -23,8 +22,10 @@ from spanfold.metrics import Metrics
 from spanfold.model.posted import ItemError, Posted
 from spanfold.model.record import RecordColumns, TraceKey
 from spanfold.model.skill import KnownSkills
+from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import TRACES, Signal
 from spanfold.storage.database import Database
+from spanfold.storage.disk import Disk
 from spanfold.storage.members import Members
 from spanfold.storage.records import RecordStore
 
@@ -33,9 +34,7 @@ _Result = TypeVar("_Result")
 
 class _Submitted(NamedTuple):
     stored: Future[None] | None
-    accepted: int
-    rejected: int
-    explanation: str
+    decoded: Decoded
 
 
 class Pipeline:
@@ -46,9 +45,13 @@ class Pipeline:
         metrics: Metrics,
         skills_of: Callable[[str], KnownSkills],
         members: Members | None,
+        disk: Disk,
+        deleted: DeletedRuns,
     ) -> None:
         self.budget = Budget(MAX_WAITING_BYTES)
         self.metrics = metrics
+        self.disk = disk
+        self.deleted = deleted
         self._decoders = decoders
         self._skills_of = skills_of
         self._records = RecordStore(database)
@@ -63,32 +66,35 @@ class Pipeline:
 
     async def accept(
         self, workspace: str, signal: Signal, body: Callable[[], bytes], is_json: bool = False
-    ) -> Message:
-        """Store a request and return the response to it, which means that its records are on disk.
+    ) -> Rejections:
+        """Stores a request. Returns the records that it turned down, once all the others are on disk.
 
         `body` runs off the event loop, and may inflate. A RefusalError means that nothing is acknowledged.
         """
         self.writer.expect(+1)
         decoding = self._feeders.submit(self._decode_and_submit, workspace, signal, body, is_json)
         decoding.add_done_callback(lambda _: self.writer.expect(-1))
-        submitted = await asyncio.wrap_future(decoding)
-        await self._until_stored(submitted.stored, signal, submitted.accepted)
-        self.metrics.rejected.labels(signal.name).inc(submitted.rejected)
-        return signal.response(submitted.rejected, submitted.explanation)
+        stored, decoded = await asyncio.wrap_future(decoding)
+        await self._until_stored(stored, signal, decoded.accepted)
+        self.metrics.rejected.labels(signal.name).inc(decoded.rejections.total())
+        self._count_faults(decoded.unmapped, decoded.rejections[Rejection.FAULT])
+        return decoded.rejections
 
     async def post(self, workspace: str, job: PostJob) -> Posted:
         """Store the runs of a request, but for those that are invalid or whose id is taken."""
+        self.disk.check_room_for(len(job.body))
         decoding = self._feeders.submit(self._decode, workspace, partial(read_runs, job))
-        runs, errors = await asyncio.wrap_future(decoding)
-        keys = [TraceKey(workspace, UUID(receipt.id).bytes) for _, receipt, _ in runs]
+        runs, errors, unmapped = await asyncio.wrap_future(decoding)
+        self._count_faults(unmapped, sum(error.code == "server_fault" for error in errors))
+        keys = [TraceKey(workspace, UUID(run.receipt.id).bytes) for run in runs]
         async with self._claims.hold(keys):
             doubtful = self.folder.may_exist(keys)
             taken = await asyncio.to_thread(self._records.with_spans, doubtful) if doubtful else set()
+            deleted = self.deleted.among(workspace, [key.trace_id for key in keys])
             receipts, columns = [], []
             for key, (index, receipt, records) in zip(keys, runs, strict=True):
-                if key in taken:
-                    message = f"a trace with the id {receipt.id} already exists"
-                    errors.append(ItemError(index, receipt.id, "trace_id_conflict", message, []))
+                if key in taken or key.trace_id in deleted:
+                    errors.append(_conflict(index, receipt.id, key.trace_id in deleted))
                 else:
                     taken.add(key)
                     receipts.append(receipt)
@@ -120,11 +126,26 @@ class Pipeline:
         self, workspace: str, signal: Signal, body: Callable[[], bytes], is_json: bool
     ) -> _Submitted:
         data, full_runs = body(), self.folder.full_runs.get(workspace, frozenset())
-        records, count, rejected, explanation = self._decode(
-            workspace, partial(read_request, signal.name, data, is_json, full_runs)
-        )
-        stored = self.writer.submit(workspace, records, len(data)) if count else None
-        return _Submitted(stored, count, rejected, explanation)
+        self.disk.check_room_for(len(data))
+        decoded = self._decode(workspace, partial(read_request, signal.name, data, is_json, full_runs))
+        if deleted := self.deleted.among(workspace, decoded.records.trace_id):
+            decoded = decoded.without(deleted)
+        stored = self.writer.submit(workspace, decoded.records, len(data)) if decoded.accepted else None
+        return _Submitted(stored, decoded._replace(records=RecordColumns()))
+
+    def _count_faults(self, unmapped: int, rejected: int) -> None:
+        if unmapped or rejected:
+            self.metrics.faults.labels("unmapped").inc(unmapped)
+            self.metrics.faults.labels("rejected").inc(rejected)
 
     def _decode(self, workspace: str, job: Callable[[Knowledge], _Result]) -> _Result:
         return self._decoders.run(job, workspace, self._skills_of(workspace))
+
+
+def _conflict(index: int, run_id: str, is_deleted: bool) -> ItemError:
+    message = (
+        f"the run with the id {run_id} was deleted, and its id cannot be used again"
+        if is_deleted
+        else f"a trace with the id {run_id} already exists"
+    )
+    return ItemError(index, run_id, "trace_id_conflict", message, [], is_deleted)

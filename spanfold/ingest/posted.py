@@ -16,6 +16,8 @@ from spanfold.errors import InvalidError, TooLargeError
 from spanfold.ingest.batch import Batch, Read, read_batch, read_span
 from spanfold.ingest.limits import MAX_POSTED_RUNS, MAX_REQUEST_RECORDS
 from spanfold.mapping.extract import Knowledge
+from spanfold.mapping.faults import log_fault
+from spanfold.mapping.posted.shapes import foreign_shape
 from spanfold.mapping.posted.spans import SCOPE, run_spans
 from spanfold.mapping.remarks import imported_annotations, logs_request
 from spanfold.mapping.scalars import as_dict, as_label, as_list
@@ -24,6 +26,7 @@ from spanfold.model.record import RecordColumns
 from spanfold.model.schema import problems
 from spanfold.otlp.envelope import own_origin, read_origin
 from spanfold.otlp.json_text import json_lines, parse_body, parse_line
+from spanfold.otlp.rejections import Rejection
 from spanfold.otlp.signals import LOGS
 
 _TOO_MANY = (
@@ -39,29 +42,50 @@ class PostJob(NamedTuple):
     """Values for the fields that a run leaves out."""
 
 
+class DecodedRun(NamedTuple):
+    place: int
+    """In the request."""
+    receipt: Receipt
+    records: RecordColumns
+
+
 class DecodedRuns(NamedTuple):
-    runs: list[tuple[int, Receipt, RecordColumns]]
-    """Each with its place in the request."""
+    runs: list[DecodedRun]
     errors: list[ItemError]
+    unmapped: int
 
 
 def read_runs(job: PostJob, known: Knowledge) -> DecodedRuns:
-    decoded = DecodedRuns([], [])
+    runs, errors, unmapped = [], [], 0
     for index, item in _within_limits(_items(job)):
-        if isinstance(item, ValueError):
-            decoded.errors.append(ItemError(index, None, "invalid_trace", str(item), []))
+        stated_id = as_label(as_dict(item).get("id"))
+        if problem := _why_it_is_no_run(item, job):
+            detail = problems([{"loc": (), "msg": problem, "type": "value_error"}], "body")
+            errors.append(ItemError(index, stated_id, "invalid_trace", problem, detail))
             continue
         if isinstance(item, dict):
             item |= {key: value for key, value in job.defaults.items() if item.get(key) is None}
         try:
-            decoded.runs.append((index, *_read_run(item, known)))
+            receipt, batch = _read_run(item, known)
         except ValidationError as invalid:
             detail = problems(invalid.errors(), "body")
-            message = "; ".join(map(_in_words, detail))
-            decoded.errors.append(
-                ItemError(index, as_label(as_dict(item).get("id")), "invalid_trace", message, detail)
+            errors.append(
+                ItemError(index, stated_id, "invalid_trace", "; ".join(map(_in_words, detail)), detail)
             )
-    return decoded
+        except Exception as error:
+            log_fault("read a posted run, so it was rejected", error)
+            detail = problems([{"loc": (), "msg": Rejection.FAULT.value, "type": "value_error"}], "body")
+            errors.append(ItemError(index, stated_id, "server_fault", Rejection.FAULT.value, detail))
+        else:
+            runs.append(DecodedRun(index, receipt, batch.columns()))
+            unmapped += batch.unmapped
+    return DecodedRuns(runs, errors, unmapped)
+
+
+def _why_it_is_no_run(item: Any, job: PostJob) -> str | None:
+    if isinstance(item, ValueError):
+        return str(item)
+    return foreign_shape(as_dict(item), has_default_agent="agent_name" in job.defaults)
 
 
 def _items(job: PostJob) -> Iterator[tuple[int, Any]]:
@@ -106,7 +130,7 @@ def _within_limits(items: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
     return kept
 
 
-def _read_run(item: Any, known: Knowledge) -> tuple[Receipt, RecordColumns]:
+def _read_run(item: Any, known: Knowledge) -> tuple[Receipt, Batch]:
     run = PostedRun.model_validate(item)
     run_id, batch = run.id or uuid4(), Batch()
     origin = read_origin(origin_bytes := known.redactor.origin(own_origin(SCOPE, run.agent_name)))
@@ -122,7 +146,7 @@ def _read_run(item: Any, known: Knowledge) -> tuple[Receipt, RecordColumns]:
     receipt = Receipt(
         str(run_id), str(run_id), run.agent_name, len(run.spans or ()), len(run.llm_calls or ())
     )
-    return receipt, batch.columns()
+    return receipt, batch
 
 
 def _in_words(problem: dict[str, Any]) -> str:

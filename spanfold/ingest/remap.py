@@ -17,14 +17,16 @@ from spanfold.otlp.envelope import read_origin
 def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> list[StoredRecord]:
     """A copy of each record whose facts have changed, which outranks it and keeps its arrival."""
     changed, pointers = [], {}
-    for record, stamp in stored:
+    for record, stamp, workspace in stored:
         old = decode_facts(record.facts)
         facts = _facts(record, old, known)
         if (encoded := encode_facts(facts)) != record.facts:
             newer = stamp._replace(revision=max(stamp.revision + 1, REVISION))
-            changed.append(StoredRecord(record._replace(facts=encoded), newer))
+            changed.append(StoredRecord(record._replace(facts=encoded), newer, workspace))
         if parent := parent_named(facts):
-            pointers[parent, record.trace_id] = StoredRecord(pointer(parent, record.trace_id), stamp)
+            pointers[parent, record.trace_id] = StoredRecord(
+                pointer(parent, record.trace_id), stamp, workspace
+            )
     return changed + list(pointers.values())
 
 

@@ -12,7 +12,7 @@ from spanfold.ingest.folder import Folder
 from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, Stamp
-from spanfold.storage.database import COMMIT_SLACK_US, Database
+from spanfold.storage.database import COMMIT_SLACK_US, Database, as_unavailable
 from spanfold.storage.members import Members
 from spanfold.storage.records import RecordStore
 
@@ -85,7 +85,7 @@ class Writer:
             ):
                 # Or whoever stood in for this process would fold all that the others have stored since.
                 self._folder.note([], self._stamp(), True)
-            # Going at half keeps the decoder busy with the other half during the insert.
+            # Insert once half of the pending requests are decoded, so that decoding overlaps the insert.
             self._changed.wait_for(lambda: len(self._queue) >= self._on_the_way, _MAX_LINGER_SECONDS)
             taken, size = [], 0
             while self._queue and (not size or size + self._queue[0].size <= _MAX_INSERT_BYTES):
@@ -99,7 +99,7 @@ class Writer:
         except Exception as error:
             if len(submissions) == 1:
                 logger.error("could not store a batch: %s", error.__cause__ or error)
-                submissions[0].stored.set_exception(UnavailableError("the store is unavailable; try again"))
+                submissions[0].stored.set_exception(as_unavailable(str(error.__cause__ or error)))
                 return
             # The fault may be one request's, and the others must not fail with it.
             for submission in submissions:

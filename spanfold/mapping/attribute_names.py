@@ -16,6 +16,16 @@ FINISH_REASONS = _gen_ai.GEN_AI_RESPONSE_FINISH_REASONS
 FINISH_REASON = "gen_ai.response.finish_reason"
 SERVICE_TIER = "openai.response.service_tier"
 OLD_SERVICE_TIER = _gen_ai.GEN_AI_OPENAI_RESPONSE_SERVICE_TIER
+OUTPUT_TYPE = _gen_ai.GEN_AI_OUTPUT_TYPE
+# The most exact first: some sellers share a host, and differ by the path.
+ADDRESSES = ("gen_ai.openai.api_base", "url.full", "http.url", "server.address", "net.peer.name")
+SENDERS_COSTS = (
+    "gen_ai.usage.cost",
+    "gen_ai.usage.total_cost",
+    "gen_ai.cost.total_cost",
+    "llm.cost.total",
+    "operation.cost",
+)
 
 SYSTEM_INSTRUCTIONS = _gen_ai.GEN_AI_SYSTEM_INSTRUCTIONS
 INPUT_MESSAGES = _gen_ai.GEN_AI_INPUT_MESSAGES
@@ -32,6 +42,7 @@ SKILL_RESOURCE = "gen_ai.skill.resource.name"
 RETRIEVAL_QUERY = _gen_ai.GEN_AI_RETRIEVAL_QUERY_TEXT
 RETRIEVAL_DOCUMENTS = _gen_ai.GEN_AI_RETRIEVAL_DOCUMENTS
 
+USAGE_PREFIX = "gen_ai.usage."
 # Every spelling of each count, the current one first. Emitters often send several, so they are never summed.
 USAGE = {
     "input": (
@@ -71,6 +82,8 @@ USAGE = {
         _gen_ai.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS,
         "gen_ai.usage.reasoning_tokens",
         "gen_ai.usage.thinking_tokens",
+        "gen_ai.usage.thoughts_tokens",
+        "gen_ai.usage.details.thoughts_tokens",
         "gen_ai.usage.details.reasoning_tokens",
         "llm.usage.reasoning_tokens",
     ),

@@ -18,7 +18,9 @@ from spanfold.mapping.content.gist import (
 from spanfold.mapping.content.messages import as_items
 from spanfold.mapping.dialects import read_record
 from spanfold.mapping.facts import CallFacts, Facts, Kind
-from spanfold.mapping.pricing import PriceBook, likely_provider
+from spanfold.mapping.prices.book import PriceBook
+from spanfold.mapping.prices.charges import add_price
+from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.redactor import Redactor
 from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_count, as_label, dig
@@ -94,6 +96,7 @@ def _fill(facts: Facts, source: Source, known: Knowledge) -> Reading:
     except Exception:
         # A fault of ours must not cost the record: it is stored whole, with the facts gathered so far.
         logger.exception("could not map a record named %r from %r", facts.name, facts.scope)
+        facts.unmapped = True
         return Reading()
     return reading
 
@@ -108,10 +111,10 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name
     if kind is _CHAT or source.is_log:
-        facts.call = _call_facts(reading, facts.start, prices)
+        facts.call = _call_facts(source, reading, facts.start, prices)
         _add_exchange(facts, facts.call, reading)
     elif kind is _EMBEDDING or reading.counts:
-        facts.call = _call_facts(reading, facts.start, prices)
+        facts.call = _call_facts(source, reading, facts.start, prices)
     if kind in _CONTAINERS or (kind is _OTHER and source.is_root):
         facts.question = excerpt(question_in(reading.input), RUN_TEXT_CHARS)
         facts.answer = excerpt(answer_in(reading.output), RUN_TEXT_CHARS)
@@ -124,7 +127,7 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
         facts.seen_finish = (response_id, reason) if response_id and reason else None
 
 
-def _call_facts(reading: Reading, time: int, prices: PriceBook) -> CallFacts:
+def _call_facts(source: Source, reading: Reading, time: int, prices: PriceBook) -> CallFacts:
     asked, answered = as_label(reading.request_model), as_label(reading.response_model)
     call = CallFacts(
         asked,
@@ -136,16 +139,10 @@ def _call_facts(reading: Reading, time: int, prices: PriceBook) -> CallFacts:
         (),
         usage_of(reading.counts) if reading.counts else None,
     )
-    if model := answered or asked:
-        if call.provider is None:
-            call.likely_provider = likely_provider(model)
-        size = (call.usage and call.usage.input) or 0
-        call.rates = prices.rates(
-            call.provider, (answered, asked), as_label(reading.service_tier), time, size
-        )
+    if call.provider is None and (model := answered or asked):
+        call.likely_provider = likely_provider(model)
     call.ends_early = reading.ends_early
-    if reading.stated_cost is not None:
-        call.stated_cost = round(reading.stated_cost * 10**12)
+    add_price(call, source, reading, time, prices)
     return call
 
 

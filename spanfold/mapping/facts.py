@@ -13,7 +13,7 @@ from spanfold.model.evaluation import Decision
 from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 2
+REVISION = 3
 
 
 class Kind(IntEnum):
@@ -46,6 +46,17 @@ class Rates(msgspec.Struct, array_like=True, frozen=True, gc=False):
     reasoning: int
     request: int = 0
 
+    def price_of(self, usage: Usage) -> int:
+        read, written, reasoning = usage.cache_read or 0, usage.cache_write or 0, usage.reasoning or 0
+        return (
+            ((usage.input or 0) - read - written) * self.input
+            + read * self.cache_read
+            + written * self.cache_write
+            + ((usage.output or 0) - reasoning) * self.output
+            + reasoning * self.reasoning
+            + self.request
+        )
+
 
 class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
     """What a record says of a model call: its own, or for a log record, the one it belongs to."""
@@ -61,7 +72,14 @@ class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
     usage: Usage | None = None
     rates: Rates | None = None
     """Fixed on arrival, so that a later price change cannot set a run's list row against its detail."""
+    seller_is_certain: bool = False
+    """The rates, or the lack of them, follow from the address that was called, and not from a guess."""
+    surcharge: int | None = None
+    """What audio, images, long cache writes and hosted tools add. None if the record tells of none."""
+    has_unpriced_part: bool = False
     stated_cost: int | None = None
+    senders_cost: int | None = None
+    """The emitter's own estimate, for a model that has no rates."""
     ends_early: bool = False
     """The span ends when a stream is set up, before the request is made."""
 
@@ -192,6 +210,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     """Set on a pointer, and nothing else is: the id of a trace that names this one as its parent."""
     deleted: bool = False
     """Set on a tombstone, which no sender can make: the run is gone, whatever else is stored for it."""
+    unmapped: bool = False
+    """Its dialect failed, so some of the other facts are missing."""
     record_id: int = 0
     """Filled in on reading: it is a column of its own."""
 

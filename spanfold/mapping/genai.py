@@ -1,9 +1,10 @@
 """Says in the current GenAI conventions what a dialect has read, for backends that know only those."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import asdict
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.mapping import attribute_names as names
@@ -11,14 +12,16 @@ from spanfold.mapping.content.gist import answer_in, question_in
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.content.messages import as_items, read_message, read_messages, tool_output
 from spanfold.mapping.dialects import read_record
-from spanfold.mapping.facts import Kind
-from spanfold.mapping.pricing import likely_provider
+from spanfold.mapping.facts import Kind, Usage
+from spanfold.mapping.fold.carriers import usage_by_span
+from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_label, dig
 from spanfold.mapping.source import span_source
 from spanfold.mapping.usage import usage_of
 from spanfold.mapping.vocabulary import finish_reason, provider_name
 from spanfold.model.message import Message
+from spanfold.model.record import Record, StoredFacts, StoredRecord, TraceKey
 from spanfold.otlp.envelope import read_origin
 from spanfold.otlp.values import Attributes, write_attributes
 
@@ -41,12 +44,20 @@ _PROVIDERS = {
 _CALLS = (Kind.CHAT, Kind.EMBEDDING)
 
 
-def with_genai(spans: Sequence[tuple[bytes, bytes]], _: object = None) -> list[tuple[bytes, bytes]]:
-    """Takes and gives each span's origin and payload, as a job for a decoder process.
+def with_genai(
+    spans: Sequence[StoredRecord], traces: Mapping[TraceKey, Sequence[StoredFacts]], _: object = None
+) -> list[StoredRecord]:
+    """A job for a decoder process. `traces` has all the stored facts of the spans' traces.
 
     A span notes what was added to it and what was replaced, so that Spanfold reads it as it first was.
     """
-    return [(origin, _span_with_genai(origin, payload)) for origin, payload in spans]
+    usages = {key: usage_by_span(key, stored) for key, stored in traces.items()}
+    return [
+        each._replace(
+            record=each.record._replace(payload=_span_with_genai(each.record, usages.get(each.key, {})))
+        )
+        for each in spans
+    ]
 
 
 def current_attributes(reading: Reading, with_content: bool) -> Attributes:
@@ -65,26 +76,31 @@ def current_attributes(reading: Reading, with_content: bool) -> Attributes:
     return {key: value for key, value in every.items() if value is not None}
 
 
-def _span_with_genai(origin: bytes, payload: bytes) -> bytes:
-    span = Span.FromString(payload)
+def _span_with_genai(record: Record, usages: Mapping[bytes, Usage | None]) -> bytes:
+    span = Span.FromString(record.payload)
     if any(pair.key == names.ADDED for pair in span.attributes):
-        return payload
-    source = span_source(span, read_origin(origin))
+        return record.payload
+    source = span_source(span, read_origin(record.origin))
     try:
         reading = read_record(source)
         wanted = current_attributes(reading, with_content=names.CONTENTLESS not in source.attributes)
     except Exception:
         logger.exception("could not map a record named %r from %r", source.name, source.origin.scope)
-        return payload
+        return record.payload
+    withdrawn: set[str] = set()
+    if usage := usages.get(span.span_id):
+        wanted |= _counts(usage) if reading.kind in _CALLS else {}
+    elif span.span_id in usages:
+        withdrawn = {key for key in (*source.attributes, *wanted) if key.startswith(names.USAGE_PREFIX)}
     added = {
         key: value
         for key, value in wanted.items()
-        if not _says_the_same(key, source.attributes.get(key), value, reading)
+        if key not in withdrawn and not _says_the_same(key, source.attributes.get(key), value, reading)
     }
-    if not added:
-        return payload
+    if not added and withdrawn.isdisjoint(source.attributes):
+        return record.payload
     for pair in span.attributes:
-        if pair.key in added:
+        if pair.key in added or pair.key in withdrawn:
             pair.key = names.REPLACED_PREFIX + pair.key
     span.attributes.extend(write_attributes(added | {names.ADDED: list(added)}))
     return span.SerializeToString()
@@ -114,8 +130,11 @@ def _call(reading: Reading) -> Attributes:
         names.RESPONSE_ID: as_label(reading.response_id),
         names.FINISH_REASONS: [reason] if reason else None,
     }
-    counts = ("input", "output", "cache_read", "cache_write", "reasoning")
-    return found | {names.USAGE[count][0]: getattr(usage, count, None) for count in counts}
+    return found | (_counts(usage) if usage else {})
+
+
+def _counts(usage: Usage) -> Attributes:
+    return {names.USAGE[name][0]: count for name, count in asdict(usage).items() if count is not None}
 
 
 def _finish_reason(reading: Reading) -> str | None:

@@ -55,10 +55,23 @@ class Reading:
     response_id: Any = None
     finish_reason: Any = None
     service_tier: Any = None
+    speed: Any = None
+    address: Any = None
+    """The host or the URL that the call went to."""
+    response: Any = None
+    """The provider's own reply, or as much of it as the record has."""
+    output_type: Any = None
     counts: dict[str, int] = field(default_factory=dict)
     """Under the keys input, output, cache_read, cache_write, reasoning and total."""
     ends_early: bool = False
     stated_cost: float | None = None
+    """Stands in place of any price."""
+    cost_is_partial: bool = False
+    senders_cost: Any = None
+    """Stands only where there is no price, since some emitters' tables are old and some send 0."""
+    units: dict[str, int] | None = None
+    modalities: dict[str, list[str]] | None = None
+    """This and `units` are set where the content that they would be found in has been dropped."""
     seen_finish: tuple[Any, Any] | None = None
 
     system: Any = None

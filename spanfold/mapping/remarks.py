@@ -16,6 +16,7 @@ from spanfold.mapping.dialects.evaluations import ATTRIBUTES
 from spanfold.mapping.fold.run import FoldedRun
 from spanfold.mapping.fold.scores import scores_digest
 from spanfold.mapping.scalars import as_label, dig
+from spanfold.mapping.scores import evaluator_error
 from spanfold.model.evaluation import Annotation, Decision, NewScores
 from spanfold.model.record import StoredContent, to_micros
 from spanfold.otlp.envelope import join_request, own_origin
@@ -33,6 +34,8 @@ def score_records(run: FoldedRun, new: NewScores, now: int) -> list[LogRecord]:
             key: to_text(fields[key]) for key in ("metadata", "eval_version") if fields[key] is not None
         }
         attributes = {name: fields[key] for key, name in ATTRIBUTES.items()}
+        # Unlike the metadata, this outlasts --drop-content.
+        attributes["error.type"] = "evaluator_error" if evaluator_error(score.metadata) else None
         records.append(_record(run, names.EVALUATION_EVENT, now, attributes))
     return records
 

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-from spanfold.mapping.content.json_values import to_text
+from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.facts import ScoreFacts
-from spanfold.mapping.scalars import as_flag, as_label, as_number
+from spanfold.mapping.scalars import as_flag, as_label, as_number, dig
 from spanfold.model.record import to_micros
 from spanfold.model.trace import RUN_TEXT_CHARS
 
@@ -16,7 +16,7 @@ _LABELS = dict.fromkeys(("pass", "passed", "correct", "relevant", "true", "yes")
 
 
 def read_score(fields: dict[str, Any], default_source: str) -> ScoreFacts | None:
-    """Takes the keys of the API's `Score`."""
+    """Takes the keys of the API's `Score`, and `error` for an evaluator's own failure."""
     if not (name := as_label(fields.get("name"))):
         return None
     stated, label = fields.get("score"), as_label(fields.get("label"))
@@ -27,6 +27,9 @@ def read_score(fields: dict[str, Any], default_source: str) -> ScoreFacts | None
     if passed is None and value is not None and 0 <= value <= 1:
         passed = value >= _PASS_MARK
     reason, metadata = fields.get("reason"), fields.get("metadata")
+    if failure := fields.get("error") or evaluator_error(metadata):
+        # An evaluator that broke has said nothing about the run, though the SDK posts it as a 0 that failed.
+        value, passed, label, reason = None, None, None, reason or failure
     return ScoreFacts(
         name,
         as_label(fields.get("source")) or default_source,
@@ -41,6 +44,10 @@ def read_score(fields: dict[str, Any], default_source: str) -> ScoreFacts | None
         as_label(fields.get("span_id")),
         _micros(fields.get("created_at")),
     )
+
+
+def evaluator_error(metadata: Any) -> Any:
+    return dig(decode_json(metadata), "evaluator_error")
 
 
 def _micros(text: Any) -> int | None:

@@ -1,6 +1,6 @@
 """Manifests, the versions of an agent's configuration, and how runs stand against them."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -127,7 +127,7 @@ class Yardstick(NamedTuple):
 
 class CompatFilter(NamedTuple):
     yardsticks: list[Yardstick]
-    status: Decision | None = None
+    statuses: Collection[Decision] = ()
     created_before_ms: int | None = None
     periods: Container[int] | None = None
-    """In place of `status`: the runs of these periods."""
+    """In place of `statuses`: the runs of these periods."""

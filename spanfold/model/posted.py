@@ -98,10 +98,12 @@ class ItemError:
     index: int
     """Its place in the array, from 0; in a file, its line number."""
     trace_id: str | None
-    code: Literal["invalid_trace", "trace_id_conflict"]
+    code: Literal["invalid_trace", "trace_id_conflict", "server_fault"]
     error: str
     detail: list[dict[str, Any]]
     """As in a 422."""
+    deleted: bool = False
+    """True when the id is taken by a run that was deleted."""
 
 
 class Posted(NamedTuple):

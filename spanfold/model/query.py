@@ -2,18 +2,16 @@
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 from uuid import UUID
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from spanfold.model.evaluation import Decision, Outcome, Verdict
-from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm
-from spanfold.model.schema import Moment, Parameters, documented
-from spanfold.model.trace import RunStatus, RunSummary, SourceType
+from spanfold.model.filters import RunFilters, Text
+from spanfold.model.schema import Parameters, documented
+from spanfold.model.trace import RunSummary
 
 Sort = Literal["-created_at", "created_at", "-started_at", "started_at"]
-Text = Annotated[str, Field(max_length=4096)]
 
 _Item = TypeVar("_Item")
 _INT64 = 2**63 - 1
@@ -38,46 +36,6 @@ class Cursor(NamedTuple):
             return cls(sort, int(micros), UUID(run_id))
         except ValueError:
             raise ValueError("not a next_cursor that this API gave") from None
-
-
-class RunFilters(Parameters):
-    status: RunStatus | None = None
-    agent_name: Text | None = None
-    source_type: SourceType | None = None
-    manifest_id: Text | None = None
-    session_id: Text | None = None
-    model_name: Text | None = None
-    """Runs with a call whose `model_name` is this."""
-    tool_name: Text | None = None
-    """Runs in which this tool ran or was asked for."""
-    child_agent_name: Text | None = None
-    child_status: RunStatus | None = None
-    """Runs with a child agent that ended so; with `child_agent_name`, that very agent."""
-    search: Text | None = None
-    """A substring of the input, the output or the agent's name, in any letter case."""
-    prompt_version: int | None = Field(default=None, ge=1, le=_INT64)
-    prompt_source: Literal["fallback"] | None = None
-    has_spans: bool | None = None
-    has_llm_calls: bool | None = None
-    started_at_from: Moment | None = None
-    """Inclusive. A time with no zone is UTC."""
-    started_at_to: Moment | None = None
-    """Inclusive. A time with no zone is UTC."""
-    include_fixtures: bool = True
-    """False hides agents `__*`, `live-*`, `cuj*` and `soak-*`, unless an agent, tool or skill is named."""
-    include_non_runs: bool = False
-    """True also lists traces with no model call, tool execution or agent invocation."""
-    eval_verdict: Literal[Verdict, "evaluated", "unevaluated", ""] | None = None
-    eval_outcome: Outcome | None = None
-    """What the scores say, whatever decision has been recorded."""
-    target_manifest_id: Text | None = None
-    """That manifest's agent's runs from before it was superseded, each with its `compat`."""
-    compat_status: Literal[Decision, ""] | None = None
-    """Against `target_manifest_id`, or else against each agent's active manifest."""
-    skill_name: Text | None = None
-    """Runs that have this skill among their `active_skills`."""
-    experiment: str | None = Field(default=None, max_length=MAX_EXPERIMENT_ID_CHARS)
-    experiment_arm: Literal[Arm, ""] | None = None
 
 
 class Paging(Parameters):

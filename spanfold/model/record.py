@@ -53,6 +53,8 @@ class Redaction(NamedTuple):
     credentials: bool = True
     patterns: Sequence[str] = ()
     drop_content: bool = False
+    salt: bytes = b""
+    """Keys the digests that keep masked ids apart, so that nobody can check a guess against one."""
 
 
 class Stamp(NamedTuple):
@@ -78,6 +80,11 @@ class StoredRecord(NamedTuple):
 
     record: Record
     stamp: Stamp
+    workspace: str
+
+    @property
+    def key(self) -> TraceKey:
+        return TraceKey(self.workspace, self.record.trace_id)
 
 
 class RunRow(NamedTuple):

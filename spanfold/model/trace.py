@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from spanfold.model.evaluation import Breakdown, Outcome, Score, Verdict
-from spanfold.model.experiment import RunExperiment
+from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm, RunExperiment
+from spanfold.model.fields import Filter
 from spanfold.model.manifest import Compat
 from spanfold.model.message import Message
-from spanfold.model.schema import documented
+from spanfold.model.schema import documented, one_spelling
 from spanfold.model.skill import DeliverySite, RunSkill
 
 RunStatus = Literal["success", "error", "degraded"]
@@ -67,15 +68,15 @@ class RunSummary(TokenCounts):
 
     id: str
     """The OpenTelemetry trace id, spelled as a UUID."""
-    agent_name: str
-    status: RunStatus
+    agent_name: Annotated[str, Filter(flag="--agent", help="The run's agent.")]
+    status: Annotated[RunStatus, Filter(flag="--status", help="success, error or degraded.")]
     complete: bool
     """False until the root span has arrived."""
     is_run: bool
     """False for a trace with no model call, tool execution or agent invocation."""
-    source_type: SourceType
-    session_id: str | None
-    manifest_id: str | None
+    source_type: Annotated[SourceType, Filter()]
+    session_id: Annotated[str | None, Filter(flag="--session", help="The run's session.")]
+    manifest_id: Annotated[str | None, Filter(takes=Annotated[str, AfterValidator(one_spelling)])]
     parent_trace_id: str | None
     started_at: datetime
     ended_at: datetime
@@ -91,28 +92,44 @@ class RunSummary(TokenCounts):
     error_message: str | None
     """Why the run failed."""
     cost_partial: bool
-    """True when `cost_usd` leaves out a call that has no known price or unreported tokens."""
-    span_count: int
-    llm_call_count: int
-    model_names: list[str]
-    tool_names: list[str]
+    """True when `cost_usd` leaves out a call or a charge that has no known price, or unreported tokens."""
+    span_count: Annotated[int, Filter("has_spans", takes=bool, match="is_set")]
+    llm_call_count: Annotated[int, Filter("has_llm_calls", takes=bool, match="is_set")]
+    model_names: Annotated[
+        list[str], Filter("model_name", takes=str, match="has", help="A call has this `model_name`.")
+    ]
+    tool_names: Annotated[
+        list[str], Filter("tool_name", takes=str, match="has", help="This tool ran, or was asked for.")
+    ]
     """Tools that ran, or that a model asked for."""
     child_agents: list[str]
     """Other agents in the run, and the agents of its child runs."""
-    prompt: PromptRecord | None
+    prompt: Annotated[
+        PromptRecord | None,
+        Filter("prompt_version", "prompt_version", Annotated[int, Field(ge=1, le=2**63 - 1)]),
+    ]
     routing_id: str | None = None
-    experiment: RunExperiment | None = None
+    experiment: Annotated[
+        RunExperiment | None,
+        Filter(column="experiment_id", takes=Annotated[str, Field(max_length=MAX_EXPERIMENT_ID_CHARS)]),
+        Filter("experiment_arm", "experiment_arm", Arm),
+    ] = None
     skills_offered_in_prompt: list[str] | None = None
     """On all the skill fields, null means not reported, and an empty list means that there were none."""
     skills_delivered: list[str] | None = None
     skills_delivered_versions: list[RunSkill] | None = None
     skills_loaded_by_agent: list[str] | None = None
-    active_skills: list[RunSkill] | None = None
+    active_skills: Annotated[
+        list[RunSkill] | None,
+        Filter("skill_name", "skill_steps", str, "has", "active:", help="Among the run's `active_skills`."),
+    ] = None
     """The loaded skills, and any that the sender declared."""
     turn_index: int | None = None
     eval_score: float | None = None
     """The mean of the scores from 0 to 1."""
-    eval_outcome: Outcome | None = None
+    eval_outcome: Annotated[
+        Outcome | None, Filter(help="What the scores say, whatever decision has been recorded.")
+    ] = None
     """What the scores say. Null when there are none."""
     eval_verdict: Verdict | None = None
     """The recorded decision, until the scores change; else `eval_outcome`."""
@@ -208,6 +225,8 @@ class LlmCallRecord(TokenCounts):
     ended_at: datetime
     latency_ms: int | None
     tool_calls: list[ToolCallRecord]
+    cost_partial: bool = False
+    """True when `cost_usd` leaves out a charge that has no known price, or tokens that were not reported."""
     call_role: str | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None

@@ -11,6 +11,8 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from spanfold.otlp.rejections import Rejections, in_words
+
 
 @dataclass(frozen=True)
 class Signal:
@@ -27,9 +29,10 @@ class Signal:
         field: Any = self.request_type.DESCRIPTOR.fields_by_number[1]
         return field.json_name, field.name
 
-    def response(self, rejected: int, explanation: str) -> Message:
+    def response(self, rejections: Rejections) -> Message:
         """With nothing rejected, `partial_success` stays unset, as the specification requires."""
-        partial = {self.rejected_field: rejected, "error_message": explanation} if rejected else None
+        rejected = rejections.total()
+        partial = {self.rejected_field: rejected, "error_message": in_words(rejections)} if rejected else None
         response: Message = self.response_type(partial_success=partial)
         return response
 

@@ -74,11 +74,11 @@ class _Receiver:
         try:
             with self._pipeline.share() as share:
                 share.grow_to(len(body[0]))
-                response = await self._pipeline.accept(workspace, signal, body.pop)
+                rejections = await self._pipeline.accept(workspace, signal, body.pop)
         finally:
             # A refusal's traceback would keep it until the next garbage collection.
             body.clear()
-        return response.SerializeToString()
+        return signal.response(rejections).SerializeToString()
 
     def _forget(self, task: asyncio.Task[bytes]) -> None:
         self._storing.discard(task)

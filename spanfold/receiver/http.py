@@ -12,9 +12,10 @@ from starlette.routing import Route
 
 from spanfold.errors import UnsupportedEncodingError
 from spanfold.ingest.pipeline import Pipeline
+from spanfold.otlp.rejections import HEADER, to_header
 from spanfold.otlp.signals import SIGNALS, Signal
 from spanfold.receiver.compression import content_encoding
-from spanfold.receiver.refusals import HTTP_HEADERS, refuse
+from spanfold.receiver.refusals import http_headers, refuse
 from spanfold.receiver.upload import inflated, read_body
 from spanfold.services.keys import Keyring
 
@@ -47,13 +48,14 @@ async def _export(pipeline: Pipeline, keyring: Keyring, signal: Signal, request:
         # Closed on the way out: a refusal's traceback would keep it until the next garbage collection.
         with pipeline.share() as share, BytesIO() as upload:
             await read_body(request, share, upload)
-            response = await pipeline.accept(
+            rejections = await pipeline.accept(
                 workspace, signal, partial(inflated, upload, encoding, share), is_json
             )
-        return _reply(response, is_json)
+        counts = {HEADER: to_header(rejections)} if rejections.total() else None
+        return _reply(signal.response(rejections), is_json, headers=counts)
     except Exception as error:
         refusal = refuse(error, pipeline.metrics)
-        return _reply(refusal.status, is_json, refusal.http_status, HTTP_HEADERS.get(refusal.http_status))
+        return _reply(refusal.status, is_json, refusal.http_status, http_headers(error))
 
 
 def _reply(

@@ -13,7 +13,6 @@ logger = logging.getLogger(__name__)
 
 # The Python exporter gives up after ten seconds, so a longer delay would cost it its retries.
 RETRY_SECONDS = 1
-HTTP_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
 
 
 class Refusal(NamedTuple):
@@ -23,7 +22,7 @@ class Refusal(NamedTuple):
 
 
 _UNAVAILABLE = ("unavailable", 503, StatusCode.UNAVAILABLE)
-_CODES = {
+_CODES: dict[type, tuple[str, int, StatusCode]] = {
     errors.BadDataError: ("bad_data", 400, StatusCode.INVALID_ARGUMENT),
     errors.UnauthenticatedError: ("unauthenticated", 401, StatusCode.UNAUTHENTICATED),
     errors.ForbiddenError: ("forbidden", 403, StatusCode.PERMISSION_DENIED),
@@ -35,8 +34,14 @@ _CODES = {
 }
 
 
-def http_status(error: errors.RefusalError) -> int:
+def http_status(error: Exception) -> int:
     return _CODES.get(type(error), _UNAVAILABLE)[1]
+
+
+def http_headers(error: Exception) -> dict[str, str]:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
+    cause = {errors.CAUSE_HEADER: "disk_full"} if isinstance(error, errors.DiskFullError) else {}
+    return headers.get(http_status(error), {}) | cause
 
 
 def refuse(error: Exception, metrics: Metrics) -> Refusal:

@@ -17,7 +17,7 @@ from spanfold.config.first_key import FirstKey, first_key
 from spanfold.config.settings import ADDRESS_FILE, Settings
 from spanfold.dashboard.app import add_dashboard
 from spanfold.errors import StartupError
-from spanfold.ingest.decoders import Decoders
+from spanfold.ingest.decoders import Decoders, OwnPrices
 from spanfold.mapping.facts import REVISION
 from spanfold.receiver.grpc import grpc_server
 from spanfold.receiver.http import otlp_routes
@@ -25,8 +25,10 @@ from spanfold.server.banner import banner, local_url
 from spanfold.server.resources import authority
 from spanfold.server.runtime import return_free_memory, tune_interpreter
 from spanfold.services.assembly import Services
+from spanfold.services.keys import masking_salt
 from spanfold.storage.backup import discard_staged
 from spanfold.storage.database import Database, opening
+from spanfold.storage.journal import Journal
 from spanfold.storage.migrate import migrate
 
 _GRACE_SECONDS = 15
@@ -38,6 +40,7 @@ def serve(
     settings: Settings,
     destinations: list[Destination],
     decoders: Decoders,
+    own_prices: OwnPrices,
     http_socket: socket.socket,
     grpc_socket: socket.socket,
 ) -> None:
@@ -51,7 +54,8 @@ def serve(
             stack.callback((settings.data_dir / ADDRESS_FILE).unlink, missing_ok=True)
         with opening(database.place):
             migrate(database, REVISION)
-            decoders.wait_until_ready()
+            salt = masking_salt(Journal(database))
+            decoders.set_up(own_prices, settings.redaction._replace(salt=salt))
             key = first_key(
                 settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None
             )
@@ -125,6 +129,8 @@ async def _listen(
         )
     # Output that is not a terminal is usually a log, and a log is no place for a key at every start.
     ticket = services.sign_ins.ticket() if key.is_new or sys.stdout.isatty() else None
+    for problem in services.problems():
+        print(f"Warning: {problem}.")
     print(banner(host, http_port, grpc_port, settings, store, key, ticket), flush=True)
 
     trimming = asyncio.create_task(return_free_memory())

@@ -1,6 +1,6 @@
 """The agents that a workspace knows of."""
 
-from spanfold.model.query import RunFilters
+from spanfold.model.filters import RunFilters
 from spanfold.model.totals import AgentSummary
 from spanfold.services.catalog import Catalog
 from spanfold.services.manifests import Manifests

@@ -8,7 +8,7 @@ from agentversion.diff import ManifestDiff, diff_manifests
 from agentversion.hasher import hash_surface
 
 from spanfold.errors import InvalidError
-from spanfold.mapping.pricing import likely_provider
+from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.scalars import as_dict, as_label, as_number
 from spanfold.mapping.vocabulary import provider_name
 from spanfold.model.manifest import Change

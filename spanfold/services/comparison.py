@@ -12,8 +12,8 @@ _Z = NormalDist().inv_cdf(0.975)
 
 def compare(totals: RunTotalsStore, selection: Selection) -> list[Cohort]:
     # A trial runs on made-up cases, and often without some of its skills.
-    selection = selection._replace(without_trials=not selection.filters.source_type)
-    cohorts = totals.by_arm(selection) if selection.filters.experiment else totals.by_prompt(selection)
+    selection = selection._replace(filters=selection.filters.but(include_trials=False))
+    cohorts = totals.by_arm(selection) if selection.filters["experiment"] else totals.by_prompt(selection)
     for before, cohort in zip([None, *cohorts], cohorts, strict=False):
         cohort.error_rate = _rate(cohort.error_count, cohort.trace_count)
         cohort.pass_rate = _rate(cohort.passed_count, cohort.passed_count + cohort.failed_count)

@@ -10,8 +10,8 @@ from agentversion.diff import ManifestDiff
 
 from spanfold.errors import InvalidError, NotFoundError
 from spanfold.model.evaluation import Decision
+from spanfold.model.filters import RunFilters
 from spanfold.model.manifest import Change, Compat, CompatFilter, CompatSummary, Yardstick
-from spanfold.model.query import RunFilters
 from spanfold.model.record import to_micros
 from spanfold.model.trace import RunSummary
 from spanfold.services.lineage import Lineage
@@ -31,7 +31,7 @@ class Compatibility:
         self._lock = Lock()
 
     def filter_for(self, workspace: str, filters: RunFilters) -> CompatFilter | None:
-        status = filters.compat_status or None
+        status = filters.compat_status
         if filters.target_manifest_id:
             try:
                 target, history = self._manifests.get(workspace, filters.target_manifest_id)
@@ -41,7 +41,7 @@ class Compatibility:
             period = history.last_period(target.id)
             return CompatFilter([lineage.yardstick(period)], status, lineage.superseded_ms(period))
         if status:
-            return CompatFilter(self.current(workspace, *filter(None, [filters.agent_name])), status)
+            return CompatFilter(self.current(workspace, *filters["agent_name"]), status)
         return None
 
     def current(self, workspace: str, *agent_names: str) -> list[Yardstick]:
@@ -50,6 +50,12 @@ class Compatibility:
         return [
             lineage.yardstick(len(lineage.periods) - 1) for lineage in self._lineages_of(workspace, histories)
         ]
+
+    def of(self, workspace: str, runs: list[RunSummary]) -> list[Compat | None]:
+        """Each run against its agent's active manifest. None where the agent has no manifest."""
+        yardsticks = self.current(workspace, *{run.agent_name for run in runs}) if runs else []
+        by_agent = {yardstick.agent_name: yardstick for yardstick in yardsticks}
+        return [judge(run, by_agent[run.agent_name]) if run.agent_name in by_agent else None for run in runs]
 
     def first_diff(self, workspace: str, history: History, manifest_id: str) -> ManifestDiff | None:
         """What the manifest changed when it was first registered."""

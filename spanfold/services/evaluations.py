@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from spanfold.errors import TooLargeError
+from spanfold.errors import ConflictError, TooLargeError
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.mapping import remarks
 from spanfold.mapping.attribute_names import ANNOTATION_EVENT
@@ -15,8 +15,9 @@ from spanfold.mapping.fold.run import FoldedRun
 from spanfold.model.evaluation import Annotation, Breakdown, Decided, NewAnnotation, NewScores, Score
 from spanfold.model.record import from_micros
 from spanfold.model.trace import RunSummary
+from spanfold.otlp.rejections import Rejection, in_words
 from spanfold.otlp.signals import LOGS
-from spanfold.services.compat import Compatibility, judge
+from spanfold.services.compat import Compatibility
 from spanfold.services.runs import Runs
 from spanfold.services.verdicts import breakdown
 from spanfold.storage.records import RecordStore
@@ -30,14 +31,8 @@ class Evaluations:
         self._pipeline = pipeline
 
     def breakdowns(self, workspace: str, runs: list[tuple[RunSummary, list[Score]]]) -> list[Breakdown]:
-        yardsticks = self._compat.current(workspace, *{run.agent_name for run, _ in runs}) if runs else []
-        by_agent = {yardstick.agent_name: yardstick for yardstick in yardsticks}
-        return [
-            breakdown(
-                run, given, judge(run, by_agent[run.agent_name]) if run.agent_name in by_agent else None
-            )
-            for run, given in runs
-        ]
+        standings = self._compat.of(workspace, [run for run, _ in runs])
+        return [breakdown(*run, compat) for run, compat in zip(runs, standings, strict=True)]
 
     def breakdown(self, workspace: str, trace_id: str) -> Breakdown:
         run = self._runs.find(workspace, trace_id)
@@ -86,6 +81,8 @@ class Evaluations:
 
     async def _store(self, workspace: str, records: list[LogRecord]) -> None:
         if records:
-            response = await self._pipeline.accept(workspace, LOGS, lambda: remarks.logs_request(records))
-            if reason := response.partial_success.error_message:  # type: ignore[attr-defined]
-                raise TooLargeError(reason)
+            rejections = await self._pipeline.accept(workspace, LOGS, lambda: remarks.logs_request(records))
+            if rejections.total():
+                raise (TooLargeError if rejections[Rejection.RUN_FULL] else ConflictError)(
+                    in_words(rejections)
+                )

@@ -34,7 +34,7 @@ class Exporting:
 
     def _otlp(self, keys: list[TraceKey], genai: bool) -> Iterator[bytes]:
         for piece in self._whole.of_traces(keys):
-            for request in self._requests.of((record for record, _ in piece), genai):
+            for request in self._requests.of(piece, genai):
                 yield to_json_line(request.signal, request.body())
 
     def _run_traces(self, keys: list[TraceKey]) -> Iterator[bytes]:

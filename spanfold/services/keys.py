@@ -59,7 +59,7 @@ class Keyring:
             for digest, at_us, body in self._journal.read(NO_WORKSPACE, "key", for_writer=True):
                 if not body.get("revoked"):
                     keys[digest] = Key(**body, created_at=from_micros(at_us))
-                elif not keys[digest].revoked_at:
+                elif digest in keys and not keys[digest].revoked_at:
                     keys[digest] = replace(keys[digest], revoked_at=from_micros(at_us))
             self._keys = keys
             ended = self._journal.read(NO_WORKSPACE, "sign-out", for_writer=True)
@@ -109,6 +109,9 @@ class Keyring:
         self._journal.add(NO_WORKSPACE, [("sign-out", sign_in_id, {})])
         self.reload()
 
+    def revoked_ids(self) -> set[str]:
+        return {key.id for key in self._keys.values() if key.revoked_at}
+
     def managed_by(self, by: Access) -> list[Key]:
         return [key for key in self._keys.values() if by.manages(key.workspaces)]
 
@@ -125,3 +128,12 @@ class Keyring:
 def digest_of(secret: str) -> str:
     """A secret has 192 random bits, so a slow hash would add nothing."""
     return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def masking_salt(journal: Journal) -> bytes:
+    """Kept in the store, so that a masked id reads the same on every server and after a restore."""
+    if not journal.read(NO_WORKSPACE, "salt"):
+        journal.add(NO_WORKSPACE, [("salt", "", {"hex": secrets.token_hex(32)})])
+        # Of those that servers made at the same moment, the first counts.
+        journal.wait_for_the_others()
+    return bytes.fromhex(journal.read(NO_WORKSPACE, "salt")[0].body["hex"])

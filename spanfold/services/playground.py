@@ -5,16 +5,18 @@ import re
 from spanfold.errors import InvalidError
 from spanfold.model.playground import PROVIDERS, Answer, Prompt, Provider
 from spanfold.playground.ask import ask
-from spanfold.services.keys import NO_WORKSPACE, Access
+from spanfold.services.keys import NO_WORKSPACE, Access, Keyring
 from spanfold.services.seal import Seal
 from spanfold.storage.journal import Journal
+from spanfold.storage.removal import Removal
 
 _KIND = "credential"
 
 
 class Playground:
-    def __init__(self, journal: Journal, seal: Seal, urls: dict[Provider, str]) -> None:
+    def __init__(self, journal: Journal, keyring: Keyring, seal: Seal, urls: dict[Provider, str]) -> None:
         self._journal = journal
+        self._keyring = keyring
         self._seal = seal
         self.urls = urls
 
@@ -35,6 +37,17 @@ class Playground:
                 f"You have no {PROVIDERS[provider]} key. Add one under Settings, Model credentials."
             )
         return ask(self.urls[provider], secret, prompt)
+
+    def purge(self, removal: Removal) -> None:
+        """Takes off the disk each model key that was removed or replaced, or whose own key was revoked."""
+        entries, revoked = self._journal.read(NO_WORKSPACE, _KIND), self._keyring.revoked_ids()
+        latest = {(entry.subject, *entry.body): entry for entry in entries}
+        unused = [
+            entry
+            for entry in entries
+            if entry.subject in revoked or latest[entry.subject, *entry.body] is not entry
+        ]
+        self._journal.remove(removal, NO_WORKSPACE, _KIND, unused)
 
     def _credentials(self, caller: Access) -> dict[Provider, str]:
         entries = self._journal.read(NO_WORKSPACE, _KIND, [caller.key.id])

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 
 from spanfold.errors import InvalidError
 from spanfold.ingest.decoders import Decoders
@@ -10,6 +9,7 @@ from spanfold.ingest.folder import Folder
 from spanfold.ingest.remap import remapped
 from spanfold.model.record import StoredRecord, TraceKey
 from spanfold.storage.database import Database
+from spanfold.storage.disk import Disk
 from spanfold.storage.records import RecordStore
 from spanfold.storage.whole_records import WholeRecords
 
@@ -29,32 +29,33 @@ class RemapStep:
 
 
 class Remapping:
-    def __init__(self, database: Database, decoders: Decoders, folder: Folder) -> None:
+    def __init__(self, database: Database, decoders: Decoders, folder: Folder, disk: Disk) -> None:
+        self._disk = disk
         self._database = database
         self._decoders = decoders
         self._folder = folder
         self._whole = WholeRecords(database)
 
     def step(self, only_workspace: str | None, after: str | None) -> RemapStep:
-        keys, records = self._whole.traces_after(_key_in(after), _TRACES_A_STEP, only_workspace)
-        changed = 0
-        for workspace, own in groupby(keys, lambda key: key.workspace):
-            for piece in self._whole.of_traces(list(own)):
-                changed += self._remap(workspace, piece)
+        keys = self._whole.traces_after(_key_in(after), _TRACES_A_STEP, only_workspace)
+        records = changed = 0
+        for piece in self._whole.of_traces(keys):
+            # Of a record's copies, the one that the fold believes.
+            piece.sort(key=lambda stored: (stored.stamp.revision, -stored.stamp.received_us))
+            current = list({stored.record[:2]: stored for stored in piece}.values())
+            records, changed = records + len(current), changed + self._remap(current)
         # Every trace, changed or not: the fold may be new too, or an earlier step may have been cut short.
-        self._folder.fold_again(keys, now_us := self._database.now_us())
-        self._folder.catch_up(now_us)
+        self._folder.fold_again(keys)
+        self._folder.catch_up()
         following = f"{keys[-1].workspace}/{keys[-1].trace_id.hex()}" if len(keys) == _TRACES_A_STEP else None
         return RemapStep(records, changed, following, None if after else self._whole.count(only_workspace))
 
-    def _remap(self, workspace: str, piece: list[StoredRecord]) -> int:
-        # Of a record's copies, the one that the fold believes.
-        piece.sort(key=lambda stored: (stored.stamp.revision, -stored.stamp.received_us))
-        current = list({stored.record[:2]: stored for stored in piece}.values())
+    def _remap(self, current: list[StoredRecord]) -> int:
         jobs = (current[start : start + _RECORDS_A_JOB] for start in range(0, len(current), _RECORDS_A_JOB))
         changed = [stored for job in jobs for stored in self._decoders.run(partial(remapped, job))]
         if changed:
-            RecordStore(self._database).insert_again(workspace, changed)
+            self._disk.check_room_for(sum(len(stored.record.payload) for stored in changed))
+            RecordStore(self._database).insert_again(changed)
         return sum(bool(stored.record.payload) for stored in changed)
 
 

@@ -23,7 +23,8 @@ from spanfold.mapping.fold.run import FoldedRun, fold
 from spanfold.mapping.fold.tree import Node
 from spanfold.mapping.remarks import annotations
 from spanfold.model.evaluation import Annotation
-from spanfold.model.query import RunFilters, RunPage, RunQuery, SessionQuery, SortedPaging
+from spanfold.model.filters import RunFilters
+from spanfold.model.query import RunPage, RunQuery, SessionQuery, SortedPaging
 from spanfold.model.record import RunRow, StoredContent, StoredFacts, TraceKey
 from spanfold.model.steps import StepContent
 from spanfold.model.totals import Session, SessionSummary
@@ -31,6 +32,7 @@ from spanfold.model.trace import RunSummary, RunTrace, SpanDetail
 from spanfold.services.catalog import Catalog
 from spanfold.services.compat import Compatibility, judge
 from spanfold.services.skills import delivery_sites, name_versions
+from spanfold.services.verdicts import breakdown
 from spanfold.storage.records import RecordStore
 from spanfold.storage.run_filters import Selection
 from spanfold.storage.run_totals import RunTotalsStore
@@ -110,7 +112,7 @@ class Runs:
         contents: dict[bytes, dict[int, StoredContent]] = defaultdict(dict)
         waiting = {key.trace_id: run for key, run in runs.items()}
         for piece in records.of_traces(runs):
-            for record, _ in piece:
+            for record, *_ in piece:
                 contents[record.trace_id][record.record_id] = StoredContent(
                     record.is_log, record.origin, record.payload
                 )
@@ -152,7 +154,7 @@ class Runs:
         found = self._totals.sessions(Selection(workspace, RunFilters()), [session_id])
         if not found or not session_id:
             raise NotFoundError("no such session")
-        page = self.page(workspace, RunQuery(**dict(query), session_id=session_id))
+        page = self.page(workspace, RunQuery.of(**dict(query), session_id=session_id))
         return Session(
             **asdict(found[0]),
             traces=page.traces,
@@ -168,6 +170,10 @@ class Runs:
         )
         for summary in (trace, *trace.children):
             name_versions(summary, setup)
+        if trace.eval_verdict:
+            trace.eval_breakdown = breakdown(
+                trace, trace.eval_scores, self._compat.of(run.key.workspace, [trace])[0]
+            )
         if content is not None:
             add_content(trace, run, content)
             trace.skills_delivered_sites = list(delivery_sites(trace, setup))

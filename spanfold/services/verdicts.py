@@ -44,7 +44,8 @@ def _decide(run: RunSummary, scores: list[Score], compat: Decision | None) -> tu
     ]
     if met := [(decision, reason) for decision, holds, reason in rules if holds]:
         return met[0][0], [reason for _, reason in met]
-    return "keep", ["no score failed" if scores else "it has no scores"]
+    undecided = [f"{score.name} is undecided" for score in scores if score.passed is None]
+    return "keep", ["no score failed" if scores else "it has no scores", *undecided]
 
 
 def _group(source: str, scores: list[Score]) -> SourceGroup:

@@ -32,12 +32,12 @@ class Arrivals:
         with database.apart() as client:
             yield cls(client, workspaces)
 
-    def after(self, floor_us: int, by_writer: Mapping[int, int]) -> tuple[list[Insert], bool]:
+    def after(self, floor_us: int, by_writer: Mapping[int, int], of_logs: bool) -> tuple[list[Insert], bool]:
         """The next inserts in the order of their stamps, and whether those are all that there are now."""
         rows = self._client.query(
             f"SELECT {ARRIVAL} AS arrival, writer, count() FROM records "
             f"WHERE received_at > fromUnixTimestamp64Micro({{floor:Int64}}) AND {IN_WORKSPACES} "
-            f"AND writer != {TOMBSTONE_WRITER} "
+            f"AND writer != {TOMBSTONE_WRITER} AND is_log = {int(of_logs)} "
             "AND arrival > transform(writer, {writers:Array(UInt32)}, {arrivals:Array(Int64)}, toInt64(0)) "
             f"GROUP BY arrival, writer ORDER BY arrival, writer LIMIT {_PLANNED_INSERTS} "
             "SETTINGS max_threads = 1",
@@ -50,10 +50,18 @@ class Arrivals:
         ).result_rows
         return [Insert(*row) for row in rows], len(rows) < _PLANNED_INSERTS
 
-    def records_of(self, inserts: Sequence[Insert]) -> Iterator[list[StoredRecord]]:
+    def writers_between(self, after_us: int, up_to_us: int) -> list[int]:
+        rows = self._client.query(
+            "SELECT DISTINCT writer FROM records WHERE received_at > fromUnixTimestamp64Micro({after:Int64}) "
+            "AND received_at <= fromUnixTimestamp64Micro({last:Int64})",
+            {"after": after_us, "last": up_to_us},
+        ).result_rows
+        return [writer for (writer,) in rows]
+
+    def records_of(self, inserts: Sequence[Insert], of_logs: bool) -> Iterator[list[StoredRecord]]:
         condition = (
             "received_at BETWEEN fromUnixTimestamp64Micro({first:Int64}) AND "
-            "fromUnixTimestamp64Micro({last:Int64}) "
+            f"fromUnixTimestamp64Micro({{last:Int64}}) AND is_log = {int(of_logs)} "
             f"AND ({ARRIVAL}, writer) IN {{inserts:Array(Tuple(Int64, UInt32))}} AND {IN_WORKSPACES}"
         )
         values = {

@@ -18,7 +18,8 @@ from clickhouse_connect.driver.exceptions import Error
 from clickhouse_connect.driver.httputil import get_pool_manager
 from urllib3.exceptions import HTTPError
 
-from spanfold.errors import StartupError, UnavailableError
+from spanfold.errors import DiskFullError, StartupError, UnavailableError
+from spanfold.storage.server_checks import count_replicas, prepare
 
 DATABASE = "spanfold"
 # On a server, a record is taken to be visible this long after its stamp at the latest. The writer sees to it.
@@ -36,13 +37,7 @@ _SESSION_SETTINGS: dict[str, Any] = {
     "text_index_like_min_pattern_length": 1,
     "text_index_like_max_postings_to_read": 100_000,
 }
-_SERVER_SETTINGS: dict[str, Any] = {
-    # A fold must see the insert before it, on whichever replica.
-    "select_sequential_consistency": 1,
-    # A position or a row that equals an earlier one is no retry.
-    "insert_deduplicate": 0,
-    "allow_nondeterministic_mutations": 1,
-}
+_NO_ROOM = ("No space left on device", "NOT_ENOUGH_SPACE", "Disk quota exceeded")
 
 
 class Database:
@@ -58,6 +53,8 @@ class Database:
         self.is_replicated = is_replicated
         self._connect = connect
         self._clock_offset_us = 0
+        self._quorum_of: str | None = None
+        self._quorum = 0
         self._clients: list[Client] = []
         try:
             self._readers, self._writers = self._pool(_READERS), self._pool(_WRITERS)
@@ -97,7 +94,7 @@ class Database:
             interface=parts.scheme,
             host=parts.hostname,
             port=parts.port,
-            username=unquote(parts.username or "default"),
+            username=(user := unquote(parts.username or "default")),
             password=unquote(parts.password or ""),
             # A session would tie each client to one replica, and fail while an earlier query still ran there.
             autogenerate_session_id=False,
@@ -105,42 +102,51 @@ class Database:
         )
         with opening(place):
             with connect() as first:
-                engine, replicas = _prepare(first, name)
-            # With fewer than all replicas, a fold on one of the others could miss a record for good.
-            quorum = {"insert_quorum": replicas} if replicas > 1 else {}
-            settings = _SESSION_SETTINGS | _SERVER_SETTINGS | quorum | own_settings
-            database = cls(
-                partial(connect, database=name, settings=settings), place, True, engine == "Replicated"
-            )
-            database.set_clock()
+                is_replicated, needed = prepare(first, name, user)
+            settings = _SESSION_SETTINGS | needed | own_settings
+            database = cls(partial(connect, database=name, settings=settings), place, True, is_replicated)
+            if is_replicated and "insert_quorum" not in own_settings:
+                database._quorum_of = name
+            database.follow_the_server()
             return database
 
     def now_us(self) -> int:
         """On a server, by the server's clock, which is the one that all its writers have in common."""
         return time.time_ns() // 1000 + self._clock_offset_us
 
-    def set_clock(self) -> None:
+    def follow_the_server(self) -> None:
+        """Call every few seconds. Its clock may be set, and it may gain or lose a replica."""
         with self.writing() as client:
             theirs = client.query("SELECT toUnixTimestamp64Micro(now64(6))").result_rows[0][0]
-        self._clock_offset_us = theirs - time.time_ns() // 1000
+            self._clock_offset_us = theirs - time.time_ns() // 1000
+            if self._quorum_of:
+                # With fewer than all replicas, a fold on one of the others could miss a record for good.
+                self._quorum = count_replicas(client, self._quorum_of)
 
     @contextmanager
     def reading(self) -> Iterator[Client]:
-        yield from _lend(self._readers)
+        with _lend(self._readers) as client:
+            yield client
 
     @contextmanager
     def writing(self) -> Iterator[Client]:
-        yield from _lend(self._writers)
+        with _lend(self._writers) as client:
+            yield self._with_quorum(client)
 
     @contextmanager
     def apart(self) -> Iterator[Client]:
         """A client of its own, for work that takes long."""
         with _failing_as_unavailable(), self._connect() as client:
-            yield client
+            yield self._with_quorum(client)
 
     def close(self) -> None:
         for client in self._clients:
             client.close()
+
+    def _with_quorum(self, client: Client) -> Client:
+        if self._quorum:
+            client.set_client_setting("insert_quorum", self._quorum)
+        return client
 
     def _pool(self, size: int) -> LifoQueue[Client]:
         pool: LifoQueue[Client] = LifoQueue()
@@ -150,28 +156,19 @@ class Database:
         return pool
 
 
+def is_for_lack_of_room(failure: str) -> bool:
+    return any(words in failure for words in _NO_ROOM)
+
+
+def as_unavailable(failure: str) -> UnavailableError:
+    """The failure may quote paths and SQL, so it goes to the log and not to the client."""
+    if is_for_lack_of_room(failure):
+        return DiskFullError("the store's disk is full: free some space on it")
+    return UnavailableError("the store is unavailable; try again")
+
+
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
-
-
-def _prepare(client: Client, name: str) -> tuple[str, int]:
-    """Makes the database unless the operator has. Returns its engine, and how many replicas it has."""
-    find = "SELECT engine FROM system.databases WHERE name = {name:String}"
-    if not (found := client.query(find, {"name": name}).result_rows):
-        client.command("CREATE DATABASE IF NOT EXISTS {name:Identifier}", {"name": name})
-    if not found or found[0][0] != "Replicated":
-        return "", 1
-    shards, replicas = client.query(
-        "SELECT uniqExact(shard_num), count() FROM system.clusters WHERE cluster = {name:String}",
-        {"name": name},
-    ).result_rows[0]
-    if shards > 1:
-        raise StartupError(
-            f"the database {name} has {shards} shards: give each shard a database and a Spanfold of its own"
-        )
-    # ClickHouse Cloud turns each table into one that all its replicas share.
-    is_cloud = client.command("SELECT count() FROM system.settings WHERE name = 'cloud_mode' AND value = '1'")
-    return ("", 1) if is_cloud else ("Replicated", replicas)
 
 
 @contextmanager
@@ -188,10 +185,10 @@ def _failing_as_unavailable() -> Iterator[None]:
     try:
         yield
     except (Error, HTTPError, OSError) as error:
-        # The cause may quote paths and SQL, so it goes to the log and not to the client.
-        raise UnavailableError("the store is unavailable; try again") from error
+        raise as_unavailable(str(error)) from error
 
 
+@contextmanager
 def _lend(pool: LifoQueue[Client]) -> Iterator[Client]:
     try:
         client = pool.get(timeout=_WAIT_SECONDS)

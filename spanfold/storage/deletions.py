@@ -1,116 +1,120 @@
-"""Deleting runs: first from every read, and later from the disk."""
+"""Deleting runs: first from every read, and later from the disk.
 
-from collections.abc import Callable, Collection
+A run is deleted from the moment that its id is in `deletions`, which takes one insert. All else follows from
+that table, and each step is safe to do again.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
-from clickhouse_connect.driver import Client
+import numpy as np
 
-from spanfold.errors import UnavailableError
 from spanfold.model.record import TraceKey
 from spanfold.storage.database import Database
+from spanfold.storage.removal import Removal
 from spanfold.storage.run_filters import Selection, selected
 from spanfold.storage.run_rows import DELETED_VERSION
 
 TOMBSTONE_WRITER = 0
-NOT_DELETED = "(workspace, trace_id) NOT IN (SELECT workspace, trace_id FROM deletions)"
-
+_EVERY_DELETED = "SELECT workspace, trace_id FROM deletions"
+NOT_DELETED = f"(workspace, trace_id) NOT IN ({_EVERY_DELETED})"
+HIDE = (
+    "INSERT INTO runs (workspace, created_at, id, version, is_deleted, parent_trace_id) "
+    f"SELECT workspace, created_at, id, {DELETED_VERSION}, 1, max(parent_trace_id) FROM runs"
+)
+BY_ROW = "GROUP BY workspace, created_at, id"
 _AT = "fromUnixTimestamp64Micro({at:Int64})"
-_JUST_DELETED = f"SELECT trace_id FROM deletions WHERE workspace = {{workspace:String}} AND at = {_AT}"
-_HIDE = (
-    "INSERT INTO runs (workspace, created_at, id, version, is_deleted) "
-    f"SELECT DISTINCT workspace, created_at, id, {DELETED_VERSION}, 1 FROM runs"
-)
-_UNFINISHED = (
-    "SELECT latest_fail_reason FROM system.mutations WHERE database = currentDatabase() AND NOT is_done"
-)
-_POLL_SECONDS = 0.2
-
-Wait = Callable[[float], bool]
-"""Sleeps that long, and returns True if the server is stopping."""
 
 
 class Deletions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def delete(self, chosen: TraceKey | Selection, tombstone: bytes) -> tuple[int, list[tuple[bytes, bytes]]]:
-        """Returns how many runs it deleted, and each parent that has lost a child, with that child.
-
-        The list changes last, so that after a failure the same request finds the same runs.
-        """
-        now_us = self._database.now_us()
-        values = {"workspace": chosen.workspace, "at": now_us, "facts": tombstone.hex()}
-        rows = f"workspace = {{workspace:String}} AND UUIDToNum(id) IN ({_JUST_DELETED})"
+    def note(self, chosen: TraceKey | Selection, at_us: int) -> int:
+        """Deletes the runs, all of them or none. Returns how many they are."""
+        values: dict[str, Any] = {"workspace": chosen.workspace, "at": at_us}
         with self._database.apart() as client:
             if isinstance(chosen, TraceKey):
-                _note(client, [chosen], now_us)
+                ids, values["id"] = (
+                    "SELECT toFixedString(unhex({id:String}), 16) AS trace_id",
+                    chosen.trace_id.hex(),
+                )
             else:
                 condition, filters = selected(client, chosen)
-                client.command(
-                    f"INSERT INTO deletions SELECT workspace, UUIDToNum(id), {_AT} "
-                    f"FROM runs FINAL WHERE {condition}",
+                ids, values = (
+                    f"SELECT DISTINCT UUIDToNum(id) AS trace_id FROM runs FINAL WHERE {condition}",
                     values | filters,
                 )
+            # One block makes one part, and a part appears whole.
             client.command(
-                "INSERT INTO records (workspace, trace_id, writer, received_at, facts) "
-                f"SELECT {{workspace:String}}, trace_id, {TOMBSTONE_WRITER}, {_AT}, "
-                f"unhex({{facts:String}}) FROM ({_JUST_DELETED})",
+                f"INSERT INTO deletions SELECT {{workspace:String}}, trace_id, {_AT} FROM ({ids}) SETTINGS "
+                "min_insert_block_size_rows = 0, min_insert_block_size_bytes = 1000000000000, "
+                "max_insert_threads = 1",
                 values,
             )
-            families = client.query(
-                f"SELECT toUUIDOrNull(parent_trace_id) AS parent, any(id) FROM runs "
-                f"WHERE {rows} AND parent IS NOT NULL GROUP BY parent",
-                values,
-            ).result_rows
-            client.command(f"{_HIDE} WHERE {rows}", values)
-            count = client.query(f"SELECT count() FROM ({_JUST_DELETED})", values).result_rows[0][0]
-        return count, [(parent.bytes, child.bytes) for parent, child in families]
+            noted = f"SELECT count() FROM deletions WHERE workspace = {{workspace:String}} AND at = {_AT}"
+            return int(client.query(noted, values).result_rows[0][0])
 
-    def note_again(self, keys: Collection[TraceKey]) -> None:
-        """These deleted runs have records again, which the next purge must remove."""
+    def note_the_tombstoned(self) -> None:
+        """For when `deletions` itself has lost rows."""
+        with self._database.apart() as client:
+            client.command(
+                "INSERT INTO deletions SELECT workspace, trace_id, received_at FROM records "
+                f"WHERE writer = {TOMBSTONE_WRITER} AND {NOT_DELETED}"
+            )
+
+    def count(self) -> int:
+        """It only ever grows."""
         with self._database.writing() as client:
-            _note(client, keys, self._database.now_us())
+            return int(client.query("SELECT count() FROM deletions FINAL").result_rows[0][0])
 
-    def purge(self, since_us: int, wait: Wait) -> None:
-        """Removes what is left of the runs that were deleted since then, but for their tombstones."""
-        deleted, since = f"(SELECT workspace, trace_id FROM deletions WHERE at >= {_AT})", {"at": since_us}
-        self._remove("records", f"(workspace, trace_id) IN {deleted} AND notEmpty(origin)", since, wait)
-        self._remove(
-            "runs", f"(workspace, UUIDToNum(id)) IN {deleted} AND version != {DELETED_VERSION}", since, wait
+    def ids(self) -> Iterator[tuple[str, "np.ndarray[Any, Any]"]]:
+        """Each workspace with the sorted ids of its deleted runs."""
+        with self._database.writing() as client:
+            for (workspace,) in client.query("SELECT DISTINCT workspace FROM deletions").result_rows:
+                ids = client.raw_query(
+                    "SELECT trace_id FROM deletions WHERE workspace = {workspace:String}",
+                    {"workspace": workspace},
+                    fmt="RowBinary",
+                )
+                yield workspace, np.sort(np.frombuffer(ids, "S16"))
+
+    def add_tombstones(self, tombstone: bytes, at_us: int) -> None:
+        """Gives one to each deleted run that has none. From then on, no fold shows the run."""
+        have_one = (
+            f"SELECT workspace, trace_id FROM records WHERE writer = {TOMBSTONE_WRITER} "
+            f"AND (workspace, trace_id) IN ({_EVERY_DELETED})"
         )
-
-    def expire(self, workspace: str, before_us: int, wait: Wait) -> None:
-        """Removes the runs that first arrived before then, each with all its records."""
-        values = {"workspace": workspace, "at": before_us}
-        old_runs = f"workspace = {{workspace:String}} AND created_at < {_AT}"
         with self._database.apart() as client:
-            client.command(f"{_HIDE} WHERE {old_runs} AND NOT is_deleted", values)
-        # A deleted run's tombstone stays, or importing an old export would bring the run back.
-        of_old_runs = f"trace_id IN (SELECT UUIDToNum(id) FROM runs WHERE {old_runs})"
-        is_ours = f"workspace = {{workspace:String}} AND writer != {TOMBSTONE_WRITER}"
-        self._remove("records", f"{is_ours} AND (received_at < {_AT} OR {of_old_runs})", values, wait)
-        # Each further writer of a run has left a cancelled row at the time of its own first record.
-        later = f"workspace = {{workspace:String}} AND created_at >= {_AT}"
-        self._remove("runs", f"{later} AND id IN (SELECT id FROM runs WHERE {old_runs})", values, wait)
-        self._remove("runs", old_runs, values, wait)
+            client.command(
+                "INSERT INTO records (workspace, trace_id, writer, received_at, facts) "
+                f"SELECT workspace, trace_id, {TOMBSTONE_WRITER}, {_AT}, unhex({{facts:String}}) "
+                f"FROM deletions FINAL WHERE (workspace, trace_id) NOT IN ({have_one})",
+                {"at": at_us, "facts": tombstone.hex()},
+            )
 
-    def _remove(self, table: str, condition: str, values: dict[str, Any], wait: Wait) -> None:
-        """Rewrites each part that has such a row. ClickHouse goes on with it after a restart."""
+    def parents_of_the_listed(self) -> list[TraceKey]:
+        """The parents of the deleted runs that the list still has."""
         with self._database.apart() as client:
-            if not client.query(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1", values).result_rows:
-                return
-            client.command(f"ALTER TABLE {table} DELETE WHERE {condition}", values)
-            while rows := client.query(_UNFINISHED).result_rows:
-                if rows[0][0] or wait(_POLL_SECONDS):
-                    raise UnavailableError(
-                        f"the purge has not finished: {rows[0][0][:300] or 'the server is stopping'}"
-                    )
+            rows = client.query(
+                "SELECT DISTINCT workspace, toUUIDOrNull(parent_trace_id) AS parent FROM runs FINAL "
+                f"WHERE parent IS NOT NULL AND (workspace, UUIDToNum(id)) IN ({_EVERY_DELETED})"
+            ).result_rows
+        return [TraceKey(workspace, parent.bytes) for workspace, parent in rows]
 
+    def hide(self) -> None:
+        """Takes the deleted runs out of the list."""
+        with self._database.apart() as client:
+            client.command(
+                f"{HIDE} WHERE (workspace, UUIDToNum(id)) IN ({_EVERY_DELETED}) {BY_ROW} "
+                f"HAVING max(version) != {DELETED_VERSION}"
+            )
 
-def _note(client: Client, keys: Collection[TraceKey], at_us: int) -> None:
-    client.insert(
-        "deletions",
-        [(*key, at_us) for key in keys],
-        ["workspace", "trace_id", "at"],
-        column_type_names=["LowCardinality(String)", "FixedString(16)", "DateTime64(6, 'UTC')"],
-    )
+    def purge(self, removal: Removal) -> None:
+        """Removes all that is left of the deleted runs, but for their tombstones.
+
+        No clock has a say in it.
+        """
+        removal.remove("records", f"(workspace, trace_id) IN ({_EVERY_DELETED}) AND notEmpty(origin)", {})
+        outdated = f"(workspace, UUIDToNum(id)) IN ({_EVERY_DELETED}) AND version != {DELETED_VERSION}"
+        removal.remove("runs", outdated, {})

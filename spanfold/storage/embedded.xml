@@ -14,6 +14,9 @@
     <background_merges_mutations_concurrency_ratio>4</background_merges_mutations_concurrency_ratio>
     <backups><allowed_path>backups</allowed_path></backups>
     <merge_tree>
+        <!-- Past the defaults, damage would keep the whole store shut. We set it aside and report it. -->
+        <max_suspicious_broken_parts>1000000</max_suspicious_broken_parts>
+        <max_suspicious_broken_parts_bytes>1000000000000000</max_suspicious_broken_parts_bytes>
         <number_of_free_entries_in_pool_to_execute_mutation>2</number_of_free_entries_in_pool_to_execute_mutation>
         <number_of_free_entries_in_pool_to_lower_max_size_of_merge>2</number_of_free_entries_in_pool_to_lower_max_size_of_merge>
         <number_of_free_entries_in_pool_to_execute_optimize_entire_partition>2</number_of_free_entries_in_pool_to_execute_optimize_entire_partition>

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 
 from spanfold.storage.database import Database
+from spanfold.storage.removal import Removal
 
 # On a shared store, each server looks for new entries several times in this long.
 FRESH_SECONDS = 1.5
 _SUBJECTS_A_QUERY = 100
+_ENTRIES_A_REMOVAL = 2000
 
 _COLUMNS = {
     "workspace": "LowCardinality(String)",
@@ -48,6 +50,19 @@ class Journal:
                 for at, (kind, subject, body) in enumerate(entries, first)
             ]
             client.insert("journal", rows, list(_COLUMNS), column_type_names=list(_COLUMNS.values()))
+
+    def remove(self, removal: Removal, workspace: str, kind: str, entries: list[Entry]) -> None:
+        chosen = "(subject, toUnixTimestamp64Micro(at)) IN {entries:Array(Tuple(String, Int64))}"
+        for start in range(0, len(entries), _ENTRIES_A_REMOVAL):
+            removal.remove(
+                "journal",
+                f"workspace = {{workspace:String}} AND kind = {{kind:String}} AND {chosen}",
+                {
+                    "workspace": workspace,
+                    "kind": kind,
+                    "entries": [entry[:2] for entry in entries[start : start + _ENTRIES_A_REMOVAL]],
+                },
+            )
 
     def sizes(self) -> dict[tuple[str, str], int]:
         """How many entries there are, by workspace and kind."""

@@ -16,6 +16,13 @@ class Positions:
             rows = client.query(query, {"task": task}).result_rows
         return json.loads(rows[0][0]) if rows else None
 
+    def tasks(self, prefix: str) -> list[str]:
+        with self._database.writing() as client:
+            query = (
+                "SELECT DISTINCT task FROM positions WHERE startsWith(task, {prefix:String}) ORDER BY task"
+            )
+            return [task for (task,) in client.query(query, {"prefix": prefix}).result_rows]
+
     def save(self, task: str, body: dict[str, Any]) -> None:
         with self._database.writing() as client:
             client.command(

@@ -50,9 +50,11 @@ class RecordStore:
         workspaces = [workspace for workspace, records in batches for _ in records.trace_id]
         self._insert([*columns, workspaces, *([value] * len(workspaces) for value in stamp)])
 
-    def insert_again(self, workspace: str, stored: Sequence[StoredRecord]) -> None:
+    def insert_again(self, stored: Sequence[StoredRecord]) -> None:
         """Each under its own stamp."""
-        self._insert(list(zip(*((*record, workspace, *stamp) for record, stamp in stored), strict=True)))
+        self._insert(
+            list(zip(*((*record, workspace, *stamp) for record, stamp, workspace in stored), strict=True))
+        )
 
     def _insert(self, columns: Sequence[Sequence[Any]]) -> None:
         with self._database.writing() as client:

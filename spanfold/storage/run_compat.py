@@ -29,13 +29,25 @@ _Tools = tuple[tuple[str, ...], tuple[str, ...]]
 
 
 def compat_condition(compat: CompatFilter) -> tuple[str, dict[str, Any]]:
+    """With several statuses, each has a condition and values of its own."""
+    either: list[str] = []
+    values: dict[str, Any] = {}
+    statuses: list[Decision | None] = [*sorted(set(compat.statuses))]
+    for status in statuses or [None]:
+        condition, own = _condition(compat, status)
+        either.append(condition.replace("compat_", f"compat_{status}_"))
+        values |= {name.replace("compat_", f"compat_{status}_"): value for name, value in own.items()}
+    return f"({' OR '.join(either)})", values
+
+
+def _condition(compat: CompatFilter, status: Decision | None) -> tuple[str, dict[str, Any]]:
     agents = [yardstick.agent_name for yardstick in compat.yardsticks]
     conditions, values = ["agent_name IN {compat_agents:Array(String)}"], {"compat_agents": agents}
     if compat.created_before_ms is not None:
         conditions.append(f"created_at < fromUnixTimestamp64Milli({int(compat.created_before_ms)})")
-    if not compat.status and compat.periods is None:
+    if not status and compat.periods is None:
         return " AND ".join(conditions), values
-    tables, rules = _tables(compat)
+    tables, rules = _tables(compat, status)
     if not rules:
         return "false", {}
     conditions.append(f"({_RULE} AS compat_rule) > 0")
@@ -52,7 +64,7 @@ def compat_condition(compat: CompatFilter) -> tuple[str, dict[str, Any]]:
     return " AND ".join(conditions), values | tables | {"compat_barred": barred, "compat_needed": needed}
 
 
-def _tables(compat: CompatFilter) -> tuple[dict[str, Any], list[_Tools]]:
+def _tables(compat: CompatFilter, status: Decision | None) -> tuple[dict[str, Any], list[_Tools]]:
     """Timelines and rules are numbered from 1. Rule 0 is that no run matches."""
     rules: dict[_Tools, int] = {}
     agent_lines, manifest_lines, owners, points = [], {}, [-1], {0: 0}
@@ -64,8 +76,8 @@ def _tables(compat: CompatFilter) -> tuple[dict[str, Any], list[_Tools]]:
             manifest_lines[manifest_id] = line
             points[line * _STRETCH_MS] = 0
             for since_ms, period in yardstick.timelines[manifest_id]:
-                if compat.status:
-                    tools = _tools_that_give(compat.status, yardstick.changes[period])
+                if status:
+                    tools = _tools_that_give(status, yardstick.changes[period])
                 else:
                     tools = ((), ()) if period in (compat.periods or ()) else None
                 points[line * _STRETCH_MS + since_ms] = (

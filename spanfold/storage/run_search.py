@@ -21,9 +21,17 @@ _MAX_LISTED_MATCHES = 1500
 
 
 def with_search(
-    client: Client, search: str, condition: str, values: dict[str, Any]
+    client: Client, searches: list[str], condition: str, values: dict[str, Any]
 ) -> tuple[str, dict[str, Any]]:
-    text = search_form(search)
+    text, *others = dict.fromkeys(map(search_form, searches))
+    if others:
+        # LIKE lets the index serve each of them. Its own marks are escaped.
+        patterns = {
+            f"search{index}": re.sub(r"[%_\\]", r"\\\g<0>", each)
+            for index, each in enumerate([text, *others])
+        }
+        either = " OR ".join(f"{_TEXT} LIKE {{{name}:String}}" for name in patterns)
+        return f"{condition} AND ({either})", values | {name: f"%{each}%" for name, each in patterns.items()}
     if _WORD.fullmatch(text):
         return f"{condition} AND {_TEXT} LIKE {{word:String}}", values | {"word": f"%{text}%"}
     has_words, values = _with_words(text, condition, values)

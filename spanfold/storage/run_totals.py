@@ -111,9 +111,11 @@ class RunTotalsStore:
         return usage
 
     def agents(self, selection: Selection) -> list[AgentSummary]:
+        """Trials are no part of an agent's own numbers."""
         rows = self._aggregate(
             selection,
-            f"agent_name, count() AS runs, {_LAST_ARRIVAL}, countIf(eval_verdict = '') AS unevaluated, "
+            f"agent_name, countIf(source_type != 'evaluation' AS is_own) AS runs, {_LAST_ARRIVAL}, "
+            "countIf(is_own AND eval_verdict = '') AS unevaluated, "
             "countIf(empty(parent_trace_id)) AS parentless, groupUniqArrayArray(child_agents) AS children",
             "GROUP BY agent_name",
         )

@@ -10,6 +10,7 @@ from spanfold.model.query import Cursor, RunPage, RunQuery
 from spanfold.model.record import RunRow
 from spanfold.model.trace import RunSummary
 from spanfold.storage.database import Database
+from spanfold.storage.removal import Removal
 from spanfold.storage.run_filters import Selection, selected
 from spanfold.storage.run_order import RunKey, page_keys
 from spanfold.storage.run_rows import READ_COLUMNS, WRITTEN_COLUMNS, from_row, timestamp, to_rows
@@ -26,6 +27,9 @@ class RunStore:
         if lines := _encode_lines([row for run in runs for row in to_rows(run)]):
             with self._database.writing() as client:
                 client.raw_insert("runs", WRITTEN_COLUMNS, lines, fmt="JSONCompactEachRow")
+
+    def remove_rows_before(self, removal: Removal, version: int) -> None:
+        removal.remove("runs", "version < {version:UInt64}", {"version": version})
 
     def ids(self, selection: Selection, limit: int) -> list[str]:
         """In no order."""

@@ -28,34 +28,33 @@ class WholeRecords:
             with self._database.apart() as client:
                 yield from read_pieces(client, MANY_TRACES, values)
 
-    def traces_after(
-        self, key: TraceKey, limit: int, only_workspace: str | None
-    ) -> tuple[list[TraceKey], int]:
-        """The next traces in the table's own order, and how many records they have."""
+    def traces_after(self, key: TraceKey, limit: int, only_workspace: str | None) -> list[TraceKey]:
+        """The next traces in the table's own order."""
         with self._database.reading() as client:
-            workspaces, trace_ids, counts = read_columns(
+            workspaces, trace_ids = read_columns(
                 client,
-                "SELECT workspace, trace_id, uniqExact(record_id, writer) FROM records "
+                "SELECT DISTINCT workspace, trace_id FROM records "
                 f"WHERE {IN_WORKSPACES} AND (workspace > {{workspace:String}} "
                 "OR workspace = {workspace:String} AND trace_id > toFixedString(unhex({id:String}), 16)) "
-                f"GROUP BY workspace, trace_id ORDER BY workspace, trace_id LIMIT {int(limit)} "
-                "SETTINGS optimize_aggregation_in_order = 1",
+                f"ORDER BY workspace, trace_id LIMIT {int(limit)}",
                 {
                     "workspace": key.workspace,
                     "id": key.trace_id.hex(),
                     "workspaces": [only_workspace] if only_workspace else [],
                 },
-            ) or ([], [], [])
-        keys = [
-            TraceKey(workspace.decode(), trace_id)
-            for workspace, trace_id in zip(workspaces, trace_ids, strict=True)
+            ) or ([], [])
+        return [
+            TraceKey(name.decode(), trace_id) for name, trace_id in zip(workspaces, trace_ids, strict=True)
         ]
-        return keys, sum(counts)
 
     def count(self, only_workspace: str | None) -> int:
         with self._database.reading() as client:
             values = {"workspaces": [only_workspace] if only_workspace else []}
-            found = client.query(f"SELECT count() FROM records FINAL WHERE {IN_WORKSPACES}", values)
+            found = client.query(
+                f"SELECT count() FROM records FINAL WHERE {IN_WORKSPACES} AND notEmpty(origin) AND "
+                f"{NOT_DELETED}",
+                values,
+            )
             return int(found.result_rows[0][0])
 
 
@@ -66,8 +65,8 @@ def read_pieces(
     try:
         columns = read_columns(
             client,
-            f"SELECT trace_id, record_id, is_log, facts, origin, payload, writer, {ARRIVAL}, revision "
-            "FROM records "
+            f"SELECT trace_id, record_id, is_log, facts, origin, payload, writer, {ARRIVAL}, revision, "
+            "workspace FROM records "
             f"PREWHERE {condition} AND cityHash64(trace_id, if(is_log, 0, record_id)) % {parts} = {part} "
             f"WHERE notEmpty(payload) AND {NOT_DELETED} "
             f"SETTINGS max_result_bytes = {_PIECE_BYTES if parts < 2**9 else 0}, max_threads = 1",
@@ -80,4 +79,4 @@ def read_pieces(
             yield from read_pieces(client, condition, values, half, parts * 2)
         return
     if rows := list(zip(*columns, strict=True)):
-        yield [StoredRecord(Record(*row[:6]), Stamp(*row[6:])) for row in rows]
+        yield [StoredRecord(Record(*row[:6]), Stamp(*row[6:9]), row[9].decode()) for row in rows]

@@ -10,7 +10,7 @@ from spanfold.config.prices import load_prices
 from spanfold.errors import StartupError
 from spanfold.mapping.facts import CallFacts, Usage
 from spanfold.mapping.fold.calls import cost_of
-from spanfold.mapping.pricing import PriceBook
+from spanfold.mapping.prices.book import PriceBook
 from spanfold.model.record import from_micros
 from tests.support.folding import PRICES, fold_one, fold_requests, fold_spans
 from tests.support.otlp import T0, Trace, traces
@@ -29,7 +29,7 @@ def test_our_arithmetic_agrees_with_genai_prices_on_every_model(size):
     compared = 0
     for provider in providers:
         for model in provider.models:
-            rates = PRICES.rates(provider.id, (model.id, None), None, T0, size)
+            rates = PRICES.find(provider.id, None, (model.id, None), (None, None), T0).rates_at(size)
             if rates is None or provider.find_model(model.id.lower()) is not model:
                 continue
             usage = LibraryUsage(

@@ -11,8 +11,7 @@ from spanfold.mapping.detail.outline import outline
 from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.facts import REVISION
 from spanfold.mapping.fold.run import fold
-from spanfold.mapping.pricing import PriceBook
-from spanfold.mapping.skills.matcher import NO_SKILLS
+from spanfold.mapping.prices.book import PriceBook
 from spanfold.model.record import StoredContent, TraceKey
 from tests.support.otlp import traces
 from tests.support.recordings import SIGNALS, Sent
@@ -21,12 +20,12 @@ PRICES = PriceBook()
 KNOWN = Knowledge(PRICES)
 
 
-def fold_requests(requests, prices=PRICES, skills=NO_SKILLS):
+def fold_requests(requests, **known):
     """The detail of every trace, by the hex of its id."""
     facts, content = defaultdict(list), defaultdict(dict)
     for request in requests:
         sent = request if isinstance(request, Sent) else Sent(request)
-        for record in read_batch(SIGNALS[sent.signal], sent.protobuf, Knowledge(prices, skills)).records:
+        for record in read_batch(SIGNALS[sent.signal], sent.protobuf, KNOWN._replace(**known)).records:
             facts[record.trace_id].append((record.record_id, 1, 1, REVISION, record.facts))
             content[record.trace_id][record.record_id] = StoredContent(
                 record.is_log, record.origin, record.payload
@@ -42,8 +41,8 @@ def _detail(trace_id, stored, content):
     return json.loads(to_json(detail))
 
 
-def fold_one(*requests, prices=PRICES, skills=NO_SKILLS):
-    (run,) = fold_requests(requests, prices, skills).values()
+def fold_one(*requests, **known):
+    (run,) = fold_requests(requests, **known).values()
     return run
 
 

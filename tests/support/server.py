@@ -21,6 +21,15 @@ PROTOBUF, JSON = "application/x-protobuf", "application/json"
 SPANFOLD = (sys.executable, "-m", "spanfold")
 
 
+def patched(code):
+    """The `spanfold` command, after some Python has run in its process."""
+    return (sys.executable, "-c", f"{code}\nfrom spanfold.cli import main\nmain()")
+
+
+def with_the_clock_moved(seconds):
+    return patched(f"import time; real = time.time_ns; time.time_ns = lambda: real() + {seconds} * 10**9")
+
+
 def clean_environment(**extra):
     own = {
         name: value

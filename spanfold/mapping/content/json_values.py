@@ -1,6 +1,7 @@
 """JSON that travels inside string attributes."""
 
 import re
+from ast import literal_eval
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +9,7 @@ from pydantic_core import to_json
 
 from spanfold.otlp.json_text import parse_json
 
+_MAX_REPR_CHARS = 20_000
 _STARTS_AS_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
 
 
@@ -36,6 +38,14 @@ def decode_cut_json(value: Any) -> tuple[Any, bool]:
             with suppress(ValueError):
                 return parse_json(value, partial=True), True
     return value, False
+
+
+def decode_repr(value: Any) -> Any:
+    """A short Python literal gives its value; anything else comes back as it is."""
+    if _opens_a_container(value) and len(value) <= _MAX_REPR_CHARS:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return literal_eval(value)
+    return value
 
 
 def _opens_a_container(value: Any) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import fields
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Facts, Kind
-from spanfold.mapping.fold.calls import Call, cost_of
+from spanfold.mapping.fold.calls import Call, cost_is_partial, cost_of
 from spanfold.mapping.fold.posted import is_step
 from spanfold.mapping.fold.run import FoldedRun, milliseconds
 from spanfold.mapping.fold.totals import token_fields
@@ -125,6 +125,7 @@ def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
         ended_at=from_micros(lead.end // 1000),
         latency_ms=milliseconds(lead.duration),
         tool_calls=[ToolCallRecord(id=None, tool_name=name) for name in facts.tool_names],
+        cost_partial=cost_is_partial(call),
         **token_fields(facts.usage, cost_of(facts)),
     )
     if posted := lead.posted:

@@ -1,24 +1,36 @@
 """A record whose content was dropped. Its own dialect has read it already, and would misread what is left."""
 
+import re
 from typing import Any, get_args
 
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.dialects import conventions, decimalai, evaluations
 from spanfold.mapping.facts import Kind
+from spanfold.mapping.prices.charges import modalities_of
+from spanfold.mapping.prices.units import find_units
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_cost, as_dict, as_label, as_list
+from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list
 from spanfold.mapping.source import Source
 from spanfold.model.trace import SpanType
 
 _FLAGS = ("failed", "is_control_flow", "ends_early")
 
 
-def what_was_read(reading: Reading) -> str:
+def what_was_read(source: Source, reading: Reading) -> str:
     """That part of a reading for which the conventions have no attribute."""
     fields: dict[str, Any] = {name: True for name in _FLAGS if getattr(reading, name)}
     fields |= {"kind": reading.kind.name, "span_type": reading.span_type, "cost": reading.stated_cost}
     fields["seen_finish"] = reading.seen_finish and [as_label(each) for each in reading.seen_finish]
+    if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
+        fields |= {name: as_label(getattr(reading, name)) for name in ("service_tier", "speed")}
+        # A URL's query or its user may be a secret.
+        fields["address"] = re.sub(r"[?#].*|(?<=//)[^/]*@", "", as_label(reading.address) or "") or None
+        fields |= {
+            "senders_cost": as_cost(reading.senders_cost),
+            "units": find_units(source, reading) or None,
+        }
+        fields["modalities"] = modalities_of(reading)
     return to_text({name: value for name, value in fields.items() if value is not None})
 
 
@@ -31,6 +43,13 @@ def read(source: Source, reading: Reading) -> None:
     reading.kind = Kind.__members__.get(as_label(fields.get("kind")) or "", Kind.OTHER)
     reading.span_type = fields.get("span_type") if fields.get("span_type") in get_args(SpanType) else None
     reading.stated_cost = as_cost(fields.get("cost"))
+    for name in ("service_tier", "speed", "address", "senders_cost"):
+        setattr(reading, name, fields.get(name, getattr(reading, name)))
+    reading.units = {unit: as_count(count) or 0 for unit, count in as_dict(fields.get("units")).items()}
+    reading.modalities = {
+        side: [str(kind) for kind in as_list(kinds)]
+        for side, kinds in as_dict(fields.get("modalities")).items()
+    }
     for name in _FLAGS:
         setattr(reading, name, fields.get(name) is True)
     if len(seen := as_list(fields.get("seen_finish"))) == 2:

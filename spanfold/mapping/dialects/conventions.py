@@ -38,6 +38,8 @@ _SPAN_TYPES: dict[str, SpanType] = {
     "apply_guardrail": "guardrail",
 }
 _COUNTS = CountNames(names.USAGE)
+_RAW_USAGE = "gen_ai.usage.raw"
+_SELDOM_SENT = frozenset({*names.ADDRESSES, *names.SENDERS_COSTS, names.OUTPUT_TYPE, _RAW_USAGE})
 _CHAT, _TOOL, _OTHER = Kind.CHAT, Kind.TOOL, Kind.OTHER
 
 
@@ -96,6 +98,19 @@ def _read_call(attributes: Attributes, reading: Reading) -> None:
     )
     reading.service_tier = get(names.SERVICE_TIER) or get(names.OLD_SERVICE_TIER)
     reading.counts = _COUNTS.read(attributes)
+    if not _SELDOM_SENT.isdisjoint(attributes):
+        _read_terms_of_sale(attributes, reading)
+
+
+def _read_terms_of_sale(attributes: Attributes, reading: Reading) -> None:
+    get = attributes.get
+    reading.address = first_of(attributes, *names.ADDRESSES)
+    if reading.address and reading.address == get("server.address") and (port := get("server.port")):
+        reading.address = f"{reading.address}:{port}"
+    reading.senders_cost = next(filter(None, map(get, names.SENDERS_COSTS)), None)
+    reading.output_type = get(names.OUTPUT_TYPE)
+    if usage := get(_RAW_USAGE):
+        reading.response = {"usage": decode_json(usage)}
 
 
 def _read_content(attributes: Attributes, reading: Reading) -> None:

@@ -40,10 +40,7 @@ def _score(attributes: Attributes) -> ScoreFacts | None:
     if names.EVALUATION_NAME not in attributes:
         return None
     fields = {key: attributes.get(name) for key, name in ATTRIBUTES.items()}
-    if failure := attributes.get("error.type"):
-        # An evaluator that broke has said nothing about the run.
-        fields |= {"score": None, "label": None, "reason": fields["reason"] or failure}
-    return read_score(fields, "otel")
+    return read_score(fields | {"error": attributes.get("error.type")}, "otel")
 
 
 DIALECT = Dialect(Layer.CONVENTIONS, read)

@@ -20,6 +20,7 @@ def read(source: Source, reading: Reading) -> None:
     elif reading.kind is Kind.CHAT and not source.is_log:
         request = as_dict(reading.decode(_content(source, "llm_request")))
         response = as_dict(reading.decode(_content(source, "llm_response")))
+        reading.response = response
         reading.system = reading.system or as_dict(request.get("config")).get("system_instruction")
         reading.input = reading.input or request.get("contents")
         reading.output = reading.output or response.get("content")

@@ -1,19 +1,17 @@
 """LiteLLM's `otel` callback."""
 
-import re
-
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.flattened import unflatten
+from spanfold.mapping.content.json_values import decode_json, decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, dig
+from spanfold.mapping.scalars import as_count, as_dict, dig
 from spanfold.mapping.source import Source
 
-# The usage object is a Python repr, and the only place that has these.
 _COUNTS = {
-    "cache_read": re.compile(r"'cached_tokens': (\d{1,15})"),
-    "cache_write": re.compile(r"'cache_creation_input_tokens': (\d{1,15})"),
-    "reasoning": re.compile(r"'reasoning_tokens': (\d{1,15})"),
+    "cache_read": ("prompt_tokens_details", "cached_tokens"),
+    "cache_write": ("cache_creation_input_tokens",),
+    "reasoning": ("completion_tokens_details", "reasoning_tokens"),
 }
 
 
@@ -24,10 +22,13 @@ def read(source: Source, reading: Reading) -> None:
     # The operation is the name of the LiteLLM function: completion, acompletion, aembedding and so on.
     operation = str(attributes.get(names.OPERATION) or attributes.get("llm.request.type"))
     reading.kind = Kind.EMBEDDING if "embedding" in operation else Kind.CHAT
-    usage = str(attributes.get("metadata.usage_object"))
-    for count, pattern in _COUNTS.items():
-        if found := pattern.search(usage):
-            reading.counts.setdefault(count, int(found[1]))
+    # The usage object is a Python repr, and the only place that has these.
+    usage = decode_repr(attributes.get("metadata.usage_object"))
+    for name, path in _COUNTS.items():
+        if (count := as_count(dig(usage, *path))) is not None:
+            reading.counts.setdefault(name, count)
+    reading.response = {"usage": usage}
+    reading.address = reading.address or dig(decode_json(attributes.get("hidden_params")), "api_base")
     if attributes.get("litellm.cache_hit") is True:
         reading.stated_cost = 0
     # Here the index counts tool calls, not choices.

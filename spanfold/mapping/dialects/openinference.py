@@ -6,7 +6,7 @@ from spanfold.mapping.content.flattened import unflatten
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, as_list, dig
+from spanfold.mapping.scalars import as_dict, as_list, dig, first_of
 from spanfold.mapping.source import Source
 from spanfold.model.trace import SpanType
 
@@ -96,7 +96,14 @@ def _read_call(source: Source, reading: Reading) -> None:
     )
     # The provider's response is the only place that has these.
     reading.response_id = reading.response_id or dig(response, "id") or dig(response, "response_id")
-    reading.service_tier = reading.service_tier or dig(response, "service_tier")
+    reading.service_tier = (
+        reading.service_tier or dig(response, "service_tier") or dig(response, "usage", "service_tier")
+    )
+    reading.speed = dig(response, "usage", "speed")
+    reading.response = response if isinstance(response, dict | list) else reading.response
+    reading.address = reading.address or first_of(
+        as_dict(invocation), "base_url", "api_base", "openai_api_base"
+    )
     prompts = [dig(prompt, "prompt", "text") for prompt in unflatten(attributes, "llm.prompts.")]
     reading.input = _messages(source, "llm.input_messages.") or prompts or get("llm.prompts") or reading.input
     reading.output = _messages(source, "llm.output_messages.") or reading.output

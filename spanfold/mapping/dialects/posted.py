@@ -127,7 +127,11 @@ def _read_call(fields: dict[str, Any], reading: Reading, posted: PostedFacts, ca
     counts = reading.counts = _COUNTS.read(fields)
     if cache_on_top and (cached := counts.get("cache_read", 0) + counts.get("cache_write", 0)):
         counts["input"] = counts.get("input", 0) + cached
-    reading.stated_cost = as_cost(fields.get("cost_usd"))
+    reading.stated_cost, reading.cost_is_partial = (
+        as_cost(fields.get("cost_usd")),
+        fields.get("cost_partial") is True,
+    )
+    reading.response = {key: fields.get(key) for key in ("output", "usage")}
     reading.input = [_message(item) for item in as_items(fields.get("rendered_input"))]
     reading.output = _replies(fields)
     latency = as_number(fields.get("latency_ms"))

@@ -96,9 +96,9 @@ def _read_operation(source: Source, reading: Reading, operation: str) -> None:
 
 def _add_provider_counts(source: Source, reading: Reading) -> None:
     """Before version 6, the cache counts are only in the provider's metadata, and not always in the input."""
+    metadata = reading.response = decode_json(source.attributes.get("ai.response.providerMetadata"))
     if "ai.usage.inputTokenDetails.noCacheTokens" in source.attributes:
         return
-    metadata = decode_json(source.attributes.get("ai.response.providerMetadata"))
     anthropic = as_dict(dig(metadata, "anthropic"))
     counts = reading.counts
     found = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spanfold.mapping.facts import CallFacts, Facts, Kind, Rates, Usage
+from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
 from spanfold.mapping.fold.grouping import Group, group_calls
 from spanfold.mapping.fold.tree import Node, Tree
 
@@ -38,22 +38,20 @@ def find_calls(tree: Tree, logs: list[Facts]) -> list[Call]:
 
 def cost_of(call: CallFacts) -> int | None:
     """In picodollars."""
-    usage, rates = call.usage, call.rates
-    if call.stated_cost is not None or usage is None or rates is None:
+    if call.stated_cost is not None:
         return call.stated_cost
-    return _price(usage, rates)
+    if call.usage is None or call.rates is None:
+        return call.senders_cost
+    return call.rates.price_of(call.usage) + (call.surcharge or 0)
 
 
-def _price(usage: Usage, rates: Rates) -> int:
-    read, written, reasoning = usage.cache_read or 0, usage.cache_write or 0, usage.reasoning or 0
-    return (
-        ((usage.input or 0) - read - written) * rates.input
-        + read * rates.cache_read
-        + written * rates.cache_write
-        + ((usage.output or 0) - reasoning) * rates.output
-        + reasoning * rates.reasoning
-        + rates.request
-    )
+def cost_is_partial(call: Call) -> bool:
+    """Whether `cost_of` gives less than the call cost, as far as its records show."""
+    facts, usage = call.facts, call.facts.usage
+    if facts.stated_cost is not None or usage is None or facts.rates is None or call.error is not None:
+        return facts.has_unpriced_part
+    is_half_reported = usage.input is None or (usage.output is None and call.lead.kind is Kind.CHAT)
+    return facts.has_unpriced_part or is_half_reported
 
 
 def _merge(group: Group, tree: Tree, seen_finishes: dict[str, str]) -> Call:
@@ -91,9 +89,10 @@ def _merge_records(group: Group, tree: Tree) -> Call:
         finish_reason=next((call.finish_reason for call in told if call.finish_reason), None),
         tool_names=next((call.tool_names for call in told if call.tool_names), ()),
         usage=_merge_usage([call.usage for call in counted if call.usage]),
-        rates=next((call.rates for call in counted + told if call.rates), None),
         stated_cost=next((call.stated_cost for call in told if call.stated_cost is not None), None),
+        senders_cost=next((call.senders_cost for call in counted if call.senders_cost), None),
     )
+    _merge_prices(facts, counted + told)
     lead = group.lead
     asked = own + details + messages[::-1] + wrappers
     return Call(
@@ -108,6 +107,19 @@ def _merge_records(group: Group, tree: Tree) -> Call:
         next((record.error for record in own + details if record.error is not None), None),
         None,
     )
+
+
+def _merge_prices(merged: CallFacts, told: list[CallFacts]) -> None:
+    believed = [call for call in told if call.seller_is_certain] or told
+    merged.rates = next((call.rates for call in believed if call.rates), None)
+    itemised = next(
+        (call for call in told if call.surcharge is not None and call.rates == merged.rates), None
+    )
+    if itemised:
+        merged.surcharge, merged.has_unpriced_part = itemised.surcharge, itemised.has_unpriced_part
+    elif merged.rates or merged.stated_cost is not None:
+        # A surcharge at another seller's rates cannot be used, but shows that something is missing.
+        merged.has_unpriced_part = any(call.has_unpriced_part or call.surcharge for call in told)
 
 
 def _merge_usage(reports: list[Usage]) -> Usage | None:

@@ -49,6 +49,8 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     if not spans and not logs:
         return None
     record_count = len(spans) + len(logs)
+    # A deleted run names its parents too, since they have to be folded again without it.
+    parents = sorted({named for facts in spans + logs if facts.labels and (named := parent_named(facts))})
     if tombstone := next((log for log in logs if log.deleted), None):
         spans, logs = [], [tombstone]
     remarks = [log for log in logs if log.name in REMARK_EVENTS]
@@ -112,9 +114,6 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     if scores or remarks or posted:
         add_verdict(summary, scores, remarks, posted)
     version = REVISION << 40 | (_WEIGHT_OF_A_DELETED_RUN if tombstone else _weight(stored))
-    parents = sorted(
-        {named for facts in records + remarks if facts.labels and (named := parent_named(facts))}
-    )
     row = RunRow(
         key.workspace,
         summary,

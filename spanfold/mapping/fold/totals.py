@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from spanfold.mapping.facts import CallFacts, Kind, Usage
-from spanfold.mapping.fold.calls import Call, cost_of
+from spanfold.mapping.facts import Usage
+from spanfold.mapping.fold.calls import Call, cost_is_partial, cost_of
 from spanfold.mapping.fold.tree import Node, Tree
 
 _MAX_TOTAL = 2**63 - 1
@@ -23,20 +23,20 @@ class Totals:
 
 
 def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
-    roll_ups, covered = _roll_ups_that_count(tree, calls)
+    roll_ups, covered = roll_ups_that_count(tree, calls)
     counted = [
         call.facts
         for call in calls
         if call.facts.usage
-        or call.facts.stated_cost is not None
+        or cost_of(call.facts) is not None
         or (call.error is None and call.node not in covered)
-    ] + roll_ups
+    ] + [node.facts.call for node in roll_ups if node.facts.call]
     usages = [astuple(call.usage) for call in counted if call.usage]
     costs = [cost_of(call) for call in counted]
     return Totals(
         Usage(*map(_sum, zip(*usages, strict=True))),
         sum(filter(None, costs)) if costs.count(None) < len(costs) else None,
-        None in costs or any(_half_reported(call) for call in calls),
+        None in costs or any(map(cost_is_partial, calls)) or any(call.has_unpriced_part for call in counted),
     )
 
 
@@ -54,18 +54,11 @@ def token_fields(usage: Usage | None, cost: int | None) -> dict[str, Any]:
     }
 
 
-def _half_reported(call: Call) -> bool:
-    usage = call.facts.usage
-    if usage is None or call.facts.stated_cost is not None or call.error is not None:
-        return False
-    return usage.input is None or (usage.output is None and call.lead.kind is Kind.CHAT)
-
-
 def _sum(counts: Sequence[int | None]) -> int | None:
     return min(sum(filter(None, counts)), _MAX_TOTAL) if counts.count(None) < len(counts) else None
 
 
-def _roll_ups_that_count(tree: Tree, calls: list[Call]) -> tuple[list[CallFacts], set[Node | None]]:
+def roll_ups_that_count(tree: Tree, calls: list[Call]) -> tuple[list[Node], set[Node | None]]:
     """Usage on a span that is no call counts only when nothing below it has any.
 
     Also returns the spans below those, whose lack of usage then leaves nothing out of the total.
@@ -97,7 +90,7 @@ def _roll_ups_that_count(tree: Tree, calls: list[Call]) -> tuple[list[CallFacts]
     for node in tree.downward:
         if node.parent in covered:
             covered.add(node)
-    return [node.facts.call for node in counting if node.facts.call], covered
+    return counting, covered
 
 
 def _holds_any(node: Node, times: list[int]) -> bool:

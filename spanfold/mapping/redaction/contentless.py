@@ -23,6 +23,7 @@ from spanfold.mapping.genai import current_attributes
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.masking import CONVENTIONAL_EVENT
 from spanfold.mapping.scalars import as_dict, as_list
+from spanfold.mapping.scores import evaluator_error
 from spanfold.mapping.source import Source
 from spanfold.otlp.values import write_attributes
 
@@ -35,7 +36,7 @@ _SAFE_ATTRIBUTE = re.compile(
     re.VERBOSE,
 )
 _SAFE_FIELD = re.compile(
-    r"""id|\w+_id|\w+_at|\w+_tokens|\w+_ms|cost_usd|status|\w+_type|name|\w+_name|provider|model|request_model|operation
+    r"""id|\w+_id|\w+_at|\w+_tokens|\w+_ms|cost_usd|cost_partial|status|\w+_type|name|\w+_name|provider|model|request_model|operation
     |finish_reason|call_role|temperature|streaming|turn_index|error_code|complete|prompt|experiment|skills_\w+
     |scope|is_run|active_skills|score|passed|label|category|source|eval_score|eval_verdict|eval_version|tool_version""",
     re.VERBOSE,
@@ -68,7 +69,9 @@ def _rewrite(pairs: Any, source: Source) -> None:
     if (posted := reading.posted_object) is not None:
         pairs.extend(write_attributes({names.POSTED_JSON: to_text(_posted(posted, reading))}))
     elif source.name not in names.REMARK_EVENTS:
-        found = current_attributes(reading, with_content=False) | {names.CONTENTLESS: what_was_read(reading)}
+        found = current_attributes(reading, with_content=False) | {
+            names.CONTENTLESS: what_was_read(source, reading)
+        }
         if requests := _requests(reading):
             parts = [{"type": "tool_call", **request} for request in requests]
             found[names.OUTPUT_MESSAGES] = to_text([{"role": "assistant", "parts": parts}])
@@ -97,6 +100,8 @@ def _posted(fields: dict[str, Any], reading: Reading) -> dict[str, Any]:
 
 def _safe_fields(fields: dict[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in fields.items() if _SAFE_FIELD.fullmatch(key)}
+    if evaluator_error(fields.get("metadata")):
+        kept["metadata"] = {"evaluator_error": True}
     # A script may well put the prompt's text, or its variables' values, under these names.
     for name, keys in _SAFE_PARTS.items():
         parts = as_dict(kept.get(name))

@@ -1,7 +1,10 @@
 """Masks credentials, and the operator's own patterns, wherever a record holds text."""
 
+import hmac
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -10,19 +13,53 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json, to_text
-from spanfold.mapping.redaction.credentials import MASK, is_secret_name, without_credentials
-from spanfold.mapping.scalars import as_dict
+from spanfold.mapping.redaction.credentials import MASK, may_hold_credentials, without_credentials
+from spanfold.mapping.redaction.labels import label_of, secret_part
+from spanfold.model.record import Redaction
 
-# A pattern for long numbers would otherwise cut a posted run loose from its own ids and times.
-_OUR_ATTRIBUTES = (names.POSTED_PART, names.POSTED_DIGEST, names.DECISION_BASIS)
-_OUR_FIELDS = re.compile(r"id|\w+_id|\w+_at|\w+_tokens|\w+_ms|cost_usd|status|span_type|source_type|score")
 CONVENTIONAL_EVENT = re.compile(r"exception|(gen_ai|ai|llm|spanfold)\.[A-Za-z._]+")
+
+# Whatever an attribute with such a name holds is a credential. Inside content, the value must look the part.
+_SECRET_ATTRIBUTE = re.compile(
+    r"(?:^|header.*[._-]|^http\.)(?:(?:proxy[_-])?authorization|(?:set[_-])?cookies?)$|api[._-]?key$",
+    re.IGNORECASE,
+)
+# A pattern for long numbers would otherwise cut a run loose from its own ids, times and counts.
+# The value must have the shape that goes with its name, so that nothing else can pass under the name.
+_STRUCTURE = (
+    (
+        re.compile(
+            r"(?:.*\.)?(?:(?:parent_)?(?:span|trace)_id|manifest_id|routing_id|digest|basis|content_hash)"
+        ),
+        re.compile(r"(?:rt_|sha256:)?(?=.*[a-f])[0-9a-fA-F-]{16,}|0[0-9]{15}"),
+    ),
+    (
+        re.compile(r"id"),
+        re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=.*[a-f])[0-9a-f]{16,32}"),
+    ),
+    (
+        re.compile(r"(?:started|ended|created)_at|timestamp"),
+        re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.+Z-]{5,24}"),
+    ),
+    (re.compile(r".*(?:_tokens|Tokens|TokenCount|_ms)"), re.compile(r"\d{1,10}")),
+    (re.compile(r"status|span_type|source_type|spanfold\.posted"), re.compile(r"[a-z_]{1,16}")),
+)
+# Values under these names tell people, sessions or steps apart, and must still do so once they are masked.
+_IDENTITY = re.compile(r"(?:^|[._-])(?i:id|uid|user|user[._]?name|email|session)$|[a-z](?:Id|ID)$")
+_PLAIN_NAME = re.compile(r"[\w.-]*")
+_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
+# JSON that was put into a string more often than this is masked as the text that it is.
+_MAX_ENCODINGS = 16
 
 
 class Masker:
-    def __init__(self, patterns: Sequence[str], credentials: bool) -> None:
-        self.patterns = [re.compile(pattern) for pattern in patterns]
-        self._credentials = credentials
+    def __init__(self, redaction: Redaction) -> None:
+        self._patterns = [re.compile(pattern) for pattern in redaction.patterns]
+        self._credentials = redaction.credentials
+        self._salt = redaction.salt
+
+    def may_change(self, data: bytes) -> bool:
+        return bool(self._patterns) or (self._credentials and may_hold_credentials(data))
 
     def span(self, span: Span) -> None:
         span.name = self.text(span.name)
@@ -31,76 +68,149 @@ class Masker:
         for event in span.events:
             event.name = self._event_name(event.name)
         for holder in (span, *span.events, *span.links):
-            self._pairs(holder.attributes)  # type: ignore[attr-defined]
+            self._attributes(holder.attributes)  # type: ignore[attr-defined]
 
     def log(self, log: LogRecord) -> None:
-        self._pairs(log.attributes)
-        if log.event_name == names.ANNOTATION_EVENT:
-            log.body.string_value = self._own_json(log.body.string_value)
-        else:
-            self._value(log.body)
+        log.event_name = self._event_name(log.event_name)
+        self._attributes(log.attributes)
+        self._value(log.body, "")
 
     def origin(self, origin: ResourceSpans) -> None:
-        self._pairs(origin.resource.attributes)
-        self._pairs(origin.scope_spans[0].scope.attributes)
+        self._attributes(origin.resource.attributes)
+        self._attributes(origin.scope_spans[0].scope.attributes)
+
+    def text(self, text: str) -> str:
+        if self._credentials:
+            text = without_credentials(text)
+        for pattern in self._patterns:
+            text = pattern.sub(lambda found: MASK if found[0] else "", text)
+        return text
 
     def _event_name(self, name: str) -> str:
         """Logging bridges put a whole message there. The conventions' own names are no one's data."""
         return name if CONVENTIONAL_EVENT.fullmatch(name) else self.text(name)
 
-    def _pairs(self, pairs: Iterable[KeyValue], in_content: bool = False) -> None:
+    def _attributes(self, pairs: Iterable[KeyValue]) -> None:
         for pair in pairs:
-            if self._credentials and not in_content and is_secret_name(pair.key):
+            if self._is_secret_attribute(pair.key):
                 # Headers are recorded as arrays.
                 for value in pair.value.array_value.values or [pair.value]:
                     if value.string_value or value.bytes_value:
                         value.string_value = MASK
             elif pair.key == names.POSTED_JSON:
-                pair.value.string_value = self._own_json(pair.value.string_value)
-            elif pair.key not in _OUR_ATTRIBUTES:
-                self._value(pair.value, pair.key if in_content else "")
+                pair.value.string_value = self._posted(pair.value.string_value)
+            else:
+                self._value(pair.value, pair.key)
+            # Dialects know attributes by their names, which a pattern such as `\d+` would break.
+            if not _PLAIN_NAME.fullmatch(pair.key):
+                pair.key = self.text(pair.key)
 
-    def _value(self, value: AnyValue, key: str = "") -> None:
-        if value.string_value:
-            value.string_value = self._json(value.string_value, key)
-        elif value.HasField("array_value"):
+    def _is_secret_attribute(self, name: str) -> bool:
+        return self._credentials and _SECRET_ATTRIBUTE.search(name[-200:]) is not None
+
+    def _posted(self, text: str) -> str:
+        """A posted span's attributes are masked as those of any other span are."""
+        fields = decode_json(text)
+        attributes = fields.get("attributes") if isinstance(fields, dict) else None
+        if isinstance(attributes, dict) and (
+            secret := [
+                name for name, value in attributes.items() if value and self._is_secret_attribute(name)
+            ]
+        ):
+            attributes |= dict.fromkeys(secret, MASK)
+            text = to_text(fields)
+        return self._string(text, "")
+
+    def _value(self, value: AnyValue, name: str) -> None:
+        kind = value.WhichOneof("value")
+        if kind == "string_value":
+            value.string_value = self._string(value.string_value, name)
+        elif kind == "bytes_value":
+            with suppress(UnicodeError):
+                value.bytes_value = self._string(value.bytes_value.decode(), name).encode()
+        elif kind == "int_value" and _IDENTITY.search(name):
+            if isinstance(masked := self._number(value.int_value, name), str):
+                value.string_value = masked
+        elif kind == "array_value":
             for item in value.array_value.values:
-                self._value(item, key)
-        elif value.HasField("kvlist_value"):
-            self._pairs(value.kvlist_value.values, in_content=True)
+                self._value(item, name)
+        elif kind == "kvlist_value":
+            for pair in value.kvlist_value.values:
+                self._value(pair.value, pair.key)
+                pair.key = self._key(pair.key)
 
-    def _own_json(self, text: str) -> str:
-        fields = as_dict(decode_json(text))
-        masked = {
-            key: value
-            if _OUR_FIELDS.fullmatch(key) and key != "session_id" and not isinstance(value, dict | list)
-            else self._json(value)
-            for key, value in fields.items()
-        }
-        if self._credentials and isinstance(attributes := masked.get("attributes"), dict):
-            attributes |= {key: MASK for key, value in attributes.items() if value and is_secret_name(key)}
-        return self.text(text) if not fields else text if masked == fields else to_text(masked)
-
-    def _json(self, value: Any, key: str = "") -> Any:
+    def _string(self, text: str, name: str, encodings: int = 0) -> str:
         """JSON is masked value by value, so that it stays JSON and no escape can hide a match."""
-        if isinstance(value, dict):
-            return {self.text(name): self._json(item, name) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self._json(item, key) for item in value]
-        if type(value) is int and self.patterns:
-            return value if (masked := self.text(str(value))) == str(value) else masked
-        if not isinstance(value, str):
-            return value
-        if (parsed := decode_json(value)) is not value:
-            return value if (masked := self._json(parsed)) == parsed else to_text(masked)
-        if key and self._credentials and is_secret_name(key):
-            # Inside content, the name alone is not enough.
-            value = without_credentials(f"{key}: {value}").removeprefix(f"{key}: ")
-        return self.text(value)
+        if self._patterns and (shape := _structural_shape(name[-80:])) and shape.fullmatch(text):
+            return text
+        label = label_of(name[-60:]) if self._credentials else None
+        if not label and not self.may_change(text.encode()):
+            return text
+        if encodings < _MAX_ENCODINGS and (parsed := decode_json(text)) is not text:
+            return to_text(parsed) if self._mask_in_place(parsed, name, encodings + 1) else text
+        start = secret_part(label, text) if label else None
+        masked = self.text(text) if start is None else text[:start] + MASK
+        return self._told_apart(masked, text) if masked != text and _IDENTITY.search(name) else masked
 
-    def text(self, text: str) -> str:
-        if self._credentials:
-            text = without_credentials(text)
-        for pattern in self.patterns:
-            text = pattern.sub(lambda found: MASK if found[0] else "", text)
-        return text
+    def _number(self, number: int, name: str) -> int | str:
+        if not self._patterns and not label_of(name[-60:]):
+            return number
+        # Small numbers under a password's name are lengths and counts.
+        masked = self._string(str(number), name if number > 999 or not label_of(name[-60:]) else "")
+        return number if masked == str(number) else masked
+
+    def _key(self, key: str) -> str:
+        masked = self.text(key) if self.may_change(key.encode()) else key
+        return key if masked == key else self._told_apart(masked, key)
+
+    def _mask_in_place(self, document: Any, name: str, encodings: int) -> bool:
+        """Returns whether anything changed.
+
+        It does not recurse, since JSON may be hundreds of levels deep.
+        """
+        changed, waiting = False, [(document, name)]
+        while waiting:
+            container, outer_name = waiting.pop()
+            is_object = isinstance(container, dict)
+            for place, value in container.items() if is_object else enumerate(container):
+                own_name = (
+                    _name_of(container, place) if is_object else _pair_name(container, place) or outer_name
+                )
+                masked = value
+                if isinstance(value, dict | list):
+                    waiting.append((value, own_name))
+                elif isinstance(value, str):
+                    masked = self._string(value, own_name, encodings)
+                elif type(value) is int:
+                    masked = self._number(value, own_name)
+                if masked is not value and masked != value:
+                    container[place], changed = masked, True
+            if is_object and (keys := [self._key(key) for key in container]) != list(container):
+                values, changed = list(container.values()), True
+                container.clear()
+                container.update(zip(keys, values, strict=True))
+        return changed
+
+    def _told_apart(self, masked: str, original: str) -> str:
+        """Adds a keyed digest of the original. It has no digits, which a second masking might match."""
+        digest = hmac.digest(self._salt, original.encode(), "sha256")[:8].hex().translate(_AS_LETTERS)
+        return f"{masked}-{digest}"
+
+
+@lru_cache(maxsize=4096)
+def _structural_shape(name: str) -> re.Pattern[str] | None:
+    return next((shape for names_, shape in _STRUCTURE if names_.fullmatch(name)), None)
+
+
+def _name_of(fields: dict[str, Any], key: Any) -> str:
+    """Variables and headers are often listed as objects with a `name` and a `value`."""
+    stated = fields.get("name", fields.get("key")) if key == "value" else None
+    return stated if isinstance(stated, str) else str(key)
+
+
+def _pair_name(items: list[Any], index: int) -> str | None:
+    """Headers are also listed as pairs. Any other two words in a list are just two words."""
+    is_pair = index == 1 and len(items) == 2 and isinstance(items[0], str)
+    return (
+        items[0] if is_pair and re.search("(?i)(authorization|cookie|-key|-token)$", items[0][-20:]) else None
+    )

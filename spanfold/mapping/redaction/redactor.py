@@ -7,7 +7,6 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
 from spanfold.mapping.redaction.contentless import drop_from_log, drop_from_span
-from spanfold.mapping.redaction.credentials import may_hold_credentials
 from spanfold.mapping.redaction.masking import Masker
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Redaction
@@ -18,21 +17,21 @@ _Message = TypeVar("_Message", Span, LogRecord, ResourceSpans)
 
 
 class Redactor:
-    """Raises DecodeError for a malformed record."""
+    """Raises DecodeError for a malformed record. After any other error, the record must not be stored."""
 
     def __init__(self, redaction: Redaction) -> None:
-        self._redaction = redaction
-        self._masker = Masker(redaction.patterns, redaction.credentials)
+        self._drop_content = redaction.drop_content
+        self._masker = Masker(redaction)
 
     def span(self, payload: bytes, origin: Origin) -> bytes:
-        if self._redaction.drop_content:
-            drop_from_span(span := Span.FromString(payload), span_source(span, origin))
+        if self._drop_content:
+            drop_from_span(span := Span.FromString(payload), span_source(span, origin, payload))
             payload = span.SerializeToString()
         return self._masked(payload, Span, self._masker.span)
 
     def log(self, payload: bytes, origin: Origin) -> bytes:
-        if self._redaction.drop_content:
-            drop_from_log(log := LogRecord.FromString(payload), log_source(log, origin))
+        if self._drop_content:
+            drop_from_log(log := LogRecord.FromString(payload), log_source(log, origin, payload))
             payload = log.SerializeToString()
         return self._masked(payload, LogRecord, self._masker.log)
 
@@ -46,9 +45,7 @@ class Redactor:
     def _masked(
         self, payload: bytes, message_type: type[_Message], mask: Callable[[_Message], None]
     ) -> bytes:
-        if not self._redaction.patterns and not (
-            self._redaction.credentials and may_hold_credentials(payload)
-        ):
+        if not self._masker.may_change(payload):
             return payload
         mask(message := message_type.FromString(payload))
         return payload if message == message_type.FromString(payload) else message.SerializeToString()

@@ -1,0 +1,1 @@
+"""What a model call cost: who sold it, at which rates, and in which units."""
