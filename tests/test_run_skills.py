@@ -165,9 +165,9 @@ def test_a_version_is_named_only_for_its_very_text(text, version):
 
 
 def test_masking_an_example_credential_does_not_hide_the_version(team):
-    sync(team, body := f"{BODY}\nSend Authorization: Bearer YOUR_TOKEN_123456 each time.")
+    sync(team, body := f"{BODY}\nSend Authorization: Bearer q8Zr41LmXc07VbNw2K each time.")
     run = team.run(over_otlp(team, result=body))
-    assert (run["active_skills"][0]["version_number"], "YOUR_TOKEN" in str(run)) == (1, False)
+    assert (run["active_skills"][0]["version_number"], "q8Zr41" in str(run)) == (1, False)
 
 
 def test_a_senders_own_version_number_is_kept(team):

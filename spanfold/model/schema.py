@@ -30,7 +30,7 @@ def problems(errors: Iterable[Mapping[str, Any]], *place: str | int) -> list[dic
     """Pydantic's errors as the items of a 422. A large input is not sent back."""
     return [
         {
-            "loc": [*place, *error["loc"]],
+            "loc": _named([*place, *error["loc"]]),
             "msg": error["msg"].removeprefix("Value error, "),
             "type": error["type"],
             "input": _echo(error.get("input")),
@@ -38,6 +38,11 @@ def problems(errors: Iterable[Mapping[str, Any]], *place: str | int) -> list[dic
         }
         for error in islice(errors, _MAX_PROBLEMS)
     ]
+
+
+def _named(place: list[str | int]) -> list[str | int]:
+    """A query parameter is named without the index of its value."""
+    return place[:2] if place[:1] == ["query"] else place
 
 
 def _echo(value: Any) -> Any:
