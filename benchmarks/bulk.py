@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from benchmarks.workload import AGENTS, TOOLS
-from spanfold.model.manifest import NewManifest
-from spanfold.services.manifests import Manifests
-from spanfold.storage.database import Database
-from spanfold.storage.journal import Journal
+from spanfold.manifests.history import Manifests
+from spanfold.manifests.shapes import NewManifest
+from spanfold.storage.engine.database import Database
+from spanfold.storage.entities.editing import Entities
 
 RUNS_A_MONTH = 1_000_000
 
@@ -83,7 +83,7 @@ def _register(database: Database, agent: str, version: int) -> str:
         for index, name in enumerate(TOOLS)
     ]
     new = NewManifest.model_validate({"agent_name": agent, "components": tools, "is_closed_world": True})
-    return Manifests(Journal(database)).register("default", new)[0].id
+    return Manifests(Entities(database)).register("default", new)[0].id
 
 
 def size(database: Database) -> dict[str, int]:

@@ -20,11 +20,13 @@ from benchmarks.workload import Sending, Workload
 from tests.support.browser import chromium, sign_in
 from tests.support.collector import DISCARDING, RELAYING, Collector
 from tests.support.otlp import Trace, traces
-from tests.support.server import Server
+from tests.support.server import SPANFOLD, Server
 
 INGEST_SECONDS = 30
 SOAK_MINUTES = 10
 TRANSPORTS = ("http", "grpc")
+
+_real_server = partial(Server, command=SPANFOLD)
 
 
 def ingest(workload: Workload, folder: Path, peer: Path | None) -> None:
@@ -46,12 +48,12 @@ def idle(workload: Workload, folder: Path) -> None:
     starts = []
     for number in range(3):
         began = time.monotonic()
-        with Server(folder / f"start-{number}") as server:
+        with _real_server(folder / f"start-{number}") as server:
             server.get("/healthz")
             starts.append(time.monotonic() - began)
     _row("Measure", "Figure", header=True)
     _row("Start to ready, new store (median of 3)", f"{median(starts):.1f} s")
-    with Server(folder / "data") as server:
+    with _real_server(folder / "data") as server:
         _row("Memory, just started", f"{_megabytes(server)} MB")
         for transport in TRANSPORTS:
             send, times = _connect(server, transport)(), []
@@ -71,14 +73,14 @@ def skills(_: Workload, folder: Path) -> None:
     workload, rates = Workload(with_skills=True), []
     endings = [f"\nThis line is only in draft {draft}." for draft in range(19)] + [""]
     for number in range(4):
-        with Server(data := folder / str(number)) as server:
+        with _real_server(data := folder / str(number)) as server:
             for ending in endings if number % 2 else ():
                 known = [
                     {"name": name, "body_markdown": body + ending} for name, body in workload.skills.items()
                 ]
                 server.api("/skills/sync", {"skills": known})
         rates.append(_timed_ingest(data, workload.whole(), "http")[0])
-    with Server(data) as server:
+    with _real_server(data) as server:
         usage, runs = server.get("/api/v1/skills/analytics/usage")["skills"], server.page()["total"]
     if [sum(skill[step] for skill in usage) for step in ("offered", "delivered")] != [9 * runs, runs]:
         raise RuntimeError("the skills that were matched are not those in the prompts")
@@ -108,7 +110,7 @@ def dashboard(_: Workload, folder: Path) -> None:
         for number in range(2, 10_001)
     ]
     _row("In Chromium", "Median of 5, ms", header=True)
-    with Server(folder / "data") as server, chromium() as browser:
+    with _real_server(folder / "data") as server, chromium() as browser:
         server.cli("demo")
         server.send(traces(trace.agent(1, at=(0, 10_001)), *steps))
         server.settle()
@@ -132,7 +134,7 @@ def dashboard(_: Workload, folder: Path) -> None:
 
 def soak(workload: Workload, folder: Path) -> None:
     _row("Minute", "Spans/s", "Highest memory, MB", "Highest fold lag, s", header=True)
-    with Server(folder / "data") as server, ThreadPoolExecutor(1) as background:
+    with _real_server(folder / "data") as server, ThreadPoolExecutor(1) as background:
         sending = background.submit(
             deliver, _connect(server, "http"), workload.whole(), for_seconds(SOAK_MINUTES * 60)
         )
@@ -161,12 +163,12 @@ def scale(workload: Workload, folder: Path) -> None:
     for months in ((1, 1), (2, 10)):
         _offline(data, "load", *months)
         began = time.monotonic()
-        with Server(data) as server:
+        with _real_server(data) as server:
             start = time.monotonic() - began
             time.sleep(10)
             columns.append(_read_times(server, workload, seeded, samples=20))
     full_rate, _ = _timed_ingest(data, workload.whole(), "http")
-    with Server(data) as server, ThreadPoolExecutor(1) as background:
+    with _real_server(data) as server, ThreadPoolExecutor(1) as background:
         finished = Event()
         sending = background.submit(
             deliver, _connect(server, "http"), workload.whole(), lambda _: not finished.is_set()
@@ -190,7 +192,7 @@ def _timed_ingest(
     data: Path, groups: Iterator[Iterable[Sending]], transport: str, *flags: str
 ) -> tuple[float, Delivered]:
     """The clock stops when the list and any forwarding have caught up. Then every run's total is checked."""
-    with Server(data, *flags) as server:
+    with _real_server(data, *flags) as server:
         delivered = deliver(_connect(server, transport), groups, for_seconds(INGEST_SECONDS))
         server.settle()
         while "--forward-to" in flags and server.total("spanfold_forwarded_records_total") < delivered.spans:
@@ -241,9 +243,9 @@ def _offline(data: Path, task: str, *arguments: int) -> Any:
 
 
 def _megabytes(server: Server) -> int:
-    """The proportional set size of the server and its decoders, so that pages which they share count once."""
+    """The proportional set size of the server and its workers, so that pages which they share count once."""
     rollups = [
-        Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (server.process.pid, *server.decoders())
+        Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (server.process.pid, *server.workers())
     ]
     return (
         sum(int(size) for rollup in rollups for size in re.findall(r"^Pss:\s+(\d+)", rollup, re.M))

@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import tempfile
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -9,8 +10,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from spanfold.mapping.facts import REVISION
-from spanfold.storage.database import Database
-from spanfold.storage.migrate import migrate
+from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.migrate import migrate
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -23,6 +24,10 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Every insert is synced, which costs nothing in memory. A killed process loses no more there than on a disk.
+if os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 8 * 10**9:
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 
 
 @pytest.fixture(scope="session")

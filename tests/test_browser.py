@@ -13,7 +13,7 @@ from tests.support.posted import a_call, a_run, a_span, post
 from tests.support.recordings import CASES
 from tests.support.server import Server
 
-pytestmark = needs("chromium", "to test the dashboard in a browser")
+pytestmark = [pytest.mark.slow, needs("chromium", "to test the dashboard in a browser")]
 expect.set_options(timeout=30_000)
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="

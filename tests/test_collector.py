@@ -15,7 +15,7 @@ from tests.support.needs import needs
 from tests.support.recordings import CASES, assert_row_matches
 from tests.support.server import Server, eventually
 
-pytestmark = needs("go", "to build a Collector")
+pytestmark = [pytest.mark.slow, needs("go", "to build a Collector")]
 
 
 def run_agent(exporter, times):

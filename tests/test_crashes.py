@@ -6,10 +6,10 @@ import re
 import resource
 import signal
 import sys
-import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Semaphore
 
 import grpc
 import httpx
@@ -26,7 +26,7 @@ from tests.support.server import Server, eventually, with_the_clock_moved
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and prlimit")
 
 
-def send_spread_runs(server, over_grpc, acknowledged):
+def send_spread_runs(server, over_grpc, acknowledged, requests):
     """Twenty runs at a time, in four requests with the roots last, until the server is gone."""
     for _ in range(500):
         runs = [Trace() for _ in range(20)]
@@ -40,23 +40,28 @@ def send_spread_runs(server, over_grpc, acknowledged):
                 return
             for run in runs:
                 acknowledged[run.id.hex()].add(span_id(number).hex())
+            requests.release()
 
 
 def test_kill_9_at_random_moments_under_load(own_server):
     server, moments, acknowledged = own_server, random.Random(9), defaultdict(set)
-    # The last is long enough for the folder to save its position before the kill.
-    for seconds in [moments.uniform(0.1, 1.5) for _ in range(4)] + [5.5]:
-        decoders = server.decoders()
+    # Each kill comes after a number of requests, so that a slow machine stores as much as a fast one.
+    for count in [moments.randint(4, 40) for _ in range(4)] + [100]:
+        server.send(traces((rootless := Trace()).chat(2, 1)))
+        acknowledged[rootless.id.hex()].add(span_id(2).hex())
+        requests = Semaphore(0)
+        workers = server.workers()
         with ThreadPoolExecutor(4) as senders:
             sending = [
-                senders.submit(send_spread_runs, server, number % 2, acknowledged) for number in range(4)
+                senders.submit(send_spread_runs, server, number % 2, acknowledged, requests)
+                for number in range(4)
             ]
-            time.sleep(seconds)
+            assert all(requests.acquire(timeout=60) for _ in range(count))
             server.process.kill()
             for each in sending:
                 each.result()
         server.stop(signal.SIGKILL)
-        eventually(lambda ended=decoders: assert_ended(ended))
+        eventually(lambda ended=workers: assert_ended(ended))
         server.start()
 
     server.settle()
@@ -194,7 +199,7 @@ def test_after_the_clock_steps_back_a_purge_and_forwarding_miss_nothing(tmp_path
     noise, doomed = os.urandom(5000), Trace()
     with Destination() as destination:
         flags = ("--forward-to", f"{destination.url}?since=2020-01-01")
-        with Server(tmp_path / "data", *flags, command=with_the_clock_moved(3600)) as server:
+        with Server(tmp_path / "data", *flags, before=with_the_clock_moved(3600)) as server:
             server.send(traces(doomed.chat(1, attributes={"file": noise})))
             server.api("/purge")
             destination.wait_for(1)
@@ -210,11 +215,11 @@ def test_after_the_clock_steps_back_a_purge_and_forwarding_miss_nothing(tmp_path
 
 
 def test_killed_decoders_are_replaced(own_server):
-    decoders = own_server.decoders()
-    assert len(decoders) == 2
-    for pid in decoders:
+    workers = own_server.workers()
+    assert len(workers) == 2
+    for pid in workers:
         os.kill(pid, signal.SIGKILL)
-    eventually(lambda: assert_ended(decoders))
+    eventually(lambda: assert_ended(workers))
     trace = Trace()
     own_server.send(traces(trace.chat(1)))
     assert own_server.run(trace.id)["input_tokens"] == 100

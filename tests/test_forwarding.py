@@ -12,9 +12,9 @@ import trustme
 from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from spanfold.exporter.genai import with_genai
 from spanfold.ingest.batch import read_batch
 from spanfold.mapping.facts import REVISION
-from spanfold.mapping.genai import with_genai
 from spanfold.model.record import Stamp, StoredRecord
 from spanfold.otlp.envelope import split_request
 from spanfold.otlp.signals import TRACES

@@ -4,8 +4,8 @@ from hashlib import sha256
 
 import pytest
 
-from spanfold.cli.skill_files import read_skill
 from spanfold.errors import CommandError
+from spanfold.importer.skill_files import read_skill
 
 BODY = (
     "# Rückgabe\n\nCheck the order date first.\n\n---\n\nRefunds are allowed within thirty days of delivery."

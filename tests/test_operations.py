@@ -8,7 +8,6 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
-from time import sleep, time
 from urllib.parse import quote
 
 import pytest
@@ -17,8 +16,9 @@ from tests.support.disk import query
 from tests.support.every_run import assert_same_runs, everything_in, send_everything
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_call, a_run, listed_ids, post
-from tests.support.server import KEY, SPANFOLD, Server, eventually
+from tests.support.server import SPANFOLD, Server, eventually, with_the_clock_moved
 
+YESTERDAY = with_the_clock_moved(-86_400)
 STORES = Path(__file__).with_name("stores")
 
 
@@ -97,25 +97,24 @@ def test_deleting_a_session_an_agent_and_a_child(team):
 
 
 def test_retention_removes_whole_runs_of_its_own_workspace_by_arrival(tmp_path):
-    with Server(tmp_path / "data", "--purge-hours", "0.0003") as server:
+    with Server(tmp_path / "data", "--purge-hours", "0.0003", before=YESTERDAY) as server:
         other, old = server.new_workspace(), Trace()
         server.send(traces(old.chat(1, ask="expired")))
         elsewhere = post(other, a_run())
         server.send(deleted_body := traces((deleted := Trace()).chat(1)))
         server.api(f"/traces/{deleted.id.hex()}", method="DELETE")
-        between = time()
         assert server.cli("retention").stdout == "Runs are kept forever.\n"
+        server.before = ""
         server.stop(), server.start()
         server.send(traces(old.chat(2, ask="expired, though late")))
         new = post(server, a_run(started_at="2001-01-01T00:00:00Z"))
         server.settle()
-        server.api("/retention", {"days": (time() - between) / 86_400}, method="PUT")
+        server.api("/retention", {"days": 0.5}, method="PUT")
 
         def has_expired():
             assert is_gone(server, old.id.hex())
 
         eventually(has_expired)
-        server.api("/retention", {"days": None}, method="PUT")
         server.api("/purge")
         server.send(deleted_body)
         assert is_gone(server, deleted.id.hex())
@@ -123,22 +122,22 @@ def test_retention_removes_whole_runs_of_its_own_workspace_by_arrival(tmp_path):
         assert (on_disk(server, "expired"), server.log) == (0, "")
 
 
-def test_a_parent_whose_failed_child_has_expired_reads_the_same_in_the_list_and_the_detail(team):
+def test_a_parent_whose_failed_child_has_expired_reads_the_same_in_the_list_and_the_detail(tmp_path):
     parent = a_run("lead")
-    post(team, a_run("aide", parent_trace_id=parent["id"], status="error", llm_calls=[a_call()] * 9))
-    between = time()
-    # A purge takes a moment to begin, and the parent must still be young enough then.
-    sleep(1.5)
-    post(team, parent)
-    team.settle()
-    assert team.run(parent["id"])["status"] == "error"
-    team.api("/retention", {"days": (time() - between) / 86_400}, method="PUT")
-    team.using(KEY).api("/purge")
-    team.api("/retention", {"days": None}, method="PUT")
-    assert [row["status"] for row in team.page()["traces"]] == ["success"]
-    team.api(f"/traces/{parent['id']}/eval-scores", {"scores": [{"name": "good", "score": 1}]})
-    team.settle()
-    assert [(row["status"], row["eval_verdict"]) for row in team.page()["traces"]] == [("success", "pass")]
+    with Server(tmp_path / "data", before=YESTERDAY) as server:
+        post(server, a_run("aide", parent_trace_id=parent["id"], status="error", llm_calls=[a_call()] * 9))
+    with Server(tmp_path / "data") as server:
+        post(server, parent)
+        server.settle()
+        assert server.run(parent["id"])["status"] == "error"
+        server.api("/retention", {"days": 0.5}, method="PUT")
+        server.api("/purge")
+        assert [row["status"] for row in server.page()["traces"]] == ["success"]
+        server.api(f"/traces/{parent['id']}/eval-scores", {"scores": [{"name": "good", "score": 1}]})
+        server.settle()
+        assert [(row["status"], row["eval_verdict"]) for row in server.page()["traces"]] == [
+            ("success", "pass")
+        ]
 
 
 def test_a_model_key_that_is_removed_or_replaced_leaves_with_the_next_purge(own_server):
@@ -155,10 +154,9 @@ def test_a_model_key_that_is_removed_or_replaced_leaves_with_the_next_purge(own_
     server.stop()
     kept = query(
         server,
-        "SELECT replaceRegexpOne(body, 'gAAAA[^\"]+', 'sealed') FROM spanfold.journal WHERE kind = "
-        "'credential' ORDER BY at",
+        "SELECT key FROM spanfold.entities WHERE kind = 'credential' AND notEmpty(body)",
     )
-    assert kept.replace('"', "").split() == ["{openai:sealed}", "{google:null}"]
+    assert kept == '"openai"'
 
 
 def test_a_backup_with_a_file_that_is_cut_short_is_refused(own_server, tmp_path):
@@ -166,11 +164,12 @@ def test_a_backup_with_a_file_that_is_cut_short_is_refused(own_server, tmp_path)
     own_server.settle()
     file = max(own_server.data_dir.rglob("data.bin"), key=lambda file: file.stat().st_size)
     file.write_bytes(file.read_bytes()[:100_000])
-    assert "came out short" in own_server.cli("backup", tmp_path / "copy.tar", code=1).stderr
+    assert "file of the store is damaged" in own_server.cli("backup", tmp_path / "copy.tar", code=1).stderr
     assert not (tmp_path / "copy.tar").exists()
 
 
 def restore(file, folder):
+    """In a process of its own, since ClickHouse opens one folder a process."""
     return subprocess.run([*SPANFOLD, "restore", file, "--data-dir", folder], capture_output=True, text=True)
 
 

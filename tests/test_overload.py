@@ -5,7 +5,7 @@ import socket
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from threading import Event
 
 import grpc
@@ -16,7 +16,10 @@ from spanfold.otlp.signals import TRACES
 from tests.support.otlp import Trace, as_json, traces
 from tests.support.server import JSON, eventually
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc"),
+]
 MIB = 2**20
 
 
@@ -32,6 +35,10 @@ def begin_upload(server, length, key):
 
 def status_of(connection):
     return int(connection.recv(4096).split()[1])
+
+
+def assert_holds(server, size):
+    assert server.metric("spanfold_waiting_bytes") == size
 
 
 def assert_still_serving(server):
@@ -58,12 +65,19 @@ def test_many_large_requests_at_once(own_server, transport):
             server.post(compressed, content_encoding="gzip") if transport == "gzip" else server.post(body)
         ).status_code
 
+    # A stalled upload holds so much of the budget that no request fits, however fast the machine is.
+    with begin_upload(server, 60 * MIB, server.key) as holder:
+        holder.sendall(bytes(59 * MIB))
+        eventually(lambda: assert_holds(server, 59 * MIB))
+        refused = attempt(0)
+    eventually(lambda: assert_holds(server, 0))
     with ThreadPoolExecutor(24) as senders:
         attempts = senders.map(attempt, range(48))
         assert server.get("/healthz") == {"status": "ok"}
         assert server.page()["limit"] == 20
-        outcomes = Counter(attempts)
-    assert outcomes.keys() == {200, 503}
+        outcomes = Counter([refused, *attempts])
+    outcomes[attempt(0)] += 1
+    assert (refused, outcomes.keys()) == (503, {200, 503})
     assert server.metric('spanfold_records_accepted_total{signal="traces"}') == 40 * outcomes[200]
     assert server.metric('spanfold_requests_refused_total{reason="unavailable"}') == outcomes[503]
     assert server.metric("spanfold_waiting_bytes") == 0
@@ -77,14 +91,10 @@ def test_stalled_uploads_hold_only_what_they_sent_and_are_dropped(own_server):
         stalled = [stack.enter_context(begin_upload(server, 60 * MIB, server.key)) for _ in range(50)]
         for connection in stalled:
             connection.sendall(bytes(1000))
-
-        def holds(size):
-            assert server.metric("spanfold_waiting_bytes") == size
-
-        eventually(lambda: holds(50_000))
+        eventually(lambda: assert_holds(server, 50_000))
         assert_still_serving(server)
         assert {status_of(connection) for connection in stalled} == {503}
-        holds(0)
+        eventually(lambda: assert_holds(server, 0))
 
 
 def test_what_cannot_fit_is_refused_before_its_body_is_sent(own_server):
@@ -93,11 +103,7 @@ def test_what_cannot_fit_is_refused_before_its_body_is_sent(own_server):
         assert status_of(oversized) == 413
     with begin_upload(server, 60 * MIB, server.key) as first:
         first.sendall(bytes(59 * MIB))
-
-        def is_held():
-            assert server.metric("spanfold_waiting_bytes") == 59 * MIB
-
-        eventually(is_held)
+        eventually(lambda: assert_holds(server, 59 * MIB))
         with begin_upload(server, MAX_WAITING_BYTES - 58 * MIB, server.key) as second:
             assert status_of(second) == 503
         assert_still_serving(server)
@@ -116,8 +122,18 @@ def test_stalled_grpc_calls_give_way(own_server):
         for _ in range(5)
     ]
     assert_still_serving(own_server)
-    own_server.call(traces(Trace().agent(1)))
-    assert grpc.StatusCode.UNAVAILABLE in {call.code() for call in stalled if call.done()}
+
+    def gets_through():
+        with suppress(grpc.RpcError):
+            return own_server.call(traces(Trace().agent(1)))
+        raise AssertionError("refused")
+
+    eventually(gets_through)
+
+    def one_was_dropped():
+        assert grpc.StatusCode.UNAVAILABLE in {call.code() for call in stalled if call.done()}
+
+    eventually(one_was_dropped)
     release.set()
 
 

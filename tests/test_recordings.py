@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.every_run import send_at_once
 from tests.support.folding import fold_requests
 from tests.support.recordings import CASES, assert_detail_matches, assert_row_matches
 from tests.support.server import PROTOBUF, Server
@@ -16,8 +17,7 @@ REQUESTS = [request for case in CASES for request in case.requests]
 @pytest.fixture(scope="module")
 def loaded(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("recordings") / "data") as server:
-        for request in REQUESTS:
-            server.send(*request)
+        send_at_once(server, REQUESTS)
         server.settle()
         yield server, server.rows()
         assert server.log == ""

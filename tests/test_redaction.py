@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from spanfold.config.redaction import Redaction
 from spanfold.ingest.batch import read_batch
 from spanfold.ingest.posted import PostJob, read_runs
 from spanfold.mapping.redaction.redactor import Redactor
-from spanfold.model.record import Redaction
 from spanfold.otlp.envelope import split_request
 from spanfold.otlp.signals import TRACES
 from tests.support.destination import Destination
@@ -219,7 +219,7 @@ def test_json_that_is_nested_and_encoded_over_and_over_is_masked_and_kept(team):
 
 FAULTS = """
 import sys
-if "spanfold.ingest.decoder" in sys.orig_argv:
+if "spanfold.ingest.worker_main" in sys.orig_argv:
     from spanfold.mapping import extract
     from spanfold.mapping.redaction import masking
 

@@ -5,12 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.test_workspaces import fill
+
+pytestmark = pytest.mark.slow
 
 EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "10")
 
 
-def test_no_request_gets_a_500(own_server, tmp_path):
+def test_no_request_gets_a_500_and_every_reply_follows_the_schema(own_server, tmp_path):
     team = own_server.new_workspace()
     names = fill(team)
     # Most requests name things that exist, or they would all end at a 404.
@@ -20,7 +24,8 @@ def test_no_request_gets_a_500(own_server, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(settings)
     command = [
         Path(sys.executable).with_name("schemathesis"), "run", f"{team.url}/openapi.json",
-        "--header", f"Authorization: Bearer {team.key}", "--checks", "not_a_server_error",
+        "--header", f"Authorization: Bearer {team.key}",
+        "--checks", "not_a_server_error,response_schema_conformance,status_code_conformance",
         "--max-examples", EXAMPLES, "--seed", "1", "--phases", "coverage,fuzzing",
         # It would revoke its own key, and delete the run that the other requests name.
         "--exclude-operation-id", "revoke_key", "--exclude-operation-id", "delete_trace",

@@ -7,7 +7,7 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from clickhouse_connect.driver.httpclient import HttpClient
 
 from spanfold.errors import StartupError
-from spanfold.storage.server_checks import prepare
+from spanfold.storage.engine.server_checks import prepare
 
 
 class Scripted:

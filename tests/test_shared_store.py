@@ -8,11 +8,11 @@ from contextlib import ExitStack, closing
 import pytest
 
 from spanfold.ingest.batch import read_batch
-from spanfold.storage.database import Database
+from spanfold.storage.engine.database import Database
 from tests.support.destination import Destination
 from tests.support.folding import KNOWN
 from tests.support.otlp import Trace, traces
-from tests.support.posted import a_run, listed_ids, post
+from tests.support.posted import a_run, post
 from tests.support.recordings import CASES, SIGNALS, assert_detail_matches, assert_row_matches
 from tests.support.server import Server, eventually
 from tests.test_start import refusal
@@ -25,11 +25,15 @@ def destination():
 
 
 @pytest.fixture
-def pair(tmp_path, clickhouse_url, destination):
+def pair(request, tmp_path, clickhouse_url, destination):
     """They start at once on an empty database, so their migrations race."""
     servers = [
         Server(
-            tmp_path / name, "--forward-to", destination.url, env={"SPANFOLD_CLICKHOUSE_URL": clickhouse_url}
+            tmp_path / name,
+            "--forward-to",
+            destination.url,
+            env={"SPANFOLD_CLICKHOUSE_URL": clickhouse_url},
+            before=getattr(request, "param", ""),
         )
         for name in "ab"
     ]
@@ -77,6 +81,15 @@ def test_what_is_done_on_one_holds_on_the_other_at_once(pair):
     here.api("/traces", status=401, method="GET")
 
 
+# A server folds each trace once, and then not again for longer than the test can take.
+FOLDING_ONCE = """
+from spanfold.ingest import refolder
+refolder._REST_SECONDS_A_RECORD = 3600
+INTERVALS.dead_after = 6
+"""
+
+
+@pytest.mark.parametrize("pair", [FOLDING_ONCE], indirect=True, ids=["folding once"])
 def test_a_survivor_folds_and_forwards_what_a_dead_one_left(pair, clickhouse_url, destination):
     """The one that dies is the one that was forwarding."""
     pair[0].send(traces(Trace().chat(1)))
@@ -88,10 +101,9 @@ def test_a_survivor_folds_and_forwards_what_a_dead_one_left(pair, clickhouse_url
 
     dying = eventually(sender)
     survivor = pair[pair[0] is dying]
-    # A large run rests after a fold, so its last record is sure to be left unfolded.
-    dying.send(traces(*[(trace := Trace(bytes(range(16)))).tool(number) for number in range(1, 20_001)]))
+    dying.send(traces((trace := Trace()).tool(1)))
     dying.settle()
-    dying.send(traces(trace.chat(20_001)))
+    dying.send(traces(trace.chat(2)))
     dying.stop(signal.SIGKILL)
     assert survivor.rows()[trace.id.hex()]["llm_call_count"] == 0
 
@@ -99,11 +111,22 @@ def test_a_survivor_folds_and_forwards_what_a_dead_one_left(pair, clickhouse_url
         assert survivor.rows()[trace.id.hex()]["llm_call_count"] == 1
 
     eventually(repaired, 90)
-    destination.wait_for(20_002)
-    assert len(listed_ids(survivor)) == 2
+    destination.wait_for(3)
+    assert len(survivor.rows()) == 2
     assert survivor.stop() == 0
     with closing(Database.on_server(clickhouse_url)) as database, database.reading() as client:
         assert client.command("SELECT count() FROM members FINAL WHERE NOT has_left") == 0
+
+
+def test_prompts_that_both_save_at_once_get_numbers_of_their_own_for_good(pair):
+    def save(number):
+        body = {"system_prompt": f"Text {number}", "draft": True}
+        return pair[number % 2].api("/agents/a/prompt/versions", body)
+
+    with ThreadPoolExecutor(12) as savers:
+        saved = sorted(savers.map(save, range(12)), key=lambda version: -version["version_number"])
+    assert [version["version_number"] for version in saved] == list(range(12, 0, -1))
+    assert [server.get("/api/v1/agents/a/prompt/versions")["versions"] for server in pair] == [saved] * 2
 
 
 def test_a_server_that_cannot_be_used_is_named_without_its_password(tmp_path, clickhouse_server):

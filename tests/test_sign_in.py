@@ -5,7 +5,7 @@ import re
 import httpx
 import pytest
 
-from spanfold.services.seal import Seal
+from spanfold.access.seal import Seal
 from tests.support.pages import OURS, submit, text_of, words
 from tests.support.posted import a_run, post
 from tests.support.server import Server
@@ -74,7 +74,7 @@ def test_another_site_cannot_write_with_the_cookie(team, visitor, headers):
 
 def test_a_workspace_can_be_chosen_only_among_the_keys_own(server, team, visitor):
     other = server.new_workspace()
-    run = post(other, a_run("theirs", session_id="s", llm_calls=[{"id": "c"}]))
+    run = post(other, a_run("theirs", session_id="s", llm_calls=[{"id": "c", "rendered_input": "theirs"}]))
     other.settle()
     for path in (
         f"/traces/{run}",
@@ -82,7 +82,7 @@ def test_a_workspace_can_be_chosen_only_among_the_keys_own(server, team, visitor
         "/sessions/s",
         f"/playground?trace={run}&call=c",
     ):
-        assert "theirs" in text_of(other, path) or "playground" in path
+        assert "theirs" in text_of(other, path)
         text_of(team, path, 404)
     assert "theirs" not in text_of(team, "/traces", search=run) + text_of(team, "/agents")
     sign_in(

@@ -1,31 +1,32 @@
-"""The store, the writer and the folder in this process, on real ClickHouse."""
+"""The store, the writer and the refolder in this process, on real ClickHouse."""
 
 import json
 import shutil
 from contextlib import contextmanager
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
+from typing import get_args
 from uuid import UUID
 
 import pytest
 
 from spanfold.errors import UnavailableError
-from spanfold.ingest import folder as folder_module
+from spanfold.fold.run import fold
 from spanfold.ingest import recent
+from spanfold.ingest import refolder as refolder_module
 from spanfold.ingest.batch import read_batch
-from spanfold.ingest.folder import Folder
 from spanfold.ingest.posted import PostJob, read_runs
+from spanfold.ingest.recovery import SoleWriter
+from spanfold.ingest.refolder import Refolder
 from spanfold.ingest.writer import Writer
 from spanfold.mapping.facts import REVISION
-from spanfold.mapping.fold.run import fold
 from spanfold.metrics import Metrics
-from spanfold.model.query import RunQuery
+from spanfold.model.query import RunQuery, Sort
 from spanfold.model.record import RecordColumns, Stamp, TraceKey, to_micros
 from spanfold.otlp.signals import TRACES
-from spanfold.storage import migrate as migrations
-from spanfold.storage.progress import Progress
-from spanfold.storage.records import RecordStore
-from spanfold.storage.runs import RunStore
+from spanfold.storage.engine import migrate as migrations
+from spanfold.storage.records.table import RecordStore
+from spanfold.storage.runs.table import RunStore
 from tests.support.folding import KNOWN
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_call, a_run
@@ -53,19 +54,21 @@ def merge(database):
 
 @contextmanager
 def ingesting(database):
-    folder = Folder(database, metrics := Metrics())
-    writer = Writer(database, folder, metrics)
+    refolder = Refolder(database, metrics := Metrics(), recovery := SoleWriter(database))
+    writer = Writer(database, refolder, metrics, recovery)
+    if not database.is_shared:
+        refolder.learn_the_store(lambda _: None)
     try:
         yield writer
     finally:
         writer.stop()
-        folder.stop()
+        refolder.stop()
 
 
 def test_a_new_migration_runs_once_and_keeps_the_data(database, tmp_path):
     with ingesting(database) as writer:
         writer.submit("w", columns(Trace().chat(1)), 1)
-    later = shutil.copytree(Path(migrations.__file__).with_name("migrations"), tmp_path / "later")
+    later = shutil.copytree(Path(migrations.__file__).parents[1] / "migrations", tmp_path / "later")
     (later / "9000_note.sql").write_text("ALTER TABLE runs ADD COLUMN note String;\n")
     for _ in range(2):
         migrations.migrate(database, REVISION, later)
@@ -130,10 +133,10 @@ def test_workspaces_that_share_a_trace_id_stay_apart(database):
 @pytest.mark.parametrize("clock_went_back", [False, True])
 def test_records_that_a_crash_left_unfolded_are_folded_at_the_next_start(database, clock_went_back):
     if clock_went_back:
-        Progress(database, "fold").save(2**52)
+        SoleWriter(database).save(2**52)
     with ingesting(database) as writer:
         writer.submit("w", columns(Trace().chat(1)), 1)
-    position = Progress(database, "fold").load()
+    position = SoleWriter(database).load()
     assert position < 2**52
     RecordStore(database).insert([("w", columns(Trace().chat(1)))], Stamp(1, position, REVISION))
     assert len(listed(database)) == 1
@@ -177,7 +180,7 @@ def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_c
         return fold(key, stored)
 
     with monkeypatch.context() as patch:
-        patch.setattr(folder_module, "fold", faulty_fold)
+        patch.setattr(refolder_module, "fold", faulty_fold)
         with ingesting(database) as writer:
             writer.submit("w", columns(cursed.chat(1), fine.chat(1)), 1)
     assert len(listed(database)) == 1
@@ -186,9 +189,7 @@ def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_c
     assert len(listed(database)) == 2
 
 
-@pytest.mark.parametrize("sort", ["-created_at", "created_at", "-started_at", "started_at"])
-@pytest.mark.parametrize("search", [None, "ven", "an even", "t 7", "n text 77"])
-def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, sort, search):
+def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database):
     with database.writing() as client:
         client.command("SYSTEM STOP MERGES runs")
         # Every third run has an outdated row too, with another start and another text.
@@ -201,6 +202,12 @@ def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, so
                 "FROM numbers(0, 120000, {step:UInt8})",
                 {"v": version, "step": step},
             )
+    for sort, search in product(get_args(Sort), [None, "ven", "an even", "t 7", "n text 77"]):
+        assert_pages_are_plain(database, sort, search)
+
+
+def assert_pages_are_plain(database, sort, search):
+    with database.reading() as client:
         column, direction = (
             sort.lstrip("-").replace("started_at", "started_us"),
             "DESC" if sort[0] == "-" else "ASC",
@@ -215,4 +222,4 @@ def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, so
         assert (page.total, [run.id for run in page.traces]) == (
             len(expected),
             list(expected[offset : offset + 20]),
-        )
+        ), (sort, search, offset)

@@ -3,14 +3,13 @@
 import json
 import re
 import signal
-import subprocess
-import sys
 from uuid import UUID
 
 import grpc
 import httpx
 import pytest
 
+from tests.support.disk import query
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_run, listed_ids, post, recorded
 
@@ -214,6 +213,5 @@ def test_keys_from_the_command_line_are_stored_hashed_and_outlast_a_kill(own_ser
     assert server.using(kept).get("/api/v1/auth/verify")["workspace_id"] == "acme"
     assert "revoked" in server.cli("traces", "list", key=revoked, code=1).stderr
     server.stop()
-    dump = "import sys, chdb; print(chdb.connect(sys.argv[1]).query('SELECT * FROM spanfold.journal'))"
-    stored = subprocess.check_output([sys.executable, "-c", dump, server.data_dir / "clickhouse"], text=True)
+    stored = query(server, "SELECT * FROM spanfold.entities")
     assert ("acme" in stored, kept[7:-4] in stored + table + server.log) == (True, False)

@@ -11,14 +11,14 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from spanfold.access.keys import Access
+from spanfold.access.shapes import Scope
 from spanfold.api.caller import caller_of
 from spanfold.errors import InvalidError
-from spanfold.model.key import Scope
+from spanfold.features import Features
 from spanfold.model.schema import AgentName
 from spanfold.otlp.json_text import parse_body
 from spanfold.receiver.upload import read_body
-from spanfold.services.assembly import Services
-from spanfold.services.keys import Access
 
 MAX_BODY_BYTES = 8 * 2**20
 
@@ -80,12 +80,12 @@ class _GuardedRoute(APIRoute):
         lists = {name for name, is_list in query_parameters(self).items() if is_list}
 
         async def guarded(request: Request) -> Response:
-            services = await _services(request)
+            features = await _features(request)
             request.state.access = caller_of(request)
             refuse_repeats(request, lists)
             if not self.body_field:
                 return await handle(request)
-            with services.pipeline.share() as share, BytesIO() as upload:
+            with features.pipeline.share() as share, BytesIO() as upload:
                 await read_body(request, share, upload, MAX_BODY_BYTES)
                 return await handle(_ReadRequest(request, upload.getvalue()))
 
@@ -120,9 +120,9 @@ def json_response(value: object) -> Response:
     return Response(_SERIALIZER.dump_json(value), media_type="application/json")
 
 
-async def _services(request: Request) -> Services:
-    services: Services = request.app.state.services
-    return services
+async def _features(request: Request) -> Features:
+    features: Features = request.app.state.features
+    return features
 
 
 async def _access(
@@ -134,7 +134,7 @@ async def _access(
     return access
 
 
-App = Annotated[Services, Depends(_services)]
+App = Annotated[Features, Depends(_features)]
 Caller = Annotated[Access, Depends(_access)]
 
 

@@ -1,12 +1,12 @@
 """Agents, and what a change of manifest means for their runs."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from fastapi import Query
 
 from spanfold.api.access import App, ToRead, api_router
-from spanfold.model.manifest import CompatSummary
+from spanfold.manifests.shapes import CompatSummary, ImpactReport
 from spanfold.model.query import LongPaging
 from spanfold.model.totals import AgentSummary
 
@@ -20,17 +20,6 @@ class AgentPage:
     total: int
     limit: int
     offset: int
-
-
-@dataclass
-class ImpactReport:
-    status: Literal["ok", "no_transition"]
-    surface_changes: list[dict[str, Any]]
-    affected_trace_count: int
-    compat_summary: CompatSummary
-    severity: Literal["none", "minor", "moderate", "major"]
-    severity_reason: str | None
-    human_summary: str
 
 
 @router.get("/agents")
@@ -61,21 +50,4 @@ def impact_report(
     baseline_manifest_id: str | None = None,
 ) -> ImpactReport:
     """The compat summary with the changes behind it, for any two of the agent's manifests."""
-    summary, diff = app.compat.summary(
-        workspace, agent_name, manifest_id or None, baseline_manifest_id or None
-    )
-    if not diff:
-        return ImpactReport(summary.status, [], 0, summary, "none", None, summary.message)
-    severity = diff.summary.max_severity
-    worst = [
-        line for change in diff.changed_surfaces if change.severity == severity for line in change.details
-    ]
-    return ImpactReport(
-        summary.status,
-        [change.model_dump() for change in diff.changed_surfaces],
-        summary.total_traces - summary.keep,
-        summary,
-        severity,
-        "; ".join(worst) or None,
-        summary.message,
-    )
+    return app.compat.impact(workspace, agent_name, manifest_id or None, baseline_manifest_id or None)

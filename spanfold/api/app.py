@@ -1,6 +1,5 @@
 """The FastAPI application: the API, the health check and the metrics."""
 
-import logging
 from importlib.metadata import version
 from typing import Any
 
@@ -25,13 +24,11 @@ from spanfold.api import (
     skills,
     traces,
 )
-from spanfold.errors import InvalidError, RefusalError, UnavailableError
+from spanfold.errors import InvalidError, RefusalError
+from spanfold.features import Features
 from spanfold.model.posted import PostedRuns
 from spanfold.model.schema import problems
-from spanfold.receiver.refusals import http_headers, http_status
-from spanfold.services.assembly import Services
-
-logger = logging.getLogger(__name__)
+from spanfold.receiver.refusals import http_headers, http_status, log_cause
 
 
 class _Application(FastAPI):
@@ -45,7 +42,7 @@ class _Application(FastAPI):
         return document
 
 
-def create_app(services: Services) -> FastAPI:
+def create_app(features: Features) -> FastAPI:
     app = _Application(
         title="Spanfold",
         summary="Agent runs, folded from OpenTelemetry spans.",
@@ -56,7 +53,7 @@ def create_app(services: Services) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.services = services
+    app.state.features = features
     for module in (
         traces,
         posting,
@@ -94,23 +91,21 @@ def create_app(services: Services) -> FastAPI:
     async def prometheus_metrics() -> Response:
         """Counters and gauges for Prometheus. Holds no user data, and needs no key."""
         return Response(
-            generate_latest(services.pipeline.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4
-        )
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid_request(_: Request, invalid: RequestValidationError) -> Response:
-        return JSONResponse({"detail": problems(invalid.errors())}, 422)
-
-    @app.exception_handler(InvalidError)
-    async def invalid_value(_: Request, error: InvalidError) -> Response:
-        return JSONResponse(
-            {"detail": problems([{"loc": error.place, "msg": str(error), "type": "value_error"}])}, 422
+            generate_latest(features.pipeline.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4
         )
 
     @app.exception_handler(RefusalError)
     async def refused(_: Request, error: RefusalError) -> Response:
-        if isinstance(error, UnavailableError) and error.__cause__:
-            logger.error("could not answer a request: %s", error.__cause__)
-        return JSONResponse({"detail": str(error)}, http_status(error), http_headers(error))
+        log_cause(error)
+        detail = (
+            problems([{"loc": error.place, "msg": str(error), "type": "value_error"}])
+            if isinstance(error, InvalidError)
+            else str(error)
+        )
+        return JSONResponse({"detail": detail}, http_status(error), http_headers(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid_request(_: Request, invalid: RequestValidationError) -> Response:
+        return JSONResponse({"detail": problems(invalid.errors())}, http_status(InvalidError("")))
 
     return app

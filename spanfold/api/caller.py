@@ -2,21 +2,21 @@
 
 from fastapi import Request
 
+from spanfold.access.keys import Access
 from spanfold.errors import ForbiddenError
-from spanfold.services.assembly import Services
-from spanfold.services.keys import Access
+from spanfold.features import Features
 
 COOKIE = "decimal_session"
 
 
 def caller_of(request: Request, workspace: str | None = None) -> Access:
-    services: Services = request.app.state.services
+    features: Features = request.app.state.features
     workspace = workspace or request.headers.get("x-workspace-id")
     token = request.cookies.get(COOKIE)
     if not token or has_bearer(request):
-        return services.keyring.access(request.headers.get("authorization"), workspace)
+        return features.keyring.access(request.headers.get("authorization"), workspace)
     refuse_other_sites(request)
-    return services.sign_ins.access(token, workspace)
+    return features.sign_ins.access(token, workspace)
 
 
 def has_bearer(request: Request) -> bool:

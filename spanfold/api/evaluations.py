@@ -1,7 +1,5 @@
 """Scores, decisions and annotations."""
 
-import asyncio
-from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -17,21 +15,16 @@ from spanfold.api.access import (
     TraceIdToWrite,
     api_router,
 )
-from spanfold.model.evaluation import (
-    MAX_BATCH_DECISIONS,
-    MAX_MANIFEST_DECISIONS,
-    Annotation,
-    Breakdown,
+from spanfold.evaluation.shapes import (
+    BatchDecisions,
     Decided,
-    NewAnnotation,
     NewScores,
     RunsToDecide,
     ScoreSheet,
-    Verdict,
 )
+from spanfold.model.evaluation import Annotation, Breakdown, NewAnnotation, Verdict
 from spanfold.model.filters import RunFilters
 from spanfold.model.totals import EvalStats
-from spanfold.services.verdicts import COMPAT_SOURCE
 
 router = api_router("evaluations")
 
@@ -46,14 +39,6 @@ class ScoresReceipt:
 
 
 @dataclass
-class BatchDecisions:
-    decisions: list[Decided]
-    total: int
-    verdict_counts: dict[str, int]
-    not_found: list[str]
-
-
-@dataclass
 class Annotations:
     annotations: list[Annotation]
     total: int
@@ -62,7 +47,7 @@ class Annotations:
 @router.get("/traces/eval/stats")
 def eval_stats(app: App, workspace: ToRead, filters: Annotated[RunFilters, Query()]) -> EvalStats:
     """Verdicts over the runs that the list would show."""
-    return app.totals.eval_stats(app.runs.select(workspace, filters))
+    return app.sums.verdicts(workspace, filters)
 
 
 @router.post("/traces/{trace_id}/eval-scores")
@@ -78,16 +63,7 @@ async def add_scores(
 @router.get("/traces/{trace_id}/eval-scores")
 def get_scores(app: App, workspace: ToRead, trace_id: TraceId) -> ScoreSheet:
     """A run's current scores, and its compatibility with its agent's active manifest as one more."""
-    found = app.evaluations.breakdown(workspace, trace_id)
-    scores = [score for group in found.source_groups for score in group.scores]
-    return ScoreSheet(
-        trace_id=found.trace_id,
-        eval_verdict=found.eval_verdict,
-        quality_avg=found.quality_avg,
-        compat_avg=found.compat_avg,
-        quality_scores=[score for score in scores if score.source != COMPAT_SOURCE],
-        compatibility_scores=[score for score in scores if score.source == COMPAT_SOURCE],
-    )
+    return app.evaluations.sheet(workspace, trace_id)
 
 
 @router.get("/traces/{trace_id}/eval-breakdown")
@@ -99,24 +75,13 @@ def get_breakdown(app: App, workspace: ToRead, trace_id: TraceId) -> Breakdown:
 @router.post("/traces/{trace_id}/decision")
 async def decide(app: App, workspace: ToReadAndWrite, trace_id: TraceId) -> Decided:
     """Decide whether to keep, repair, replay or drop a run, and record that as its `eval_verdict`."""
-    run = await asyncio.to_thread(app.runs.find, workspace, trace_id)
-    return (await app.evaluations.decide(workspace, [run]))[0]
+    return await app.evaluations.decide(workspace, trace_id)
 
 
 @router.post("/traces/batch-decision")
 async def decide_batch(app: App, workspace: ToReadAndWrite, chosen: RunsToDecide) -> BatchDecisions:
     """The same for the given runs, or for all of a manifest's."""
-    trace_ids = chosen.trace_ids or await asyncio.to_thread(
-        app.runs.ids, workspace, RunFilters.of(manifest_id=chosen.manifest_id), MAX_MANIFEST_DECISIONS
-    )
-    decisions, not_found = [], []
-    for start in range(0, len(trace_ids), MAX_BATCH_DECISIONS):
-        runs, missing = await asyncio.to_thread(
-            app.runs.find_all, workspace, trace_ids[start : start + MAX_BATCH_DECISIONS]
-        )
-        decisions += await app.evaluations.decide(workspace, runs)
-        not_found += missing
-    return BatchDecisions(decisions, len(decisions), Counter(each.verdict for each in decisions), not_found)
+    return await app.evaluations.decide_all(workspace, chosen)
 
 
 @router.post("/traces/{trace_id}/annotations")

@@ -6,13 +6,11 @@ from typing import Annotated
 from fastapi import Query
 
 from spanfold.api.access import AgentInPath, App, ToManage, ToRead, api_router
-from spanfold.errors import InvalidError
-from spanfold.model.experiment import Arm, Experiment, NewExperiment
+from spanfold.catalog.shapes import Experiment, NewExperiment
+from spanfold.model.experiment import Arm
 from spanfold.model.filters import RunFilters
 from spanfold.model.schema import Body
 from spanfold.model.totals import Cohort
-from spanfold.services.comparison import compare
-from spanfold.services.experiments import experiment_in, experiments_in
 
 router = api_router("experiments")
 
@@ -45,13 +43,12 @@ def start_experiment(
 @router.get("/experiments")
 def list_experiments(app: App, workspace: ToRead, agent_name: str | None = None) -> ExperimentList:
     """Newest first."""
-    found = experiments_in(app.catalog.of(workspace))
-    return ExperimentList([each for each in found if each.agent_name == (agent_name or each.agent_name)])
+    return ExperimentList(app.experiments.all(workspace, agent_name))
 
 
 @router.get("/experiments/{experiment_id}")
 def get_experiment(app: App, workspace: ToRead, experiment_id: str) -> Experiment:
-    return experiment_in(app.catalog.of(workspace), experiment_id)
+    return app.experiments.get(workspace, experiment_id)
 
 
 @router.post("/experiments/{experiment_id}/stop")
@@ -66,10 +63,5 @@ def compare_cohorts(
     app: App, workspace: ToRead, name: str, filters: Annotated[RunFilters, Query()]
 ) -> Comparison:
     """The agent's runs by prompt version or, given `experiment`, by arm. The list's other filters apply."""
-    started = {each.id for each in experiments_in(app.catalog.of(workspace)) if each.agent_name == name}
-    # The SDK may file an experiment's runs under the name that a framework knows the agent by.
-    experiment, *others = filters["experiment"] or [None]
-    if others:
-        raise InvalidError("a comparison is of one experiment's arms: give one", "query", "experiment")
-    chosen = filters if experiment in started else filters.but(agent_name=name)
-    return Comparison(name, experiment, compare(app.totals, app.runs.select(workspace, chosen)))
+    cohorts = app.cohorts.compare(workspace, name, filters)
+    return Comparison(name, next(iter(filters["experiment"]), None), cohorts)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from spanfold.access.shapes import CreatedKey, Key, NewKey, Scope
 from spanfold.api.access import App, Caller, ToManage, api_router
-from spanfold.model.key import CreatedKey, Key, NewKey, Scope
 
 router = api_router("keys")
 

@@ -7,8 +7,9 @@ from agentversion.diff import ManifestDiff
 from fastapi import Query
 
 from spanfold.api.access import App, ToRead, ToWrite, api_router
+from spanfold.manifests.shapes import Manifest, NewManifest
 from spanfold.model.filters import Text
-from spanfold.model.manifest import Manifest, ManifestSummary, NewManifest
+from spanfold.model.manifest import ManifestSummary
 from spanfold.model.query import LongPaging
 
 router = api_router("manifests")
@@ -55,21 +56,17 @@ def register_manifest(app: App, workspace: ToWrite, new: NewManifest) -> Manifes
 @router.get("/manifests")
 def list_manifests(app: App, workspace: ToRead, query: Annotated[ManifestQuery, Query()]) -> ManifestPage:
     """Newest first."""
-    histories = app.manifests.histories(workspace, *filter(None, [query.agent_name])).values()
-    found = [manifest for history in histories for manifest in history.versions.values()]
-    found.sort(key=lambda manifest: manifest.created_at, reverse=True)
-    return ManifestPage(query.of(found), len(found), query.limit, query.offset)
+    return ManifestPage(*app.manifests.page(workspace, query.agent_name, query), query.limit, query.offset)
 
 
 @router.get("/manifests/{manifest_id}")
 def get_manifest(app: App, workspace: ToRead, manifest_id: str) -> Manifest:
     """One manifest with its components, as they were registered."""
-    return app.manifests.get(workspace, manifest_id)[0]
+    return app.manifests.get(workspace, manifest_id)
 
 
 @router.get("/manifests/{manifest_id}/diff")
 def diff_manifest(app: App, workspace: ToRead, manifest_id: str) -> DiffReply:
     """What changed from the manifest before it."""
-    manifest, history = app.manifests.get(workspace, manifest_id)
-    diff = app.compat.first_diff(workspace, history, manifest.id)
+    diff = app.compat.first_diff(workspace, manifest_id)
     return DiffReply(diff, None if diff else "This is the agent's first manifest.")

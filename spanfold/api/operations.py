@@ -7,15 +7,13 @@ from fastapi import Path, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from spanfold.access.keys import Access
 from spanfold.api.access import App, Caller, ToManage, ToRead, api_router
-from spanfold.errors import ConflictError, ForbiddenError
+from spanfold.errors import ForbiddenError
 from spanfold.model.filters import RunFilters
 from spanfold.model.query import ExportQuery
 from spanfold.model.schema import Body
-from spanfold.services.keys import Access
-from spanfold.services.remapping import RemapStep
-from spanfold.storage.backup import as_tar, stage_backup
-from spanfold.storage.run_filters import Selection
+from spanfold.runs.remapping import RemapStep
 
 router = api_router("operations")
 
@@ -43,7 +41,7 @@ class Purged:
 @router.get("/export", response_class=StreamingResponse)
 def export_runs(app: App, workspace: ToRead, query: Annotated[ExportQuery, Query()]) -> StreamingResponse:
     """The next 100 runs as JSON lines. The header X-Next-Cursor, if present, is the `cursor` for the rest."""
-    lines, total, cursor = app.exporting.page(workspace, query)
+    lines, total, cursor = app.export.page(workspace, query)
     headers = {"X-Total-Count": str(total)} | ({"X-Next-Cursor": cursor} if cursor else {})
     return StreamingResponse(lines, headers=headers, media_type="application/x-ndjson")
 
@@ -51,34 +49,30 @@ def export_runs(app: App, workspace: ToRead, query: Annotated[ExportQuery, Query
 @router.delete("/traces/{trace_id}")
 def delete_trace(app: App, workspace: ToManage, trace_id: str) -> Deleted:
     """For good: records that arrive for it later are hidden too. Its child runs stay."""
-    return Deleted(app.upkeep.delete(app.runs.find(workspace, trace_id).key))
+    return Deleted(app.deletion.delete(app.runs.find(workspace, trace_id).key))
 
 
 @router.delete("/sessions/{session_id:text}")
 def delete_session(app: App, workspace: ToManage, session_id: Named) -> Deleted:
     """The runs that the session has now."""
-    return Deleted(
-        app.upkeep.delete(Selection(workspace, RunFilters.of(session_id=session_id, include_non_runs=True)))
-    )
+    return Deleted(app.deletion.delete_matching(workspace, RunFilters.of(session_id=session_id)))
 
 
 @router.delete("/agents/{agent_name:text}/traces")
 def delete_agents_traces(app: App, workspace: ToManage, agent_name: Named) -> Deleted:
     """The runs that the agent has now. Its manifests, prompts and skills stay."""
-    return Deleted(
-        app.upkeep.delete(Selection(workspace, RunFilters.of(agent_name=agent_name, include_non_runs=True)))
-    )
+    return Deleted(app.deletion.delete_matching(workspace, RunFilters.of(agent_name=agent_name)))
 
 
 @router.get("/retention")
 def get_retention(app: App, workspace: ToRead) -> Retention:
-    return Retention(days=app.upkeep.retention_days(workspace))
+    return Retention(days=app.deletion.retention_days(workspace))
 
 
 @router.put("/retention")
 def set_retention(app: App, workspace: ToManage, retention: Retention) -> Retention:
     """Each purge removes the runs that are older."""
-    app.upkeep.set_retention(workspace, retention.days)
+    app.deletion.set_retention(workspace, retention.days)
     return retention
 
 
@@ -92,7 +86,7 @@ def remap(app: App, caller: Caller, workspace: ToManage, after: str | None = Non
 def purge(app: App, caller: Caller) -> Purged:
     """Purge now, in every workspace. It needs the server's first key."""
     _require_the_operator(caller)
-    app.upkeep.purge()
+    app.deletion.purge()
     return Purged(len(app.repair.damaged))
 
 
@@ -100,9 +94,7 @@ def purge(app: App, caller: Caller) -> Purged:
 def backup(app: App, caller: Caller) -> StreamingResponse:
     """The whole embedded store as a tar file. It needs the server's first key."""
     _require_the_operator(caller)
-    if app.database.is_shared:
-        raise ConflictError("this store is on a ClickHouse server: back it up there")
-    return StreamingResponse(as_tar(stage_backup(app.database, app.disk)), media_type="application/x-tar")
+    return StreamingResponse(app.backups.archive(), media_type="application/x-tar")
 
 
 def _require_the_operator(caller: Access) -> None:

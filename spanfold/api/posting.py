@@ -1,4 +1,4 @@
-"""Runs that are posted whole. Their bodies are checked in the decoder processes, and not by FastAPI."""
+"""Runs that are posted whole. Their bodies are checked in the worker processes, and not by FastAPI."""
 
 import asyncio
 from collections.abc import AsyncGenerator

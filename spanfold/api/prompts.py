@@ -7,10 +7,9 @@ from fastapi import Header, Response
 from pydantic import Field
 
 from spanfold.api.access import AgentInPath, App, ToManage, ToReadSetup, ToRunAgent, api_router
-from spanfold.model.prompt import MAX_PROMPT_CHARS, NewPrompt, PromptVersion
+from spanfold.catalog.shapes import MAX_PROMPT_CHARS, NewPrompt, PromptVersion
+from spanfold.catalog.stored import Agent
 from spanfold.model.schema import AgentName, Body
-from spanfold.services.catalog import AgentSetup
-from spanfold.services.prompts import agent_in, version_of
 
 router = api_router("prompts")
 
@@ -68,8 +67,7 @@ def get_prompt(
     if_none_match: Annotated[str, Header(description="The ETag or the `content_hash` that you have.")] = "",
 ) -> AgentPrompt | Response:
     """The version being served, or the one asked for. `system_prompt` is null if there is none."""
-    agent = agent_in(app.catalog.of(workspace), agent_name)
-    prompt = agent.served if version is None else version_of(agent, version)
+    agent, prompt = app.prompts.get(workspace, agent_name, version)
     if prompt:
         # Two versions can have one text, and a run must record the right number.
         tag = f'"{prompt.content_hash}-{prompt.version_number}"'
@@ -82,31 +80,28 @@ def get_prompt(
 @router.put("/agents/{agent_name:text}/prompt")
 def serve_prompt(app: App, workspace: ToManage, agent_name: str, served: Served) -> AgentPrompt:
     """Serve a saved version: a draft, or an earlier one."""
-    agent = app.prompts.serve(workspace, agent_name, served.version)
-    return _reply(agent_name, agent, agent.served)
+    return _reply(agent_name, *app.prompts.serve(workspace, agent_name, served.version))
 
 
 @router.post("/agents/{agent_name:text}/prompt/versions")
 def save_prompt(app: App, workspace: ToManage, agent_name: AgentInPath, new: NewPrompt) -> PromptVersion:
     """Save a version, and serve it unless it is a draft."""
-    return app.prompts.save(workspace, agent_name, new).prompts[-1]
+    return app.prompts.save(workspace, agent_name, new)
 
 
 @router.get("/agents/{agent_name:text}/prompt/versions")
 def list_prompts(app: App, workspace: ToReadSetup, agent_name: str) -> PromptVersions:
     """Newest first."""
-    agent = app.catalog.of(workspace).agents.get(agent_name, AgentSetup())
-    return PromptVersions(
-        agent_name, agent.served.version_number if agent.served else None, agent.prompts[::-1]
-    )
+    versions, served = app.prompts.versions(workspace, agent_name)
+    return PromptVersions(agent_name, served, versions)
 
 
-def _reply(agent_name: str, agent: AgentSetup, prompt: PromptVersion | None) -> AgentPrompt:
+def _reply(agent_name: str, agent: Agent, prompt: PromptVersion | None) -> AgentPrompt:
     if not prompt:
         return AgentPrompt(agent_name)
     reply = AgentPrompt(
         agent_name, prompt.system_prompt, prompt.version_number, prompt.content_hash, prompt.label
     )
-    if agent.served and agent.served is not agent.prompts[-1]:
-        reply.version_mode, reply.pinned_version_number = "pinned", agent.served.version_number
+    if agent.served_version not in (None, agent.newest_version):
+        reply.version_mode, reply.pinned_version_number = "pinned", agent.served_version
     return reply

@@ -23,7 +23,7 @@ class SessionPage:
 @router.get("/sessions")
 def list_sessions(app: App, workspace: ToRead, query: Annotated[SessionQuery, Query()]) -> SessionPage:
     """The sessions that have a run which matches the filters, the most recently active first."""
-    return SessionPage(*app.runs.sessions(workspace, query), query.limit, query.offset)
+    return SessionPage(*app.sessions.page(workspace, query), query.limit, query.offset)
 
 
 @router.get("/sessions/{session_id:text}", response_model=Session)
@@ -34,4 +34,4 @@ def get_session(
     query: Annotated[SessionRunsQuery, Query()],
 ) -> Response:
     """A session's totals, and a page of its runs in start order."""
-    return json_response(app.runs.session(workspace, session_id, query))
+    return json_response(app.sessions.get(workspace, session_id, query))

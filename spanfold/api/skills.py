@@ -6,12 +6,11 @@ from typing import Annotated
 from fastapi import Query
 
 from spanfold.api.access import AgentInPath, App, ToManage, ToRead, ToReadSetup, ToRunAgent, api_router
+from spanfold.catalog.menu_shapes import MenuRequest, Route, RouteRequest
+from spanfold.catalog.skill_shapes import Skill, SkillSync, SkillVersion, SyncReport
 from spanfold.model.filters import RunFilters
 from spanfold.model.query import LongPaging
-from spanfold.model.routing import MenuRequest, Route, RouteRequest
-from spanfold.model.skill import Skill, SkillSync, SkillUsage, SkillVersion, SyncReport
-from spanfold.services import routing
-from spanfold.services.skills import skill_in
+from spanfold.model.skill import SkillUsage
 
 router = api_router("skills")
 
@@ -59,44 +58,37 @@ def sync_skills(app: App, workspace: ToRunAgent, sync: SkillSync) -> SyncReport:
 @router.post("/skills/route")
 def route_skills(app: App, workspace: ToReadSetup, request: RouteRequest) -> Route:
     """The agent's skill menu for one run, ranked if more than `top_k` skills compete; and the run's arm."""
-    return routing.route(app.catalog.of(workspace), request)
+    return app.menus.route(workspace, request)
 
 
 @router.get("/skills/menu")
 def skill_menu(app: App, workspace: ToReadSetup, request: Annotated[MenuRequest, Query()]) -> Route:
     """The same for a run with no message to rank by: the first 100 skills by name."""
-    return routing.route(app.catalog.of(workspace), RouteRequest(**dict(request), top_k=_WHOLE_MENU))
+    return app.menus.route(workspace, RouteRequest(**dict(request), top_k=_WHOLE_MENU))
 
 
 @router.get("/skills/analytics/usage")
 def skill_usage(app: App, workspace: ToRead, filters: Annotated[RunFilters, Query()]) -> UsageReport:
     """For each skill that is known or was seen, its counts over the runs that the list would show."""
-    setup = app.catalog.of(workspace)
-    agents = filters["agent_name"]
-    known = [skill.name for agent in agents for skill in setup.skills_of(agent)] if agents else setup.skills
-    usage = {name: SkillUsage(name) for name in known} | app.totals.skill_usage(
-        app.runs.select(workspace, filters)
-    )
-    return UsageReport([usage[name] for name in sorted(usage)])
+    return UsageReport(list(app.sums.skill_usage(workspace, filters).values()))
 
 
 @router.get("/skills")
 def list_skills(app: App, workspace: ToReadSetup, paging: Annotated[SkillPaging, Query()]) -> SkillList:
     """By name."""
-    skills = [skill for _, skill in sorted(app.catalog.of(workspace).skills.items())]
+    skills = list(app.served.skills(workspace).values())
     return SkillList(paging.of(skills), len(skills))
 
 
 @router.get("/skills/{skill_name}")
 def get_skill(app: App, workspace: ToReadSetup, skill_name: str) -> Skill:
-    return skill_in(app.catalog.of(workspace), skill_name)
+    return app.served.skill(workspace, skill_name)
 
 
 @router.get("/skills/{skill_name}/versions")
 def skill_versions(app: App, workspace: ToReadSetup, skill_name: str) -> SkillVersions:
     """Newest first."""
-    setup = app.catalog.of(workspace)
-    return SkillVersions(setup.versions[skill_in(setup, skill_name).name][::-1])
+    return SkillVersions(app.skills.versions(workspace, skill_name))
 
 
 @router.get("/skills/{skill_name}/body")
@@ -110,7 +102,7 @@ def skill_body(
     routing_id: str | None = None,
 ) -> SkillBody:
     """What `load_skill` reads. A skill that the agent's menu or this routing leaves out gets a 404."""
-    skill, found = routing.body_for(app.catalog.of(workspace), skill_name, version, agent_name, routing_id)
+    skill, found = app.menus.body_for(workspace, skill_name, version, agent_name, routing_id)
     body = found.body[:max_chars]
     return SkillBody(
         skill.name,
@@ -132,7 +124,7 @@ def remove_skill(app: App, workspace: ToManage, skill_name: str) -> Skill:
 
 @router.get("/agents/{agent_name:text}/skills")
 def agent_skills(app: App, workspace: ToReadSetup, agent_name: str) -> SkillList:
-    return _listed(app.catalog.of(workspace).skills_of(agent_name))
+    return _listed(app.served.skills_of(workspace, agent_name))
 
 
 @router.post("/agents/{agent_name:text}/skills/{skill_name}")

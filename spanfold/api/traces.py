@@ -22,7 +22,7 @@ def list_traces(app: App, workspace: ToRead, query: Annotated[RunQuery, Query()]
 @router.get("/traces/stats")
 def trace_stats(app: App, workspace: ToRead, filters: Annotated[RunFilters, Query()]) -> RunStats:
     """Totals over the runs that the list would show."""
-    return app.totals.stats(app.runs.select(workspace, filters))
+    return app.sums.stats(workspace, filters)
 
 
 @router.get("/traces/{trace_id}", response_model=RunTrace)

@@ -1,6 +1,7 @@
 """The `spanfold` command. The store is locked by its server, so most commands are clients of that."""
 
 import sys
+from typing import Any, NoReturn
 
 import click
 
@@ -18,7 +19,27 @@ from spanfold.cli.traces import traces
 from spanfold.errors import CommandError, StartupError
 
 
+class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Every failure ends as one line on standard error."""
+        options["standalone_mode"] = False
+        try:
+            sys.exit(super().main(*arguments, **options))
+        except click.exceptions.NoArgsIsHelpError as request:
+            click.echo(request.format_message())
+            sys.exit(0)
+        except click.ClickException as error:
+            problem = error.format_message()
+        except (CommandError, StartupError, OSError) as error:
+            problem = str(error)
+        except click.Abort:
+            sys.exit(130)
+        click.echo(f"spanfold: {plain(problem)}", err=True)
+        sys.exit(1)
+
+
 @click.group(
+    cls=_Commands,
     commands=[
         serve,
         demo,
@@ -45,13 +66,4 @@ def spanfold() -> None:
 
 
 def main() -> None:
-    try:
-        sys.exit(spanfold(prog_name="spanfold", standalone_mode=False))
-    except click.exceptions.NoArgsIsHelpError as request:
-        click.echo(request.format_message())
-    except click.ClickException as error:
-        sys.exit(f"spanfold: {plain(error.format_message())}")
-    except (CommandError, StartupError, OSError) as error:
-        sys.exit(f"spanfold: {plain(error)}")
-    except click.Abort:
-        sys.exit(130)
+    spanfold(prog_name="spanfold")

@@ -2,8 +2,9 @@
 
 import click
 
-from spanfold.cli import demo_runs
-from spanfold.cli.client import Client, with_client
+from spanfold import demo as demo_runs
+from spanfold.cli.connecting import with_client
+from spanfold.client import Client
 
 
 @click.command()

@@ -4,12 +4,13 @@ from typing import Any, get_args
 
 import click
 
-from spanfold.cli.client import Client, segment, with_client
+from spanfold.cli.connecting import with_client
 from spanfold.cli.prompts import version_number
 from spanfold.cli.terminal import json_option, moment, plain, print_json, print_table
+from spanfold.client import Client, segment
+from spanfold.display.units import dollars, duration, percent
 from spanfold.errors import CommandError
 from spanfold.model.experiment import Arm
-from spanfold.model.units import dollars, duration, percent
 
 _share_option = click.option(
     "--share", default=0.5, show_default=True, help="The part of the runs that is not the control."

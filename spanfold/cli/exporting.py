@@ -6,10 +6,11 @@ from typing import Any
 import click
 import msgspec
 
-from spanfold.cli.client import Client, with_client
+from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import progress_bar, written_whole
 from spanfold.cli.traces import filter_options, parameters
-from spanfold.model.units import counted
+from spanfold.client import Client
+from spanfold.display.units import counted
 
 
 class _Line(msgspec.Struct, rename="camel"):
@@ -78,7 +79,7 @@ def export(client: Client, form: str | None, output: str, genai: bool, **filters
     with written_whole(output) as file, progress_bar() as progress:
         if form == "parquet":
             # Loaded here so that the other commands do not wait for Arrow.
-            from spanfold.cli.parquet import write_parquet
+            from spanfold.exporter.parquet import write_parquet
 
             write_parquet(lines(), file)
         else:

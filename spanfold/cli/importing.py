@@ -1,8 +1,15 @@
 """`spanfold import`."""
 
-import click
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 
-from spanfold.cli.client import Client, with_client
+import click
+from rich.markup import escape
+
+from spanfold.cli.connecting import with_client
+from spanfold.cli.terminal import plain, progress_bar
+from spanfold.client import Client
 
 
 @click.command("import")
@@ -18,6 +25,14 @@ def import_files(client: Client, files: list[str], agent: str | None) -> int:
     twice. Files may be compressed with gzip or zstd, and - is standard input.
     """
     # Loaded here so that the other commands do not wait for the OTLP libraries.
-    from spanfold.cli.import_sender import import_all
+    from spanfold.importer.sender import Sender
 
-    return import_all(client, files, agent)
+    with progress_bar() as progress:
+        sender = Sender(client, agent, lambda problem: progress.console.out(plain(problem), highlight=False))
+        for name in files:
+            with cast(BinaryIO, click.open_file(name, "rb")) as raw:
+                size = 0 if name == "-" else Path(name).stat().st_size
+                watched: Any = progress.wrap_file(raw, size, description=escape(plain(name))) if size else raw
+                sender.send_file(name, BufferedReader(watched))
+    click.echo(sender.summary())
+    return 1 if sender.problems else 0

@@ -4,9 +4,10 @@ from typing import get_args
 
 import click
 
-from spanfold.cli.client import Client, segment, with_client
+from spanfold.access.shapes import Scope
+from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import json_option, moment, print_json, print_table
-from spanfold.model.key import Scope
+from spanfold.client import Client, segment
 
 
 @click.group()

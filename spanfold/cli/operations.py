@@ -1,16 +1,15 @@
 """`spanfold delete`, `retention`, `purge`, `remap`, `backup` and `restore`."""
 
-import os
-from pathlib import Path
 from typing import BinaryIO
 
 import click
 
-from spanfold.cli.client import Client, segment, with_client
+from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import plain, progress_bar, written_whole
+from spanfold.client import Client, segment
 from spanfold.config.settings import load_settings
-from spanfold.model.units import counted
-from spanfold.server.resources import locked_folder
+from spanfold.display.units import counted
+from spanfold.server.start import restore_into
 
 _PATHS = {"run": "/traces/{}", "session": "/sessions/{}", "agent": "/agents/{}/traces"}
 
@@ -92,11 +91,5 @@ def backup(client: Client, file: str) -> None:
 )
 def restore(file: BinaryIO, data_dir: str | None) -> None:
     """Make a store from a backup. No server may be running on the folder."""
-    # Loaded here so that the other commands do not wait for ClickHouse.
-    from spanfold.storage import backup as backups
-
-    folder: Path = load_settings({"data_dir": data_dir}).data_dir
-    os.umask(0o077)
-    with locked_folder(folder):
-        backups.restore(file, folder)
+    restore_into(folder := load_settings({"data_dir": data_dir}).data_dir, file)
     click.echo(plain(f"Restored to {folder}."))

@@ -4,10 +4,11 @@ from typing import BinaryIO
 
 import click
 
-from spanfold.cli.client import Client, segment, with_client
+from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import json_option, moment, one_line, plain, print_json, print_table
-from spanfold.cli.text_files import read_text
+from spanfold.client import Client, segment
 from spanfold.errors import CommandError
+from spanfold.importer.text_files import read_text
 
 
 @click.group()

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from spanfold.cli.terminal import one_line, plain
-from spanfold.model.steps import Step, run_steps
+from spanfold.display.steps import Step, run_steps
+from spanfold.display.units import count, dollars, duration
 from spanfold.model.trace import RunSummary, RunTrace, TokenCounts
-from spanfold.model.units import count, dollars, duration
 
 _MAX_INDENT = 20
 _OUTCOMES = {True: "passed", False: "failed", None: None}

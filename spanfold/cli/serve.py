@@ -1,19 +1,11 @@
 """`spanfold serve`."""
 
-import logging
-import os
-from contextlib import ExitStack, closing
 from typing import Any
 
 import click
 
-from spanfold.config.destinations import read_destinations
-from spanfold.config.prices import load_prices
 from spanfold.config.settings import load_settings
-from spanfold.errors import StartupError
-from spanfold.ingest.decoders import Decoders
-from spanfold.server.resources import check_certificate, listen, locked_folder, refuse_a_loop
-from spanfold.server.runtime import tune_allocator
+from spanfold.server.start import start
 
 
 @click.command()
@@ -43,26 +35,4 @@ def serve(**flags: Any) -> None:
     Each option is also a variable, such as SPANFOLD_DATA_DIR. SPANFOLD_API_KEY sets the key; without it,
     the first start makes one.
     """
-    settings = load_settings(flags)
-    own_prices = load_prices(settings.prices_file) if settings.prices_file else {}
-    if settings.http_port == settings.grpc_port != 0:
-        raise StartupError(f"--http-port and --grpc-port are both {settings.http_port}: they must differ")
-    if settings.clickhouse_url and not settings.api_key:
-        raise StartupError("with --clickhouse-url, set SPANFOLD_API_KEY, to the same key for every server")
-    destinations = read_destinations(settings.forward_to)
-    check_certificate(settings.tls_cert, settings.tls_key)
-    logging.basicConfig(level=settings.log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
-    os.umask(0o077)
-    tune_allocator()
-    with ExitStack() as stack:
-        if not settings.clickhouse_url:
-            stack.enter_context(locked_folder(settings.data_dir))
-        http_socket = stack.enter_context(listen(settings.host, settings.http_port, "--http-port"))
-        grpc_socket = stack.enter_context(listen(settings.host, settings.grpc_port, "--grpc-port"))
-        for destination in destinations:
-            refuse_a_loop(destination, http_socket, grpc_socket)
-        decoders = stack.enter_context(closing(Decoders()))
-        # A second of imports, which help and refusals need not wait for. The decoders load meanwhile.
-        from spanfold.server.serve import serve as run_server
-
-        run_server(settings, destinations, decoders, own_prices, http_socket, grpc_socket)
+    start(load_settings(flags))

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from spanfold.cli.client import Client, segment, with_client
+from spanfold.catalog.skill_shapes import MAX_SKILL_CHARS
+from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import json_option, one_line, plain, print_json, print_table
+from spanfold.client import Client, segment
 from spanfold.errors import CommandError
-from spanfold.model.skill import MAX_SKILL_CHARS
 
 _OUTCOMES = {
     "created": "new",
@@ -37,7 +38,7 @@ def sync(client: Client, folder: Path, agent: str | None) -> int:
     A bad file is reported and the rest go in, with exit code 1.
     """
     # Loaded here so that the other commands do not wait for the YAML library.
-    from spanfold.cli.skill_files import read_skill, skill_files
+    from spanfold.importer.skill_files import read_skill, skill_files
 
     files = [folder] if folder.is_file() else list(skill_files(folder))
     if not files:

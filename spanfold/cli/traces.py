@@ -6,12 +6,13 @@ from typing import Any
 import click
 from pydantic import TypeAdapter
 
-from spanfold.cli.client import Client, RefusedError, segment, with_client
+from spanfold.cli.connecting import with_client
 from spanfold.cli.run_tree import run_lines
 from spanfold.cli.terminal import json_option, moment, one_line, print_json, print_table
+from spanfold.client import Client, RefusedError, segment
+from spanfold.display.units import count, dollars, duration
 from spanfold.model.filters import FIELD_FILTERS
 from spanfold.model.trace import RunTrace
-from spanfold.model.units import count, dollars, duration
 
 _FILTERS = (
     *((each.flag, name, "VALUE", each.help) for name, each in FIELD_FILTERS.items() if each.flag),

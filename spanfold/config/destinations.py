@@ -10,8 +10,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from pydantic import BaseModel, ConfigDict, FilePath, ValidationError
 
 from spanfold.errors import StartupError
-from spanfold.model.key import WorkspaceName
-from spanfold.model.schema import Moment
+from spanfold.model.schema import Moment, WorkspaceName
 
 HEADERS_VARIABLE = "SPANFOLD_FORWARD_HEADERS"
 

@@ -18,9 +18,9 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from spanfold.config.redaction import Redaction
 from spanfold.errors import StartupError
-from spanfold.model.playground import PROVIDERS, Provider
-from spanfold.model.record import Redaction
+from spanfold.model.provider import PROVIDERS, Provider
 
 # In the data folder, while a server runs there. The other commands find the server by it.
 ADDRESS_FILE = "address"

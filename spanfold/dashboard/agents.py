@@ -6,11 +6,9 @@ from fastapi import Request, Response
 
 from spanfold.api.access import App, Caller
 from spanfold.dashboard.listing import show_list
+from spanfold.dashboard.pages import page_router, redirect
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import page_router, redirect
 from spanfold.model.filters import RunFilters
-from spanfold.services.catalog import AgentSetup
-from spanfold.services.comparison import compare
 
 router = page_router()
 
@@ -31,22 +29,19 @@ def agent_page(
         return redirect("/agents")
     if tab == "traces":
         return show_list(request, app, workspace, name)
-    catalog, own_runs = (
-        app.catalog.of(workspace),
-        app.runs.select(workspace, RunFilters.of(agent_name=name, include_trials=False)),
-    )
-    setup = catalog.agents.get(name, AgentSetup())
+    prompts, served_version = app.prompts.versions(workspace, name)
     experiments = [
-        (each, compare(app.totals, app.runs.select(workspace, RunFilters.of(experiment=each.id))))
-        for each in reversed(setup.experiments[-_EXPERIMENTS_SHOWN:])
+        (each, app.cohorts.compare(workspace, name, RunFilters.of(experiment=each.id)))
+        for each in app.experiments.all(workspace, name)[:_EXPERIMENTS_SHOWN]
     ]
     return render(
         request,
         "agent_prompt",
         agent=name,
-        setup=setup,
-        cohorts=compare(app.totals, own_runs),
+        prompts=prompts,
+        served_version=served_version,
+        cohorts=app.cohorts.compare(workspace, name, RunFilters()),
         experiments=experiments,
-        skills={skill.name: skill for skill in catalog.skills_of(name)},
-        usage=app.totals.skill_usage(own_runs),
+        skills={skill.name: skill for skill in app.served.skills_of(workspace, name)},
+        usage=app.sums.skill_usage(workspace, RunFilters.of(agent_name=name, include_trials=False)),
     )

@@ -7,15 +7,14 @@ from fastapi import Request, Response
 from pydantic import ConfigDict, Field
 
 from spanfold.api.access import App, Caller, refuse_repeats
-from spanfold.dashboard.charts import time_chart
+from spanfold.dashboard.pages import filled, page_router, redirect
 from spanfold.dashboard.rendering import path_to, render
-from spanfold.dashboard.routing import filled, page_router, redirect
+from spanfold.features import Features
 from spanfold.model.evaluation import Verdict
 from spanfold.model.filters import RunFilters
 from spanfold.model.manifest import ManifestSummary
 from spanfold.model.query import RunQuery, SessionQuery, Sort
 from spanfold.model.trace import RunStatus
-from spanfold.services.assembly import Services
 
 router = page_router()
 
@@ -98,18 +97,19 @@ def _state_of(request: Request, agent: str | None) -> Listing:
     return state
 
 
-def show_list(request: Request, app: Services, workspace: str, agent: str | None) -> Response:
+def show_list(request: Request, app: Features, workspace: str, agent: str | None) -> Response:
     state = _state_of(request, agent)
     filters = state.filters()
     if state.part == "summary":
-        selection = app.runs.select(workspace, filters)
-        stats, evals = app.totals.stats(selection), app.totals.eval_stats(selection)
-        return render(request, "summary", stats=stats, evals=evals, chart=time_chart(app.totals, selection))
+        stats, evals = app.sums.stats(workspace, filters), app.sums.verdicts(workspace, filters)
+        return render(
+            request, "summary", stats=stats, evals=evals, chart=app.sums.over_time(workspace, filters)
+        )
     named = app.runs.by_first_digits(workspace, state.one("search") or "", _PAGE)
     if len(named) == 1 and not state.part:
         return redirect(path_to("traces", named[0].id))
-    histories = app.manifests.histories(workspace, *state["agent_name"])
-    manifests = {each.id: each for history in histories.values() for each in history.versions.values()}
+    known = sorted(app.manifests.all(workspace, *state["agent_name"]), key=lambda each: each.agent_name)
+    manifests = {each.id: each for each in known}
     if named:
         state.group = None
     values = (
@@ -125,7 +125,7 @@ def show_list(request: Request, app: Services, workspace: str, agent: str | None
     return render(request, "traces", menus=menus | _shared_menus(state, manifests), **values)
 
 
-def _menus_for_all(app: Services, workspace: str) -> dict[str, _Menu]:
+def _menus_for_all(app: Features, workspace: str) -> dict[str, _Menu]:
     names = sorted(agent.agent_name for agent in app.agents.all(workspace))
     return {
         "agent_name": _Menu("Agent", "All agents", {name: name for name in names}),
@@ -133,8 +133,8 @@ def _menus_for_all(app: Services, workspace: str) -> dict[str, _Menu]:
     }
 
 
-def _menus_for_one(app: Services, workspace: str, agent: str) -> dict[str, _Menu]:
-    cohorts = app.totals.by_prompt(app.runs.select(workspace, RunFilters.of(agent_name=agent)))
+def _menus_for_one(app: Features, workspace: str, agent: str) -> dict[str, _Menu]:
+    cohorts = app.cohorts.by_prompt(workspace, RunFilters.of(agent_name=agent))
     verdicts = (*get_args(Verdict), "evaluated", "unevaluated")
     return {
         "status": _Menu("Status", "Any", {name: name.capitalize() for name in get_args(RunStatus)}),
@@ -159,12 +159,12 @@ def _shared_menus(state: Listing, manifests: dict[str, ManifestSummary]) -> dict
     }
 
 
-def _results(app: Services, workspace: str, state: Listing, filters: RunFilters) -> dict[str, Any]:
+def _results(app: Features, workspace: str, state: Listing, filters: RunFilters) -> dict[str, Any]:
     if state.group == "agent":
-        cohorts = app.totals.by_agent(app.runs.select(workspace, filters))
+        cohorts = app.sums.grouped(workspace, filters, "agent_name")
         return {"rows": cohorts[state.offset : state.offset + _PAGE], "total": len(cohorts)}
     if state.group == "session":
-        sessions, total = app.runs.sessions(
+        sessions, total = app.sessions.page(
             workspace, SessionQuery(**dict(filters), limit=_PAGE, offset=state.offset)
         )
         return {"rows": sessions, "total": total}

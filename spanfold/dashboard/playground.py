@@ -7,17 +7,18 @@ from fastapi import Request, Response
 from pydantic import ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
+from spanfold.access.keys import Access
 from spanfold.api.access import App, Caller
+from spanfold.dashboard.pages import Form, filled, in_words, page_router
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import Form, filled, in_words, page_router
 from spanfold.errors import InvalidError, NotFoundError
+from spanfold.features import Features
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.scalars import first_of
 from spanfold.model.message import Message
-from spanfold.model.playground import PROVIDERS, ModelChoice, Prompt, Sampling
+from spanfold.model.provider import PROVIDERS
 from spanfold.model.trace import LlmCallRecord
-from spanfold.services.assembly import Services
-from spanfold.services.keys import Access
+from spanfold.providers.shapes import ModelChoice, Prompt, Sampling
 
 router = page_router()
 
@@ -62,7 +63,7 @@ def run_prompt(request: Request, app: App, viewer: Caller, trace: str, call: str
     return render(request, "playground", **values, choice=choice, messages=edited)
 
 
-def _values(app: Services, viewer: Access, trace_id: str, call_id: str) -> dict[str, Any]:
+def _values(app: Features, viewer: Access, trace_id: str, call_id: str) -> dict[str, Any]:
     step = app.runs.step(viewer.workspace, trace_id, None, call_id)
     if not step.call or step.call.operation != "chat":
         raise NotFoundError("only a chat call can be run again")
@@ -74,7 +75,7 @@ def _values(app: Services, viewer: Access, trace_id: str, call_id: str) -> dict[
         "unsent": sorted((step.call.parameters or {}).keys() - _SENT - Sampling.model_fields.keys()),
         "undefined": sorted(called - {tool.name for tool in step.tools}),
         "providers": PROVIDERS,
-        "saved": app.playground.providers_of(viewer),
+        "saved": set(app.credentials.of(viewer)),
         "roles": _ROLES,
         "answer": None,
         "problem": None,

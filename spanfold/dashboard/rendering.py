@@ -14,9 +14,9 @@ from pydantic_core import to_json
 from xxhash import xxh3_64_hexdigest
 
 from spanfold.dashboard.conversation import as_conversation, turns
+from spanfold.display import units
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.media import json_without_media
-from spanfold.model import units
 from spanfold.model.trace import RUN_TEXT_CHARS
 
 STATIC = Path(__file__).with_name("static")
@@ -32,7 +32,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         here=partial(_here, request),
         not_applied=getattr(request.state, "not_applied", []),
         # They name the store's disk and the destinations, which are nothing to a stranger.
-        troubles=request.app.state.services.problems() if viewer else [],
+        troubles=request.app.state.features.problems() if viewer else [],
         **values,
     )
     return HTMLResponse(text.encode(errors="replace"), status)

@@ -1,20 +1,17 @@
 """One run: its steps, and its tabs."""
 
-from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 
 from spanfold.api.access import App, Caller
+from spanfold.dashboard.pages import Form, filled, page_router, redirect
 from spanfold.dashboard.rendering import path_to, render
-from spanfold.dashboard.routing import Form, filled, page_router, redirect
 from spanfold.dashboard.timeline import rows, step_link
-from spanfold.errors import InvalidError, NotFoundError
+from spanfold.errors import InvalidError
+from spanfold.features import Features
 from spanfold.model.evaluation import NewAnnotation
-from spanfold.model.manifest import Compat, Manifest
 from spanfold.model.trace import RunTrace
-from spanfold.services.assembly import Services
-from spanfold.services.contract import own_calls, terms
 
 router = page_router()
 
@@ -45,7 +42,7 @@ def run_page(
         "run": run,
         "trace_id": run.id,
         "tab": tab,
-        "manifest": _manifest(app, workspace, run.manifest_id),
+        "manifest": app.manifests.find(workspace, run.manifest_id),
         "llm_latency": sum(latencies) if latencies else None,
     }
     if tab == "execution":
@@ -65,36 +62,15 @@ async def annotate(app: App, viewer: Caller, trace_id: str, form: Form) -> Respo
     return redirect(path_to("traces", added.trace_id, tab="skills" if new.skill_name else "annotations"))
 
 
-def _tab(app: Services, workspace: str, run: RunTrace, tab: Tab) -> dict[str, Any]:
+def _tab(app: Features, workspace: str, run: RunTrace, tab: Tab) -> dict[str, Any]:
     match tab:
         case "evaluations":
             return {"breakdown": app.evaluations.breakdowns(workspace, [(run, run.eval_scores)])[0]}
         case "compatibility":
-            compat = _compat(app, workspace, run)
-            source = _manifest(app, workspace, compat.source_manifest_id if compat else None)
-            target = _manifest(app, workspace, compat.target_manifest_id if compat else None)
-            return {"compat": compat, "source": source, "target": target}
+            return app.compat.standing(workspace, run)._asdict()
         case "contract":
-            compat = _compat(app, workspace, run)
-            declared = _manifest(app, workspace, compat.source_manifest_id if compat else None)
-            return {"declared": declared, "terms": terms(run, declared, _instructions(app, workspace, run))}
+            declared, terms = app.runs.contract(workspace, run)
+            return {"declared": declared, "terms": terms}
         case "skills" | "annotations":
             return {"annotations": app.evaluations.annotations(workspace, run.id)}
     return {}
-
-
-def _compat(app: Services, workspace: str, run: RunTrace) -> Compat | None:
-    return app.compat.of(workspace, [run])[0]
-
-
-def _manifest(app: Services, workspace: str, manifest_id: str | None) -> Manifest | None:
-    with suppress(NotFoundError):
-        return app.manifests.get(workspace, manifest_id)[0] if manifest_id else None
-    return None
-
-
-def _instructions(app: Services, workspace: str, run: RunTrace) -> str | None:
-    first = next((call for call in own_calls(run) if call.operation == "chat"), None)
-    call = first and app.runs.step(workspace, run.id, None, first.id).call
-    messages = (call and call.rendered_input) or []
-    return "\n".join(each.content or "" for each in messages if each.role in ("system", "developer")) or None

@@ -3,8 +3,8 @@
 from fastapi import Request, Response
 
 from spanfold.api.access import App, Caller
+from spanfold.dashboard.pages import page_router
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import page_router
 from spanfold.model.query import SessionRunsQuery
 
 router = page_router()
@@ -14,5 +14,5 @@ router = page_router()
 def session_page(
     request: Request, app: App, viewer: Caller, session_id: str, cursor: str | None = None
 ) -> Response:
-    session = app.runs.session(viewer.workspace, session_id, SessionRunsQuery(cursor=cursor))
+    session = app.sessions.get(viewer.workspace, session_id, SessionRunsQuery(cursor=cursor))
     return render(request, "session", session=session)

@@ -2,13 +2,13 @@
 
 from fastapi import Request, Response
 
+from spanfold.access.keys import Access
+from spanfold.access.shapes import CreatedKey, NewKey
 from spanfold.api.access import App, Caller
+from spanfold.dashboard.pages import Form, page_router, redirect
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import Form, page_router, redirect
-from spanfold.model.key import CreatedKey, NewKey
-from spanfold.model.playground import PROVIDERS, Provider
-from spanfold.services.assembly import Services
-from spanfold.services.keys import Access
+from spanfold.features import Features
+from spanfold.model.provider import PROVIDERS, Provider
 
 router = page_router()
 
@@ -37,20 +37,21 @@ def revoke_key(app: App, viewer: Caller, key_id: str) -> Response:
 
 @router.post("/settings/credentials/{provider}")
 def set_credential(app: App, viewer: Caller, provider: Provider, form: Form) -> Response:
-    app.playground.set_credential(
-        viewer, provider, None if "remove" in form else form.get("secret", "").strip()
-    )
+    if "remove" in form:
+        app.credentials.remove(viewer, provider)
+    else:
+        app.credentials.set(viewer, provider, form.get("secret", "").strip())
     return redirect("/settings")
 
 
-def _page(request: Request, app: Services, viewer: Access, created: CreatedKey | None) -> Response:
+def _page(request: Request, app: Features, viewer: Access, created: CreatedKey | None) -> Response:
     return render(
         request,
         "settings",
         keys=app.keyring.managed_by(viewer) if viewer.can("admin") else None,
         created=created,
         providers=PROVIDERS,
-        saved=app.playground.providers_of(viewer),
+        saved=set(app.credentials.of(viewer)),
         # An address may have a proxy's password before its host.
         hosts={name: url.split("/")[2].rpartition("@")[2] for name, url in app.playground.urls.items()},
     )

@@ -4,13 +4,13 @@ import re
 
 from fastapi import Request, Response
 
+from spanfold.access.sign_ins import SIGN_IN_SECONDS
 from spanfold.api.access import App
 from spanfold.api.caller import COOKIE
+from spanfold.dashboard.pages import Form, page_router, redirect
 from spanfold.dashboard.rendering import render
-from spanfold.dashboard.routing import Form, page_router, redirect
 from spanfold.errors import ForbiddenError, UnauthenticatedError
 from spanfold.receiver.refusals import http_status
-from spanfold.services.sign_ins import SIGN_IN_SECONDS
 
 router = page_router(needs_sign_in=False)
 

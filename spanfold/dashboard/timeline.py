@@ -4,9 +4,9 @@ from datetime import timedelta
 from typing import NamedTuple
 from urllib.parse import quote
 
-from spanfold.model.steps import Step, run_steps
+from spanfold.display.steps import Step, run_steps
+from spanfold.display.units import count, dollars, duration
 from spanfold.model.trace import RunTrace
-from spanfold.model.units import count, dollars, duration
 
 _MILLISECOND = timedelta(milliseconds=1)
 

@@ -1,4 +1,4 @@
-"""Gets one request to its destination: with back-off, in halves if need be, and never for ever in vain."""
+"""Gets one request to its destination: retries with back-off, and splits it if it is too large."""
 
 import logging
 import random

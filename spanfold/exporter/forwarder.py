@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from spanfold.config.destinations import Destination
+from spanfold.config.intervals import INTERVALS
 from spanfold.errors import DiskFullError, StartupError
 from spanfold.exporter.delivery import Delivery
 from spanfold.exporter.position import Position, starting_position, task_of
@@ -14,11 +15,10 @@ from spanfold.ingest.deleted import DeletedRuns
 from spanfold.jobs.runner import Jobs
 from spanfold.metrics import Metrics
 from spanfold.otlp.signals import LOGS, TRACES, Signal
-from spanfold.storage.arrivals import Arrivals, Insert
-from spanfold.storage.database import COMMIT_SLACK_US, Database
-from spanfold.storage.positions import Positions
+from spanfold.storage.engine.checkpoints import Checkpoints
+from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
+from spanfold.storage.records.arrivals import Arrivals, Insert
 
-_POLL_SECONDS = 0.5
 _RECORDS_A_BATCH = 10_000
 _INSERTS_A_BATCH = 2000
 # The embedded store's one writer commits in order. This covers a restart after the clock has gone back.
@@ -43,7 +43,7 @@ class Forwarder:
         self._database = database
         self._requests = requests
         self._jobs = jobs
-        self._positions = Positions(database)
+        self._checkpoints = Checkpoints(database)
         self._slack_us = COMMIT_SLACK_US if database.is_shared else _EMBEDDED_SLACK_US
         try:
             self._transport = transport_to(destination)
@@ -60,10 +60,10 @@ class Forwarder:
         with Arrivals.open(database, destination.options.workspace) as arrivals:
             for signal in self._deliveries:
                 position = starting_position(
-                    self._positions, destination, others, signal, now := database.now_us()
+                    self._checkpoints, destination, others, signal, now := database.now_us()
                 )
                 position.follow_the_clock(arrivals, now, now - self._slack_us)
-                if position != Position.load(self._positions, task_of(destination, signal)):
+                if position != Position.load(self._checkpoints, task_of(destination, signal)):
                     self._save(signal, position)
         metrics.forward_lag.labels(destination.name).set_function(self._lag_seconds)
         metrics.forward_held.labels(destination.name).set_function(lambda: bool(self.problems()))
@@ -71,7 +71,9 @@ class Forwarder:
     def start(self) -> None:
         for signal in self._deliveries:
             what = f"forward {signal.name} to {self._destination.name}"
-            self._jobs.every(_POLL_SECONDS, what, partial(self._follow, signal), self._destination.task)
+            self._jobs.every(
+                INTERVALS.forward_poll, what, partial(self._follow, signal), self._destination.task
+            )
 
     def close(self) -> None:
         self._transport.close()
@@ -96,7 +98,7 @@ class Forwarder:
                 if are_all:
                     self._oldest_us[signal] = None
                     self._catch_the_floor_up(signal, settled_us, position)
-                    self._jobs.pause(_POLL_SECONDS)
+                    self._jobs.pause(INTERVALS.forward_poll)
         self._oldest_us[signal] = None
 
     def _send(self, arrivals: Arrivals, signal: Signal, batch: list[Insert], settled_us: int) -> None:
@@ -129,10 +131,10 @@ class Forwarder:
         self._jobs.pause(seconds)
 
     def _load(self, signal: Signal) -> Position:
-        return Position.load(self._positions, task_of(self._destination, signal)) or Position(0)
+        return Position.load(self._checkpoints, task_of(self._destination, signal)) or Position(0)
 
     def _save(self, signal: Signal, position: Position) -> None:
-        position.save(self._positions, task_of(self._destination, signal))
+        position.save(self._checkpoints, task_of(self._destination, signal))
 
     def _lag_seconds(self) -> float:
         oldest = min(filter(None, self._oldest_us.values()), default=None)

@@ -8,8 +8,8 @@ import msgspec
 from spanfold.config.destinations import Destination
 from spanfold.model.record import to_micros
 from spanfold.otlp.signals import Signal
-from spanfold.storage.arrivals import Arrivals
-from spanfold.storage.positions import Positions
+from spanfold.storage.engine.checkpoints import Checkpoints
+from spanfold.storage.records.arrivals import Arrivals
 
 
 @dataclass
@@ -26,12 +26,12 @@ class Position:
     is_held: bool = False
 
     @classmethod
-    def load(cls, positions: Positions, task: str) -> Self | None:
-        saved = positions.load(task)
+    def load(cls, checkpoints: Checkpoints, task: str) -> Self | None:
+        saved = checkpoints.load(task)
         return msgspec.convert(saved, cls, str_keys=True) if saved else None
 
-    def save(self, positions: Positions, task: str) -> None:
-        positions.save(task, asdict(self))
+    def save(self, checkpoints: Checkpoints, task: str) -> None:
+        checkpoints.save(task, asdict(self))
 
     def raise_floor(self, micros: int) -> None:
         if micros > self.floor_us:
@@ -57,22 +57,22 @@ def task_of(destination: Destination, signal: Signal) -> str:
 
 
 def starting_position(
-    positions: Positions, destination: Destination, others: list[Destination], signal: Signal, now_us: int
+    checkpoints: Checkpoints, destination: Destination, others: list[Destination], signal: Signal, now_us: int
 ) -> Position:
     since = destination.options.since
     since_us = max(to_micros(since) - 1, 0) if since else now_us
-    if position := Position.load(positions, task_of(destination, signal)):
+    if position := Position.load(checkpoints, task_of(destination, signal)):
         return position
     # Up to 0.2.0, both signals had one position.
-    if position := Position.load(positions, destination.task):
+    if position := Position.load(checkpoints, destination.task):
         position.host, position.is_ahead = destination.host_identity, position.floor_us == since_us > now_us
         return position
     # A URL whose path has been mended is a new destination, and takes over what waited for the old one.
     in_use = {task_of(other, signal) for other in others}
-    for task in positions.tasks("forward "):
+    for task in checkpoints.tasks("forward "):
         is_left = task.endswith(f" {signal.name}") and task not in in_use
-        left = Position.load(positions, task) if is_left else None
+        left = Position.load(checkpoints, task) if is_left else None
         if left and left.host == destination.host_identity and left.is_held:
-            Position(left.floor_us, left.by_writer).save(positions, task)
+            Position(left.floor_us, left.by_writer).save(checkpoints, task)
             return left
     return Position(since_us, is_ahead=since_us > now_us, host=destination.host_identity)

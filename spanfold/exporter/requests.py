@@ -8,16 +8,17 @@ from operator import attrgetter, itemgetter
 from threading import Lock
 from typing import NamedTuple
 
-from spanfold.ingest.decoders import Decoders
+from spanfold.config.redaction import Redaction
+from spanfold.exporter.genai import with_genai
 from spanfold.ingest.deleted import DeletedRuns
+from spanfold.ingest.workers import Workers
 from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.facts import decode_facts
-from spanfold.mapping.genai import with_genai
 from spanfold.mapping.posted.spans import SCOPE
-from spanfold.model.record import Record, Redaction, StoredRecord
+from spanfold.model.record import Record, StoredRecord
 from spanfold.otlp.envelope import join_request
 from spanfold.otlp.signals import LOGS, TRACES, Signal
-from spanfold.storage.records import RecordStore
+from spanfold.storage.records.table import RecordStore
 
 # Under gRPC's default limit of 4 MiB, with room for the attributes that may be added.
 _REQUEST_BYTES = 2**21
@@ -53,7 +54,7 @@ class Requests:
 
     def __init__(self, records: RecordStore) -> None:
         self._records = records
-        self._helper: Decoders | None = None
+        self._helper: Workers | None = None
         self._lock = Lock()
 
     def of(self, stored: Iterable[StoredRecord], genai: bool) -> Iterator[Outgoing]:
@@ -85,7 +86,7 @@ class Requests:
     def _run(self, job: Callable[[Knowledge], list[StoredRecord]]) -> list[StoredRecord]:
         with self._lock:
             if not self._helper:
-                self._helper = Decoders(1, _LOWEST_PRIORITY)
+                self._helper = Workers(1, _LOWEST_PRIORITY)
                 self._helper.set_up({}, Redaction())
         return self._helper.run(job)
 

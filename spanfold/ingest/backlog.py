@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from itertools import chain
 
-from spanfold.mapping.fold.family import GENERATIONS
+from spanfold.fold.family import GENERATIONS
 from spanfold.model.record import TraceKey
 
 

@@ -13,11 +13,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from xxhash import xxh3_64_intdigest
 
 from spanfold.errors import TooLargeError
+from spanfold.fold.run import parent_named
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
 from spanfold.mapping.extract import Knowledge, is_genai_event, log_facts, log_time, span_facts
 from spanfold.mapping.facts import Facts, encode_facts
 from spanfold.mapping.faults import log_fault
-from spanfold.mapping.fold.run import parent_named
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Record, RecordColumns
 from spanfold.otlp.envelope import Origin, read_origin, split_request

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spanfold.storage.deletions import Deletions
+from spanfold.storage.records.deletions import Deletions
 
 
 class DeletedRuns:

@@ -11,11 +11,12 @@ from spanfold.errors import UnavailableError
 from spanfold.ingest.batch import Decoded, read_request
 from spanfold.ingest.budget import Budget, Share
 from spanfold.ingest.claims import Claims
-from spanfold.ingest.decoders import DECODERS, Decoders
 from spanfold.ingest.deleted import DeletedRuns
-from spanfold.ingest.folder import Folder
 from spanfold.ingest.limits import MAX_WAITING_BYTES
 from spanfold.ingest.posted import PostJob, read_runs
+from spanfold.ingest.recovery import Recovery
+from spanfold.ingest.refolder import Refolder
+from spanfold.ingest.workers import WORKERS, Workers
 from spanfold.ingest.writer import Writer
 from spanfold.mapping.extract import Knowledge
 from spanfold.metrics import Metrics
@@ -24,10 +25,9 @@ from spanfold.model.record import RecordColumns, TraceKey
 from spanfold.model.skill import KnownSkills
 from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import TRACES, Signal
-from spanfold.storage.database import Database
-from spanfold.storage.disk import Disk
-from spanfold.storage.members import Members
-from spanfold.storage.records import RecordStore
+from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.disk import Disk
+from spanfold.storage.records.table import RecordStore
 
 _Result = TypeVar("_Result")
 
@@ -41,10 +41,10 @@ class Pipeline:
     def __init__(
         self,
         database: Database,
-        decoders: Decoders,
+        workers: Workers,
         metrics: Metrics,
         skills_of: Callable[[str], KnownSkills],
-        members: Members | None,
+        recovery: Recovery,
         disk: Disk,
         deleted: DeletedRuns,
     ) -> None:
@@ -52,13 +52,13 @@ class Pipeline:
         self.metrics = metrics
         self.disk = disk
         self.deleted = deleted
-        self._decoders = decoders
+        self._workers = workers
         self._skills_of = skills_of
         self._records = RecordStore(database)
         self._claims = Claims()
-        self.folder = Folder(database, metrics, members)
-        self.writer = Writer(database, self.folder, metrics, members)
-        self._feeders = ThreadPoolExecutor(DECODERS, thread_name_prefix="feeder")
+        self.refolder = Refolder(database, metrics, recovery)
+        self.writer = Writer(database, self.refolder, metrics, recovery)
+        self._feeders = ThreadPoolExecutor(WORKERS, thread_name_prefix="feeder")
         metrics.waiting_bytes.set_function(lambda: self.budget.used)
 
     def share(self) -> Share:
@@ -88,7 +88,7 @@ class Pipeline:
         self._count_faults(unmapped, sum(error.code == "server_fault" for error in errors))
         keys = [TraceKey(workspace, UUID(run.receipt.id).bytes) for run in runs]
         async with self._claims.hold(keys):
-            doubtful = self.folder.may_exist(keys)
+            doubtful = self.refolder.may_exist(keys)
             taken = await asyncio.to_thread(self._records.with_spans, doubtful) if doubtful else set()
             deleted = self.deleted.among(workspace, [key.trace_id for key in keys])
             receipts, columns = [], []
@@ -111,7 +111,7 @@ class Pipeline:
         """Finishes all that was handed in: each stage drains into the next before that one stops."""
         self._feeders.shutdown()
         self.writer.stop()
-        self.folder.stop()
+        self.refolder.stop()
 
     async def _until_stored(self, stored: Future[None] | None, signal: Signal, count: int) -> None:
         try:
@@ -125,7 +125,7 @@ class Pipeline:
     def _decode_and_submit(
         self, workspace: str, signal: Signal, body: Callable[[], bytes], is_json: bool
     ) -> _Submitted:
-        data, full_runs = body(), self.folder.full_runs.get(workspace, frozenset())
+        data, full_runs = body(), self.refolder.full_runs.get(workspace, frozenset())
         self.disk.check_room_for(len(data))
         decoded = self._decode(workspace, partial(read_request, signal.name, data, is_json, full_runs))
         if deleted := self.deleted.among(workspace, decoded.records.trace_id):
@@ -139,7 +139,7 @@ class Pipeline:
             self.metrics.faults.labels("rejected").inc(rejected)
 
     def _decode(self, workspace: str, job: Callable[[Knowledge], _Result]) -> _Result:
-        return self._decoders.run(job, workspace, self._skills_of(workspace))
+        return self._workers.run(job, workspace, self._skills_of(workspace))
 
 
 def _conflict(index: int, run_id: str, is_deleted: bool) -> ItemError:

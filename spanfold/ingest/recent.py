@@ -1,4 +1,4 @@
-"""What the folder remembers, so that it seldom has to read the store.
+"""What the refolder remembers, so that it seldom has to read the store.
 
 Looking up a trace costs a read in every part of the table, which would make ingest slower as the store grows.
 All of this can be lost at any time: the fold then reads the same facts from disk.

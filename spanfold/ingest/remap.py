@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from spanfold.fold.run import parent_named
 from spanfold.ingest.batch import pointer
 from spanfold.mapping.extract import Knowledge, log_facts, span_facts
 from spanfold.mapping.facts import REVISION, Facts, SkillFacts, decode_facts, encode_facts
-from spanfold.mapping.fold.run import parent_named
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Record, StoredRecord
 from spanfold.otlp.envelope import read_origin

@@ -8,13 +8,13 @@ from threading import Condition, Thread
 from typing import NamedTuple
 
 from spanfold.errors import UnavailableError
-from spanfold.ingest.folder import Folder
+from spanfold.ingest.recovery import Recovery
+from spanfold.ingest.refolder import Refolder
 from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, Stamp
-from spanfold.storage.database import COMMIT_SLACK_US, Database, as_unavailable
-from spanfold.storage.members import Members
-from spanfold.storage.records import RecordStore
+from spanfold.storage.engine.database import Database, as_unavailable
+from spanfold.storage.records.table import RecordStore
 
 logger = logging.getLogger(__name__)
 
@@ -31,16 +31,14 @@ class _Submission(NamedTuple):
 
 
 class Writer:
-    def __init__(
-        self, database: Database, folder: Folder, metrics: Metrics, members: Members | None = None
-    ) -> None:
+    def __init__(self, database: Database, refolder: Refolder, metrics: Metrics, recovery: Recovery) -> None:
         self._database = database
         self._records = RecordStore(database)
-        self._members = members
-        self._folder = folder
+        self._recovery = recovery
+        self._refolder = refolder
         self._metrics = metrics
         self._id = _new_id()
-        self._received_us = folder.started_us
+        self._received_us = refolder.started_us
         self._queue: deque[_Submission] = deque()
         self._on_the_way = 0
         self._stopping = False
@@ -71,7 +69,7 @@ class Writer:
 
     def _run(self) -> None:
         while submissions := self._next_submissions():
-            if self._folder.wait_for_room():
+            if self._refolder.wait_for_room():
                 self._store(submissions)
             else:
                 while submissions:
@@ -81,10 +79,10 @@ class Writer:
     def _next_submissions(self) -> list[_Submission]:
         with self._changed:
             while not self._changed.wait_for(
-                lambda: self._queue or self._stopping, _IDLE_SECONDS if self._members else None
+                lambda: self._queue or self._stopping, _IDLE_SECONDS if self._database.is_shared else None
             ):
-                # Or whoever stood in for this process would fold all that the others have stored since.
-                self._folder.note([], self._stamp(), True)
+                # Move the position on while idle, so that a stand-in has little to fold if this process dies.
+                self._refolder.note([], self._stamp(), True)
             # Insert once half of the pending requests are decoded, so that decoding overlaps the insert.
             self._changed.wait_for(lambda: len(self._queue) >= self._on_the_way, _MAX_LINGER_SECONDS)
             taken, size = [], 0
@@ -113,14 +111,11 @@ class Writer:
         try:
             with self._metrics.insert_seconds.time():
                 self._records.insert(batches, stamp)
-            if self._members:
-                self._members.confirm()
-                if self._database.now_us() - stamp.received_us > COMMIT_SLACK_US // 2:
-                    raise UnavailableError("the insert took so long that forwarding may have passed it by")
+            self._recovery.confirm(stamp)
             all_stored = True
         finally:
-            self._folder.note(batches, stamp, all_stored)
-            if self._members and not all_stored:
+            self._refolder.note(batches, stamp, all_stored)
+            if self._database.is_shared and not all_stored:
                 # A server may yet commit it, and one writer's inserts must commit in order.
                 self._id = _new_id()
 

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from threading import Event, Thread
+from typing import NamedTuple
 
 from spanfold.errors import UnavailableError
 
@@ -12,6 +13,15 @@ logger = logging.getLogger(__name__)
 _QUIET_SECONDS = 60
 _PAUSE_AFTER_A_FAULT_SECONDS = 5
 _STOP_SECONDS = 3
+
+
+class _Job(NamedTuple):
+    what: str
+    work: Callable[[], object]
+    duty: str | None
+    first_wait: float
+    seconds: float
+    repeats: bool
 
 
 class Jobs:
@@ -30,15 +40,11 @@ class Jobs:
         at_once: bool = False,
     ) -> None:
         """Calls `work` that long after each call ends. `what` completes "could not …" in the log."""
-        # A daemon, since a peer that never answers must not hold up the exit.
-        thread = Thread(
-            target=self._repeat,
-            args=[0 if at_once else seconds, seconds, what, work, duty],
-            name=what,
-            daemon=True,
-        )
-        self._threads.append(thread)
-        thread.start()
+        self._start(_Job(what, work, duty, 0 if at_once else seconds, seconds, repeats=True))
+
+    def once(self, what: str, work: Callable[[], object]) -> None:
+        """Calls `work` now, and again only if it fails."""
+        self._start(_Job(what, work, None, 0, _PAUSE_AFTER_A_FAULT_SECONDS, repeats=False))
 
     def pause(self, seconds: float) -> None:
         """For a job that has to wait. Raises UnavailableError as soon as the server is stopping."""
@@ -52,17 +58,22 @@ class Jobs:
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _repeat(
-        self, wait: float, seconds: float, what: str, work: Callable[[], object], duty: str | None
-    ) -> None:
-        quiet_until = 0.0
+    def _start(self, job: _Job) -> None:
+        # A daemon, since a peer that never answers must not hold up the exit.
+        self._threads.append(thread := Thread(target=self._repeat, args=[job], name=job.what, daemon=True))
+        thread.start()
+
+    def _repeat(self, job: _Job) -> None:
+        wait, quiet_until = job.first_wait, 0.0
         while not self._stopping.wait(wait):
-            wait = seconds
+            wait = job.seconds
             try:
-                if duty is None or self.holds(duty):
-                    work()
+                if job.duty is None or self.holds(job.duty):
+                    job.work()
+                if not job.repeats:
+                    return
             except Exception as error:
-                wait = max(seconds, _PAUSE_AFTER_A_FAULT_SECONDS) if duty else seconds
+                wait = max(wait, _PAUSE_AFTER_A_FAULT_SECONDS) if job.duty else wait
                 if not self._stopping.is_set() and time.monotonic() >= quiet_until:
                     quiet_until = time.monotonic() + _QUIET_SECONDS
-                    logger.error("could not %s, and will try again: %s", what, error.__cause__ or error)
+                    logger.error("could not %s, and will try again: %s", job.what, error.__cause__ or error)

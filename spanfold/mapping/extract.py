@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
 
+from spanfold.config.redaction import Redaction
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.gist import (
     answer_in,
@@ -29,7 +30,6 @@ from spanfold.mapping.skills.observed import add_observed
 from spanfold.mapping.source import Source
 from spanfold.mapping.usage import usage_of
 from spanfold.mapping.vocabulary import finish_reason, provider_name
-from spanfold.model.record import Redaction
 from spanfold.model.trace import ERROR_CHARS, RUN_TEXT_CHARS
 
 logger = logging.getLogger(__name__)

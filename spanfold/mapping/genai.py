@@ -1,33 +1,23 @@
-"""Says in the current GenAI conventions what a dialect has read, for backends that know only those."""
+"""Says in the current GenAI conventions what a dialect has read."""
 
-import logging
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import asdict
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.gist import answer_in, question_in
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.content.messages import as_items, read_message, read_messages, tool_output
-from spanfold.mapping.dialects import read_record
 from spanfold.mapping.facts import Kind, Usage
-from spanfold.mapping.fold.carriers import usage_by_span
 from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_label, dig
-from spanfold.mapping.source import span_source
 from spanfold.mapping.usage import usage_of
 from spanfold.mapping.vocabulary import finish_reason, provider_name
 from spanfold.model.message import Message
-from spanfold.model.record import Record, StoredFacts, StoredRecord, TraceKey
-from spanfold.otlp.envelope import read_origin
-from spanfold.otlp.values import Attributes, write_attributes
+from spanfold.otlp.values import Attributes
 
-logger = logging.getLogger(__name__)
-
-_OPERATIONS = {
+OPERATIONS = {
     Kind.AGENT: ("invoke_agent",),
     Kind.WORKFLOW: ("invoke_workflow",),
     Kind.CHAT: ("chat", "generate_content", "text_completion"),
@@ -41,28 +31,12 @@ _PROVIDERS = {
     "mistral": "mistral_ai",
     "xai": "x_ai",
 }
-_CALLS = (Kind.CHAT, Kind.EMBEDDING)
-
-
-def with_genai(
-    spans: Sequence[StoredRecord], traces: Mapping[TraceKey, Sequence[StoredFacts]], _: object = None
-) -> list[StoredRecord]:
-    """A job for a decoder process. `traces` has all the stored facts of the spans' traces.
-
-    A span notes what was added to it and what was replaced, so that Spanfold reads it as it first was.
-    """
-    usages = {key: usage_by_span(key, stored) for key, stored in traces.items()}
-    return [
-        each._replace(
-            record=each.record._replace(payload=_span_with_genai(each.record, usages.get(each.key, {})))
-        )
-        for each in spans
-    ]
+CALLS = (Kind.CHAT, Kind.EMBEDDING)
 
 
 def current_attributes(reading: Reading, with_content: bool) -> Attributes:
     kind, found = reading.kind, {}
-    found[names.OPERATION] = _OPERATIONS[kind][0] if kind in _OPERATIONS else None
+    found[names.OPERATION] = OPERATIONS[kind][0] if kind in OPERATIONS else None
     found[names.WORKFLOW_NAME if kind is Kind.WORKFLOW else names.AGENT_NAME] = as_label(reading.agent_name)
     found[names.CONVERSATION_ID] = as_label(reading.session_id)
     if kind is Kind.TOOL:
@@ -71,51 +45,9 @@ def current_attributes(reading: Reading, with_content: bool) -> Attributes:
             names.TOOL_CALL_ID: as_label(reading.tool_call_id),
         }
     # A backend that sums usage would count a parent's roll-up a second time.
-    call = _call(reading) if kind in _CALLS or not with_content else {}
+    call = _call(reading) if kind in CALLS or not with_content else {}
     every = found | call | (_content(reading) if with_content else {})
     return {key: value for key, value in every.items() if value is not None}
-
-
-def _span_with_genai(record: Record, usages: Mapping[bytes, Usage | None]) -> bytes:
-    span = Span.FromString(record.payload)
-    if any(pair.key == names.ADDED for pair in span.attributes):
-        return record.payload
-    source = span_source(span, read_origin(record.origin))
-    try:
-        reading = read_record(source)
-        wanted = current_attributes(reading, with_content=names.CONTENTLESS not in source.attributes)
-    except Exception:
-        logger.exception("could not map a record named %r from %r", source.name, source.origin.scope)
-        return record.payload
-    withdrawn: set[str] = set()
-    if usage := usages.get(span.span_id):
-        wanted |= _counts(usage) if reading.kind in _CALLS else {}
-    elif span.span_id in usages:
-        withdrawn = {key for key in (*source.attributes, *wanted) if key.startswith(names.USAGE_PREFIX)}
-    added = {
-        key: value
-        for key, value in wanted.items()
-        if key not in withdrawn and not _says_the_same(key, source.attributes.get(key), value, reading)
-    }
-    if not added and withdrawn.isdisjoint(source.attributes):
-        return record.payload
-    for pair in span.attributes:
-        if pair.key in added or pair.key in withdrawn:
-            pair.key = names.REPLACED_PREFIX + pair.key
-    span.attributes.extend(write_attributes(added | {names.ADDED: list(added)}))
-    return span.SerializeToString()
-
-
-def _says_the_same(key: str, present: Any, wanted: Any, reading: Reading) -> bool:
-    if key == names.OPERATION:
-        return present in _OPERATIONS[reading.kind]
-    if key == names.PROVIDER:
-        return provider_name(present) == provider_name(wanted) and present is not None
-    if key in (names.INPUT_MESSAGES, names.OUTPUT_MESSAGES):
-        return isinstance(dig(decode_json(present), 0, "parts", 0, "type"), str)
-    if key in (names.SYSTEM_INSTRUCTIONS, names.TOOL_ARGUMENTS, names.TOOL_RESULT, names.FINISH_REASONS):
-        return present is not None
-    return bool(present == wanted)
 
 
 def _call(reading: Reading) -> Attributes:
@@ -130,10 +62,10 @@ def _call(reading: Reading) -> Attributes:
         names.RESPONSE_ID: as_label(reading.response_id),
         names.FINISH_REASONS: [reason] if reason else None,
     }
-    return found | (_counts(usage) if usage else {})
+    return found | (usage_attributes(usage) if usage else {})
 
 
-def _counts(usage: Usage) -> Attributes:
+def usage_attributes(usage: Usage) -> Attributes:
     return {names.USAGE[name][0]: count for name, count in asdict(usage).items() if count is not None}
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from msgspec.structs import asdict, replace
+
 from spanfold.mapping.content.json_values import decode_cut_json
 from spanfold.mapping.facts import Kind, Labels, PostedFacts, ScoreFacts, SkillFacts
 from spanfold.mapping.scalars import as_count
@@ -89,6 +91,11 @@ class Reading:
     decision: tuple[Decision, str] | None = None
     posted: PostedFacts | None = None
     posted_object: dict[str, Any] | None = None
+
+    def label(self, labels: Labels) -> None:
+        """Adds to what earlier dialects have declared about the run."""
+        stated = {name: value for name, value in asdict(labels).items() if value is not None}
+        self.labels = replace(self.labels, **stated) if self.labels else labels
 
     def decode(self, value: Any) -> Any:
         """Parse a value that should be JSON. Text that was cut short gives what it holds, and is flagged."""

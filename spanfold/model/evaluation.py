@@ -14,9 +14,6 @@ Decision = Literal["keep", "repair", "replay", "drop"]
 Verdict = Literal[Outcome, Decision]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
-MAX_BATCH_DECISIONS = 1000
-MAX_MANIFEST_DECISIONS = 50_000
-
 
 @documented
 @dataclass(slots=True, kw_only=True)
@@ -59,60 +56,6 @@ class Breakdown:
     """What the decision route would record now."""
     decision_reasons: list[str]
     source_groups: list[SourceGroup]
-
-
-@documented
-@dataclass(slots=True, kw_only=True)
-class ScoreSheet:
-    trace_id: str
-    eval_verdict: Verdict | None
-    quality_avg: float | None
-    compat_avg: float | None
-    quality_scores: list[Score]
-    compatibility_scores: list[Score]
-
-
-@documented
-@dataclass(slots=True, kw_only=True)
-class Decided:
-    trace_id: str
-    verdict: Decision
-    quality_avg: float | None
-    compat_avg: float | None
-    decision_reasons: list[str]
-
-
-class NewScore(Body):
-    name: Name
-    score: Fraction | None = None
-    passed: bool | None = None
-    """By default, whether the score is at least 0.5."""
-    label: Name | None = None
-    reason: str | None = None
-    category: Name | None = None
-    eval_version: Name | int | None = None
-    span_id: Name | None = None
-    """The step that was evaluated, if not the whole run."""
-    metadata: dict[str, Any] | None = None
-
-
-class NewScores(Body):
-    source: Name = "custom"
-    """A score replaces the earlier one of the same source and name."""
-    scores: list[NewScore] = Field(min_length=1, max_length=1000)
-    metadata: dict[str, Any] | None = None
-    """Its `source_label` is shown for the source."""
-
-
-class RunsToDecide(Body):
-    trace_ids: list[Name] | None = Field(None, max_length=MAX_BATCH_DECISIONS)
-    manifest_id: Name | None = None
-
-    @model_validator(mode="after")
-    def _names_runs_one_way(self) -> Self:
-        if bool(self.trace_ids) == bool(self.manifest_id):
-            raise ValueError("give either trace_ids or manifest_id")
-        return self
 
 
 class NewAnnotation(Body):

@@ -7,13 +7,10 @@ nothing, and any server can read a run's arm from the run alone.
 import re
 import secrets
 from dataclasses import dataclass
-from datetime import datetime
 from hashlib import sha256
 from typing import Literal, get_args
 
-from pydantic import Field
-
-from spanfold.model.schema import Body, Name, documented
+from spanfold.model.schema import documented
 
 Arm = Literal["with", "held_out", "a", "b"]
 ExperimentKind = Literal["skill_holdout", "prompt_split"]
@@ -34,32 +31,6 @@ class RunExperiment:
     id: str
     kind: ExperimentKind | None
     arm: Arm | None
-
-
-@documented
-@dataclass(slots=True, kw_only=True)
-class Experiment:
-    id: str
-    agent_name: str
-    kind: ExperimentKind
-    share: float
-    skill_name: str | None
-    version_a: int | None
-    version_b: int | None
-    started_at: datetime
-    stopped_at: datetime | None = None
-
-
-class NewExperiment(Body):
-    kind: ExperimentKind
-    share: float = Field(default=0.5, gt=0, lt=1)
-    """The part of the runs that goes to `held_out` or to `b`."""
-    skill_name: Name | None = None
-    """For a holdout, the skill to withhold."""
-    version_a: int | None = None
-    """For a split. By default the version being served or, if that is `version_b`, the one before."""
-    version_b: int | None = None
-    """By default the newest."""
 
 
 def new_experiment_id() -> str:

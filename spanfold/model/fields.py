@@ -4,6 +4,7 @@ One such declaration gives the API's parameter, the SQL, the command line's opti
 """
 
 from dataclasses import dataclass, replace
+from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 
@@ -36,3 +37,8 @@ def filters_of(shape: type) -> dict[str, Filter]:
                 declared, name=name, column=declared.column or field, takes=declared.takes or value_type
             )
     return found
+
+
+def is_optional_text(hint: Any) -> bool:
+    kinds = get_args(hint)
+    return NoneType in kinds and all(kind in (str, NoneType) or get_origin(kind) is Literal for kind in kinds)

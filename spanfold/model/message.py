@@ -1,7 +1,7 @@
 """The one shape in which messages of every dialect come out."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from spanfold.model.schema import documented
 
@@ -62,3 +62,10 @@ class Message:
     media: list[Media] = field(default_factory=list)
     other_parts: list[Any] = field(default_factory=list)
     """Parts of a type that Spanfold does not know, as they were sent."""
+
+
+class ToolDefinition(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema."""

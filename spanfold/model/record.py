@@ -49,14 +49,6 @@ class RecordColumns(NamedTuple):
         return cls(*(list(chain(*column)) for column in zip(*pieces, strict=True)))
 
 
-class Redaction(NamedTuple):
-    credentials: bool = True
-    patterns: Sequence[str] = ()
-    drop_content: bool = False
-    salt: bytes = b""
-    """Keys the digests that keep masked ids apart, so that nobody can check a guess against one."""
-
-
 class Stamp(NamedTuple):
     """What all the records of one insert share."""
 

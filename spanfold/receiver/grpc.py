@@ -8,12 +8,12 @@ from typing import Any
 
 import grpc
 
+from spanfold.access.keys import Keyring
 from spanfold.errors import BadDataError, UnavailableError
 from spanfold.ingest import limits
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.otlp.signals import SIGNALS, Signal
 from spanfold.receiver.refusals import refuse
-from spanfold.services.keys import Keyring
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", limits.MAX_REQUEST_BYTES),

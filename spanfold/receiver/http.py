@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from spanfold.access.keys import Keyring
 from spanfold.errors import UnsupportedEncodingError
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.otlp.rejections import HEADER, to_header
@@ -17,7 +18,6 @@ from spanfold.otlp.signals import SIGNALS, Signal
 from spanfold.receiver.compression import content_encoding
 from spanfold.receiver.refusals import http_headers, refuse
 from spanfold.receiver.upload import inflated, read_body
-from spanfold.services.keys import Keyring
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]

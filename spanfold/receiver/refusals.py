@@ -30,12 +30,19 @@ _CODES: dict[type, tuple[str, int, StatusCode]] = {
     errors.ConflictError: ("conflict", 409, StatusCode.ALREADY_EXISTS),
     errors.TooLargeError: ("too_large", 413, StatusCode.RESOURCE_EXHAUSTED),
     errors.UnsupportedEncodingError: ("unsupported_encoding", 415, StatusCode.INVALID_ARGUMENT),
+    errors.InvalidError: ("invalid", 422, StatusCode.INVALID_ARGUMENT),
     errors.UnavailableError: _UNAVAILABLE,
 }
 
 
 def http_status(error: Exception) -> int:
     return _CODES.get(type(error), _UNAVAILABLE)[1]
+
+
+def log_cause(error: Exception) -> None:
+    """The store's own words may quote paths and SQL, so they go to the log and not to the caller."""
+    if isinstance(error, errors.UnavailableError) and error.__cause__:
+        logger.error("could not answer a request: %s", error.__cause__)
 
 
 def http_headers(error: Exception) -> dict[str, str]:

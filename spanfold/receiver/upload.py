@@ -5,6 +5,7 @@ from io import BytesIO
 
 from starlette.requests import ClientDisconnect, Request
 
+from spanfold.config.intervals import INTERVALS
 from spanfold.errors import TooLargeError, UnavailableError
 from spanfold.ingest import limits
 from spanfold.ingest.budget import Share
@@ -26,13 +27,13 @@ async def read_body(
     clock = asyncio.get_running_loop().time
     deadline = clock() + limits.MAX_UPLOAD_SECONDS
     try:
-        async with asyncio.timeout(limits.MAX_STALL_SECONDS) as timeout:
+        async with asyncio.timeout(INTERVALS.upload_stall) as timeout:
             async for chunk in request.stream():
                 if upload.tell() + len(chunk) > limit:
                     raise TooLargeError(too_large)
                 share.grow_to(upload.tell() + len(chunk))
                 upload.write(chunk)
-                timeout.reschedule(min(deadline, clock() + limits.MAX_STALL_SECONDS))
+                timeout.reschedule(min(deadline, clock() + INTERVALS.upload_stall))
     except (TimeoutError, ClientDisconnect):
         raise UnavailableError(limits.UPLOAD_TOO_SLOW) from None
 

@@ -1,13 +1,11 @@
 """Settings of the interpreter and the allocator for a process that moves a great many bytes."""
 
-import asyncio
 import ctypes
 import gc
 import platform
 import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_TRIM_SECONDS = 15
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -22,11 +20,10 @@ def tune_allocator() -> None:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
 
 
-async def return_free_memory() -> None:
-    """Runs until cancelled. By itself glibc gives back only the top of its heap."""
-    while _GLIBC:
-        await asyncio.sleep(_TRIM_SECONDS)
-        await asyncio.to_thread(_GLIBC.malloc_trim, 0)
+def return_free_memory() -> None:
+    """By itself, glibc gives back only the top of its heap."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def tune_interpreter() -> None:
@@ -35,5 +32,6 @@ def tune_interpreter() -> None:
     # and again on their account.
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
+    gc.enable()
     # A read gives up the interpreter lock many times, and during a fold waits this long for it each time.
     sys.setswitchinterval(0.001)

@@ -11,25 +11,27 @@ import uvicorn
 import uvloop
 from grpc import ssl_server_credentials
 
+from spanfold.access.keys import masking_salt
 from spanfold.api.app import create_app
 from spanfold.config.destinations import Destination
 from spanfold.config.first_key import FirstKey, first_key
 from spanfold.config.settings import ADDRESS_FILE, Settings
 from spanfold.dashboard.app import add_dashboard
 from spanfold.errors import StartupError
-from spanfold.ingest.decoders import Decoders, OwnPrices
+from spanfold.features import Features
+from spanfold.ingest.workers import OwnPrices, Workers
 from spanfold.mapping.facts import REVISION
 from spanfold.receiver.grpc import grpc_server
 from spanfold.receiver.http import otlp_routes
 from spanfold.server.banner import banner, local_url
 from spanfold.server.resources import authority
-from spanfold.server.runtime import return_free_memory, tune_interpreter
-from spanfold.services.assembly import Services
-from spanfold.services.keys import masking_salt
-from spanfold.storage.backup import discard_staged
-from spanfold.storage.database import Database, opening
-from spanfold.storage.journal import Journal
-from spanfold.storage.migrate import migrate
+from spanfold.server.runtime import tune_interpreter
+from spanfold.server.upgrade import upgrade
+from spanfold.server.wiring import start_features
+from spanfold.storage.engine.backup import discard_staged
+from spanfold.storage.engine.database import Database, opening
+from spanfold.storage.engine.migrate import migrate
+from spanfold.storage.entities.editing import Entities
 
 _GRACE_SECONDS = 15
 # Longer than the 90 s for which a Collector keeps an idle connection, so that we never close one under it.
@@ -39,7 +41,7 @@ _KEEP_ALIVE_SECONDS = 120
 def serve(
     settings: Settings,
     destinations: list[Destination],
-    decoders: Decoders,
+    workers: Workers,
     own_prices: OwnPrices,
     http_socket: socket.socket,
     grpc_socket: socket.socket,
@@ -54,15 +56,15 @@ def serve(
             stack.callback((settings.data_dir / ADDRESS_FILE).unlink, missing_ok=True)
         with opening(database.place):
             migrate(database, REVISION)
-            salt = masking_salt(Journal(database))
-            decoders.set_up(own_prices, settings.redaction._replace(salt=salt))
+            upgrade(database)
+            salt = masking_salt(Entities(database))
+            workers.set_up(own_prices, settings.redaction._replace(salt=salt))
             key = first_key(
                 settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None
             )
-            services = Services(
-                stack, database, decoders, key.secret, destinations, settings.purge_hours, settings.model_urls
-            )
-        uvloop.run(_listen(settings, services, key, http_socket, grpc_socket))
+            features = start_features(stack, settings, database, workers, key.secret, destinations)
+        store = database.place if url else str(settings.data_dir)
+        uvloop.run(_listen(settings, features, store, key, http_socket, grpc_socket))
 
 
 class _HttpServer(uvicorn.Server):
@@ -74,13 +76,14 @@ class _HttpServer(uvicorn.Server):
 
 async def _listen(
     settings: Settings,
-    services: Services,
+    features: Features,
+    store: str,
     key: FirstKey,
     http_socket: socket.socket,
     grpc_socket: socket.socket,
 ) -> None:
-    pipeline, keyring = services.pipeline, services.keyring
-    app = create_app(services)
+    pipeline, keyring = features.pipeline, features.keyring
+    app = create_app(features)
     add_dashboard(app)
     app.router.routes[:0] = otlp_routes(pipeline, keyring)
     http = _HttpServer(
@@ -122,19 +125,16 @@ async def _listen(
     serving = asyncio.create_task(http.serve([http_socket]))
     serving.add_done_callback(lambda _: stop.set())
     http_port = http_socket.getsockname()[1]
-    store = services.database.place if settings.clickhouse_url else str(settings.data_dir)
     if not settings.clickhouse_url:
         (settings.data_dir / ADDRESS_FILE).write_text(
             f"{local_url(host, http_port, settings)}\n{settings.tls_cert or ''}".strip()
         )
     # Output that is not a terminal is usually a log, and a log is no place for a key at every start.
-    ticket = services.sign_ins.ticket() if key.is_new or sys.stdout.isatty() else None
-    for problem in services.problems():
+    ticket = features.sign_ins.ticket() if key.is_new or sys.stdout.isatty() else None
+    for problem in features.problems():
         print(f"Warning: {problem}.")
     print(banner(host, http_port, grpc_port, settings, store, key, ticket), flush=True)
 
-    trimming = asyncio.create_task(return_free_memory())
     await stop.wait()
-    trimming.cancel()
     http.should_exit = True
     await asyncio.gather(serving, grpc.stop(_GRACE_SECONDS))

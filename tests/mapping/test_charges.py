@@ -7,8 +7,9 @@ import pytest
 from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
+from spanfold.config.redaction import Redaction
 from spanfold.mapping.redaction.redactor import Redactor
-from spanfold.model.record import Redaction, from_micros
+from spanfold.model.record import from_micros
 from tests.support.folding import fold_one, fold_spans
 from tests.support.otlp import T0, Trace, traces
 

@@ -75,6 +75,7 @@ def with_damaged_values(single, data):
     return Sent(request.SerializeToString(), single.signal)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SINGLES)
 @settings(max_examples=12)
 @given(data=st.data())
@@ -95,6 +96,7 @@ def assert_read_or_refused(request):
     assert isinstance(runs, dict) or runs.startswith("the body is not")
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.sampled_from([single for singles in SINGLES.values() for single in singles]), st.data())
 def test_damaged_protobuf(single, data):
@@ -106,6 +108,7 @@ def test_damaged_protobuf(single, data):
     assert_read_or_refused(Sent(bytes(body), single.signal))
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.sampled_from(JSON_REQUESTS), st.data())
 def test_damaged_json(request, data):

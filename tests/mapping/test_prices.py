@@ -8,8 +8,8 @@ from genai_prices.data import providers
 
 from spanfold.config.prices import load_prices
 from spanfold.errors import StartupError
+from spanfold.fold.calls import cost_of
 from spanfold.mapping.facts import CallFacts, Usage
-from spanfold.mapping.fold.calls import cost_of
 from spanfold.mapping.prices.book import PriceBook
 from spanfold.model.record import from_micros
 from tests.support.folding import PRICES, fold_one, fold_requests, fold_spans

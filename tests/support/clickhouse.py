@@ -132,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     import chdb
 
-    configuration = Path(__file__).parents[2] / "spanfold" / "storage" / "embedded.xml"
+    configuration = Path(__file__).parents[2] / "spanfold" / "storage" / "engine" / "embedded.xml"
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     server.connect = lambda: chdb.connect(f"{sys.argv[1]}?config-file={configuration}")
     server.handle_error = lambda *_: None

@@ -1,12 +1,19 @@
 """Filling a server with every recorded run, and comparing two servers."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.support.posted import FOLDER, recorded
 from tests.support.recordings import CASES
 
 
+def send_at_once(server, requests):
+    """Requests that arrive together share an insert, which is much quicker."""
+    with ThreadPoolExecutor(16) as senders:
+        list(senders.map(lambda request: server.send(*request), requests))
+
+
 def send_everything(server):
-    for request in (request for case in CASES for request in case.requests):
-        server.send(*request)
+    send_at_once(server, [request for case in CASES for request in case.requests])
     server.api("/traces/batch", [recorded(file.stem) for file in sorted(FOLDER.glob("trace_*.json"))])
     judged = recorded("trace_decorator")["id"]
     server.api(f"/traces/{judged}/eval-scores", recorded("eval_push"))

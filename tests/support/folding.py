@@ -5,12 +5,12 @@ from collections import defaultdict
 
 from pydantic_core import to_json
 
+from spanfold.fold.detail.content import add_content
+from spanfold.fold.detail.outline import outline
+from spanfold.fold.run import fold
 from spanfold.ingest.batch import read_batch
-from spanfold.mapping.detail.content import add_content
-from spanfold.mapping.detail.outline import outline
 from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.facts import REVISION
-from spanfold.mapping.fold.run import fold
 from spanfold.mapping.prices.book import PriceBook
 from spanfold.model.record import StoredContent, TraceKey
 from tests.support.otlp import traces

@@ -13,21 +13,21 @@ from uuid import uuid4
 
 import grpc
 import httpx
+from click.testing import CliRunner
 
+from spanfold.cli import spanfold
 from spanfold.otlp.signals import SIGNALS
+from tests.support.forking import Forked
 
 KEY = "dai_sk_test_key"
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
+# Loading the certificates again for each client would take longer than most tests.
+_TRUST = httpx.create_ssl_context()
 SPANFOLD = (sys.executable, "-m", "spanfold")
 
 
-def patched(code):
-    """The `spanfold` command, after some Python has run in its process."""
-    return (sys.executable, "-c", f"{code}\nfrom spanfold.cli import main\nmain()")
-
-
 def with_the_clock_moved(seconds):
-    return patched(f"import time; real = time.time_ns; time.time_ns = lambda: real() + {seconds} * 10**9")
+    return f"import time; real = time.time_ns; time.time_ns = lambda: real() + {seconds} * 10**9"
 
 
 def clean_environment(**extra):
@@ -48,14 +48,16 @@ def eventually(check, seconds=30):
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-            time.sleep(0.05)
+            time.sleep(0.02)
 
 
 class Server:
-    def __init__(self, data_dir, *flags, key=KEY, command=SPANFOLD, env=None):
+    def __init__(self, data_dir, *flags, key=KEY, command=None, before="", env=None):
+        """With no `command`, the server is forked with short intervals, and runs `before` first."""
         self.data_dir = data_dir
         self.key = key
-        self._command = [*command, "serve", "--data-dir", str(data_dir), *flags]
+        self._command, self.before = command, before
+        self._arguments = ["serve", "--data-dir", str(data_dir), *map(str, flags)]
         self._env = clean_environment(**{"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0"} | (env or {}))
         if key:
             self._env["SPANFOLD_API_KEY"] = key
@@ -76,15 +78,7 @@ class Server:
         return self.start()
 
     def start(self):
-        with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                self._command,
-                env=self._env,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                cwd=self._log.parent,
-            )
+        self.process = self._spawn()
         self.banner = ""
         while "curl" not in self.banner:
             line = self.process.stdout.readline()
@@ -94,10 +88,23 @@ class Server:
         self.grpc_address = re.search(r"OTLP/gRPC\s+(\S+)", self.banner)[1]
         self.key = self.key or (self.data_dir / "api_key").read_text().strip()
         self.http = httpx.Client(
-            base_url=self.url, headers={"Authorization": f"Bearer {self.key}"}, timeout=120
+            base_url=self.url, verify=_TRUST, headers={"Authorization": f"Bearer {self.key}"}, timeout=120
         )
         self.channel = grpc.insecure_channel(self.grpc_address)
         return self
+
+    def _spawn(self):
+        if not self._command:
+            return Forked(self._arguments, self._env, self._log, self.before)
+        with self._log.open("a") as log:
+            return subprocess.Popen(
+                [*self._command, *self._arguments],
+                env=self._env,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                cwd=self._log.parent,
+            )
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
@@ -113,11 +120,11 @@ class Server:
         return self._log.read_text()
 
     def memory(self, field="VmRSS"):
-        """Bytes of the server and its decoders together, by a field of /proc/PID/status."""
-        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in (self.process.pid, *self.decoders())]
+        """Bytes of the server and its workers together, by a field of /proc/PID/status."""
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in (self.process.pid, *self.workers())]
         return sum(int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 for status in statuses)
 
-    def decoders(self):
+    def workers(self):
         children = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         pids = []
         for file in children:
@@ -156,19 +163,15 @@ class Server:
         assert response.status_code == status, response.text
         return response.json()
 
-    def cli(self, *arguments, code=0, key=None, **options):
-        ended = subprocess.run(
-            [*SPANFOLD, *map(str, arguments)],
-            env=clean_environment(
-                SPANFOLD_DATA_DIR=str(self.data_dir), SPANFOLD_URL=self.url, SPANFOLD_API_KEY=key or self.key
-            ),
-            capture_output=True,
-            text=True,
-            timeout=300,
-            **options,
-        )
-        assert ended.returncode == code, ended.stderr
-        assert "Traceback" not in ended.stderr
+    def cli(self, *arguments, code=0, key=None, input=None):
+        env = {
+            "SPANFOLD_DATA_DIR": str(self.data_dir),
+            "SPANFOLD_URL": self.url,
+            "SPANFOLD_API_KEY": key or self.key,
+        }
+        env = dict.fromkeys(os.environ.keys() - clean_environment().keys()) | env
+        ended = CliRunner().invoke(spanfold, [*map(str, arguments)], input, env, catch_exceptions=False)
+        assert ended.exit_code == code, ended.stderr
         return ended
 
     def using(self, key, **headers):
@@ -176,7 +179,10 @@ class Server:
         view = copy(self)
         view.key = key
         view.http = httpx.Client(
-            base_url=self.url, headers={"Authorization": f"Bearer {key}", **headers}, timeout=120
+            base_url=self.url,
+            verify=_TRUST,
+            headers={"Authorization": f"Bearer {key}", **headers},
+            timeout=120,
         )
         self._views.append(view)
         return view

@@ -6,7 +6,7 @@ from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.scalars import as_dict, as_label, as_list, dig, first_of
-from spanfold.model.playground import ToolDefinition
+from spanfold.model.message import ToolDefinition
 
 _FLATTENED = re.compile(r"llm\.(?:tools|request\.functions)\.(\d+)\.(?:tool\.)?(\w+)")
 

@@ -60,7 +60,7 @@ def read(source: Source, reading: Reading) -> None:
         _set_span_type(reading, span_type)
     if (cost := as_cost(attributes.get("decimal.cost_usd"))) is not None:
         reading.stated_cost = cost
-    reading.labels = read_labels(declared)
+    reading.label(read_labels(declared))
     offered, delivered, loaded, active, plain_active = skills = [declared[key] for key in _SKILL_KEYS]
     if any(value is not None for value in skills):
         active = skill_refs(plain_active if active is None else active)

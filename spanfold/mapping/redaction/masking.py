@@ -11,11 +11,11 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
+from spanfold.config.redaction import Redaction
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.redaction.credentials import MASK, may_hold_credentials, without_credentials
 from spanfold.mapping.redaction.labels import label_of, secret_part
-from spanfold.model.record import Redaction
 
 CONVENTIONAL_EVENT = re.compile(r"exception|(gen_ai|ai|llm|spanfold)\.[A-Za-z._]+")
 

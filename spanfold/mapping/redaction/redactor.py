@@ -6,10 +6,10 @@ from typing import TypeVar
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
+from spanfold.config.redaction import Redaction
 from spanfold.mapping.redaction.contentless import drop_from_log, drop_from_span
 from spanfold.mapping.redaction.masking import Masker
 from spanfold.mapping.source import log_source, span_source
-from spanfold.model.record import Redaction
 from spanfold.model.skill import SkillText
 from spanfold.otlp.envelope import Origin
 

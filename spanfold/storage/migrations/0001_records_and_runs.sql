@@ -27,7 +27,7 @@ SETTINGS
     min_parts_to_merge_at_once = 8, max_parts_to_merge_at_once = 24, merge_max_block_size = 1024,
     auto_statistics_types = '',
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 5;
+    old_parts_lifetime = 5, cleanup_delay_period = 2, max_cleanup_delay_period = 5, cleanup_delay_period_random_add = 0;
 
 -- One row a run, folded from its records. Always read with FINAL.
 CREATE TABLE IF NOT EXISTS runs
@@ -89,16 +89,4 @@ SETTINGS
     min_parts_to_merge_at_once = 5, merge_max_block_size = 2048, text_index_max_memory_usage_before_flush = 67108864,
     auto_statistics_types = '',
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 5;
-
--- How far background work has come. The row inserted last wins.
-CREATE TABLE IF NOT EXISTS progress
-(
-    task String,
-    done_before DateTime64(6, 'UTC')
-)
-ENGINE = ReplacingMergeTree
-ORDER BY task
-SETTINGS
-    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    old_parts_lifetime = 5;
+    old_parts_lifetime = 5, cleanup_delay_period = 2, max_cleanup_delay_period = 5, cleanup_delay_period_random_add = 0;

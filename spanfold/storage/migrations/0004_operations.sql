@@ -1,4 +1,4 @@
--- The runs that were deleted. A purge removes the records of those that are here since the last one.
+-- The runs that were deleted. A purge removes their records.
 CREATE TABLE IF NOT EXISTS deletions
 (
     workspace LowCardinality(String),
@@ -9,7 +9,7 @@ ENGINE = ReplacingMergeTree(at)
 ORDER BY (workspace, trace_id)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 5;
 
--- How far forwarding and purging have come, as JSON.
+-- How far each kind of background work has come, as JSON.
 CREATE TABLE IF NOT EXISTS positions
 (
     task String,

@@ -1,0 +1,159 @@
+"""Which key may do what, and in which workspace."""
+
+import math
+import secrets
+import time
+from dataclasses import asdict, replace
+from datetime import datetime
+from functools import partial
+from hashlib import sha256
+from typing import NamedTuple
+
+from spanfold.access.shapes import DEFAULT_WORKSPACE, CreatedKey, Key, NewKey, Scope
+from spanfold.config.first_key import new_secret
+from spanfold.config.intervals import INTERVALS
+from spanfold.errors import ForbiddenError, NotFoundError, UnauthenticatedError, UnavailableError
+from spanfold.model.record import to_micros
+from spanfold.storage.entities.editing import Edit, Entities
+from spanfold.storage.entities.table import NO_WORKSPACE, Entity
+
+# By the digest of the secret.
+KEY = Entity("key", Key, is_cached=True)
+# By the id of a sign-in, when it was ended.
+SIGN_OUT = Entity("sign-out", datetime, is_cached=True)
+_SALT = Entity("salt", str)
+_FIRST_KEY = Key(
+    id="first", name="", hint="", scopes=["admin"], workspaces=[DEFAULT_WORKSPACE], created_at=None
+)
+
+
+class Access(NamedTuple):
+    key: Key
+    workspace: str
+
+    def can(self, scope: Scope) -> bool:
+        return not {scope, "admin", "agent" if scope == "ingest" else scope}.isdisjoint(self.key.scopes)
+
+    def require(self, *scopes: Scope) -> str:
+        """Returns the workspace."""
+        for scope in scopes:
+            if not self.can(scope):
+                raise ForbiddenError(f"this needs a key with the scope '{scope}'")
+        return self.workspace
+
+    @property
+    def is_operator(self) -> bool:
+        return self.key is _FIRST_KEY
+
+    def manages(self, workspaces: list[str]) -> bool:
+        """The first key is the operator's, and so can hand out keys to any workspace."""
+        return self.is_operator or set(workspaces) <= set(self.key.workspaces)
+
+
+class Keyring:
+    def __init__(self, entities: Entities, first_secret: str) -> None:
+        self._entities = entities
+        self._first_digest = digest_of(first_secret)
+        self._current_until = math.inf
+        self._load()
+
+    def follow_the_others(self) -> None:
+        """On a shared store, call several times in `INTERVALS.fresh`."""
+        began = time.monotonic()
+        self._entities.follow_the_others()
+        if self._entities.revision(NO_WORKSPACE, KEY, SIGN_OUT) != self._revision:
+            self._load()
+        self._current_until = began + INTERVALS.fresh
+
+    def access(self, authorization: str | None, workspace: str | None) -> Access:
+        """Takes the values of the Authorization and X-Workspace-Id headers. Does no I/O."""
+        scheme, _, secret = (authorization or "").strip().partition(" ")
+        if scheme.lower() != "bearer" or not secret:
+            raise UnauthenticatedError("no API key: send the header 'Authorization: Bearer <key>'")
+        # Looking up a digest takes a time that says nothing about the key.
+        return self.access_by_digest(digest_of(secret.strip()), workspace)
+
+    def access_by_digest(self, digest: str, workspace: str | None) -> Access:
+        key = _FIRST_KEY if digest == self._first_digest else self._keys.get(digest)
+        if key is None and time.monotonic() > self._current_until:
+            # Another server may have made the key since, and a sender drops a batch that gets a 401.
+            raise UnavailableError("this key cannot be checked just now; try again")
+        if key is None:
+            raise UnauthenticatedError("unknown API key")
+        if key.revoked_at:
+            raise UnauthenticatedError("this API key has been revoked")
+        if workspace and workspace not in key.workspaces:
+            raise ForbiddenError("this key may not use the workspace in X-Workspace-Id")
+        return Access(key, workspace or key.workspaces[0])
+
+    def create(self, by: Access, new: NewKey) -> CreatedKey:
+        workspaces = list(dict.fromkeys(new.workspaces)) or [by.workspace]
+        if not by.manages(workspaces):
+            raise ForbiddenError(
+                "only the server's first key can make keys for a workspace that is not its own"
+            )
+        secret = new_secret()
+
+        def add(edit: Edit) -> Key:
+            key = Key(
+                id=f"key_{secrets.token_hex(6)}",
+                name=new.name,
+                hint=secret[-4:],
+                scopes=list(dict.fromkeys(new.scopes)),
+                workspaces=workspaces,
+                created_at=edit.now,
+            )
+            return put_key(edit, digest_of(secret), key)
+
+        key = self._keys[digest_of(secret)] = self._entities.edit(NO_WORKSPACE, add)
+        return CreatedKey(**asdict(key), key=secret)
+
+    def end_sign_in(self, sign_in_id: str) -> None:
+        self._entities.edit(NO_WORKSPACE, lambda edit: edit.put(SIGN_OUT, sign_in_id, edit.now))
+        self.ended_sign_ins.add(sign_in_id)
+
+    def revoked_ids(self) -> set[str]:
+        return {key.id for key in self._keys.copy().values() if key.revoked_at}
+
+    def managed_by(self, by: Access) -> list[Key]:
+        return [key for key in self._keys.copy().values() if by.manages(key.workspaces)]
+
+    def revoke(self, by: Access, key_id: str) -> Key:
+        for digest, key in self._keys.copy().items():
+            if key.id == key_id and by.manages(key.workspaces):
+                revoked = self._entities.edit(NO_WORKSPACE, partial(revoke_key, digest, key))
+                self._keys[digest] = revoked
+                return revoked
+        raise NotFoundError("no such key: give its id, which starts with key_")
+
+    def _load(self) -> None:
+        revision = self._entities.revision(NO_WORKSPACE, KEY, SIGN_OUT)
+        self._keys = {digest: key for (_, digest), key in self._entities.all(KEY, NO_WORKSPACE).items()}
+        self.ended_sign_ins = {sign_in_id for _, sign_in_id in self._entities.all(SIGN_OUT, NO_WORKSPACE)}
+        self._revision = revision
+
+
+def put_key(edit: Edit, digest: str, key: Key) -> Key:
+    edit.put(KEY, digest, key, position=to_micros(key.created_at or edit.now))
+    return key
+
+
+def revoke_key(digest: str, key: Key, edit: Edit) -> Key:
+    key = edit.get(KEY, digest) or key
+    return key if key.revoked_at else put_key(edit, digest, replace(key, revoked_at=edit.now))
+
+
+def digest_of(secret: str) -> str:
+    """A secret has 192 random bits, so a slow hash would add nothing."""
+    return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def masking_salt(entities: Entities) -> bytes:
+    """Kept in the store, so that a masked id reads the same on every server and after a restore."""
+
+    def salt(edit: Edit) -> str:
+        if not (found := edit.get(_SALT)):
+            edit.put(_SALT, "", found := secrets.token_hex(32))
+        return found
+
+    return bytes.fromhex(entities.edit(NO_WORKSPACE, salt))

@@ -1,0 +1,1 @@
+"""Amounts and steps as the dashboard and the command line both show them."""

@@ -1,0 +1,133 @@
+"""Adding scores, decisions and annotations to runs, and reading them back."""
+
+import asyncio
+import time
+from collections import Counter
+from uuid import uuid4
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+
+from spanfold.errors import ConflictError, TooLargeError
+from spanfold.evaluation.records import annotation_record, decision_record, score_records
+from spanfold.evaluation.shapes import (
+    MAX_BATCH_DECISIONS,
+    MAX_MANIFEST_DECISIONS,
+    BatchDecisions,
+    Decided,
+    NewScores,
+    RunsToDecide,
+    ScoreSheet,
+)
+from spanfold.fold.decision import COMPAT_SOURCE, breakdown
+from spanfold.fold.detail.annotations import annotations
+from spanfold.fold.detail.outline import scores
+from spanfold.fold.run import FoldedRun
+from spanfold.ingest.pipeline import Pipeline
+from spanfold.manifests.compatibility import Compatibility
+from spanfold.mapping.attribute_names import ANNOTATION_EVENT
+from spanfold.mapping.remarks import logs_request
+from spanfold.model.evaluation import Annotation, Breakdown, NewAnnotation, Score
+from spanfold.model.filters import RunFilters
+from spanfold.model.record import from_micros
+from spanfold.model.trace import RunSummary
+from spanfold.otlp.rejections import Rejection, in_words
+from spanfold.otlp.signals import LOGS
+from spanfold.runs.reading import Runs
+from spanfold.storage.records.table import RecordStore
+
+
+class Evaluations:
+    def __init__(self, runs: Runs, records: RecordStore, compat: Compatibility, pipeline: Pipeline) -> None:
+        self._runs = runs
+        self._records = records
+        self._compat = compat
+        self._pipeline = pipeline
+
+    def breakdowns(self, workspace: str, runs: list[tuple[RunSummary, list[Score]]]) -> list[Breakdown]:
+        standings = self._compat.of(workspace, [run for run, _ in runs])
+        return [breakdown(*run, compat) for run, compat in zip(runs, standings, strict=True)]
+
+    def breakdown(self, workspace: str, trace_id: str) -> Breakdown:
+        run = self._runs.find(workspace, trace_id)
+        return self.breakdowns(workspace, [(run.row.summary, scores(run))])[0]
+
+    def sheet(self, workspace: str, trace_id: str) -> ScoreSheet:
+        found = self.breakdown(workspace, trace_id)
+        every = [score for group in found.source_groups for score in group.scores]
+        return ScoreSheet(
+            trace_id=found.trace_id,
+            eval_verdict=found.eval_verdict,
+            quality_avg=found.quality_avg,
+            compat_avg=found.compat_avg,
+            quality_scores=[score for score in every if score.source != COMPAT_SOURCE],
+            compatibility_scores=[score for score in every if score.source == COMPAT_SOURCE],
+        )
+
+    async def add_scores(self, workspace: str, trace_id: str, new: NewScores) -> RunSummary:
+        run = await asyncio.to_thread(self._runs.find, workspace, trace_id)
+        await self._store(workspace, score_records(run, new, time.time_ns()))
+        return (await asyncio.to_thread(self._runs.find, workspace, run.row.summary.id)).row.summary
+
+    async def decide(self, workspace: str, trace_id: str) -> Decided:
+        return (
+            await self._decide(workspace, [await asyncio.to_thread(self._runs.find, workspace, trace_id)])
+        )[0]
+
+    async def decide_all(self, workspace: str, chosen: RunsToDecide) -> BatchDecisions:
+        trace_ids = chosen.trace_ids or await asyncio.to_thread(
+            self._runs.ids, workspace, RunFilters.of(manifest_id=chosen.manifest_id), MAX_MANIFEST_DECISIONS
+        )
+        decisions, not_found = [], []
+        for start in range(0, len(trace_ids), MAX_BATCH_DECISIONS):
+            runs, missing = await asyncio.to_thread(
+                self._runs.find_all, workspace, trace_ids[start : start + MAX_BATCH_DECISIONS]
+            )
+            decisions += await self._decide(workspace, runs)
+            not_found += missing
+        return BatchDecisions(
+            decisions, len(decisions), Counter(each.verdict for each in decisions), not_found
+        )
+
+    async def annotate(self, workspace: str, trace_id: str, new: NewAnnotation) -> Annotation:
+        run, now = await asyncio.to_thread(self._runs.find, workspace, trace_id), time.time_ns()
+        annotation = Annotation(
+            **dict(new), id=str(uuid4()), trace_id=run.row.summary.id, created_at=from_micros(now // 1000)
+        )
+        await self._store(workspace, [annotation_record(run, annotation, now)])
+        return annotation
+
+    def annotations(self, workspace: str, trace_id: str) -> list[Annotation]:
+        """Oldest first."""
+        run = self._runs.find(workspace, trace_id)
+        record_ids = [remark.record_id for remark in run.remarks if remark.name == ANNOTATION_EVENT]
+        _, content = self._records.read(run.key, record_ids) if record_ids else ([], {})
+        return annotations(run, content)
+
+    async def _decide(self, workspace: str, runs: list[FoldedRun]) -> list[Decided]:
+        found = await asyncio.to_thread(
+            self.breakdowns, workspace, [(run.row.summary, scores(run)) for run in runs]
+        )
+        records = [
+            decision_record(run, each.decision, time.time_ns())
+            for run, each in zip(runs, found, strict=True)
+            if each.decision != each.eval_verdict
+        ]
+        await self._store(workspace, records)
+        return [
+            Decided(
+                trace_id=each.trace_id,
+                verdict=each.decision,
+                quality_avg=each.quality_avg,
+                compat_avg=each.compat_avg,
+                decision_reasons=each.decision_reasons,
+            )
+            for each in found
+        ]
+
+    async def _store(self, workspace: str, records: list[LogRecord]) -> None:
+        if records:
+            rejections = await self._pipeline.accept(workspace, LOGS, lambda: logs_request(records))
+            if rejections.total():
+                raise (TooLargeError if rejections[Rejection.RUN_FULL] else ConflictError)(
+                    in_words(rejections)
+                )

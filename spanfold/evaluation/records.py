@@ -1,0 +1,56 @@
+"""Scores, decisions and annotations as log records of their run's trace.
+
+Stored so, they are part of what the run is folded from, and no late span can undo them.
+"""
+
+from typing import Any
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+
+from spanfold.evaluation.shapes import NewScores
+from spanfold.fold.run import FoldedRun
+from spanfold.fold.scores import scores_digest
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.json_values import to_text
+from spanfold.mapping.dialects.evaluations import ATTRIBUTES
+from spanfold.mapping.scalars import as_label, dig
+from spanfold.mapping.scores import evaluator_error
+from spanfold.model.evaluation import Annotation, Decision
+from spanfold.otlp.values import write_attributes
+
+
+def score_records(run: FoldedRun, new: NewScores, now: int) -> list[LogRecord]:
+    shared = {"source": new.source, "source_label": as_label(dig(new.metadata, "source_label"))}
+    records = []
+    for score in new.scores:
+        fields = score.model_dump() | shared
+        fields |= {
+            key: to_text(fields[key]) for key in ("metadata", "eval_version") if fields[key] is not None
+        }
+        attributes = {name: fields[key] for key, name in ATTRIBUTES.items()}
+        # Unlike the metadata, this outlasts --drop-content.
+        attributes["error.type"] = "evaluator_error" if evaluator_error(score.metadata) else None
+        records.append(_record(run, names.EVALUATION_EVENT, now, attributes))
+    return records
+
+
+def decision_record(run: FoldedRun, decision: Decision, now: int) -> LogRecord:
+    attributes = {names.DECISION: decision, names.DECISION_BASIS: scores_digest(run.scores)}
+    return _record(run, names.DECISION_EVENT, now, attributes)
+
+
+def annotation_record(run: FoldedRun, annotation: Annotation, now: int) -> LogRecord:
+    record = _record(run, names.ANNOTATION_EVENT, now, {})
+    record.body.string_value = annotation.model_dump_json()
+    return record
+
+
+def _record(run: FoldedRun, event: str, now: int, attributes: dict[str, Any]) -> LogRecord:
+    # The newest remark wins, so this one must be the newest even if the clock has gone back.
+    latest = max((log.start for log in run.remarks if not log.span_id and log.start < 2**63), default=0)
+    return LogRecord(
+        trace_id=run.key.trace_id,
+        event_name=event,
+        time_unix_nano=max(now, latest + 1),
+        attributes=write_attributes(attributes),
+    )

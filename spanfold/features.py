@@ -1,0 +1,57 @@
+"""All that users can do. An adapter parses a request, calls one of these, and presents the result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from spanfold.access.credentials import Credentials
+from spanfold.access.keys import Keyring
+from spanfold.access.sign_ins import SignIns
+from spanfold.catalog.experiments import Experiments
+from spanfold.catalog.menus import Menus
+from spanfold.catalog.prompts import Prompts
+from spanfold.catalog.served import Served
+from spanfold.catalog.skills import Skills
+from spanfold.evaluation.evaluations import Evaluations
+from spanfold.exporter.runs import RunExport
+from spanfold.ingest.pipeline import Pipeline
+from spanfold.manifests.compatibility import Compatibility
+from spanfold.manifests.history import Manifests
+from spanfold.providers.playground import Playground
+from spanfold.runs.agents import Agents
+from spanfold.runs.backups import Backups
+from spanfold.runs.cohorts import Cohorts
+from spanfold.runs.deletion import Deletion
+from spanfold.runs.reading import Runs
+from spanfold.runs.remapping import Remapping
+from spanfold.runs.repair import Repair
+from spanfold.runs.sessions import Sessions
+from spanfold.runs.sums import Sums
+
+
+@dataclass(frozen=True, kw_only=True)
+class Features:
+    pipeline: Pipeline
+    keyring: Keyring
+    sign_ins: SignIns
+    credentials: Credentials
+    served: Served
+    prompts: Prompts
+    skills: Skills
+    experiments: Experiments
+    menus: Menus
+    manifests: Manifests
+    compat: Compatibility
+    runs: Runs
+    sessions: Sessions
+    sums: Sums
+    cohorts: Cohorts
+    agents: Agents
+    deletion: Deletion
+    repair: Repair
+    remapping: Remapping
+    backups: Backups
+    evaluations: Evaluations
+    export: RunExport
+    playground: Playground
+    problems: Callable[[], list[str]]
+    """What is wrong just now, and needs the operator."""

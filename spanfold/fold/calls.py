@@ -1,0 +1,141 @@
+"""Merges the records of one model call into that call."""
+
+from dataclasses import dataclass
+
+from spanfold.fold.grouping import Group, group_calls
+from spanfold.fold.tree import Node, Tree
+from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
+
+
+@dataclass(slots=True)
+class Call:
+    lead: Facts
+    """The span that gives the call its times; for a call with no span, its log record."""
+    node: Node | None
+    """The span of `lead`, or the span that the log record names."""
+    spans: list[Node]
+    """Nearest the provider first, which is the order in which they are believed."""
+    wrappers: list[Node]
+    logs: list[Facts]
+    facts: CallFacts
+    question: str | None
+    answer: str | None
+    error: str | None
+    finish_reason: str | None
+
+    @property
+    def model_name(self) -> str | None:
+        return self.facts.response_model or self.facts.request_model
+
+
+def find_calls(tree: Tree, logs: list[Facts]) -> list[Call]:
+    """In start order."""
+    seen_finishes = dict(node.facts.seen_finish for node in tree.nodes if node.facts.seen_finish)
+    calls = [_merge(group, tree, seen_finishes) for group in group_calls(tree, logs)]
+    calls.sort(key=lambda call: (call.lead.start, call.lead.duration, call.lead.span_id, call.lead.record_id))
+    return calls
+
+
+def cost_of(call: CallFacts) -> int | None:
+    """In picodollars."""
+    if call.stated_cost is not None:
+        return call.stated_cost
+    if call.usage is None or call.rates is None:
+        return call.senders_cost
+    return call.rates.price_of(call.usage) + (call.surcharge or 0)
+
+
+def cost_is_partial(call: Call) -> bool:
+    """Whether `cost_of` gives less than the call cost, as far as its records show."""
+    facts, usage = call.facts, call.facts.usage
+    if facts.stated_cost is not None or usage is None or facts.rates is None or call.error is not None:
+        return facts.has_unpriced_part
+    is_half_reported = usage.input is None or (usage.output is None and call.lead.kind is Kind.CHAT)
+    return facts.has_unpriced_part or is_half_reported
+
+
+def _merge(group: Group, tree: Tree, seen_finishes: dict[str, str]) -> Call:
+    lead, spans = group.lead, group.spans
+    if len(spans) == 1 and not group.logs and not group.wrappers:
+        facts = lead.call or CallFacts()
+        call = Call(lead, spans[0], spans, [], [], facts, lead.question, lead.answer, lead.error, None)
+    else:
+        call = _merge_records(group, tree)
+    reason = call.facts.finish_reason or seen_finishes.get(call.facts.response_id or "")
+    if call.error is not None:
+        reason = reason or "error"
+    elif call.facts.tool_names and reason in (None, "stop"):
+        # Gemini and the Responses API say "stop" when they ask for tools.
+        reason = "tool_calls"
+    call.finish_reason = reason
+    return call
+
+
+def _merge_records(group: Group, tree: Tree) -> Call:
+    spans = sorted(group.spans, key=lambda node: (-node.depth, -node.facts.start, node.facts.duration))
+    own = [node.facts for node in spans]
+    wrappers = [node.facts for node in group.wrappers]
+    details = [log for log in group.logs if log.kind is not Kind.OTHER]
+    messages = [log for log in group.logs if log.kind is Kind.OTHER]
+    records = own + details + messages + wrappers
+    told = [record.call for record in records if record.call]
+    counted = [record.call for record in own + details if record.call and record.call.usage]
+    facts = CallFacts(
+        request_model=next((call.request_model for call in told if call.request_model), None),
+        response_model=next((call.response_model for call in told if call.response_model), None),
+        provider=next((call.provider for call in told if call.provider), None),
+        likely_provider=next((call.likely_provider for call in told if call.likely_provider), None),
+        response_id=next((call.response_id for call in told if call.response_id), None),
+        finish_reason=next((call.finish_reason for call in told if call.finish_reason), None),
+        tool_names=next((call.tool_names for call in told if call.tool_names), ()),
+        usage=_merge_usage([call.usage for call in counted if call.usage]),
+        stated_cost=next((call.stated_cost for call in told if call.stated_cost is not None), None),
+        senders_cost=next((call.senders_cost for call in counted if call.senders_cost), None),
+    )
+    _merge_prices(facts, counted + told)
+    lead = group.lead
+    asked = own + details + messages[::-1] + wrappers
+    return Call(
+        lead,
+        tree.by_id.get(lead.span_id),
+        spans,
+        group.wrappers,
+        group.logs,
+        facts,
+        next((record.question for record in asked if record.question), None),
+        next((record.answer for record in records if record.answer), None),
+        next((record.error for record in own + details if record.error is not None), None),
+        None,
+    )
+
+
+def _merge_prices(merged: CallFacts, told: list[CallFacts]) -> None:
+    believed = [call for call in told if call.seller_is_certain] or told
+    merged.rates = next((call.rates for call in believed if call.rates), None)
+    itemised = next(
+        (call for call in told if call.surcharge is not None and call.rates == merged.rates), None
+    )
+    if itemised:
+        merged.surcharge, merged.has_unpriced_part = itemised.surcharge, itemised.has_unpriced_part
+    elif merged.rates or merged.stated_cost is not None:
+        # A surcharge at another seller's rates cannot be used, but shows that something is missing.
+        merged.has_unpriced_part = any(call.has_unpriced_part or call.surcharge for call in told)
+
+
+def _merge_usage(reports: list[Usage]) -> Usage | None:
+    if len(reports) <= 1:
+        return reports[0] if reports else None
+
+    def first(name: str) -> int | None:
+        return next((count for report in reports if (count := getattr(report, name)) is not None), None)
+
+    read, written, reasoning = first("cache_read"), first("cache_write"), first("reasoning")
+    sent, produced = first("input"), first("output")
+    # Take a whole from the report that gave its part, so that the part cannot exceed it.
+    if cached := (read or 0) + (written or 0):
+        sent = max(
+            cached, *(report.input or 0 for report in reports if report.cache_read or report.cache_write)
+        )
+    if reasoning:
+        produced = next(report.output for report in reports if report.reasoning == reasoning)
+    return Usage(sent, produced, read, written, reasoning)

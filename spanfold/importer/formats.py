@@ -1,0 +1,181 @@
+"""Finds the OTLP requests and the runs in a file, whichever of the formats it is in."""
+
+import gzip
+import json
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from io import BufferedReader, BytesIO
+from itertools import accumulate
+from typing import IO, Any, NamedTuple
+from uuid import UUID
+
+from xxhash import xxh3_128_digest
+
+from spanfold.errors import BadDataError
+from spanfold.otlp.envelope import split_request
+from spanfold.otlp.json_request import document_to_protobuf
+from spanfold.otlp.json_text import json_lines, parse_line
+from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, TRACES, Signal
+from spanfold.receiver.compression import zstd
+
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+# A request in protobuf begins with the byte of a line break. Its tags tell it from text that does.
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_NOT_SPACE = re.compile(r"\S")
+_INSIDE_A_VALUE = re.compile(r"[ \t\"]")
+_NEXT_VALUE = re.compile(r"\n[{\[]")
+_DECODER = json.JSONDecoder()
+_NO_FORMAT = "not OTLP JSON, OTLP protobuf or RunTrace JSON"
+
+
+class Otlp(NamedTuple):
+    place: str
+    signal: Signal
+    body: bytes
+
+
+class Run(NamedTuple):
+    place: str
+    json: bytes
+
+
+class Bad(NamedTuple):
+    place: str
+    reason: str
+
+
+Item = Otlp | Run | Bad
+
+
+def read_items(file: BufferedReader, agent: str | None) -> Iterator[Item]:
+    head = file.peek(4096)
+    if head.startswith(_GZIP):
+        yield from read_items(BufferedReader(gzip.GzipFile(fileobj=file)), agent)
+    elif head.startswith(_ZSTD):
+        yield from read_items(BufferedReader(zstd.ZstdFile(file)), agent)
+    elif head.startswith(b"PAR1"):
+        yield from _parquet(file, _JsonReader(agent))
+    elif head[:1] == b"\n" and _CONTROL.search(head):
+        yield _message("", file.read())
+    elif head[:1] < b"\x08" and head[4:].startswith((b"\n", _ZSTD)):
+        yield from _with_lengths(file)
+    else:
+        yield from _JsonReader(agent).read(file)
+
+
+def _parquet(file: BufferedReader, reader: "_JsonReader") -> Iterator[Item]:
+    # Loaded here so that other formats do not wait for Arrow.
+    from spanfold.exporter.parquet import read_parquet
+
+    try:
+        # Its index is at its end.
+        for number, run in enumerate(read_parquet(file if file.seekable() else BytesIO(file.read())), 1):
+            yield from reader.items(f"row {number}", run)
+    except (ValueError, TypeError) as error:
+        yield Bad("", f"not Parquet as `spanfold export` writes it: {error}")
+
+
+def _with_lengths(file: IO[bytes]) -> Iterator[Item]:
+    """The Collector's file exporter puts each message's length before it, and may compress each one."""
+    number = 0
+    while prefix := file.read(4):
+        number += 1
+        body = file.read(size := int.from_bytes(prefix))
+        if len(body) < size or len(prefix) < 4:
+            yield Bad(f"message {number}", "the file ends in the middle of it")
+        elif (body := zstd.decompress(body) if body.startswith(_ZSTD) else body).startswith(b"{"):
+            yield from _JsonReader(None).items(
+                f"message {number}", parse_line(body.decode(errors="surrogateescape"))
+            )
+        else:
+            yield _message(f"message {number}", body)
+
+
+def _message(place: str, body: bytes) -> Item:
+    try:
+        first = next((records[0] for _, records in split_request(body)), b"")
+    except BadDataError:
+        return Bad(place, _NO_FORMAT)
+    # A span begins with its 16-byte trace id and a metric with its name. A log record's field 1 is a time.
+    is_span = first[:2] == b"\n\x10" and first[18:20] == b"\x12\x08"
+    if not is_span and re.match(rb"\n.[A-Za-z][\w./-]", first, re.DOTALL):
+        return Otlp(place, METRICS, body)
+    return Otlp(place, TRACES if first[:1] in (b"\n", b"\x12") else LOGS, body)
+
+
+class _JsonReader:
+    def __init__(self, agent: str | None) -> None:
+        self._agent = agent
+        self._seen: Counter[bytes] = Counter()
+
+    def read(self, file: IO[bytes]) -> Iterator[Item]:
+        """A line that is a value by itself is taken at once. The lines between those may be one together."""
+        held: list[tuple[int, str]] = []
+        for number, line in json_lines(file):
+            in_an_array = held and (held[0][1].endswith("[") or held[0][1].startswith("[{"))
+            if in_an_array or line[0] not in "{[" or isinstance(value := parse_line(line), ValueError):
+                held.append((number, line))
+                continue
+            yield from self._together(held)
+            yield from self.items(f"line {number}", value)
+            held = []
+        yield from self._together(held)
+
+    def items(self, place: str, value: Any) -> Iterator[Item]:
+        listed = value.get("traces") if isinstance(value, dict) and "agent_name" not in value else value
+        if isinstance(listed, list):
+            for number, item in enumerate(listed, 1):
+                yield from self._item(f"{place}, item {number}", item)
+        else:
+            yield from self._item(place, value)
+
+    def _together(self, lines: list[tuple[int, str]]) -> Iterator[Item]:
+        """Values that are written over many lines, as jq prints them; or bad lines."""
+        if not any(_INSIDE_A_VALUE.match(line) or line.endswith(("[", "]")) for _, line in lines):
+            for number, line in lines:
+                yield from self.items(f"line {number}", parse_line(line))
+            return
+        text = "\n".join(line for _, line in lines)
+        starts = [0, *accumulate(len(line) + 1 for _, line in lines)]
+        position = 0
+        while found := _NOT_SPACE.search(text, position):
+            index = bisect_right(starts, found.start()) - 1
+            number, line = lines[index]
+            try:
+                _, position = _DECODER.raw_decode(text, found.start())
+                yield from self.items(f"line {number}", parse_line(text[found.start() : position]))
+            except json.JSONDecodeError as error:
+                if _INSIDE_A_VALUE.match(text, starts[index + 1]) and line[0] in "{[":
+                    fault = lines[min(bisect_right(starts, error.pos), len(lines)) - 1][0]
+                    yield Bad(f"line {fault}", f"not valid JSON, in the value that begins on line {number}")
+                    following = _NEXT_VALUE.search(text, starts[index + 1] - 1)
+                    position = following.start() if following else len(text)
+                else:
+                    position = starts[index + 1]
+                    yield from self.items(f"line {number}", parse_line(text[found.start() : position - 1]))
+
+    def _item(self, place: str, value: Any) -> Iterator[Item]:
+        if not isinstance(value, dict):
+            reason = (
+                value if isinstance(value, ValueError) else "expected a JSON object: an OTLP request or a run"
+            )
+            yield Bad(place, str(reason))
+            return
+        signals = [signal for signal in SIGNALS if not value.keys().isdisjoint(signal.json_keys)]
+        for signal in signals:
+            try:
+                yield Otlp(
+                    place, signal, document_to_protobuf(value, signal.request_type, signal.record_type)
+                )
+            except BadDataError as error:
+                yield Bad(place, str(error).removeprefix("the body is "))
+        if value and not signals:
+            yield Run(place, json.dumps(value | {"id": value.get("id") or self._id_for(value)}).encode())
+
+    def _id_for(self, run: dict[str, Any]) -> str:
+        """From its content, so that importing a mended file again adds only the mended lines."""
+        digest = xxh3_128_digest(json.dumps({"agent_name": self._agent} | run, sort_keys=True).encode())
+        self._seen[digest] += 1
+        return str(UUID(bytes=xxh3_128_digest(digest, self._seen[digest]), version=4))

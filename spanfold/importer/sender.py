@@ -1,0 +1,162 @@
+"""Sends the items of files to the server in batches, and accounts for each one."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from io import BufferedReader
+from typing import Any
+
+from spanfold.client import Client, RefusedError
+from spanfold.display.units import counted
+from spanfold.importer.formats import Bad, Item, Otlp, Run, read_items
+from spanfold.otlp.envelope import join_request, split_request
+from spanfold.otlp.rejections import HEADER, Rejection, from_header, in_words
+from spanfold.otlp.signals import LOGS, METRICS, TRACES, Signal
+from spanfold.receiver.compression import INFLATE_ERRORS
+
+_BATCH_BYTES = 4 * 2**20
+_BATCH_RECORDS = 5000
+_NOUNS = {TRACES: "spans", LOGS: "log records"}
+_NO_FAULT_OF_THE_FILE = {
+    Rejection.NOT_GENAI: "not GenAI events",
+    Rejection.DELETED: "of runs that were deleted",
+}
+
+
+def _until_broken(items: Iterator[Item]) -> Iterator[Item]:
+    try:
+        yield from items
+    except (*INFLATE_ERRORS, UnicodeError, RecursionError) as error:
+        yield Bad("", f"the rest of it cannot be read: {error}")
+
+
+class Sender:
+    def __init__(self, client: Client, agent: str | None, report: Callable[[str], None]) -> None:
+        self._client = client
+        self._agent = agent
+        self._say = report
+        self._file = ""
+        self._stored: Counter[str] = Counter()
+        self._skipped: Counter[str] = Counter()
+        self.problems = 0
+
+    def send_file(self, name: str, file: BufferedReader) -> None:
+        self._file = name
+        batch: list[Otlp | Run] = []
+        size, is_empty = 0, True
+        for item in _until_broken(read_items(file, self._agent)):
+            is_empty = False
+            if isinstance(item, Bad):
+                self._report(*item)
+                continue
+            for piece in _pieces(item) if isinstance(item, Otlp) else [item]:
+                if batch and (size + len(piece[-1]) > _BATCH_BYTES or len(batch) >= _BATCH_RECORDS):
+                    self._send(batch)
+                    batch, size = [], 0
+                batch.append(piece)
+                size += len(piece[-1])
+        self._send(batch)
+        if is_empty:
+            self._report("", "it holds no runs and no OTLP requests")
+
+    def summary(self) -> str:
+        stored = ", ".join(counted(number, noun) for noun, number in sorted(self._stored.items()) if number)
+        lines = [f"Imported {stored or 'nothing'}."]
+        lines += [f"Skipped {counted(number, what)}." for what, number in self._skipped.items() if number]
+        if self.problems:
+            lines.append(f"{self.problems:,} could not be imported, as shown above.")
+        return " ".join(lines)
+
+    def _send(self, batch: list[Otlp | Run]) -> None:
+        if runs := [item for item in batch if isinstance(item, Run)]:
+            self._send_runs(runs)
+        requests = [item for item in batch if isinstance(item, Otlp)]
+        self._skipped["metrics (Spanfold does not store them)"] += sum(
+            _record_count(item.body) for item in requests if item.signal is METRICS
+        )
+        for signal in _NOUNS:
+            if chosen := [item for item in requests if item.signal is signal]:
+                self._send_otlp(signal, chosen)
+
+    def _send_runs(self, runs: list[Run]) -> None:
+        try:
+            reply = self._client.api(
+                "POST",
+                "/traces/import",
+                files={"file": ("runs.jsonl", b"\n".join(run.json for run in runs))},
+                data={"agent_name": self._agent or ""},
+            )
+        except RefusedError as error:
+            for half in self._halves(runs, error):
+                self._send_runs(half)
+            return
+        self._stored["runs"] += reply["imported_count"]
+        for refused in reply["errors"]:
+            if refused["code"] == "trace_id_conflict":
+                self._skipped[f"runs ({'deleted earlier' if refused['deleted'] else 'there already'})"] += 1
+            else:
+                self._report(runs[refused["index"] - 1].place, refused["error"])
+
+    def _send_otlp(self, signal: Signal, requests: list[Otlp]) -> None:
+        # Protobuf messages laid end to end are one message with all their records.
+        body = b"".join(request.body for request in requests)
+        try:
+            reply = self._client.request(
+                "POST", f"/v1/{signal.name}", content=body, headers={"Content-Type": "application/x-protobuf"}
+            )
+        except RefusedError as error:
+            for half in self._halves(requests, error):
+                self._send_otlp(signal, half)
+            return
+        partial = signal.response_type.FromString(reply.content).partial_success
+        rejected, rejections = (
+            getattr(partial, signal.rejected_field),
+            from_header(reply.headers.get(HEADER, "")),
+        )
+        skipped = {why: rejections.pop(reason, 0) for reason, why in _NO_FAULT_OF_THE_FILE.items()}
+        if rejected > sum(skipped.values()):
+            if len(requests) > 1:
+                # Sending a record again is harmless, and shows which line the bad ones are on.
+                for half in _split(requests):
+                    self._send_otlp(signal, half)
+                return
+            self._report(requests[0].place, in_words(rejections) or partial.error_message)
+        self._skipped.update({f"{_NOUNS[signal]} ({why})": count for why, count in skipped.items()})
+        self._stored[_NOUNS[signal]] += _record_count(body) - rejected
+
+    def _halves(self, items: list[Any], error: RefusedError) -> list[list[Any]]:
+        """What to try in place of a batch that was refused whole."""
+        if error.status not in (400, 413):
+            raise error
+        if len(items) > 1:
+            return _split(items)
+        self._report(items[0].place, str(error))
+        return []
+
+    def _report(self, place: str, reason: str) -> None:
+        self.problems += 1
+        self._say(f"{self._file}{', ' if place else ''}{place}: {reason}")
+
+
+def _split(items: list[Any]) -> list[list[Any]]:
+    return [items[: len(items) // 2], items[len(items) // 2 :]]
+
+
+def _record_count(body: bytes) -> int:
+    return sum(len(records) for _, records in split_request(body))
+
+
+def _pieces(request: Otlp) -> Iterator[Otlp]:
+    """A request in parts that the server will take."""
+    if len(request.body) <= _BATCH_BYTES:
+        yield request
+        return
+    for origin, records in split_request(request.body):
+        part: list[bytes] = []
+        size = 0
+        for record in records:
+            if part and size + len(record) > _BATCH_BYTES:
+                yield request._replace(body=join_request([(origin, part)]))
+                part, size = [], 0
+            part.append(record)
+            size += len(record)
+        yield request._replace(body=join_request([(origin, part)]))

@@ -1,0 +1,238 @@
+"""Keeps the list of runs in step with the stored records, by folding each changed trace again."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from threading import Condition, Thread
+
+from spanfold.config.intervals import INTERVALS
+from spanfold.errors import UnavailableError
+from spanfold.fold.family import GENERATIONS, join_families
+from spanfold.fold.run import fold
+from spanfold.ingest.backlog import Backlog
+from spanfold.ingest.limits import MAX_RUN_RECORDS
+from spanfold.ingest.recent import RecentFacts
+from spanfold.ingest.recovery import Recovery
+from spanfold.metrics import Metrics
+from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
+from spanfold.storage.engine.database import Database
+from spanfold.storage.records.table import RecordStore
+from spanfold.storage.runs.generation import Generation
+from spanfold.storage.runs.table import RunStore
+
+logger = logging.getLogger(__name__)
+
+# Fewer rounds make fewer parts to merge, and fold a run that is still arriving less often.
+_ROUND_SECONDS = 0.5
+_TRACES_AN_INSERT = 3000
+# Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
+_MAX_BACKLOG = 1000
+_MAX_WAIT_FOR_ROOM_SECONDS = 5
+_MAX_CATCH_UP_SECONDS = 30
+# Several times what a record costs to fold. A large trace rests this long for each of its records, so that
+# folding takes a fixed share of the time however large the trace grows.
+_REST_SECONDS_A_RECORD = 0.0001
+_SHORTEST_REST_SECONDS = 0.05
+_REST_SECONDS_AFTER_A_FAULT = 300
+
+
+class Refolder:
+    def __init__(self, database: Database, metrics: Metrics, recovery: Recovery) -> None:
+        self._records = records = RecordStore(database)
+        self._database, self._runs = database, RunStore(database)
+        self.generation = Generation(database)
+        self._recovery = recovery
+        self._metrics = metrics
+        self.started_us = database.now_us()
+        self.full_runs: dict[str, frozenset[bytes]] = {}
+        """By workspace, the traces that have reached the limit of records."""
+        if recovery.load() > self.started_us:
+            # The clock has gone back, so new records will be stamped before the saved position.
+            recovery.save(self.started_us)
+        unfolded = records.traces_since(recovery.load())
+        self._backlog = Backlog(unfolded, self.started_us if unfolded else recovery.load())
+        self._recent = RecentFacts()
+        self._stopping = self._is_awaited = False
+        # Guards the backlog, the recent facts and the flags.
+        self._changed = Condition()
+        metrics.fold_lag.set_function(self._lag_seconds)
+        self._thread = Thread(target=self._run, name="refolder")
+        self._thread.start()
+
+    def note(self, batches: Sequence[tuple[str, RecordColumns]], stamp: Stamp, all_stored: bool) -> None:
+        """Call after each insert, in the order of the inserts. One that failed may have stored some rows."""
+        by_trace: dict[TraceKey, list[StoredFacts]] = {}
+        for workspace, records in batches:
+            by_id = defaultdict(list)
+            for trace_id, record_id, facts in zip(
+                records.trace_id, records.record_id, records.facts, strict=True
+            ):
+                by_id[trace_id].append((record_id, *stamp, facts))
+            for trace_id, stored in by_id.items():
+                by_trace.setdefault(TraceKey(workspace, trace_id), []).extend(stored)
+        with self._changed:
+            if all_stored and not self._database.is_shared:
+                self._recent.add(by_trace, sum(sum(map(len, records.facts)) for _, records in batches))
+            else:
+                self._recent.forget(by_trace)
+            self._backlog.add(by_trace, stamp.received_us)
+            self._changed.notify_all()
+
+    def may_exist(self, keys: Iterable[TraceKey]) -> list[TraceKey]:
+        """Leaves out those of which no record has ever been stored."""
+        with self._changed:
+            return [key for key in keys if self._recent.may_exist(key)]
+
+    def forget_recent(self) -> None:
+        """Call after writing to `records` by any other way than the writer."""
+        with self._changed:
+            self._recent.forget_all()
+
+    def fold_again(self, keys: Iterable[TraceKey]) -> None:
+        with self._changed:
+            self._recent.forget(keys := list(keys))
+            self._backlog.adopt(dict.fromkeys(keys, self._database.now_us()))
+            self._changed.notify_all()
+
+    def hurry(self) -> None:
+        """Begins the next round without the usual pause."""
+        with self._changed:
+            self._is_awaited = bool(self._backlog.due)
+            self._changed.notify_all()
+
+    def catch_up(self) -> None:
+        """Returns once the list shows what arrived here before now, but for runs that are resting."""
+        self.hurry()
+        with self._changed:
+            # After the clock has stepped back, the writer's stamps are ahead of it.
+            now_us = max(self._database.now_us(), self._backlog.noted_before_us)
+            if not self._changed.wait_for(
+                lambda: not self._backlog.has_due_before(now_us), _MAX_CATCH_UP_SECONDS
+            ):
+                raise UnavailableError("folding is behind; try again")
+
+    def wait_for_room(self) -> bool:
+        """False if the backlog stays full."""
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: self._backlog.due < _MAX_BACKLOG, _MAX_WAIT_FOR_ROOM_SECONDS
+            )
+
+    def stop(self) -> None:
+        """Folds what is left, then returns. Whatever fails is folded at the next start."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        self._thread.join()
+        self._recovery.close(all_folded=not self._backlog)
+
+    def learn_the_store(self, pause: Callable[[float], None]) -> None:
+        """A job for the embedded store. Until it has run, every trace is read from the disk to be folded."""
+        for hashes in self._records.trace_id_hashes():
+            pause(0)
+            with self._changed:
+                self._recent.add_stored(hashes)
+        self._recent.knows_the_store = True
+
+    def _run(self) -> None:
+        next_save = 0.0
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._backlog or self._stopping, INTERVALS.save_position)
+                stopping = self._stopping
+            began = time.monotonic()
+            if save := stopping or began >= next_save:
+                next_save = began + INTERVALS.save_position
+            succeeded = self._round(stopping, save)
+            if stopping:
+                # Each round makes the parents of its runs due.
+                for _ in range(GENERATIONS):
+                    if succeeded and self._backlog:
+                        succeeded = self._round(True, True)
+                return
+            self._pause(began + _ROUND_SECONDS, may_end_early=succeeded)
+
+    def _pause(self, deadline: float, may_end_early: bool) -> None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: (
+                    self._stopping
+                    or (may_end_early and (self._is_awaited or self._backlog.due >= _MAX_BACKLOG))
+                ),
+                deadline - time.monotonic(),
+            )
+
+    def _round(self, even_resting: bool, save: bool) -> bool:
+        with self._changed:
+            keys, self._is_awaited = self._backlog.take(even_resting), False
+            self._recent.trim()
+            self._changed.notify_all()
+        try:
+            for start in range(0, len(keys), _TRACES_AN_INSERT):
+                self._fold_some(keys[start : start + _TRACES_AN_INSERT])
+            if save:
+                self._save_progress()
+        except Exception as error:
+            self._metrics.fold_failures.inc()
+            logger.error(
+                "could not update the list of runs, and will try again: %s", error.__cause__ or error
+            )
+            return False
+        finally:
+            with self._changed:
+                self._backlog.put_back_the_rest()
+                self._changed.notify_all()
+        return True
+
+    def _fold_some(self, keys: list[TraceKey]) -> None:
+        faulty: set[TraceKey] = set()
+        base = self.generation.version_base()
+        families = join_families(self._fold_each(keys, faulty), partial(self._fold_each, faulty=set()))
+        self._runs.upsert(row._replace(version=base + row.version) for row, _ in families.values())
+        with self._changed:
+            for key in keys:
+                if key in faulty:
+                    # It holds the saved position back until some version can fold it.
+                    self._backlog.rest(key, _REST_SECONDS_AFTER_A_FAULT)
+                elif family := families.get(key):
+                    seconds = family.row.record_count * _REST_SECONDS_A_RECORD
+                    if seconds > _SHORTEST_REST_SECONDS:
+                        self._backlog.rest(key, seconds)
+                    self._backlog.done(key, [TraceKey(key.workspace, each) for each in family.row.parent_ids])
+                else:
+                    self._backlog.done(key)
+
+    def _fold_each(self, keys: list[TraceKey], faulty: set[TraceKey]) -> dict[TraceKey, RunRow]:
+        with self._changed:
+            stored = {key: facts for key in keys if (facts := self._recent.whole_trace(key))}
+        stored |= self._records.facts_of([key for key in keys if key not in stored], for_writer=True)
+        rows = {}
+        for key, facts in stored.items():
+            try:
+                run = fold(key, facts)
+            except Exception:
+                logger.exception("could not fold trace %s", key.trace_id.hex())
+                self._metrics.fold_failures.inc()
+                faulty.add(key)
+                continue
+            if run:
+                rows[key] = run.row
+                if run.row.record_count >= MAX_RUN_RECORDS:
+                    self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {
+                        key.trace_id
+                    }
+        return rows
+
+    def _save_progress(self) -> None:
+        left = self._recovery.abandoned()
+        with self._changed:
+            self._backlog.adopt(left)
+            position = self._backlog.folded_before_us()
+        self._recovery.save(position)
+
+    def _lag_seconds(self) -> float:
+        with self._changed:
+            oldest = self._backlog.oldest_us()
+        return max(1e-6, time.time() - oldest / 10**6) if oldest else 0.0

@@ -1,1 +1,0 @@
-"""Asks a model provider for one answer."""

@@ -1,0 +1,1 @@
+"""Clients for the model providers' APIs, and the Playground that uses them."""

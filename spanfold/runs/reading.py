@@ -1,0 +1,211 @@
+"""Reading runs: one, a step of one, or a page of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from uuid import UUID
+
+from spanfold.catalog.run_skills import RunSkills
+from spanfold.display.steps import StepContent
+from spanfold.errors import ConflictError, NotFoundError, TooLargeError
+from spanfold.fold.calls import Call
+from spanfold.fold.decision import breakdown
+from spanfold.fold.detail.annotations import annotations
+from spanfold.fold.detail.content import (
+    add_content,
+    calls_of,
+    calls_with_content,
+    records_for_step,
+    span_with_content,
+    tools_offered,
+)
+from spanfold.fold.detail.library import Library
+from spanfold.fold.detail.outline import call_id, outline, shown_id, steps
+from spanfold.fold.family import Family, join_families
+from spanfold.fold.run import FoldedRun, fold
+from spanfold.fold.tree import Node
+from spanfold.manifests.compatibility import Compatibility, judge
+from spanfold.manifests.contract import Term, own_calls, terms
+from spanfold.manifests.shapes import Manifest
+from spanfold.model.evaluation import Annotation
+from spanfold.model.filters import RunFilters
+from spanfold.model.query import RunPage, RunQuery
+from spanfold.model.record import RunRow, StoredContent, StoredFacts, TraceKey
+from spanfold.model.trace import RunSummary, RunTrace, SpanDetail
+from spanfold.storage.records.table import RecordStore
+from spanfold.storage.records.whole import WholeRecords
+from spanfold.storage.runs.filters import Selection
+from spanfold.storage.runs.table import RunStore
+
+# `decimalai traces list` shows only the first eight.
+_FIRST_DIGITS = re.compile(r"[0-9a-f]{8,31}")
+
+
+class Runs:
+    def __init__(
+        self,
+        records: RecordStore,
+        runs: RunStore,
+        compat: Compatibility,
+        skills: RunSkills,
+    ) -> None:
+        self._records = records
+        self._runs = runs
+        self._compat = compat
+        self._skills = skills
+
+    def select(self, workspace: str, filters: RunFilters) -> Selection:
+        return Selection(workspace, filters, self._compat.filter_for(workspace, filters))
+
+    def page(self, workspace: str, query: RunQuery) -> RunPage:
+        compat = self._compat.filter_for(workspace, query)
+        page = self._runs.page(workspace, query, compat)
+        yardsticks = {yardstick.agent_name: yardstick for yardstick in compat.yardsticks} if compat else {}
+        self._skills.name_versions(workspace, page.traces)
+        for run in page.traces:
+            if yardstick := yardsticks.get(run.agent_name):
+                run.compat = judge(run, yardstick)
+        return page
+
+    def find(self, workspace: str, trace_id: str) -> FoldedRun:
+        """The run from its own records, without regard to its children."""
+        key = self._key(workspace, trace_id)
+        return _folded(key, self._records.facts(key))
+
+    def find_all(self, workspace: str, trace_ids: list[str]) -> tuple[list[FoldedRun], list[str]]:
+        """Takes whole ids. Returns the runs, and the ids that name none."""
+        keys = {trace_id: _parse_key(workspace, trace_id) for trace_id in trace_ids}
+        folded = self._fold_each(list(dict.fromkeys(filter(None, keys.values()))))
+        found = {key: run for key, run in folded.items() if not run.row.deleted}
+        return list(found.values()), [trace_id for trace_id, key in keys.items() if key not in found]
+
+    def by_first_digits(self, workspace: str, text: str, limit: int) -> list[RunSummary]:
+        """The runs whose id begins so, if that is 8 or more of an id's digits."""
+        if not re.fullmatch(r"[0-9a-f]{8,32}", digits := text.replace("-", "").lower()):
+            return []
+        rows = self._rows(self._records.starting_with(workspace, digits, limit))
+        families = join_families({key: row for key, row in rows.items() if not row.deleted}, self._rows)
+        return [families[key].row.summary for key, row in rows.items() if not row.deleted]
+
+    def ids(self, workspace: str, filters: RunFilters, at_most: int) -> list[str]:
+        trace_ids = self._runs.ids(self.select(workspace, filters), at_most + 1)
+        if len(trace_ids) > at_most:
+            raise TooLargeError(f"that is over the limit of {at_most:,} runs; name them a thousand at a time")
+        return trace_ids
+
+    def detail(self, workspace: str, trace_id: str, include_content: bool = True) -> RunTrace:
+        key = self._key(workspace, trace_id)
+        facts, content = self._read(key) if include_content else (self._records.facts(key), None)
+        run = _folded(key, facts)
+        return self._trace(run, join_families({key: run.row}, self._rows)[key], content)
+
+    def whole(
+        self, keys: list[TraceKey], records: WholeRecords
+    ) -> Iterator[tuple[RunTrace, list[Annotation]]]:
+        """Many details for far fewer reads, with no limit on content. One that is gone is left out."""
+        runs = {key: run for key, run in self._fold_each(keys).items() if not run.row.deleted}
+        families = join_families({key: run.row for key, run in runs.items()}, self._rows)
+        contents: dict[bytes, dict[int, StoredContent]] = defaultdict(dict)
+        waiting = {key.trace_id: run for key, run in runs.items()}
+        for piece in records.of_traces(runs):
+            for record, *_ in piece:
+                contents[record.trace_id][record.record_id] = StoredContent(
+                    record.is_log, record.origin, record.payload
+                )
+            for trace_id, run in list(waiting.items()):
+                needed = [node.facts for node in run.tree.nodes] + run.logs + run.remarks
+                if all(facts.record_id in contents[trace_id] for facts in needed):
+                    content = contents.pop(waiting.pop(trace_id).key.trace_id)
+                    yield self._trace(run, families[run.key], content), annotations(run, content)
+
+    def span(self, workspace: str, trace_id: str, span_id: str) -> SpanDetail:
+        run = self.find(workspace, trace_id)
+        node = _node(run, span_id)
+        calls = calls_of(run, node.facts.span_id)
+        library = self._library(run, node, calls)
+        return SpanDetail(span_with_content(run, node, library), calls_with_content(run, calls, library))
+
+    def step(
+        self, workspace: str, trace_id: str, span_id: str | None, llm_call_id: str | None
+    ) -> StepContent:
+        """A span, a model call or both, with their content."""
+        run = self.find(workspace, trace_id)
+        node = _node(run, span_id) if span_id else None
+        calls = [call for call in run.calls if call_id(call) == llm_call_id][:1]
+        if not calls and (llm_call_id or not node):
+            raise NotFoundError("no such model call in this trace")
+        library = self._library(run, node, calls)
+        return StepContent(
+            span_with_content(run, node, library) if node else None,
+            next(iter(calls_with_content(run, calls, library)), None),
+            tools_offered(calls[0], library) if calls else [],
+        )
+
+    def contract(self, workspace: str, run: RunTrace) -> tuple[Manifest | None, list[Term]]:
+        """The manifest under which the run was made, and what the run used against what that declares."""
+        first = next((call for call in own_calls(run) if call.operation == "chat"), None)
+        call = self.step(workspace, run.id, None, first.id).call if first else None
+        declared = self._compat.standing(workspace, run).source
+        return declared, terms(run, declared, (call and call.rendered_input) or [])
+
+    def _trace(self, run: FoldedRun, family: Family, content: dict[int, StoredContent] | None) -> RunTrace:
+        trace = outline(replace(run, row=family.row), family.children)
+        self._skills.name_versions(run.key.workspace, [trace, *trace.children])
+        if trace.eval_verdict:
+            trace.eval_breakdown = breakdown(
+                trace, trace.eval_scores, self._compat.of(run.key.workspace, [trace])[0]
+            )
+        if content is not None:
+            add_content(trace, run, content)
+            trace.skills_delivered_sites = list(self._skills.delivery_sites(run.key.workspace, trace))
+        return trace
+
+    def _read(self, key: TraceKey) -> tuple[list[StoredFacts], dict[int, StoredContent]]:
+        try:
+            return self._records.read(key)
+        except TooLargeError as error:
+            advice = "read the run with include_content=false, and its spans one at a time"
+            raise TooLargeError(f"{error}: {advice}") from None
+
+    def _library(self, run: FoldedRun, node: Node | None, calls: list[Call]) -> Library:
+        return Library(self._records.read(run.key, records_for_step(run, node, calls))[1])
+
+    def _fold_each(self, keys: list[TraceKey]) -> dict[TraceKey, FoldedRun]:
+        stored = self._records.facts_of(keys)
+        return {key: run for key in keys if (run := fold(key, stored.get(key, [])))}
+
+    def _rows(self, keys: list[TraceKey]) -> dict[TraceKey, RunRow]:
+        return {key: run.row for key, run in self._fold_each(keys).items()}
+
+    def _key(self, workspace: str, trace_id: str) -> TraceKey:
+        if key := _parse_key(workspace, trace_id):
+            return key
+        if not _FIRST_DIGITS.fullmatch(digits := trace_id.replace("-", "").lower()):
+            raise NotFoundError("no such trace: an id is a UUID, its 32 hex digits, or at least the first 8")
+        found = self._records.starting_with(workspace, digits)
+        if len(found) > 1:
+            raise ConflictError("more than one trace's id begins so: give more of it")
+        if not found:
+            raise NotFoundError("no such trace")
+        return found[0]
+
+
+def _parse_key(workspace: str, trace_id: str) -> TraceKey | None:
+    try:
+        return TraceKey(workspace, UUID(trace_id).bytes)
+    except ValueError:
+        return None
+
+
+def _node(run: FoldedRun, span_id: str) -> Node:
+    for node in steps(run):
+        if shown_id(node.facts) in (span_id, span_id.lower()):
+            return node
+    raise NotFoundError("no such span in this trace")
+
+
+def _folded(key: TraceKey, facts: list[StoredFacts]) -> FoldedRun:
+    if not (run := fold(key, facts)) or run.row.deleted:
+        raise NotFoundError("no such trace")
+    return run

@@ -1,0 +1,67 @@
+"""Rebuilds runs from their stored records, a step at a time so that it can go on beside ingest."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from spanfold.errors import InvalidError
+from spanfold.ingest.refolder import Refolder
+from spanfold.ingest.remap import remapped
+from spanfold.ingest.workers import Workers
+from spanfold.model.record import StoredRecord, TraceKey
+from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.disk import Disk
+from spanfold.storage.records.table import RecordStore
+from spanfold.storage.records.whole import WholeRecords
+
+# Under the backlog at which the writer would wait for the refolder.
+_TRACES_A_STEP = 700
+_RECORDS_A_JOB = 1000
+
+
+@dataclass
+class RemapStep:
+    records: int
+    changed: int
+    next: str | None
+    """Give it as `after` for the next step. Null when all is done."""
+    total: int | None
+    """In the first step, how many records there are."""
+
+
+class Remapping:
+    def __init__(self, database: Database, workers: Workers, refolder: Refolder, disk: Disk) -> None:
+        self._disk = disk
+        self._database = database
+        self._workers = workers
+        self._refolder = refolder
+        self._whole = WholeRecords(database)
+
+    def step(self, only_workspace: str | None, after: str | None) -> RemapStep:
+        keys = self._whole.traces_after(_key_in(after), _TRACES_A_STEP, only_workspace)
+        records = changed = 0
+        for piece in self._whole.of_traces(keys):
+            # Of a record's copies, the one that the fold believes.
+            piece.sort(key=lambda stored: (stored.stamp.revision, -stored.stamp.received_us))
+            current = list({stored.record[:2]: stored for stored in piece}.values())
+            records, changed = records + len(current), changed + self._remap(current)
+        # Every trace, changed or not: the fold may be new too, or an earlier step may have been cut short.
+        self._refolder.fold_again(keys)
+        self._refolder.catch_up()
+        following = f"{keys[-1].workspace}/{keys[-1].trace_id.hex()}" if len(keys) == _TRACES_A_STEP else None
+        return RemapStep(records, changed, following, None if after else self._whole.count(only_workspace))
+
+    def _remap(self, current: list[StoredRecord]) -> int:
+        jobs = (current[start : start + _RECORDS_A_JOB] for start in range(0, len(current), _RECORDS_A_JOB))
+        changed = [stored for job in jobs for stored in self._workers.run(partial(remapped, job))]
+        if changed:
+            self._disk.check_room_for(sum(len(stored.record.payload) for stored in changed))
+            RecordStore(self._database).insert_again(changed)
+        return sum(bool(stored.record.payload) for stored in changed)
+
+
+def _key_in(after: str | None) -> TraceKey:
+    workspace, _, digits = (after or "/").partition("/")
+    try:
+        return TraceKey(workspace, bytes.fromhex(digits)[:16])
+    except ValueError:
+        raise InvalidError("not the `next` of an earlier step", "query", "after") from None

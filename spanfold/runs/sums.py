@@ -1,0 +1,37 @@
+"""Sums over the runs that the list would show."""
+
+from spanfold.catalog.served import Served
+from spanfold.model.filters import RunFilters
+from spanfold.model.skill import SkillUsage
+from spanfold.model.totals import Cohort, EvalStats, RunStats
+from spanfold.runs.reading import Runs
+from spanfold.runs.time_chart import TimeChart, time_chart
+from spanfold.storage.runs.totals import TotalsStore
+
+
+class Sums:
+    def __init__(self, runs: Runs, totals: TotalsStore, served: Served) -> None:
+        self._runs = runs
+        self._totals = totals
+        self._served = served
+
+    def stats(self, workspace: str, filters: RunFilters) -> RunStats:
+        return self._totals.stats(self._runs.select(workspace, filters))
+
+    def verdicts(self, workspace: str, filters: RunFilters) -> EvalStats:
+        return self._totals.eval_stats(self._runs.select(workspace, filters))
+
+    def over_time(self, workspace: str, filters: RunFilters) -> TimeChart | None:
+        return time_chart(self._totals, self._runs.select(workspace, filters))
+
+    def grouped(self, workspace: str, filters: RunFilters, field: str) -> list[Cohort]:
+        """By the values of a filter, the busiest first."""
+        groups = self._totals.grouped(self._runs.select(workspace, filters), field)
+        return sorted(groups.values(), key=lambda cohort: -cohort.trace_count)
+
+    def skill_usage(self, workspace: str, filters: RunFilters) -> dict[str, SkillUsage]:
+        """By name, for each skill that is known or was seen."""
+        agents = filters["agent_name"]
+        known = [skill.name for agent in agents for skill in self._served.skills_of(workspace, agent)]
+        usage = {name: SkillUsage(name) for name in (known if agents else self._served.skills(workspace))}
+        return dict(sorted((usage | self._totals.skill_usage(self._runs.select(workspace, filters))).items()))

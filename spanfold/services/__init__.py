@@ -1,1 +1,0 @@
-"""What users can do, apart from how they ask for it."""

@@ -1,0 +1,1 @@
+"""ClickHouse itself: connections, migrations, disk, backups and checkpoints."""

@@ -1,0 +1,31 @@
+"""The `positions` table: where each kind of background work goes on after a restart."""
+
+import json
+from typing import Any
+
+from spanfold.storage.engine.database import Database
+
+
+class Checkpoints:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def load(self, task: str) -> dict[str, Any] | None:
+        with self._database.writing() as client:
+            query = "SELECT body FROM positions FINAL WHERE task = {task:String}"
+            rows = client.query(query, {"task": task}).result_rows
+        return json.loads(rows[0][0]) if rows else None
+
+    def tasks(self, prefix: str) -> list[str]:
+        with self._database.writing() as client:
+            query = (
+                "SELECT DISTINCT task FROM positions WHERE startsWith(task, {prefix:String}) ORDER BY task"
+            )
+            return [task for (task,) in client.query(query, {"prefix": prefix}).result_rows]
+
+    def save(self, task: str, body: dict[str, Any]) -> None:
+        with self._database.writing() as client:
+            client.command(
+                "INSERT INTO positions (task, body) SELECT {task:String}, {body:String}",
+                {"task": task, "body": json.dumps(body)},
+            )

@@ -1,0 +1,26 @@
+"""The parts that ClickHouse found damaged.
+
+It moves them to `detached/` and opens the rest, without a word.
+"""
+
+from typing import NamedTuple
+
+from spanfold.storage.engine.database import Database
+
+
+class DamagedPart(NamedTuple):
+    table: str
+    path: str
+
+
+def damaged_parts(database: Database) -> list[DamagedPart]:
+    """A replicated table is left out: it fetches such a part again from another replica."""
+    if database.is_replicated:
+        return []
+    with database.writing() as client:
+        rows = client.query(
+            "SELECT table, path FROM system.detached_parts "
+            "WHERE database = currentDatabase() AND startsWith(ifNull(reason, ''), 'broken') ORDER BY "
+            "table, path"
+        ).result_rows
+    return [DamagedPart(*row) for row in rows]

@@ -1,0 +1,223 @@
+"""Connections to ClickHouse: the embedded one, or a server."""
+
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from queue import Empty, LifoQueue
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import Error
+from clickhouse_connect.driver.httputil import get_pool_manager
+from urllib3.exceptions import HTTPError
+
+from spanfold.config.intervals import INTERVALS
+from spanfold.errors import DiskFullError, StartupError, UnavailableError
+from spanfold.storage.engine.server_checks import count_replicas, prepare
+
+DATABASE = "spanfold"
+# On a server, a record is taken to be visible this long after its stamp at the latest. The writer sees to it.
+COMMIT_SLACK_US = 120 * 10**6
+
+# A client runs one call at a time. Writers have their own, so that readers never hold them up.
+_READERS = 4
+_WRITERS = 4
+_LOOK_UPS = 2
+_WAIT_SECONDS = 10
+_SESSION_SETTINGS: dict[str, Any] = {
+    # Otherwise an insert is buffered, and "OK" would not mean "on disk".
+    "async_insert": 0,
+    "session_timezone": "UTC",
+    # By default a search for a short or a common word passes the index by, and reads all the text.
+    "text_index_like_min_pattern_length": 1,
+    "text_index_like_max_postings_to_read": 100_000,
+}
+_NO_ROOM = ("No space left on device", "NOT_ENOUGH_SPACE", "Disk quota exceeded")
+
+
+class Database:
+    """Any failure inside `reading` or `writing` comes out as UnavailableError."""
+
+    def __init__(
+        self, connect: Callable[[], Client], place: str, is_shared: bool, is_replicated: bool = False
+    ) -> None:
+        """Use `embedded` or `on_server`."""
+        self.place = place
+        self.is_shared = is_shared
+        """Whether other processes may be writing too."""
+        self.is_replicated = is_replicated
+        self._connect = connect
+        self._clock_offset_us = 0
+        self._quorum_of: str | None = None
+        self._quorum = 0
+        self._clients: list[Client] = []
+        try:
+            self._readers, self._writers, self._look_ups = map(self._pool, (_READERS, _WRITERS, _LOOK_UPS))
+        except Error:
+            self.close()
+            raise
+
+    @classmethod
+    def embedded(cls, data_dir: Path) -> "Database":
+        path = data_dir.resolve() / "clickhouse"
+        if "?" in str(path):
+            raise StartupError(
+                f"the data folder {data_dir} has a '?' in its path, which ClickHouse cannot open"
+            )
+        _stage_inserts_in(data_dir / "staging")
+        connect = partial(
+            clickhouse_connect.get_client,
+            interface="chdb",
+            path=str(path),
+            settings=_SESSION_SETTINGS,
+            chdb_options={"config-file": str(Path(__file__).with_name("embedded.xml"))},
+        )
+        with opening(str(path)), connect() as first:
+            first.command(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
+            return cls(partial(connect, database=DATABASE), str(path), is_shared=False)
+
+    @classmethod
+    def on_server(cls, url: str) -> "Database":
+        """The URL's path names the database, and its query gives ClickHouse settings."""
+        parts = urlsplit(url)
+        name, own_settings = unquote(parts.path.strip("/")) or DATABASE, dict(parse_qsl(parts.query))
+        place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/{name}"
+        # The driver would log each failure that we then report ourselves.
+        logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
+        connect = partial(
+            clickhouse_connect.get_client,
+            interface=parts.scheme,
+            host=parts.hostname,
+            port=parts.port,
+            username=(user := unquote(parts.username or "default")),
+            password=unquote(parts.password or ""),
+            # A session would tie each client to one replica, and fail while an earlier query still ran there.
+            autogenerate_session_id=False,
+            pool_mgr=get_pool_manager(
+                maxsize=_READERS + _WRITERS + _LOOK_UPS, ca_cert=own_settings.pop("ca_file", None)
+            ),
+        )
+        with opening(place):
+            with connect() as first:
+                is_replicated, needed = prepare(first, name, user)
+            settings = _SESSION_SETTINGS | needed | own_settings
+            database = cls(partial(connect, database=name, settings=settings), place, True, is_replicated)
+            if is_replicated and "insert_quorum" not in own_settings:
+                database._quorum_of = name
+            database.follow_the_server()
+            return database
+
+    def now_us(self) -> int:
+        """On a server, by the server's clock, which is the one that all its writers have in common."""
+        return time.time_ns() // 1000 + self._clock_offset_us
+
+    def wait_for_the_others(self) -> None:
+        """Call after changing what servers keep in memory, so that the next request finds it on any."""
+        if self.is_shared:
+            time.sleep(INTERVALS.fresh)
+
+    def follow_the_server(self) -> None:
+        """Call every few seconds. Its clock may be set, and it may gain or lose a replica."""
+        with self.writing() as client:
+            theirs = client.query("SELECT toUnixTimestamp64Micro(now64(6))").result_rows[0][0]
+            self._clock_offset_us = theirs - time.time_ns() // 1000
+            if self._quorum_of:
+                # With fewer than all replicas, a fold on one of the others could miss a record for good.
+                self._quorum = count_replicas(client, self._quorum_of)
+
+    @contextmanager
+    def reading(self) -> Iterator[Client]:
+        with _lend(self._readers) as client:
+            yield client
+
+    @contextmanager
+    def looking_up(self) -> Iterator[Client]:
+        """For short reads by key, which must not queue behind long searches."""
+        with _lend(self._look_ups) as client:
+            yield client
+
+    @contextmanager
+    def writing(self) -> Iterator[Client]:
+        with _lend(self._writers) as client:
+            yield self._with_quorum(client)
+
+    @contextmanager
+    def apart(self) -> Iterator[Client]:
+        """A client of its own, for work that takes long."""
+        with _failing_as_unavailable(), self._connect() as client:
+            yield self._with_quorum(client)
+
+    def close(self) -> None:
+        for client in self._clients:
+            client.close()
+
+    def _with_quorum(self, client: Client) -> Client:
+        if self._quorum:
+            client.set_client_setting("insert_quorum", self._quorum)
+        return client
+
+    def _pool(self, size: int) -> LifoQueue[Client]:
+        pool: LifoQueue[Client] = LifoQueue()
+        for _ in range(size):
+            self._clients.append(self._connect())
+            pool.put(self._clients[-1])
+        return pool
+
+
+def is_for_lack_of_room(failure: str) -> bool:
+    return any(words in failure for words in _NO_ROOM)
+
+
+def as_unavailable(failure: str) -> UnavailableError:
+    """The failure may quote paths and SQL, so it goes to the log and not to the client."""
+    if is_for_lack_of_room(failure):
+        return DiskFullError("the store's disk is full: free some space on it")
+    return UnavailableError("the store is unavailable; try again")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+@contextmanager
+def opening(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (Error, UnavailableError) as error:
+        cause = error.__cause__ if isinstance(error, UnavailableError) and error.__cause__ else error
+        raise StartupError(f"cannot open the store in {place}: {first_line(cause)}") from error
+
+
+@contextmanager
+def _failing_as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except (Error, HTTPError, OSError) as error:
+        raise as_unavailable(str(error)) from error
+
+
+@contextmanager
+def _lend(pool: LifoQueue[Client]) -> Iterator[Client]:
+    try:
+        client = pool.get(timeout=_WAIT_SECONDS)
+    except Empty:
+        raise UnavailableError("the store is busy; try again") from None
+    try:
+        with _failing_as_unavailable():
+            yield client
+    finally:
+        pool.put(client)
+
+
+def _stage_inserts_in(folder: Path) -> None:
+    """The driver writes each insert to a temporary file. After a crash those must not linger in /tmp."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    tempfile.tempdir = str(folder)

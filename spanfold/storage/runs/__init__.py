@@ -1,0 +1,1 @@
+"""The `runs` table: one row a run, for the list and for sums."""

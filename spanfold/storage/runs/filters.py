@@ -1,0 +1,76 @@
+"""The list's filters as an SQL condition. Every value is bound."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+from clickhouse_connect.driver import Client
+
+from spanfold.model.compat import CompatFilter
+from spanfold.model.fields import Filter
+from spanfold.model.filters import FIELD_FILTERS, RunFilters
+from spanfold.model.record import to_micros
+from spanfold.storage.runs.compat import compat_condition
+from spanfold.storage.runs.rows import child_outcome
+from spanfold.storage.runs.search import with_search
+
+_FIXTURE_NAMES = "^(__|live-|cuj|soak-)"
+_MATCHES = {"equals": "{} = @", "has": "has({}, @)", "is_set": "({} > 0) = @"}
+_TYPES = {str: "String", bool: "Bool", int: "Int64"}
+
+_Choice = tuple[str, Any]
+"""A condition with @ for its value, and the value."""
+
+
+class Selection(NamedTuple):
+    workspace: str
+    filters: RunFilters
+    compat: CompatFilter | None = None
+    """The filters' `target_manifest_id` and `compat_status`, with the manifests looked up."""
+
+
+def selected(client: Client, selection: Selection) -> tuple[str, dict[str, Any]]:
+    conditions: list[str] = []
+    values: dict[str, Any] = {}
+    for choices in filter(None, _filters(selection.workspace, selection.filters)):
+        either = []
+        for condition, value in choices:
+            name = f"filter{len(values)}"
+            either.append(condition.replace("@", f"{{{name}:{_TYPES[type(value)]}}}"))
+            values[name] = value
+        conditions.append(f"({' OR '.join(either)})")
+    if selection.compat:
+        compat, compat_values = compat_condition(selection.compat)
+        conditions.append(compat)
+        values |= compat_values
+    condition, search = " AND ".join(conditions), selection.filters.search
+    return with_search(client, search, condition, values) if search else (condition, values)
+
+
+def _filters(workspace: str, query: RunFilters) -> Iterator[list[_Choice]]:
+    """A run must meet one of the choices in each list. An empty list asks nothing."""
+    yield [("workspace = @", workspace)]
+    yield [] if query.include_non_runs else [("is_run = @", True)]
+    for name, declared in FIELD_FILTERS.items():
+        yield [_choice(declared, value) for value in query[name]]
+    if query.child_status or query.child_agent_name:
+        outcomes = product(query["child_status"] or [""], query.child_agent_name or [""])
+        yield [("has(child_outcomes, @)", child_outcome(*outcome)) for outcome in outcomes]
+    yield [("prompt_is_fallback = @", True)] if query.prompt_source else []
+    yield [("started_us >= @", to_micros(query.since))] if query.since else []
+    yield [("started_us <= @", to_micros(query.until))] if query.until else []
+    yield [
+        ("(eval_verdict != '') = @", verdict == "evaluated")
+        if verdict in ("evaluated", "unevaluated")
+        else ("eval_verdict = @", verdict)
+        for verdict in query.eval_verdict
+    ]
+    yield [] if query.include_trials or query["source_type"] else [("source_type != @", "evaluation")]
+    is_named = any(query[name] for name in ("agent_name", "tool_name", "skill_name", "child_agent_name"))
+    yield [] if query.include_fixtures or is_named else [("NOT match(agent_name, @)", _FIXTURE_NAMES)]
+
+
+def _choice(declared: Filter, value: Any) -> _Choice:
+    return _MATCHES[declared.match].format(
+        declared.column
+    ), declared.prefix + value if declared.prefix else value

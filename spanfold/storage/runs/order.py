@@ -1,0 +1,116 @@
+"""Finds which runs are on a page.
+
+Sorting with FINAL is many times slower than without, and without it a run's outdated rows are still there.
+So the first rows are found without FINAL, and then only those are read with it. A run's current row is among
+its rows, so nothing that belongs before the last of them is missed.
+"""
+
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from clickhouse_connect.driver import Client
+
+from spanfold.model.query import Cursor, RunQuery
+from spanfold.storage.runs.rows import timestamp
+
+_MAX_POINT_READS = 500
+_CHEAP_TO_SORT = 50_000
+
+
+class RunKey(NamedTuple):
+    sort_us: int
+    created_us: int
+    run_id: UUID
+
+
+class _Order:
+    def __init__(self, sort: str) -> None:
+        self.descending = sort.startswith("-")
+        self.by_arrival = sort.endswith("created_at")
+        self._time = "created_at" if self.by_arrival else "started_us"
+        micros, direction = "toUnixTimestamp64Micro(created_at)", "DESC" if self.descending else "ASC"
+        self.columns = f"{micros if self.by_arrival else self._time} AS sort_us, {micros} AS created_us, id"
+        self.clause = f"ORDER BY {self._time} {direction}, id {direction}"
+
+    def beyond(self, name: str) -> str:
+        """Rows that sort after the key in the parameters `name`_us and `name`_id."""
+        return self._compare(name, "<" if self.descending else ">", "")
+
+    def up_to(self, name: str) -> str:
+        return self._compare(name, ">" if self.descending else "<", "=")
+
+    def _compare(self, name: str, sign: str, or_equal: str) -> str:
+        time = f"{{{name}_us:Int64}}"
+        if self.by_arrival:
+            time = f"fromUnixTimestamp64Micro({time})"
+        # Not as a comparison of tuples, which no index serves.
+        tie = f"{self._time} != {time} OR id {sign}{or_equal} {{{name}_id:UUID}}"
+        return f"{self._time} {sign}= {time} AND ({tie})"
+
+
+def page_keys(
+    client: Client, query: RunQuery, condition: str, values: dict[str, Any], total: int
+) -> list[RunKey]:
+    """The keys of the page's runs in order, and that of the next run if there is one."""
+    order = _Order(query.sort)
+    if query.cursor:
+        cursor = Cursor.decode(query.cursor)
+        condition += f" AND {order.beyond('cursor')}"
+        values = values | {"cursor_us": cursor.micros, "cursor_id": cursor.run_id}
+    # A quarter more than the page needs allows for outdated rows. If there are more of those, look further.
+    reach = (query.offset + query.limit + 1) * 5 // 4 + 4
+    while True:
+        near = "true"
+        if not order.by_arrival and total > _CHEAP_TO_SORT:
+            near = _start_bound(client, order, condition, values, reach)
+        first_rows = (
+            f"SELECT {order.columns} FROM runs WHERE {condition} AND {near} {order.clause} LIMIT {reach}"
+        )
+        narrowed, bounds, is_all = _narrow(client, order, first_rows, values, reach)
+        rows = client.query(
+            f"SELECT {order.columns} FROM runs FINAL WHERE {condition} AND {narrowed} {order.clause} "
+            "LIMIT {limit:UInt32} OFFSET {offset:UInt64} SETTINGS optimize_read_in_order = 0",
+            values | bounds | {"limit": query.limit + 1, "offset": query.offset},
+        ).result_rows
+        if is_all or len(rows) > query.limit:
+            return [RunKey(*row) for row in rows]
+        reach *= 4
+
+
+def _start_bound(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:
+    """A condition on the start time that lets most of the table be skipped.
+
+    Any `reach` rows bound the start times of the first `reach`. Start order follows the table's own order
+    closely, so the rows at its end bound them tightly.
+    """
+    direction, edge, sign = ("DESC", "min", ">=") if order.descending else ("ASC", "max", "<=")
+    found, bound = client.query(
+        f"SELECT count(), {edge}(started_us) FROM "
+        f"(SELECT started_us FROM runs WHERE {condition} ORDER BY created_at {direction} LIMIT {reach})",
+        values,
+    ).result_rows[0]
+    return f"started_us {sign} {int(bound)}" if found == reach else "true"
+
+
+def _narrow(
+    client: Client, order: _Order, first_rows: str, values: dict[str, Any], reach: int
+) -> tuple[str, dict[str, Any], bool]:
+    """A condition that keeps to the first rows, its values, and whether those were all the rows."""
+    if reach > _MAX_POINT_READS:
+        last = client.query(f"SELECT * FROM ({first_rows}) LIMIT 1 OFFSET {reach - 1}", values).result_rows
+        if not last:
+            return "true", {}, True
+        return order.up_to("last"), {"last_us": last[0][0], "last_id": last[0][2]}, False
+    keys = [RunKey(*row) for row in client.query(first_rows, values).result_rows]
+    if not keys:
+        return "false", {}, True
+    bounds = {
+        "times": sorted({timestamp(key.created_us) for key in keys}),
+        "last_us": keys[-1].sort_us,
+        "last_id": keys[-1].run_id,
+    }
+    return (
+        f"created_at IN {{times:Array(DateTime64(6, 'UTC'))}} AND {order.up_to('last')}",
+        bounds,
+        len(keys) < reach,
+    )

@@ -1,0 +1,152 @@
+"""A run as a row of the `runs` table, and back."""
+
+import unicodedata
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any, get_type_hints
+
+import msgspec
+
+from spanfold.model.experiment import in_arm
+from spanfold.model.fields import is_optional_text
+from spanfold.model.record import RunRow, from_micros, to_micros
+from spanfold.model.skill import RunSkill
+from spanfold.model.trace import PREVIEW_CHARS, PromptRecord, RunSummary
+
+DELETED_VERSION = 2**63
+
+_SKILL_FIELDS = (
+    "skills_offered_in_prompt",
+    "skills_delivered",
+    "skills_loaded_by_agent",
+    "skills_delivered_versions",
+    "active_skills",
+)
+# These have columns of another form, or none. Every other field of a summary is a column of its own name.
+_NOT_COPIED = {
+    "started_at", "ended_at", "created_at", "user_input_preview", "final_output_preview", "prompt",
+    "experiment", "compat", *_SKILL_FIELDS,
+}  # fmt: skip
+_COPIED = {name: hint for name, hint in get_type_hints(RunSummary).items() if name not in _NOT_COPIED}
+# An empty string stands for null in these.
+_OPTIONAL_TEXT = tuple(name for name, hint in _COPIED.items() if is_optional_text(hint))
+_PLAIN = tuple(name for name in _COPIED if name not in _OPTIONAL_TEXT)
+_Names = list[str] | None
+_Versions = list[RunSkill] | None
+_skills = attrgetter(*_SKILL_FIELDS)
+_decode_skills = msgspec.json.Decoder(tuple[_Names, _Names, _Names, _Versions, _Versions]).decode
+_copied = attrgetter(*_PLAIN, *_OPTIONAL_TEXT)
+_decode_prompt = msgspec.json.Decoder(PromptRecord).decode
+
+WRITTEN_COLUMNS = (
+    "workspace", "created_at", "is_deleted", "version", "started_us", "ended_us", "child_outcomes", "prompt",
+    "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
+    "experiment_arm", *_PLAIN, *_OPTIONAL_TEXT,
+)  # fmt: skip
+READ_COLUMNS = ", ".join(
+    (
+        *_PLAIN,
+        *_OPTIONAL_TEXT,
+        "prompt",
+        "skills",
+        "experiment_id",
+        "experiment_arm",
+        "started_us",
+        "ended_us",
+        "toUnixTimestamp64Micro(created_at) AS created_us",
+    )
+)
+
+
+def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
+    """The run's row, then a tombstone for each other key that it may have had."""
+    summary, prompt = run.summary, run.summary.prompt
+    values = (
+        DELETED_VERSION if run.deleted else run.version,
+        to_micros(summary.started_at),
+        to_micros(summary.ended_at),
+        [
+            child_outcome(*pair)
+            for name, status in run.child_outcomes
+            for pair in ((status, name), (status, ""), ("", name))
+        ],
+        msgspec.json.encode(prompt).decode() if prompt else "",
+        prompt and prompt.version,
+        bool(prompt and prompt.source and prompt.source.startswith("fallback")),
+        _search_text(summary),
+        *_skill_columns(summary),
+        *((summary.experiment.id, summary.experiment.arm) if summary.experiment else ("", "")),
+        *_copied(summary),
+    )
+    yield (run.workspace, timestamp(to_micros(summary.created_at)), int(run.deleted), *values)
+    for stale in run.stale_created_us:
+        yield (run.workspace, timestamp(stale), 1, *values)
+
+
+def from_row(row: dict[str, Any]) -> RunSummary:
+    fields: dict[str, Any] = {name: row[name] for name in _PLAIN} | {"id": str(row["id"])}
+    fields |= {name: row[name] or None for name in _OPTIONAL_TEXT}
+    if row["skills"]:
+        fields |= zip(_SKILL_FIELDS, _decode_skills(row["skills"]), strict=True)
+    return RunSummary(
+        **fields,
+        user_input_preview=row["user_input"][:PREVIEW_CHARS] or None,
+        final_output_preview=row["final_output"][:PREVIEW_CHARS] or None,
+        started_at=from_micros(row["started_us"]),
+        ended_at=from_micros(row["ended_us"]),
+        created_at=from_micros(row["created_us"]),
+        prompt=_decode_prompt(row["prompt"]) if row["prompt"] else None,
+        experiment=in_arm(row["experiment_id"], row["experiment_arm"] or None)
+        if row["experiment_id"]
+        else None,
+    )
+
+
+def child_outcome(status: str | None, name: str | None) -> str:
+    return f"{status or ''}:{name or ''}"
+
+
+def skill_step(step: str, name: str) -> str:
+    return f"{step}:{name}"
+
+
+def _skill_columns(summary: RunSummary) -> tuple[str, list[str]]:
+    skills = offered, delivered, loaded, _, active = _skills(summary)
+    if skills.count(None) == len(skills):
+        return "", []
+    steps = {
+        "offered": offered,
+        "delivered": delivered,
+        "loaded": loaded,
+        "active": [each.name for each in active or ()],
+    }
+    return msgspec.json.encode(skills).decode(), [
+        skill_step(step, name) for step in steps for name in steps[step] or ()
+    ]
+
+
+def search_form(text: str) -> str:
+    """Text with letter case, and the ways that Unicode has of writing one letter, taken out."""
+    if text.isascii():
+        folded = text.lower()
+    else:
+        # Turkish pairs İ with i and I with ı, so all four count as one letter.
+        folded = unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i").replace("ı", "i")
+        folded = unicodedata.normalize("NFC", folded)
+    return folded.replace("\0", "\ufffd")
+
+
+def _search_text(summary: RunSummary) -> str:
+    """Empty when ClickHouse's own lower() gives the same, which saves storing most text twice."""
+    # No folded text holds the separator, so a match cannot run from one field into the next.
+    fields = (summary.agent_name, summary.user_input or "", summary.final_output or "")
+    plain = "\0".join(fields)
+    if plain.isascii() and plain.count("\0") == 2:
+        return ""
+    folded = "\0".join(map(search_form, fields))
+    return "" if folded.encode() == plain.encode().lower() else folded
+
+
+def timestamp(micros: int) -> str:
+    """As ClickHouse reads a DateTime64(6)."""
+    return f"{micros // 10**6}.{micros % 10**6:06d}"

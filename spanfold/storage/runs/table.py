@@ -1,0 +1,81 @@
+"""The `runs` table."""
+
+from collections.abc import Iterable
+
+import msgspec
+from clickhouse_connect.driver import Client
+
+from spanfold.model.compat import CompatFilter
+from spanfold.model.query import Cursor, RunPage, RunQuery
+from spanfold.model.record import RunRow
+from spanfold.model.trace import RunSummary
+from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.removal import Removal
+from spanfold.storage.runs.filters import Selection, selected
+from spanfold.storage.runs.order import RunKey, page_keys
+from spanfold.storage.runs.rows import READ_COLUMNS, WRITTEN_COLUMNS, from_row, timestamp, to_rows
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class RunStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def upsert(self, runs: Iterable[RunRow]) -> None:
+        """Returns once the rows are on disk. Of a run's rows, the one with the highest version is read."""
+        if lines := _encode_lines([row for run in runs for row in to_rows(run)]):
+            with self._database.writing() as client:
+                client.raw_insert("runs", WRITTEN_COLUMNS, lines, fmt="JSONCompactEachRow")
+
+    def remove_rows_before(self, removal: Removal, version: int) -> None:
+        removal.remove("runs", "version < {version:UInt64}", {"version": version})
+
+    def ids(self, selection: Selection, limit: int) -> list[str]:
+        """In no order."""
+        with self._database.reading() as client:
+            condition, values = selected(client, selection)
+            rows = client.query(
+                f"SELECT id FROM runs FINAL WHERE {condition} LIMIT {limit}", values
+            ).result_rows
+        return [str(row[0]) for row in rows]
+
+    def count_by_tools(self, selection: Selection, tools: list[str]) -> list[tuple[list[str], int]]:
+        """How many of the runs used each combination of these tools."""
+        with self._database.reading() as client:
+            condition, values = selected(client, selection)
+            rows = client.query(
+                "SELECT arrayFilter(tool -> has({tools:Array(String)}, tool), tool_names) AS used, count() "
+                f"FROM runs FINAL WHERE {condition} GROUP BY used",
+                values | {"tools": tools},
+            ).result_rows
+        return [(used, count) for used, count in rows]
+
+    def page(self, workspace: str, query: RunQuery, compat: CompatFilter | None = None) -> RunPage:
+        with self._database.reading() as client:
+            condition, values = selected(client, Selection(workspace, query, compat))
+            count = f"SELECT count() FROM runs FINAL WHERE {condition}"
+            total = client.query(count, values).result_rows[0][0]
+            keys = page_keys(client, query, condition, values, total) if query.offset < total else []
+            shown = keys[: query.limit]
+            runs = _summaries(client, workspace, shown)
+        cursor = Cursor(query.sort, shown[-1].sort_us, shown[-1].run_id).encode() if keys != shown else None
+        # Runs may have arrived since the count.
+        total = max(total, query.offset + len(keys)) if keys else total
+        return RunPage(runs, total, query.limit, query.offset, cursor)
+
+
+def _summaries(client: Client, workspace: str, keys: list[RunKey]) -> list[RunSummary]:
+    if not keys:
+        return []
+    rows = client.query(
+        f"SELECT {READ_COLUMNS} FROM runs FINAL PREWHERE workspace = {{workspace:String}} "
+        "AND created_at IN {times:Array(DateTime64(6, 'UTC'))} AND id IN {ids:Array(UUID)}",
+        {
+            "workspace": workspace,
+            "times": [timestamp(key.created_us) for key in keys],
+            "ids": [key.run_id for key in keys],
+        },
+    ).named_results()
+    by_id = {row["id"]: from_row(row) for row in rows}
+    return [by_id[key.run_id] for key in keys if key.run_id in by_id]
