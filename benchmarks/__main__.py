@@ -17,7 +17,7 @@ from benchmarks import phoenix, sections
 from benchmarks.workload import Workload
 from tests.support.collector import build_collector
 
-_SECTIONS = ("ingest", "idle", "skills", "pipeline", "dashboard", "soak", "scale")
+_SECTIONS = ("ingest", "idle", "skills", "edits", "pipeline", "dashboard", "soak", "scale")
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 

@@ -44,6 +44,39 @@ def ingest(workload: Workload, folder: Path, peer: Path | None) -> None:
             _row(name, transport, f"{rate:,.0f}", *comparison, "" if name == "recorded" else f"{disk:.0f}")
 
 
+def edits(_: Workload, folder: Path) -> None:
+    def sync(server: Server, numbers: range, text: str) -> None:
+        skills = [{"name": f"skill-{number}", "body_markdown": text * 200} for number in numbers]
+        server.api("/skills/sync", {"skills": skills, "agent_name": "helper"})
+
+    tool = {"component_type": "tool", "component_name": "find"}
+    changes: dict[str, Callable[[Server, int], object]] = {
+        "A sync of 10 skills that changes nothing": lambda server, _: sync(server, range(10), "First. "),
+        "A new version of a skill": lambda server, turn: sync(server, range(10, 11), f"Text {turn}. "),
+        "A new prompt": lambda server, turn: server.api(
+            "/agents/helper/prompt/versions", {"system_prompt": str(turn)}
+        ),
+        "A new manifest": lambda server, turn: server.api(
+            "/manifests", {"agent_name": "helper", "components": [tool | {"content_hash": str(turn)}]}
+        ),
+    }
+    times: dict[str, list[str]] = {name: [] for name in changes}
+    with _real_server(folder / "data") as server:
+        for size in (200, 20_000):
+            for first in range(0, size, 200):
+                sync(server, range(first, first + 200), "First. ")
+            for name, change in changes.items():
+                took = []
+                for turn in range(size, size + 21):
+                    began = time.monotonic()
+                    change(server, turn)
+                    took.append(time.monotonic() - began)
+                times[name].append(f"{median(took) * 1000:.0f} ms")
+    _row("Median of 21", "200 skills", "20,000 skills", header=True)
+    for name, figures in times.items():
+        _row(name, *figures)
+
+
 def idle(workload: Workload, folder: Path) -> None:
     starts = []
     for number in range(3):

@@ -1,6 +1,7 @@
 """Writes a small store in today's format, with the replies that every later version must give from it."""
 
 import json
+import random
 import sys
 import tarfile
 import tempfile
@@ -36,6 +37,62 @@ def fill(server):
         *(f"traces/{each}" for each in server.rows()),
     ]
     return [f"/api/v1/{route}" for route in routes]
+
+
+def fill_catalog(server, seed=1):
+    """A long history of edits: drafts, rollbacks, removed skills, experiments, manifests and revoked keys."""
+    chance, agents, skills = random.Random(seed), ("a", "b"), ("tone", "refunds", "maps")
+    for _ in range(250):
+        server.http.request(*(edit := _an_edit(server, chance, agents, skills))[:2], json=edit[2])
+    routes = ["agents", "skills", "manifests?limit=1000", "keys", "experiments", "retention"]
+    for agent in agents:
+        routes += [
+            f"agents/{agent}/{part}" for part in ("prompt", "prompt/versions", "skills", "compat-summary")
+        ]
+    routes += [f"skills/{skill['name']}/versions" for skill in server.get("/api/v1/skills")["skills"]]
+    for manifest in server.get("/api/v1/manifests")["manifests"]:
+        routes += [f"manifests/{manifest['id']}", f"manifests/{manifest['id']}/diff"]
+    return [f"/api/v1/{route}" for route in routes]
+
+
+def _an_edit(server, chance, agents, skills):
+    agent, skill, text = chance.choice(agents), chance.choice(skills), f"Text {chance.randrange(4)}"
+    experiments = server.get("/api/v1/experiments", agent_name=agent)["experiments"] or [{"id": "none"}]
+    keys = server.get("/api/v1/keys")["keys"] or [{"id": "none"}]
+    synced = {
+        "skills": [{"name": skill, "body_markdown": text, "description": chance.choice(["Old", "New"])}],
+        "agent_name": chance.choice([agent, None]),
+        "conflict_policy": chance.choice(["local_wins", "local_wins", "newer_wins", "remote_wins"]),
+        "add_to_agent": chance.choice(["all", "unless_removed"]),
+    }
+    tools = [{"component_type": "tool", "component_name": name} for name in skills[: chance.randrange(4)]]
+    manifest = {"agent_name": agent, "components": tools, "is_closed_world": chance.random() < 0.5}
+    experiment = {"kind": chance.choice(["prompt_split", "skill_holdout"]), "skill_name": skill}
+    method, path, body = chance.choice(
+        [
+            *[("POST", "/skills/sync", synced)] * 3,
+            ("DELETE", f"/skills/{skill}", None),
+            (chance.choice(["POST", "DELETE"]), f"/agents/{agent}/skills/{skill}", None),
+            (
+                "POST",
+                f"/agents/{agent}/prompt/versions",
+                {"system_prompt": text, "draft": chance.random() < 0.4},
+            ),
+            ("PUT", f"/agents/{agent}/prompt", {"version": chance.randint(1, 4)}),
+            ("POST", f"/agents/{agent}/experiments", experiment),
+            (
+                "POST",
+                f"/experiments/{experiments[0]['id']}/stop",
+                {"keep": chance.choice([None, "b", "held_out"])},
+            ),
+            ("POST", "/manifests", manifest),
+            chance.choice(
+                [("POST", "/keys", {"scopes": ["read"]}), ("DELETE", f"/keys/{keys[-1]['id']}", None)]
+            ),
+            ("PUT", "/retention", {"days": chance.choice([None, 36_000])}),
+        ]
+    )
+    return method, f"/api/v1{path}", body
 
 
 def write(archive, fill=fill, **options):
