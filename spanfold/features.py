@@ -25,6 +25,7 @@ from spanfold.runs.reading import Runs
 from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
 from spanfold.runs.sessions import Sessions
+from spanfold.runs.sources import Sources
 from spanfold.runs.sums import Sums
 
 
@@ -46,6 +47,7 @@ class Features:
     sums: Sums
     cohorts: Cohorts
     agents: Agents
+    sources: Sources
     deletion: Deletion
     repair: Repair
     remapping: Remapping

@@ -86,6 +86,11 @@ class Metrics:
         self.damaged_parts = Gauge(
             "spanfold_damaged_parts", "Parts of the store that were set aside as damaged.", registry=registry
         )
+        self.remap_left = Gauge(
+            "spanfold_remap_left",
+            "After an upgrade, the share of records still to map again.",
+            registry=registry,
+        )
         for outcome in ("unmapped", "rejected"):
             self.faults.labels(outcome)
         for signal in ("traces", "logs", "metrics"):

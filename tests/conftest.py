@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from spanfold.mapping.facts import REVISION
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.migrate import migrate
+from tests.support.server import ALL_WORKERS
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -33,7 +34,7 @@ if os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 8 * 1
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for the tests that can share it. Each uses trace ids and names of its own."""
-    with Server(tmp_path_factory.mktemp("shared") / "data") as running:
+    with Server(tmp_path_factory.mktemp("shared") / "data", before=ALL_WORKERS) as running:
         yield running
         assert "Traceback" not in running.log
 

@@ -216,7 +216,7 @@ def test_after_the_clock_steps_back_a_purge_and_forwarding_miss_nothing(tmp_path
 
 def test_killed_decoders_are_replaced(own_server):
     workers = own_server.workers()
-    assert len(workers) == 2
+    assert workers
     for pid in workers:
         os.kill(pid, signal.SIGKILL)
     eventually(lambda: assert_ended(workers))

@@ -12,27 +12,16 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.support.disk import query
-from tests.support.every_run import assert_same_runs, everything_in, send_everything
+from tests.support.disk import query, rows_holding
+from tests.support.every_run import assert_same_runs, everything_in, send_at_once, send_everything
 from tests.support.otlp import Trace, traces
+from tests.support.pages import text_of
 from tests.support.posted import a_call, a_run, listed_ids, post
+from tests.support.recordings import assert_row_matches, case, paired
 from tests.support.server import SPANFOLD, Server, eventually, with_the_clock_moved
 
 YESTERDAY = with_the_clock_moved(-86_400)
 STORES = Path(__file__).with_name("stores")
-
-
-def on_disk(server, word):
-    """How many rows hold the word, deleted or not. Stops the server."""
-    server.stop()
-    in_records = f"SELECT countIf(position(payload || facts, '{word}') > 0) FROM spanfold.records"
-    return int(
-        query(
-            server,
-            f"SELECT ({in_records}) + (SELECT countIf(position(user_input, '{word}') > 0) FROM "
-            "spanfold.runs)",
-        )
-    )
 
 
 def is_gone(server, trace_id):
@@ -60,7 +49,7 @@ def test_a_deleted_run_is_gone_at_once_stays_gone_and_leaves_the_disk(own_server
         server.settle()
         assert is_gone(server, trace.id.hex())
         server.cli("remap"), server.cli("purge")
-        assert (on_disk(server, "forget me"), on_disk(server.start(), "keep me") > 0) == (0, True)
+        assert (rows_holding(server, "forget me"), rows_holding(server.start(), "keep me") > 0) == (0, True)
         server.start()
     assert listed_ids(server) == {kept}
 
@@ -119,7 +108,7 @@ def test_retention_removes_whole_runs_of_its_own_workspace_by_arrival(tmp_path):
         server.send(deleted_body)
         assert is_gone(server, deleted.id.hex())
         assert (listed_ids(server), listed_ids(server.using(other.key))) == ({new}, {elsewhere})
-        assert (on_disk(server, "expired"), server.log) == (0, "")
+        assert (rows_holding(server, "expired"), server.log) == (0, "")
 
 
 def test_a_parent_whose_failed_child_has_expired_reads_the_same_in_the_list_and_the_detail(tmp_path):
@@ -236,14 +225,61 @@ def test_the_store_of_each_earlier_format_opens_whole(tmp_path, archive):
     with tarfile.open(archive) as members:
         members.extractall(tmp_path, filter="data")
     with Server(tmp_path / "data") as server:
+        wait_for_the_remap(server)
         for path, reply in json.loads((tmp_path / "replies.json").read_text()).items():
             assert only_keys_of(reply, server.get(path)) == reply, path
+        assert (server.cli("remap").stdout.endswith("and 0 changed.\n"), server.log) == (True, "")
+
+
+def wait_for_the_remap(server):
+    def is_done():
+        assert server.metric("spanfold_remap_left") == 0
+
+    eventually(is_done, 120)
+    server.settle()
+
+
+# As a version that knew none of these dialects.
+EARLIER = """
+import sys
+from spanfold.mapping import dialects
+from spanfold.ingest.workers import Workers
+dialects._DIALECTS[:] = [each for each in dialects._DIALECTS if not each.layer]
+dialects.read_unknown = lambda *_: None
+for module in sys.modules.values():
+    if getattr(module, "REVISION", None):
+        module.REVISION -= 1
+from tests.support.folding import KNOWN
+Workers.run = lambda self, job, *_: job(KNOWN)
+"""
+# The remap stops after its first trace.
+HELD_UP = """
+from spanfold.runs import remapping
+remapping._TRACES_A_STEP = 1
+follow = remapping.Remapping.follow_an_upgrade
+remapping.Remapping.follow_an_upgrade = lambda self, turn, pause: follow(self, turn, lambda _: pause(3600))
+"""
+
+
+def test_after_an_upgrade_stored_runs_get_the_new_mapping_by_themselves(tmp_path):
+    cases = [
+        case(name) for name in ("mlflow-openai--tool-loop", "two-traces--tool-loop", "opencode--two-prompts")
+    ]
+    with Server(tmp_path / "data", before=EARLIER) as server:
+        send_at_once(server, [request for each in cases for request in each.requests])
+        server.settle()
+        assert cases[0].runs[0]["trace_id"] not in server.rows()
+    with Server(tmp_path / "data", before=HELD_UP) as server:
+        assert "being mapped again" in server.banner
+        assert "being mapped again" in text_of(server, "/traces")
+        assert "being mapped again" in server.cli("sources").stdout
+    with Server(tmp_path / "data") as server:
+        wait_for_the_remap(server)
         rows = server.rows()
-        server.cli("remap")
-        assert {key: row["total_tokens"] for key, row in server.rows().items()} == {
-            key: row["total_tokens"] for key, row in rows.items()
-        }
-        assert server.log == ""
+        assert len(rows) == 4
+        for expected in (run for each in cases for run in paired(each, rows)):
+            assert_row_matches(expected, rows[expected["trace_id"]])
+        assert server.get("/api/v1/sources")["remapping"] is None
 
 
 def only_keys_of(earlier, now):

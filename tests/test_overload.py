@@ -14,13 +14,19 @@ import pytest
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_RUN_RECORDS, MAX_WAITING_BYTES
 from spanfold.otlp.signals import TRACES
 from tests.support.otlp import Trace, as_json, traces
-from tests.support.server import JSON, eventually
+from tests.support.server import JSON, SPANFOLD, Server, eventually
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(sys.platform != "linux", reason="reads memory use from /proc"),
 ]
 MIB = 2**20
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    with Server(tmp_path / "data", command=SPANFOLD) as running:
+        yield running
 
 
 def begin_upload(server, length, key):

@@ -15,7 +15,7 @@ from tests.support.every_run import everything_in, send_everything
 from tests.support.folding import KNOWN, fold_spans
 from tests.support.otlp import Trace, logs, traces
 from tests.support.posted import a_call, a_run, a_span, post, recorded
-from tests.support.recordings import CASES, SIGNALS
+from tests.support.recordings import EVERY_CASE, SIGNALS
 from tests.support.server import Server
 
 SECRET = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
@@ -67,7 +67,7 @@ def test_credentials_are_masked_by_default(name, value, expected):
 
 
 def test_no_recording_is_changed_by_default():
-    for sent in (sent for case in CASES for sent in case.requests):
+    for sent in (sent for case in EVERY_CASE for sent in case.requests):
         payloads = {payload for _, each in split_request(sent.protobuf) for payload in each}
         assert {
             record.payload for record in read_batch(SIGNALS[sent.signal], sent.protobuf, KNOWN).records

@@ -26,6 +26,8 @@ from spanfold.model.record import RecordColumns, Stamp, TraceKey, to_micros
 from spanfold.otlp.signals import TRACES
 from spanfold.storage.engine import migrate as migrations
 from spanfold.storage.records.table import RecordStore
+from spanfold.storage.runs import order
+from spanfold.storage.runs import search as search_module
 from spanfold.storage.runs.table import RunStore
 from tests.support.folding import KNOWN
 from tests.support.otlp import Trace, traces
@@ -87,14 +89,14 @@ def test_of_two_servers_postings_of_one_id_the_first_stands(database):
     for writer, tokens in ((1, 7), (2, 9), (3, 8)):
         job = PostJob(json.dumps(run | {"llm_calls": [a_call((tokens, 0))]}).encode(), "one", {})
         records.insert([("w", read_runs(job, KNOWN).runs[0][2])], Stamp(writer, NOW_US + writer, REVISION))
-    summary = fold(key := TraceKey("w", UUID(run["id"]).bytes), records.facts(key)).row.summary
+    summary = fold(key := TraceKey("w", UUID(run["id"]).bytes), records.facts_of([key])[key]).row.summary
     assert (summary.input_tokens, summary.llm_call_count) == (7, 1)
 
 
 def test_a_run_is_listed_once_however_two_writers_folds_land(database):
     """The second writer's clock is a month behind, so its record moves the run's key to another partition."""
     records, runs = RecordStore(database), RunStore(database)
-    for order in permutations(range(3)):
+    for arrival in permutations(range(3)):
         trace, rows = Trace(), []
         for span, stamp in (
             (trace.chat(2, 1), Stamp(1, NOW_US, REVISION)),
@@ -102,8 +104,8 @@ def test_a_run_is_listed_once_however_two_writers_folds_land(database):
             (trace.agent(1), Stamp(1, NOW_US + MONTH_US, REVISION)),
         ):
             records.insert([("w", columns(span))], stamp)
-            rows.append(fold(key := TraceKey("w", trace.id), records.facts(key)).row)
-        for index in order:
+            rows.append(fold(key := TraceKey("w", trace.id), records.facts_of([key])[key]).row)
+        for index in arrival:
             runs.upsert([rows[index]])
     for _ in range(2):
         found = [(run.span_count, run.input_tokens, to_micros(run.created_at)) for run in listed(database)]
@@ -116,9 +118,9 @@ def test_merges_drop_retries_and_change_no_run(database):
     records, trace = RecordStore(database), Trace()
     for delay in range(3):
         records.insert([("w", columns(trace.agent(1), trace.chat(2, 1)))], Stamp(1, NOW_US + delay, REVISION))
-    before = fold(key := TraceKey("w", trace.id), records.facts(key)).row
+    before = fold(key := TraceKey("w", trace.id), records.facts_of([key])[key]).row
     merge(database)
-    assert (len(records.facts(key)), fold(key, records.facts(key)).row) == (2, before)
+    assert (len(records.facts_of([key])[key]), fold(key, records.facts_of([key])[key]).row) == (2, before)
 
 
 def test_workspaces_that_share_a_trace_id_stay_apart(database):
@@ -127,7 +129,10 @@ def test_workspaces_that_share_a_trace_id_stay_apart(database):
         writer.submit("a", columns(trace.chat(1, tokens=(1, 0))), 1)
         writer.submit("b", columns(trace.chat(2, tokens=(2, 0))), 1)
     assert [[run.input_tokens for run in listed(database, name)] for name in "abc"] == [[1], [2], []]
-    assert [len(RecordStore(database).facts(TraceKey(name, trace.id))) for name in "abc"] == [1, 1, 0]
+    assert [
+        len(RecordStore(database).facts_of([TraceKey(name, trace.id)])[TraceKey(name, trace.id)])
+        for name in "abc"
+    ] == [1, 1, 0]
 
 
 @pytest.mark.parametrize("clock_went_back", [False, True])
@@ -189,7 +194,10 @@ def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_c
     assert len(listed(database)) == 2
 
 
-def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database):
+def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, monkeypatch):
+    monkeypatch.setattr(order, "_CHEAP_TO_SORT", 5000)
+    monkeypatch.setattr(search_module, "_MAX_CANDIDATES", 2000)
+    monkeypatch.setattr(search_module, "_MAX_LISTED_MATCHES", 150)
     with database.writing() as client:
         client.command("SYSTEM STOP MERGES runs")
         # Every third run has an outdated row too, with another start and another text.
@@ -199,7 +207,7 @@ def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database):
                 "SELECT 'w', toDateTime64(1790000000 + intDiv(number, 50), 6), "
                 "reinterpretAsUUID(sipHash128(number)), {v:UInt8} AS v, true, cityHash64(number, v) % 99999, "
                 "if((number + v) % 2, 'An odd text ', 'An even text ') || toString(number % 999) "
-                "FROM numbers(0, 120000, {step:UInt8})",
+                "FROM numbers(0, 12000, {step:UInt8})",
                 {"v": version, "step": step},
             )
     for sort, search in product(get_args(Sort), [None, "ven", "an even", "t 7", "n text 77"]):
@@ -217,7 +225,7 @@ def assert_pages_are_plain(database, sort, search):
             f"ORDER BY {column} {direction}, id {direction}",
             {"text": search or " "},
         ).result_columns[0]
-    for offset in (0, 700, len(expected) - 3):
+    for offset in (0, min(700, len(expected) // 2), len(expected) - 3):
         page = RunStore(database).page("w", RunQuery(sort=sort, search=search, offset=offset))
         assert (page.total, [run.id for run in page.traces]) == (
             len(expected),

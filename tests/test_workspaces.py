@@ -119,7 +119,8 @@ def walk(team, chosen, names):
     replies = {}
     for route in chosen:
         reply = call(team.http, route, names)
-        team.settle()
+        if route[0] != "GET":
+            team.settle()
         text = reply.text.replace(team.workspace, "")
         replies[route] = reply.status_code, re.sub(r'"(\w+_at|id|key|hint|routing_id)":"[^"]*"', "", text)
         if route[2] == "export_runs":

@@ -22,6 +22,7 @@ from spanfold.api import (
     prompts,
     sessions,
     skills,
+    sources,
     traces,
 )
 from spanfold.errors import InvalidError, RefusalError
@@ -59,6 +60,7 @@ def create_app(features: Features) -> FastAPI:
         posting,
         evaluations,
         sessions,
+        sources,
         agents,
         manifests,
         prompts,

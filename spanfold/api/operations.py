@@ -49,7 +49,7 @@ def export_runs(app: App, workspace: ToRead, query: Annotated[ExportQuery, Query
 @router.delete("/traces/{trace_id}")
 def delete_trace(app: App, workspace: ToManage, trace_id: str) -> Deleted:
     """For good: records that arrive for it later are hidden too. Its child runs stay."""
-    return Deleted(app.deletion.delete(app.runs.find(workspace, trace_id).key))
+    return Deleted(app.deletion.delete(app.runs.find(workspace, trace_id).row))
 
 
 @router.delete("/sessions/{session_id:text}")

@@ -14,6 +14,7 @@ from spanfold.cli.operations import backup, delete, purge, remap, restore, reten
 from spanfold.cli.prompts import prompts
 from spanfold.cli.serve import serve
 from spanfold.cli.skills import skills
+from spanfold.cli.sources import sources
 from spanfold.cli.terminal import plain
 from spanfold.cli.traces import traces
 from spanfold.errors import CommandError, StartupError
@@ -44,6 +45,7 @@ class _Commands(click.Group):
         serve,
         demo,
         traces,
+        sources,
         import_files,
         keys,
         skills,

@@ -33,6 +33,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         not_applied=getattr(request.state, "not_applied", []),
         # They name the store's disk and the destinations, which are nothing to a stranger.
         troubles=request.app.state.features.problems() if viewer else [],
+        notice=request.app.state.features.remapping.notice if viewer else None,
         **values,
     )
     return HTMLResponse(text.encode(errors="replace"), status)

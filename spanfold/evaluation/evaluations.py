@@ -33,13 +33,11 @@ from spanfold.model.trace import RunSummary
 from spanfold.otlp.rejections import Rejection, in_words
 from spanfold.otlp.signals import LOGS
 from spanfold.runs.reading import Runs
-from spanfold.storage.records.table import RecordStore
 
 
 class Evaluations:
-    def __init__(self, runs: Runs, records: RecordStore, compat: Compatibility, pipeline: Pipeline) -> None:
+    def __init__(self, runs: Runs, compat: Compatibility, pipeline: Pipeline) -> None:
         self._runs = runs
-        self._records = records
         self._compat = compat
         self._pipeline = pipeline
 
@@ -100,8 +98,7 @@ class Evaluations:
         """Oldest first."""
         run = self._runs.find(workspace, trace_id)
         record_ids = [remark.record_id for remark in run.remarks if remark.name == ANNOTATION_EVENT]
-        _, content = self._records.read(run.key, record_ids) if record_ids else ([], {})
-        return annotations(run, content)
+        return annotations(run, self._runs.content(run, record_ids))
 
     async def _decide(self, workspace: str, runs: list[FoldedRun]) -> list[Decided]:
         found = await asyncio.to_thread(

@@ -43,7 +43,7 @@ def _span_with_genai(record: Record, usages: Mapping[bytes, Usage | None]) -> by
     span = Span.FromString(record.payload)
     if any(pair.key == names.ADDED for pair in span.attributes):
         return record.payload
-    source = span_source(span, read_origin(record.origin))
+    source = span_source(span, read_origin(record.origin), record.payload)
     try:
         reading = read_record(source)
         wanted = current_attributes(reading, with_content=names.CONTENTLESS not in source.attributes)

@@ -40,12 +40,13 @@ class Outgoing(NamedTuple):
         return [self._replace(records=half) for half in (self.records[:middle], self.records[middle:])]
 
     def without(self, deleted: DeletedRuns) -> "Outgoing":
-        trace_ids = [stored.record.trace_id for stored in self.records]
-        gone = {
-            name: deleted.among(name, trace_ids) for name in {stored.workspace for stored in self.records}
-        }
+        ids = (
+            [each.record.trace_id for each in self.records],
+            [each.record.record_id for each in self.records],
+        )
+        gone = {name: deleted.places_among(name, *ids) for name in {each.workspace for each in self.records}}
         return self._replace(
-            records=[each for each in self.records if each.record.trace_id not in gone[each.workspace]]
+            records=[each for place, each in enumerate(self.records) if place not in gone[each.workspace]]
         )
 
 

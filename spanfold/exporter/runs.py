@@ -33,7 +33,7 @@ class RunExport:
         return lines, page.total, page.next_cursor
 
     def _otlp(self, keys: list[TraceKey], genai: bool) -> Iterator[bytes]:
-        for piece in self._whole.of_traces(keys):
+        for piece in self._runs.records(keys, self._whole):
             for request in self._requests.of(piece, genai):
                 yield to_json_line(request.signal, request.body())
 

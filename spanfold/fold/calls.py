@@ -22,6 +22,12 @@ class Call:
     answer: str | None
     error: str | None
     finish_reason: str | None
+    asked_for: tuple[Node, ...] = ()
+    """The tools that it asked for, where no record has its reply and only their own steps show that."""
+
+    @property
+    def records(self) -> list[Facts]:
+        return [node.facts for node in self.spans] + self.logs + [node.facts for node in self.wrappers]
 
     @property
     def model_name(self) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from spanfold.fold.run import WEIGHT_MASK
+from spanfold.fold.stored import WEIGHT_MASK
 from spanfold.model.record import RunRow, TraceKey
 from spanfold.model.trace import RunSummary
 

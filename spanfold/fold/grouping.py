@@ -53,7 +53,19 @@ def group_calls(tree: Tree, logs: list[Facts]) -> list[Group]:
             groups = _join_same_response(groups)
         if len({node.facts.scope for node in nodes}) > 1:
             groups = _join_twins(groups)
+    if lenders := [
+        node for node in tree.nodes if node.facts.role.is_tentative and node.facts.kind is Kind.OTHER
+    ]:
+        _add_lenders(groups, lenders)
     return _attach_logs(tree, groups, logs) if logs else groups
+
+
+def _add_lenders(groups: list[Group], lenders: list[Node]) -> None:
+    """A span that turned out to be no call may still have the reply of the call inside it."""
+    group_of = {node: group for group in groups for node in group.spans}
+    for lender in lenders:
+        if inside := [group_of[child] for child in lender.children if child in group_of]:
+            inside[-1].wrappers.append(lender)
 
 
 def _join_nested(tree: Tree, groups: list[Group]) -> list[Group]:
@@ -76,7 +88,7 @@ def _join_nested(tree: Tree, groups: list[Group]) -> list[Group]:
 
 def _is_part_of(inner: Group, outer: Group) -> bool:
     """A stream that is left open keeps its span current, and so becomes the parent of the next call."""
-    if inner.lead.kind is not outer.lead.kind:
+    if inner.lead.kind is not outer.lead.kind or _are_of_one_loop(inner, outer):
         return False
     sizes = outer.input_tokens, inner.input_tokens
     if None in sizes:
@@ -122,17 +134,24 @@ def _id_was_reused(earlier: Group, later: Group) -> bool:
     """Ollama draws its ids from a thousand, and mock servers have just one."""
     first, second = earlier.lead, later.lead
     one_library = first.scope == second.scope
-    if one_library and _differ(first.question, second.question):
+    if _are_of_one_loop(earlier, later):
+        return True
+    if one_library and differ(first.question, second.question):
         return True
     if second.start < first.end:
-        return one_library and _differ(earlier.input_tokens, later.input_tokens)
+        return one_library and differ(earlier.input_tokens, later.input_tokens)
     usages = (first.call or _NOTHING).usage, (second.call or _NOTHING).usage
-    return _differ(earlier.input_tokens, later.input_tokens) or (
-        one_library and (_differ(*usages) or _differ(first.answer, second.answer))
+    return differ(earlier.input_tokens, later.input_tokens) or (
+        one_library and (differ(*usages) or differ(first.answer, second.answer))
     )
 
 
-def _differ(first: object, second: object) -> bool:
+def _are_of_one_loop(first: Group, second: Group) -> bool:
+    """Spans with a running total may share their id and their usage, and are two calls all the same."""
+    return first.lead.role.is_running_total and second.lead.role.is_running_total
+
+
+def differ(first: object, second: object) -> bool:
     return first is not None and second is not None and first != second
 
 
@@ -163,7 +182,9 @@ def _are_twins(outer: Group, inner: Group) -> bool:
     if None not in sizes:
         return sizes[0] == sizes[1]
     # A call that a tool makes while the model's span is still open is a call of its own.
-    return bool(_models(first) & _models(second)) and not _is_below(inner.spans[0], outer.spans[0])
+    return bool(models_of(first.call or _NOTHING) & models_of(second.call or _NOTHING)) and not _is_below(
+        inner.spans[0], outer.spans[0]
+    )
 
 
 def _attach_logs(tree: Tree, groups: list[Group], logs: list[Facts]) -> list[Group]:
@@ -183,7 +204,7 @@ def _attach_logs(tree: Tree, groups: list[Group], logs: list[Facts]) -> list[Gro
         elif call.response_id and call.response_id in by_response:
             same_id = by_response[call.response_id][-_TWIN_CANDIDATES:]
             min(same_id, key=lambda group: abs(group.lead.end - log.start)).logs.append(log)
-        elif log.kind is not Kind.OTHER and (call.usage or log.error is not None):
+        elif log.kind in (_CHAT, _EMBEDDING) and (call.usage or log.error is not None):
             loose.append(log)
     return groups + _calls_known_from_logs(tree, groups, loose)
 
@@ -211,8 +232,7 @@ def _start(group: Group) -> tuple[int, int, bytes]:
     return start_order(group.lead)
 
 
-def _models(facts: Facts) -> set[str]:
-    call = facts.call or _NOTHING
+def models_of(call: CallFacts) -> set[str]:
     return {name.rpartition("/")[2] for name in (call.request_model, call.response_model) if name}
 
 

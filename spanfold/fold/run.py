@@ -1,27 +1,28 @@
 """The fold itself: stored facts in, one run out. The list and the detail both come from here."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any
 from uuid import UUID
 
-from spanfold.fold.agents import Cast, find_cast
-from spanfold.fold.calls import Call, find_calls
+from spanfold.fold.agents import find_cast
+from spanfold.fold.calls import Call, cost_of, find_calls
+from spanfold.fold.events import add_steps
 from spanfold.fold.experiments import find_experiment
-from spanfold.fold.posted import add_stated, first_posting, is_step
+from spanfold.fold.loops import complete_loops
+from spanfold.fold.outcome import final_output_of, first_set, status_of, user_input_of
+from spanfold.fold.posted import add_stated, is_step
+from spanfold.fold.roles import settle_roles
 from spanfold.fold.scores import Scored, add_verdict, current_scores
 from spanfold.fold.skills import add_skills
+from spanfold.fold.stored import WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, weight_of
+from spanfold.fold.strays import call_keys, score_keys, stray_scores, tracer_key
 from spanfold.fold.totals import sum_usage, token_fields
-from spanfold.fold.tree import Node, Tree
+from spanfold.fold.tree import Tree
 from spanfold.mapping.attribute_names import REMARK_EVENTS
-from spanfold.mapping.facts import REVISION, Facts, Kind, Labels, decode_facts
-from spanfold.model.record import RunRow, StoredFacts, TraceKey, from_micros
-from spanfold.model.trace import PREVIEW_CHARS, RunStatus, RunSummary
-
-WEIGHT_MASK = 2**40 - 1
-# More than a run can have weighed, so that its parent's version rises when it is deleted.
-_WEIGHT_OF_A_DELETED_RUN = 2**24
+from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind, Labels
+from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, StoredFacts, TraceKey, from_micros
+from spanfold.model.trace import PREVIEW_CHARS, RunSummary
 
 # From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
 _PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
@@ -32,7 +33,10 @@ _COPIED_LABELS = (RunSummary.__dataclass_fields__.keys() & Labels.__struct_field
     "prompt",
     "source_type",
 }
-_LOG_ORDER = attrgetter("log_position", "record_id")
+
+
+Homes = dict[TraceKey, frozenset[int] | None]
+"""Where a run's records are stored, and which of those there are its own. None means all."""
 
 
 @dataclass(slots=True)
@@ -47,45 +51,67 @@ class FoldedRun:
     scores: list[Scored]
     posted: Facts | None
     """The span that carries the run, if it was posted."""
+    lone_call: Call | None
+    """Its one call, if it has no other step. A second tracer of another run's call makes such a trace."""
+    stray_scores: list[Facts]
+    """Scores of a response that is none of its calls'."""
+    homes: Homes
+
+    def record_ids(self) -> set[int]:
+        """Of the records that its detail reads."""
+        return {
+            facts.record_id
+            for facts in (*(node.facts for node in self.tree.nodes), *self.logs, *self.remarks)
+        }
 
 
 def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     """`stored` may hold a record more than once. None if only its children have told of the trace."""
-    spans, logs, pointers = _distinct_facts(stored)
+    spans, logs, notes = distinct_records(stored)
     if not spans and not logs:
         return None
     record_count = len(spans) + len(logs)
     # A deleted run names its parents too, since they have to be folded again without it.
     parents = sorted({named for facts in spans + logs if facts.labels and (named := parent_named(facts))})
+    sources = Counter(
+        (facts.service or "", facts.scope) for facts in spans + logs if facts.copied_from is None
+    )
+    joined = sorted({log.copied_from for log in logs if log.copied_from})
+    moved = _leave_out_moved_calls(spans + logs, notes) if notes else set()
     if tombstone := next((log for log in logs if log.deleted), None):
-        spans, logs = [], [tombstone]
+        spans, logs, sources = [], [tombstone], Counter()
     remarks = [log for log in logs if log.name in REMARK_EVENTS]
     if remarks:
         logs = [log for log in logs if log.name not in REMARK_EVENTS]
-    tree = Tree(spans)
+    if any(log.role.step for log in logs):
+        spans, logs = add_steps(spans, logs)
+    settle_roles(tree := Tree(spans))
     posted = next((top.facts for top in tree.roots if top.facts.posted and not is_step(top)), None)
     by_depth = tree.nearest_the_root()
     cast = find_cast(tree, by_depth)
     calls = find_calls(tree, logs)
+    complete_loops(tree, calls)
     totals = sum_usage(tree, calls)
-    status, error_message = _status(tree, cast, calls)
+    status, error_message = status_of(tree, cast, calls)
     chats = [call for call in calls if call.lead.kind is _CHAT]
     chats = [call for call in chats if not (call.node and call.node.is_aside)] or chats
-    user_input = _user_input(tree, cast, chats)
-    final_output = _final_output(tree, cast, chats, status)
+    user_input = user_input_of(tree, cast, chats)
+    final_output = final_output_of(tree, cast, chats, status)
     records = [node.facts for node in by_depth] + logs
     labels = _merged([facts.labels for facts in records if facts.labels])
     start, end = _time_range([posted] if posted else records[: len(by_depth)] or logs or remarks)
     tools = [node.facts.tool_name for node in tree.nodes if node.facts.tool_name is not None]
-    arrivals = _first_arrivals(stored, pointers)
+    arrivals = first_arrivals(stored, notes)
     hex_id = key.trace_id.hex()
     summary = RunSummary(
         id=f"{hex_id[:8]}-{hex_id[8:12]}-{hex_id[12:16]}-{hex_id[16:20]}-{hex_id[20:]}",
-        agent_name=cast.name if spans else _first(logs, "agent_name") or _first(logs, "service") or cast.name,
+        agent_name=cast.name
+        if spans
+        else first_set(logs, "agent_name") or first_set(logs, "service") or cast.name,
         status=status,
         complete=bool(tree.roots),
         is_run=bool(calls or tools or cast.outermost or totals.usage.input or totals.usage.output),
-        session_id=_first(records, "session_id"),
+        session_id=first_set(records, "session_id"),
         started_at=from_micros(start // 1000),
         ended_at=from_micros(end // 1000),
         created_at=from_micros(arrivals[0]),
@@ -117,19 +143,41 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     scores = current_scores([node.facts for node in tree.nodes if node.facts.scores], remarks)
     if scores or remarks or posted:
         add_verdict(summary, scores, remarks, posted)
-    version = REVISION << 40 | (_WEIGHT_OF_A_DELETED_RUN if tombstone else _weight(stored))
+    version = REVISION << 40 | (WEIGHT_OF_A_DELETED_RUN if tombstone else weight_of(stored))
+    is_lone = len(calls) == 1 and summary.complete and not (tools or cast.outermost or posted)
+    strays = stray_scores(remarks, calls, moved) if remarks else []
     row = RunRow(
         key.workspace,
         summary,
         cast.children,
         version,
         arrivals[1:],
-        sorted(pointers.values()),
+        sorted({note.child for note in notes if note.child}),
         parents,
         record_count,
         bool(tombstone),
+        call_keys(calls, is_lone) + score_keys(strays),
+        SEEKS_A_CALL_TO_SCORE if strays else tracer_key(calls[0]) if is_lone else 0,
+        joined,
+        sources,
+        _distinct(call.model_name for call in calls if call.facts.usage and cost_of(call.facts) is None)
+        if totals.cost_partial
+        else [],
     )
-    return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted)
+    lone_call = calls[0] if is_lone else None
+    return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_call, strays, {key: None})
+
+
+def _leave_out_moved_calls(records: list[Facts], notes: list[Facts]) -> set[int]:
+    """A call that was copied to its real run counts there. Returns the ids of all that was copied."""
+    moved = {
+        each for note in notes if note.link and note.link.kind == "copied" for each in note.link.record_ids
+    }
+    for facts in records:
+        if facts.record_id in moved and facts.name not in REMARK_EVENTS:
+            facts.span_type = "llm" if facts.kind is not Kind.OTHER else facts.span_type
+            facts.kind, facts.call, facts.role = Kind.OTHER, None, NO_ROLE
+    return moved
 
 
 def parent_named(facts: Facts) -> bytes | None:
@@ -148,105 +196,9 @@ def milliseconds(nanoseconds: int) -> int:
     return (nanoseconds + 500_000) // 1_000_000
 
 
-def _distinct_facts(stored: Sequence[StoredFacts]) -> tuple[list[Facts], list[Facts], dict[int, bytes]]:
-    """The spans, the log records in their order, and by record id the traces that pointers name."""
-    encoded = {record[0]: record[4] for record in stored}
-    if len(encoded) < len(stored):
-        encoded = {record[0]: record[4] for record in sorted(stored, key=_precedence)}
-    spans: list[Facts] = []
-    logs: list[Facts] = []
-    pointers = {}
-    for record_id, data in encoded.items():
-        facts = decode_facts(data)
-        facts.record_id = record_id
-        if facts.child:
-            pointers[record_id] = facts.child
-        else:
-            (spans if facts.log_position is None else logs).append(facts)
-    logs.sort(key=_LOG_ORDER)
-    return first_posting(spans, stored), logs, pointers
-
-
-def _weight(stored: Sequence[StoredFacts]) -> int:
-    """Rises with each record that is added or mapped again, so the fold that saw the most wins."""
-    revisions = {record[:2]: record[3] for record in stored}
-    if len(revisions) < len(stored):
-        revisions = {record[:2]: record[3] for record in sorted(stored, key=_precedence)}
-    return sum(revisions.values())
-
-
-def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
-    """Of a record's copies: the newest mapping, then the first to arrive, as the table's merges choose."""
-    _, _, received_us, revision, facts = record
-    return revision, -received_us, facts
-
-
-def _first_arrivals(stored: Sequence[StoredFacts], pointers: Container[int]) -> list[int]:
-    """Each writer commits in order, so any fold has taken one of these as the run's arrival."""
-    by_writer = dict(sorted({record[1:3] for record in stored if record[0] not in pointers}, reverse=True))
-    return sorted(set(by_writer.values()))
-
-
-def _status(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str | None]:
-    failed = [node for node in tree.nodes if node.facts.error is not None]
-    if not failed:
-        return "degraded" if any(call.error is not None for call in calls) else "success", None
-    # Only the agent's last invocation decides, so that a retry can save the run. When the true root is
-    # another service's, the span that entered this one stands for it.
-    deciding = (
-        cast.own[-1:]
-        + _last_handoff(tree, cast, calls)
-        + (tree.roots or [top for top in tree.tops if top.facts.remote_parent])
-    )
-    fatal = [node for node in deciding if node.facts.error is not None]
-    if not fatal:
-        return "degraded", None
-    return "error", next((node.facts.error for node in fatal + failed[::-1] if node.facts.error), None)
-
-
-def _last_handoff(tree: Tree, cast: Cast, calls: list[Call]) -> list[Node]:
-    """The agent that took the run over from its own, if nothing else went on to answer."""
-    if not cast.own or (last := cast.outermost[-1]).facts.start < cast.own[-1].facts.end:
-        return []
-    went_on = any(call.lead.start > last.facts.end for call in calls)
-    return [] if went_on or _first(_spans_around(tree, last), "answer") else [last]
-
-
-def _user_input(tree: Tree, cast: Cast, chats: list[Call]) -> str | None:
-    if entry := cast.entry:
-        # A call before the agent starts, such as a guardrail's, has a question of its own.
-        chats = [call for call in chats if call.lead.end > entry.facts.start] or chats
-        chats = [call for call in chats if call.node and call.node.agent == entry.agent] or chats
-    around = _spans_around(tree, entry or (chats[0].node if chats else None))
-    text: str | None = _first(around, "question") or _first(chats, "question") or _first(around, "raw_input")
-    return text
-
-
-def _final_output(tree: Tree, cast: Cast, chats: list[Call], status: RunStatus) -> str | None:
-    agent = max(cast.outermost, key=lambda node: node.facts.end, default=None)
-    if agent:
-        # A call after the agent has answered, such as a judge's, is not the answer.
-        chats = [call for call in chats if call.lead.start <= agent.facts.end] or chats
-        if others := {node.agent for node in cast.outermost} - {agent.agent}:
-            chats = [call for call in chats if not (call.node and call.node.agent in others)] or chats
-    last = max(reversed(chats), key=lambda call: call.lead.end, default=None)
-    around = _spans_around(tree, agent or (last.node if last else None))
-    last_answer = last.answer if last and status != "error" else None
-    text: str | None = _first(around, "answer") or last_answer or _first(around, "raw_output")
-    return text
-
-
-def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:
-    """The spans that may state the run's input and output, outermost first."""
-    path = node.path_from_top() if node else []
-    if not path or path[0] not in tree.roots:
-        path = tree.roots[:1] + path
-    return [step.facts for step in path if step.facts.kind is not _CHAT]
-
-
 def _merged(labels: list[Labels]) -> Labels:
     """Each from the span nearest the root that has it."""
-    return Labels(**{name: _first(labels, name) for name in Labels.__struct_fields__} if labels else {})
+    return Labels(**{name: first_set(labels, name) for name in Labels.__struct_fields__} if labels else {})
 
 
 def _time_range(records: list[Facts]) -> tuple[int, int]:
@@ -256,13 +208,6 @@ def _time_range(records: list[Facts]) -> tuple[int, int]:
         return start, end
     times = [time for time in times if time in _PLAUSIBLE_TIMES] or times
     return min(times), max(times)
-
-
-def _first(items: Iterable[object], field: str) -> Any:
-    for item in items:
-        if value := getattr(item, field):
-            return value
-    return None
 
 
 def _distinct(names: Iterable[str | None]) -> list[str]:

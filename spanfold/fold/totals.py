@@ -29,7 +29,7 @@ def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
         for call in calls
         if call.facts.usage
         or cost_of(call.facts) is not None
-        or (call.error is None and call.node not in covered)
+        or (call.error is None and call.node not in covered and not call.facts.is_counted_elsewhere)
     ] + [node.facts.call for node in roll_ups if node.facts.call]
     usages = [astuple(call.usage) for call in counted if call.usage]
     costs = [cost_of(call) for call in counted]

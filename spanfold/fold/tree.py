@@ -36,7 +36,7 @@ class Tree:
         latest = {span.span_id: span for span in spans}
         if len(latest) < len(spans):
             # Of two versions of one span, the one that ended later comes last, and so is kept.
-            latest = {span.span_id: span for span in sorted(spans, key=_version)}
+            latest = {span.span_id: span for span in sorted(spans, key=version_order)}
         self.by_id = {span.span_id: Node(span) for span in sorted(latest.values(), key=start_order)}
         self.nodes = list(self.by_id.values())
         """In start order."""
@@ -69,13 +69,14 @@ class Tree:
 
     def _add_top(self, top: Node) -> None:
         self.tops.append(top)
-        top.depth = 0
+        top.depth, top.is_aside = 0, top.facts.role.is_aside
         reached = [top]
         for node in reached:
             facts = node.facts
+            holds_asides = node.is_aside or facts.kind is Kind.TOOL or facts.span_type in _CHECKS
             for child in node.children:
                 child.depth, child.top = node.depth + 1, top
-                child.is_aside = node.is_aside or facts.kind is Kind.TOOL or facts.span_type in _CHECKS
+                child.is_aside = holds_asides or child.facts.role.is_aside
             reached += node.children
         self.downward += reached
 
@@ -85,7 +86,7 @@ def start_order(facts: Facts) -> tuple[int, int, bytes]:
     return facts.start, -facts.duration, facts.span_id
 
 
-def _version(facts: Facts) -> tuple[int, int]:
+def version_order(facts: Facts) -> tuple[int, int]:
     return facts.start + facts.duration, facts.record_id
 
 

@@ -76,6 +76,10 @@ class Backlog:
     def rest(self, key: TraceKey, seconds: float) -> None:
         self._resting[key] = time.monotonic() + seconds
 
+    def wake(self, keys: Iterable[TraceKey]) -> None:
+        for key in keys:
+            self._resting.pop(key, None)
+
     def oldest_us(self) -> int | None:
         return min([*self._waiting.values(), *self._taken.values()], default=None)
 

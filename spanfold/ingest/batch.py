@@ -15,9 +15,12 @@ from xxhash import xxh3_64_intdigest
 from spanfold.errors import TooLargeError
 from spanfold.fold.run import parent_named
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
-from spanfold.mapping.extract import Knowledge, is_genai_event, log_facts, log_time, span_facts
-from spanfold.mapping.facts import Facts, encode_facts
+from spanfold.ingest.notes import group_id, link_in_group, pointer
+from spanfold.mapping.dialects import is_wanted
+from spanfold.mapping.extract import Knowledge, log_facts, log_time, span_facts
+from spanfold.mapping.facts import Facts, Link, encode_facts
 from spanfold.mapping.faults import log_fault
+from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_label
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Record, RecordColumns
 from spanfold.otlp.envelope import Origin, read_origin, split_request
@@ -34,6 +37,7 @@ class Read(NamedTuple):
     facts: Facts
     payload: bytes
     """As it is to be stored."""
+    continued_group: bytes | None = None
 
 
 @dataclass(slots=True)
@@ -45,21 +49,23 @@ class Batch:
     pointers: dict[tuple[bytes, bytes], Record] = field(default_factory=dict)
     """For each run that names a parent, a record in the parent's trace, by which its fold finds the child."""
 
+    sources: dict[tuple[str, str], Rejections] = field(default_factory=dict)
+    """Each service and scope in the request, with what was rejected of it."""
+
     def add(self, read: Read, origin: bytes) -> None:
-        trace_id, record_id, facts, payload = read
+        trace_id, record_id, facts, payload, continued = read
         is_log = facts.log_position is not None
         self.records.append(Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload))
         self.unmapped += facts.unmapped
         if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:
             self.pointers[parent, trace_id] = pointer(parent, trace_id)
+        if continued:
+            self.pointers[continued, record_id.to_bytes(8)] = link_in_group(
+                continued, Link("continues", trace_id), facts.start
+            )
 
     def columns(self) -> RecordColumns:
         return RecordColumns.of([*self.records, *self.pointers.values()])
-
-
-def pointer(parent_id: bytes, child_id: bytes) -> Record:
-    facts = encode_facts(Facts(b"", 0, child=child_id))
-    return Record(parent_id, xxh3_64_intdigest(facts), True, facts, b"", b"")
 
 
 class Decoded(NamedTuple):
@@ -67,12 +73,22 @@ class Decoded(NamedTuple):
     accepted: int
     rejections: Rejections
     unmapped: int
+    sources: dict[tuple[str, str], Rejections]
 
-    def without(self, deleted: Container[bytes]) -> "Decoded":
-        kept = [record for record in map(Record, *self.records) if record.trace_id not in deleted]
-        accepted = sum(bool(record.payload) for record in kept)
-        rejections = self.rejections + Counter({Rejection.DELETED: self.accepted - accepted})
-        return Decoded(RecordColumns.of(kept), accepted, rejections, self.unmapped)
+    def without(self, deleted: Container[int]) -> "Decoded":
+        """Takes the places of the records that are to be left out."""
+        kept, gone = [], Counter[bytes]()
+        for place, record in enumerate(map(Record, *self.records)):
+            if place not in deleted:
+                kept.append(record)
+            elif record.payload:
+                gone[record.origin] += 1
+        for origin, count in gone.items():
+            self.sources[source_of(read_origin(origin))][Rejection.DELETED] += count
+        rejections = self.rejections + Counter({Rejection.DELETED: gone.total()})
+        return self._replace(
+            records=RecordColumns.of(kept), accepted=self.accepted - gone.total(), rejections=rejections
+        )
 
 
 def read_request(
@@ -82,7 +98,7 @@ def read_request(
     if is_json:
         body = to_protobuf(body, signal.request_type, signal.record_type)
     batch = read_batch(signal, body, known, full_runs)
-    return Decoded(batch.columns(), len(batch.records), batch.rejections, batch.unmapped)
+    return Decoded(batch.columns(), len(batch.records), batch.rejections, batch.unmapped, batch.sources)
 
 
 def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Container[bytes] = ()) -> Batch:
@@ -90,10 +106,11 @@ def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Contain
     batch = Batch()
     read = _LogReader(known).read if signal is LOGS else partial(read_span, known)
     for origin_bytes, payloads in groups:
-        if signal is METRICS:
-            batch.rejections[Rejection.METRICS] += sum(map(_count_data_points, payloads))
-        else:
-            _read_scope(batch, read, known, origin_bytes, payloads, full_runs)
+        source, rejections = _read_scope(
+            batch, None if signal is METRICS else read, known, origin_bytes, payloads, full_runs
+        )
+        batch.rejections += rejections
+        batch.sources.setdefault(source, Counter()).update(rejections)
     return batch
 
 
@@ -114,35 +131,42 @@ def _groups_within_limits(body: bytes) -> list[tuple[bytes, Sequence[bytes]]]:
 
 def _read_scope(
     batch: Batch,
-    read: Callable[[bytes, Origin], Read | Rejection],
+    read: Callable[[bytes, Origin], Read | Rejection] | None,
     known: Knowledge,
     origin_bytes: bytes,
     payloads: Sequence[bytes],
     full_runs: Container[bytes],
-) -> None:
+) -> tuple[tuple[str, str], Rejections]:
+    """Returns the service and the scope, and what was rejected. With no `read`, the payloads are metrics."""
     try:
         origin = read_origin(origin_bytes := known.redactor.origin(origin_bytes))
     except DecodeError:
-        batch.rejections[Rejection.MALFORMED_ORIGIN] += len(payloads)
-        return
+        return ("", ""), Counter({Rejection.MALFORMED_ORIGIN: len(payloads)})
     except Exception as error:
         log_fault("redact a resource, so its records were rejected", error)
-        batch.rejections[Rejection.FAULT] += len(payloads)
-        return
+        return ("", ""), Counter({Rejection.FAULT: len(payloads)})
+    if not read:
+        return source_of(origin), Counter({Rejection.METRICS: sum(map(_count_data_points, payloads))})
+    rejections: Rejections = Counter()
     for payload in payloads:
         try:
             outcome = read(payload, origin)
             if isinstance(outcome, Rejection):
-                batch.rejections[outcome] += 1
+                rejections[outcome] += 1
             elif outcome.trace_id in full_runs:
-                batch.rejections[Rejection.RUN_FULL] += 1
+                rejections[Rejection.RUN_FULL] += 1
             else:
                 batch.add(outcome, origin_bytes)
         except DecodeError:
-            batch.rejections[Rejection.MALFORMED] += 1
+            rejections[Rejection.MALFORMED] += 1
         except Exception as error:
             log_fault(f"read a record from {origin.scope[:200]!r}, so it was rejected", error)
-            batch.rejections[Rejection.FAULT] += 1
+            rejections[Rejection.FAULT] += 1
+    return source_of(origin), rejections
+
+
+def source_of(origin: Origin) -> tuple[str, str]:
+    return as_label(origin.resource.get("service.name")) or "", origin.scope[:MAX_LABEL_CHARS]
 
 
 def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Rejection:
@@ -150,8 +174,10 @@ def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Reject
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return Rejection.NO_IDS
-    facts = span_facts(span, span_source(span, origin, payload), known)
-    return Read(trace_id, xxh3_64_intdigest(payload), facts, payload)
+    facts, reading = span_facts(span, span_source(span, origin, payload), known)
+    return Read(
+        group_id(reading.group) if reading.group else trace_id, xxh3_64_intdigest(payload), facts, payload
+    )
 
 
 class _LogReader:
@@ -164,12 +190,11 @@ class _LogReader:
         self._first_rank: dict[int, int] = {}
 
     def read(self, payload: bytes, origin: Origin) -> Read | Rejection:
-        log = LogRecord.FromString(payload := self._known.redactor.log(payload, origin))
-        source = log_source(log, origin, payload)
-        if not is_genai_event(source):
+        source = log_source(log := LogRecord.FromString(payload), origin, payload)
+        if not is_wanted(source):
             return Rejection.NOT_GENAI
-        if len(log.trace_id) != 16 or log.trace_id == _NO_TRACE_ID:
-            return Rejection.NO_TRACE
+        if (redacted := self._known.redactor.log(payload, origin)) != payload:
+            source = log_source(log := LogRecord.FromString(payload := redacted), origin, payload)
         record_id = xxh3_64_intdigest(payload)
         time = log_time(log)
         rank = self._at_same_time[log.span_id, time]
@@ -182,8 +207,13 @@ class _LogReader:
         elif copies:
             rank = self._first_rank[record_id]
         self._first_rank.setdefault(record_id, rank)
-        facts = log_facts(log, source, self._known, rank)
-        return Read(log.trace_id, record_id, facts, payload)
+        facts, reading = log_facts(log, source, self._known, rank)
+        if not reading.group and not source.has_trace:
+            return Rejection.NO_TRACE
+        continued = group_id(reading.continues_group) if reading.continues_group else None
+        return Read(
+            group_id(reading.group) if reading.group else log.trace_id, record_id, facts, payload, continued
+        )
 
 
 def _count_data_points(payload: bytes) -> int:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 from uuid import UUID
@@ -16,6 +17,7 @@ from spanfold.ingest.limits import MAX_WAITING_BYTES
 from spanfold.ingest.posted import PostJob, read_runs
 from spanfold.ingest.recovery import Recovery
 from spanfold.ingest.refolder import Refolder
+from spanfold.ingest.tally import SourceTally
 from spanfold.ingest.workers import WORKERS, Workers
 from spanfold.ingest.writer import Writer
 from spanfold.mapping.extract import Knowledge
@@ -56,6 +58,7 @@ class Pipeline:
         self._skills_of = skills_of
         self._records = RecordStore(database)
         self._claims = Claims()
+        self.sources = SourceTally(database)
         self.refolder = Refolder(database, metrics, recovery)
         self.writer = Writer(database, self.refolder, metrics, recovery)
         self._feeders = ThreadPoolExecutor(WORKERS, thread_name_prefix="feeder")
@@ -112,6 +115,8 @@ class Pipeline:
         self._feeders.shutdown()
         self.writer.stop()
         self.refolder.stop()
+        with suppress(UnavailableError):
+            self.sources.save()
 
     async def _until_stored(self, stored: Future[None] | None, signal: Signal, count: int) -> None:
         try:
@@ -128,8 +133,9 @@ class Pipeline:
         data, full_runs = body(), self.refolder.full_runs.get(workspace, frozenset())
         self.disk.check_room_for(len(data))
         decoded = self._decode(workspace, partial(read_request, signal.name, data, is_json, full_runs))
-        if deleted := self.deleted.among(workspace, decoded.records.trace_id):
+        if deleted := self.deleted.places_among(workspace, *decoded.records[:2]):
             decoded = decoded.without(deleted)
+        self.sources.note(workspace, decoded.sources)
         stored = self.writer.submit(workspace, decoded.records, len(data)) if decoded.accepted else None
         return _Submitted(stored, decoded._replace(records=RecordColumns()))
 

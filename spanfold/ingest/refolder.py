@@ -10,9 +10,11 @@ from threading import Condition, Thread
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
 from spanfold.fold.family import GENERATIONS, join_families
+from spanfold.fold.groups import SplitGroup, find, fold_runs
 from spanfold.fold.run import fold
 from spanfold.ingest.backlog import Backlog
 from spanfold.ingest.limits import MAX_RUN_RECORDS
+from spanfold.ingest.linker import Linker
 from spanfold.ingest.recent import RecentFacts
 from spanfold.ingest.recovery import Recovery
 from spanfold.metrics import Metrics
@@ -54,6 +56,7 @@ class Refolder:
         unfolded = records.traces_since(recovery.load())
         self._backlog = Backlog(unfolded, self.started_us if unfolded else recovery.load())
         self._recent = RecentFacts()
+        self._linker = Linker(database, self._note_derived)
         self._stopping = self._is_awaited = False
         # Guards the backlog, the recent facts and the flags.
         self._changed = Condition()
@@ -94,6 +97,7 @@ class Refolder:
         with self._changed:
             self._recent.forget(keys := list(keys))
             self._backlog.adopt(dict.fromkeys(keys, self._database.now_us()))
+            self._backlog.wake(keys)
             self._changed.notify_all()
 
     def hurry(self) -> None:
@@ -187,43 +191,72 @@ class Refolder:
         return True
 
     def _fold_some(self, keys: list[TraceKey]) -> None:
-        faulty: set[TraceKey] = set()
         base = self.generation.version_base()
-        families = join_families(self._fold_each(keys, faulty), partial(self._fold_each, faulty=set()))
-        self._runs.upsert(row._replace(version=base + row.version) for row, _ in families.values())
+        rows, groups, faulty = self._fold_each(keys)
+        families = join_families(rows, lambda more: self._fold_each(more)[0])
+        rows = {key: family.row for key, family in families.items()}
+        members = {
+            group: [rows[key] for part in group.shown_parts() if (key := group.key_of(part)) in rows]
+            for group in groups.values()
+        }
+        for group, own in members.items():
+            self._linker.note_parts(group, own, base)
+        self._runs.upsert(row._replace(version=base + row.version) for row in rows.values())
+        self._linker.join_strays(rows.values(), partial(fold_runs, load=self._load))
         with self._changed:
             for key in keys:
                 if key in faulty:
                     # It holds the saved position back until some version can fold it.
                     self._backlog.rest(key, _REST_SECONDS_AFTER_A_FAULT)
-                elif family := families.get(key):
-                    seconds = family.row.record_count * _REST_SECONDS_A_RECORD
-                    if seconds > _SHORTEST_REST_SECONDS:
-                        self._backlog.rest(key, seconds)
-                    self._backlog.done(key, [TraceKey(key.workspace, each) for each in family.row.parent_ids])
-                else:
-                    self._backlog.done(key)
+                    continue
+                own = members[groups[key]] if key in groups else [rows[key]] if key in rows else []
+                if (
+                    seconds := sum(row.record_count for row in own) * _REST_SECONDS_A_RECORD
+                ) > _SHORTEST_REST_SECONDS:
+                    self._backlog.rest(key, seconds)
+                self._backlog.done(
+                    key, [TraceKey(key.workspace, each) for row in own for each in row.parent_ids]
+                )
 
-    def _fold_each(self, keys: list[TraceKey], faulty: set[TraceKey]) -> dict[TraceKey, RunRow]:
-        with self._changed:
-            stored = {key: facts for key in keys if (facts := self._recent.whole_trace(key))}
-        stored |= self._records.facts_of([key for key in keys if key not in stored], for_writer=True)
-        rows = {}
-        for key, facts in stored.items():
+    def _fold_each(
+        self, keys: list[TraceKey]
+    ) -> tuple[dict[TraceKey, RunRow], dict[TraceKey, SplitGroup], set[TraceKey]]:
+        """The rows, the groups and the keys that failed. Of a group, every run is folded."""
+        traces, groups = find(keys, self._load)
+        rows, faulty = {}, set()
+        folds = [(key, partial(fold, key, stored)) for key, stored in traces.items()]
+        folds += [
+            (group.key, partial(group.fold, part))
+            for group in set(groups.values())
+            for part in group.shown_parts()
+        ]
+        for key, fold_one in folds:
             try:
-                run = fold(key, facts)
+                run = fold_one()
             except Exception:
                 logger.exception("could not fold trace %s", key.trace_id.hex())
                 self._metrics.fold_failures.inc()
                 faulty.add(key)
                 continue
             if run:
-                rows[key] = run.row
+                rows[run.key] = run.row
                 if run.row.record_count >= MAX_RUN_RECORDS:
                     self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {
                         key.trace_id
                     }
-        return rows
+        return rows, groups, faulty
+
+    def _load(self, keys: list[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:
+        with self._changed:
+            stored = {key: facts for key in keys if (facts := self._recent.whole_trace(key))}
+        return stored | self._records.facts_of([key for key in keys if key not in stored], for_writer=True)
+
+    def _note_derived(self, keys: list[TraceKey], fold_again: bool) -> None:
+        with self._changed:
+            self._recent.forget(keys)
+            if fold_again:
+                # Dated as this round, so that whoever waits for the round waits for these too.
+                self._backlog.adopt(dict.fromkeys(keys, self._backlog.oldest_us() or self._database.now_us()))
 
     def _save_progress(self) -> None:
         left = self._recovery.abandoned()

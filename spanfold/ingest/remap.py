@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.fold.run import parent_named
-from spanfold.ingest.batch import pointer
+from spanfold.fold.strays import as_copy
+from spanfold.ingest.notes import group_id, pointer
 from spanfold.mapping.extract import Knowledge, log_facts, span_facts
 from spanfold.mapping.facts import REVISION, Facts, SkillFacts, decode_facts, encode_facts
 from spanfold.mapping.source import log_source, span_source
@@ -32,12 +34,17 @@ def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> list[StoredRec
 
 def _facts(record: Record, old: Facts, known: Knowledge) -> Facts:
     origin = read_origin(record.origin)
-    if old.log_position:
-        log = LogRecord.FromString(record.payload)
-        facts = log_facts(log, log_source(log, origin, record.payload), known, old.log_position[2])
+    if record.is_log:
+        log, rank = LogRecord.FromString(record.payload), old.log_position[2] if old.log_position else 0
+        facts, reading = log_facts(log, log_source(log, origin, record.payload), known, rank)
     else:
         span = Span.FromString(record.payload)
-        facts = span_facts(span, span_source(span, origin, record.payload), known)
+        facts, reading = span_facts(span, span_source(span, origin, record.payload), known)
+    if old.copied_from is not None:
+        facts = as_copy(facts, old.span_id, old.copied_from)
+    elif reading.group and group_id(reading.group) != record.trace_id:
+        # It was stored under its trace before its dialect knew better, and that trace stays one run.
+        facts.role = replace(facts.role, splits=None, begins=None)
     # What was matched on arrival stands: the skills may have been edited since.
     if old.skills and (
         old.skills.named or old.skills.pasted or any(load.bodies for load in old.skills.loads)

@@ -33,12 +33,12 @@ _Result = TypeVar("_Result")
 
 
 class Workers:
-    def __init__(self, count: int = WORKERS, niceness: int = 5) -> None:
+    def __init__(self, count: int | None = None, niceness: int = 5) -> None:
         """Returns at once. The processes load while the rest of the server does.
 
         When the cores are busy, reads and folding come before taking in more: hence the niceness.
         """
-        self._all = [_Worker(niceness) for _ in range(count)]
+        self._all = [_Worker(niceness) for _ in range(count or WORKERS)]
         self._idle: LifoQueue[_Worker] = LifoQueue()
 
     def set_up(self, own_prices: OwnPrices, redaction: Redaction) -> None:

@@ -12,7 +12,7 @@ from spanfold.ingest.recovery import Recovery
 from spanfold.ingest.refolder import Refolder
 from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
-from spanfold.model.record import RecordColumns, Stamp
+from spanfold.model.record import DERIVED_WRITER, TOMBSTONE_WRITER, RecordColumns, Stamp
 from spanfold.storage.engine.database import Database, as_unavailable
 from spanfold.storage.records.table import RecordStore
 
@@ -126,5 +126,4 @@ class Writer:
 
 
 def _new_id() -> int:
-    """Never 0, which tombstones have."""
-    return 1 + secrets.randbelow(2**32 - 1)
+    return TOMBSTONE_WRITER + 1 + secrets.randbelow(DERIVED_WRITER - 1)

@@ -7,7 +7,6 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
 
 from spanfold.config.redaction import Redaction
-from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.gist import (
     answer_in,
     excerpt,
@@ -24,7 +23,7 @@ from spanfold.mapping.prices.charges import add_price
 from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.redactor import Redactor
-from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_count, as_label, dig
+from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_count, as_label, as_number, as_session, dig
 from spanfold.mapping.skills.matcher import NO_SKILLS, SkillMatcher
 from spanfold.mapping.skills.observed import add_observed
 from spanfold.mapping.source import Source
@@ -37,7 +36,8 @@ logger = logging.getLogger(__name__)
 _REMOTE_PARENT = SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _CHAT, _EMBEDDING, _TOOL, _OTHER = Kind.CHAT, Kind.EMBEDDING, Kind.TOOL, Kind.OTHER
 _CONTAINERS = (Kind.AGENT, Kind.WORKFLOW)
-_FAILED, _SUCCEEDED = Status.STATUS_CODE_ERROR, Status.STATUS_CODE_OK
+_SUCCEEDED = Status.STATUS_CODE_OK
+_MAX_SECONDS = 30 * 86_400
 
 
 class Knowledge(NamedTuple):
@@ -48,15 +48,11 @@ class Knowledge(NamedTuple):
     redactor: Redactor = Redactor(Redaction())
 
 
-def is_genai_event(source: Source) -> bool:
-    return source.name.startswith(names.EVENT_PREFIX) or source.name in names.REMARK_EVENTS
-
-
 def log_time(record: LogRecord) -> int:
     return record.time_unix_nano or record.observed_time_unix_nano
 
 
-def span_facts(span: Span, source: Source, known: Knowledge) -> Facts:
+def span_facts(span: Span, source: Source, known: Knowledge) -> tuple[Facts, Reading]:
     end = span.end_time_unix_nano
     start = span.start_time_unix_nano or end
     facts = Facts(
@@ -66,23 +62,23 @@ def span_facts(span: Span, source: Source, known: Knowledge) -> Facts:
         b"" if source.is_root else span.parent_span_id,
         bool(span.flags & _REMOTE_PARENT),
     )
-    status = span.status
-    code = status.code
     reading = _fill(facts, source, known)
-    if (code == _FAILED or (reading.failed and code != _SUCCEEDED)) and not reading.is_control_flow:
-        facts.error = _error_message(status.message, source)
-    return facts
+    # Some emitters set the status to OK before they know how the step ended, and then tell in their own way.
+    is_told = reading.failed and (reading.error is not None or span.status.code != _SUCCEEDED)
+    if (source.failure is not None or is_told) and not reading.is_control_flow:
+        facts.error = _error_message(source, reading)
+    return facts, reading
 
 
-def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) -> Facts:
+def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) -> tuple[Facts, Reading]:
     """`rank` is the record's place among those of its request that have the same span and time."""
     time = log_time(record)
     facts = Facts(record.span_id, time)
     reading = _fill(facts, source, known)
     facts.log_position = (as_count(reading.message_index) or 0, time, rank)
-    if reading.failed:
-        facts.error = _error_message("", source)
-    return facts
+    if reading.failed and not reading.is_control_flow:
+        facts.error = _error_message(source, reading)
+    return facts, reading
 
 
 def _fill(facts: Facts, source: Source, known: Knowledge) -> Reading:
@@ -105,12 +101,18 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
     kind = facts.kind = reading.kind
     facts.span_type = reading.span_type
     facts.agent_name = as_label(reading.agent_name)
-    facts.session_id = as_label(reading.session_id)
+    facts.session_id = as_session(reading.session_id) if reading.session_id else None
+    facts.role = reading.role
+    if reading.name:
+        facts.name = as_label(reading.name) or facts.name
+    if reading.seconds and 0 < (seconds := as_number(reading.seconds) or 0) < _MAX_SECONDS:
+        facts.duration = min(round(seconds * 10**9), end := facts.end)
+        facts.start = end - facts.duration
     facts.labels, facts.skills = reading.labels, reading.skills
     facts.posted, facts.scores, facts.decision = reading.posted, reading.scores, reading.decision
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name
-    if kind is _CHAT or source.is_log:
+    if kind is _CHAT or (source.is_log and kind in (_EMBEDDING, _OTHER)):
         facts.call = _call_facts(source, reading, facts.start, prices)
         _add_exchange(facts, facts.call, reading)
     elif kind is _EMBEDDING or reading.counts:
@@ -149,7 +151,7 @@ def _call_facts(source: Source, reading: Reading, time: int, prices: PriceBook) 
 def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
     if reading.kind is _EMBEDDING:
         return
-    facts.question = excerpt(last_user_text(reading.input), RUN_TEXT_CHARS)
+    facts.question = excerpt(reading.question or last_user_text(reading.input), RUN_TEXT_CHARS)
     if reading.output:
         answer, call.tool_names = first_reply(reading.output)
         facts.answer = excerpt(answer, RUN_TEXT_CHARS)
@@ -157,12 +159,13 @@ def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
             call.finish_reason = finish_reason(dig(as_items(reading.output), 0, "finish_reason"))
 
 
-def _error_message(status_message: str, source: Source) -> str:
+def _error_message(source: Source, reading: Reading) -> str:
     exception: dict[str, Any] = next(
         (event.attributes for event in reversed(source.events) if event.name == "exception"), {}
     )
     candidates = (
-        status_message,
+        source.failure,
+        reading.error,
         exception.get("exception.message"),
         exception.get("exception.type"),
         source.attributes.get("error.message"),

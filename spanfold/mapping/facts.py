@@ -13,7 +13,7 @@ from spanfold.model.evaluation import Decision
 from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 3
+REVISION = 4
 
 
 class Kind(IntEnum):
@@ -82,6 +82,8 @@ class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
     """The emitter's own estimate, for a model that has no rates."""
     ends_early: bool = False
     """The span ends when a stream is set up, before the request is made."""
+    is_counted_elsewhere: bool = False
+    """Set by the fold: it has no usage of its own, because another call's includes it."""
 
 
 class Labels(msgspec.Struct, omit_defaults=True, gc=False):
@@ -171,6 +173,52 @@ class PostedFacts(msgspec.Struct, omit_defaults=True, gc=False):
     decision: Decision | None = None
 
 
+class Role(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
+    """The part that a record plays in its run, where the tree of spans does not show it."""
+
+    step: Kind | None = None
+    """On a log record, the kind of step that it tells of. With no span for that step, it stands for one."""
+    step_id: str | None = None
+    """The same on all the records of one step."""
+    asked_by: str | None = None
+    """On a tool whose request is not recorded, the `step_id` of the call that made it. Empty if unknown."""
+    is_aside: bool = False
+    """It and all below it are no part of the run's conversation, such as a call that writes a title."""
+    is_tentative: bool = False
+    """Its kind is a guess. A call stands only if it has usage and no other span tells of it. A tool or an
+    agent stands only in a run that has a call."""
+    is_phase: bool = False
+    """If it fails, so does its parent."""
+    ends_with_last_call: bool = False
+    """An agent that reports no failure of its own. It has failed if its last model call has."""
+    is_running_total: bool = False
+    """Its usage may include that of the earlier calls in the same tool loop."""
+    splits: Literal["by_time", "by_span"] | None = None
+    """Its group may hold several runs. Each lasts until the next begins, or is all below one span."""
+    begins: Literal["surely", "probably"] | None = None
+    """A run begins here. `probably` counts only in a group where nothing begins surely."""
+
+
+NO_ROLE = Role()
+
+
+class Link(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """A note that Spanfold stores about how records belong together. It has no payload.
+
+    - `part`, under a run's id: its records are in the group `run_id`.
+    - `shown`, in a group: a row has been written for `run_id` with the arrival `created_us`. With no
+      arrival, the `part` link of `run_id` has been.
+    - `gap`, in a group: the run `run_id` was deleted, and had these records.
+    - `continues`, in a group: what follows belongs to the trace `run_id`.
+    - `copied`: these records have been copied to the run `run_id`, and count there.
+    """
+
+    kind: Literal["part", "shown", "gap", "continues", "copied"]
+    run_id: bytes
+    record_ids: tuple[int, ...] = ()
+    created_us: int = 0
+
+
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     span_id: bytes
     """For a log record, the span that it names."""
@@ -206,6 +254,10 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None
     """With the digest of the scores on which it was taken."""
+    role: Role = NO_ROLE
+    link: Link | None = None
+    copied_from: bytes | None = None
+    """Set on a copy of a record that arrived in another group."""
     child: bytes | None = None
     """Set on a pointer, and nothing else is: the id of a trace that names this one as its parent."""
     deleted: bool = False

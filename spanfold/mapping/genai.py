@@ -11,7 +11,7 @@ from spanfold.mapping.content.messages import as_items, read_message, read_messa
 from spanfold.mapping.facts import Kind, Usage
 from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
-from spanfold.mapping.scalars import as_label, dig
+from spanfold.mapping.scalars import as_label, as_session, dig
 from spanfold.mapping.usage import usage_of
 from spanfold.mapping.vocabulary import finish_reason, provider_name
 from spanfold.model.message import Message
@@ -38,7 +38,7 @@ def current_attributes(reading: Reading, with_content: bool) -> Attributes:
     kind, found = reading.kind, {}
     found[names.OPERATION] = OPERATIONS[kind][0] if kind in OPERATIONS else None
     found[names.WORKFLOW_NAME if kind is Kind.WORKFLOW else names.AGENT_NAME] = as_label(reading.agent_name)
-    found[names.CONVERSATION_ID] = as_label(reading.session_id)
+    found[names.CONVERSATION_ID] = as_session(reading.session_id)
     if kind is Kind.TOOL:
         found |= {
             names.TOOL_NAME: as_label(reading.tool_name),

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from spanfold.mapping.content.json_values import decode_cut_json
-from spanfold.mapping.facts import Kind, Labels, PostedFacts, ScoreFacts, SkillFacts
+from spanfold.mapping.facts import NO_ROLE, Kind, Labels, PostedFacts, Role, ScoreFacts, SkillFacts
 from spanfold.mapping.scalars import as_count
 from spanfold.mapping.source import Source
 from spanfold.model.evaluation import Decision
@@ -44,8 +44,19 @@ class Reading:
     span_type: SpanType | None = None
     failed: bool = False
     """The attributes tell of a failure that the span's status may not."""
+    error: Any = None
+    """The failure's message, where the span's status has none."""
     is_control_flow: bool = False
     """The span's error status comes from an exception that a framework raises on purpose."""
+    role: Role = NO_ROLE
+    group: Any = None
+    """What the record is grouped by, if not by its trace: a prompt's id, or a session's."""
+    continues_group: Any = None
+    """A group whose records from now on belong to this record's trace."""
+    name: Any = None
+    """In place of a span name that people cannot read."""
+    seconds: Any = None
+    """How long the step took, for a record that is sent when it ends and has no length itself."""
     agent_name: Any = None
     session_id: Any = None
     tool_name: Any = None
@@ -60,6 +71,8 @@ class Reading:
     speed: Any = None
     address: Any = None
     """The host or the URL that the call went to."""
+    request: Any = None
+    """The provider's own request. Set from `input` when that turns out to be one."""
     response: Any = None
     """The provider's own reply, or as much of it as the record has."""
     output_type: Any = None
@@ -79,8 +92,11 @@ class Reading:
     system: Any = None
     """System instructions that were sent apart from the messages."""
     input: Any = None
-    """A model call's messages, in any shape that `content.messages` reads; on other spans, any value."""
+    """A call's messages in any provider's shape, or its whole request. On other spans, any value."""
     output: Any = None
+    """A model call's reply, or the provider's whole response."""
+    question: str | None = None
+    """What the user asked, where the last user message has more than that."""
     truncated: bool = False
     message_index: Any = None
     """For a log record that holds one message or choice, its place, where the emitter numbers them."""
@@ -91,6 +107,9 @@ class Reading:
     decision: tuple[Decision, str] | None = None
     posted: PostedFacts | None = None
     posted_object: dict[str, Any] | None = None
+
+    def play(self, **role: Any) -> None:
+        self.role = replace(self.role, **role)
 
     def label(self, labels: Labels) -> None:
         """Adds to what earlier dialects have declared about the run."""
@@ -124,5 +143,7 @@ class Dialect:
     scopes: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()
     """Attribute names, on the record or on its resource."""
+    keeps: Callable[[Source], bool] | None = None
+    """Which log records it wants, apart from the conventions' events."""
     parameters: Callable[[Source], dict[str, Any]] | None = None
     """A model call's settings. Apart from `read` because only the detail needs them."""

@@ -1,10 +1,18 @@
 """Numbers and names out of attribute values of any type. Nonsense gives None."""
 
+import re
+from collections.abc import Mapping
 from math import isfinite
 from typing import Any
 
 MAX_COUNT = 2**53
 MAX_LABEL_CHARS = 1024
+# Spanfold's own masked ids end in a digest, and so do not match.
+_PLACEHOLDER = re.compile(
+    r"\[Scrubbed due to .*|[\[<_]*(?:redacted|scrubbed|filtered|masked|unknown|undefined|none|null|nil|n/a|"
+    r"not_given)[\]>_]*|[\s*]+|0{8}[0-]*",
+    re.IGNORECASE,
+)
 _MAX_COST_USD = 1_000_000
 
 
@@ -65,8 +73,14 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
-def first_of(mapping: dict[str, Any], *keys: str) -> Any:
+def first_of(mapping: Mapping[str, Any], *keys: str) -> Any:
     for key in keys:
         if (value := mapping.get(key)) is not None:
             return value
     return None
+
+
+def as_session(value: Any) -> str | None:
+    """A placeholder is no id: it would put everyone's runs in one session."""
+    label = as_label(value)
+    return None if label is None or _PLACEHOLDER.fullmatch(label) else label

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from spanfold.mapping.attribute_names import ADDED, REPLACED_PREFIX
+from spanfold.mapping.attribute_names import ADDED, EVENT_PREFIX, REPLACED_PREFIX
 from spanfold.mapping.scalars import as_label, as_list
 from spanfold.otlp.envelope import Origin
 from spanfold.otlp.values import Attributes, read_attributes, read_value
+
+_FAILED = Status.STATUS_CODE_ERROR
 
 
 class Event(NamedTuple):
@@ -31,6 +33,11 @@ class Source:
     body: Any = None
     payload: bytes = b""
     """The record as it was sent, for a quick look for a word."""
+    failure: str | None = None
+    """The message, if the span's status is an error."""
+    has_trace: bool = True
+    lost_attributes: bool = False
+    """The sender's limit on the number of attributes has dropped some."""
 
 
 def span_source(span: Span, origin: Origin, payload: bytes = b"") -> Source:
@@ -44,6 +51,8 @@ def span_source(span: Span, origin: Origin, payload: bytes = b"") -> Source:
         else (),
         not any(span.parent_span_id),
         payload=payload,
+        failure=status.message if (status := span.status).code == _FAILED else None,
+        lost_attributes=span.dropped_attributes_count > 0,
     )
 
 
@@ -55,13 +64,16 @@ def _as_first_sent(attributes: Attributes) -> Attributes:
 
 def log_source(record: LogRecord, origin: Origin, payload: bytes = b"") -> Source:
     attributes = read_attributes(record.attributes)
-    # Before OTLP had a field for it, the event's name was an attribute.
-    name = record.event_name or attributes.get("event.name")
+    # Before OTLP had a field for it, the event's name was an attribute. Rust puts a file name in the field.
+    name = record.event_name
+    if not name.startswith(EVENT_PREFIX):
+        name = attributes.get("event.name") or name
     return Source(
         name if isinstance(name, str) else "",
         attributes,
         origin,
         is_log=True,
         body=read_value(record.body),
+        has_trace=len(record.trace_id) == 16 and any(record.trace_id),
         payload=payload,
     )

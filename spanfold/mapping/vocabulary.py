@@ -10,7 +10,7 @@ from spanfold.mapping.scalars import as_label
 _PROVIDER_SPELLINGS = {
     "google": (
         "gcp", "gemini", "google_genai", "google_vertexai", "google_ai", "vertex", "vertex_ai", "vertexai",
-        "vertex_ai_beta", "google_gla", "google_vertex", "google_generative_ai",
+        "vertex_ai_beta", "google_gla", "google_vertex", "google_generative_ai", "googleai",
     ),
     "aws": (
         "bedrock", "amazon", "amazon_bedrock", "aws_bedrock", "bedrock_converse", "amazon_bedrock_converse",
@@ -26,7 +26,7 @@ _PROVIDERS = {alias: name for name, aliases in _PROVIDER_SPELLINGS.items() for a
 _FRAMEWORKS = (
     "ag2", "agno", "autogen", "crewai", "gcp.vertex.agent", "haystack", "langchain", "langgraph", "litellm",
     "llama_index", "llamaindex", "microsoft.agent_framework", "openai_agents", "pydantic_ai",
-    "semantic_kernel", "smolagents", "strands", "unknown", "_other",
+    "semantic_kernel", "smolagents", "spring_ai", "strands", "unknown", "_other",
 )  # fmt: skip
 
 _FINISH_SPELLINGS = {

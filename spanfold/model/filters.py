@@ -69,6 +69,10 @@ class RunFilters(_FieldFilters):
     """Runs with a child agent that ended so; with `child_agent_name`, that very agent."""
     search: AnyOf[Text] = Field(default=[])
     """A substring of the input, the output or the agent's name, in any letter case."""
+    service_name: AnyOf[Text] = Field(default=[])
+    """Runs with a record from this `service.name`."""
+    scope_name: AnyOf[Text] = Field(default=[])
+    """Runs with a record from this instrumentation scope."""
     prompt_source: AnyOf[Literal["fallback"]] = Field(default=[])
     started_at_from: AnyOf[Annotated[Moment, BeforeValidator(partial(_whole_day, time.min))]] = Field(
         default=[]

@@ -1,14 +1,21 @@
 """What passes between ingest, mapping and storage."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 from spanfold.model.trace import RunStatus, RunSummary
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+
+
+# For `RunRow.seeks`.
+SEEKS_A_CALL_TO_SCORE = 1
+# The writers of the records that no sender made: tombstones, and links and copies.
+TOMBSTONE_WRITER, DERIVED_WRITER = 0, 2**32 - 1
 
 
 class TraceKey(NamedTuple):
@@ -94,6 +101,19 @@ class RunRow(NamedTuple):
     """The traces that some record of this one names as the parent."""
     record_count: int = 0
     deleted: bool = False
+    call_keys: Sequence[int] = ()
+    """Hashes by which a record that arrived apart from the run can find its call."""
+    seeks: int = 0
+    """0 unless it may belong to another run. For a lone call, a hash of its tracer."""
+    joined_ids: Sequence[bytes] = ()
+    """The traces that turned out to be part of it. They are deleted with it."""
+    sources: Mapping[tuple[str, str], int] = MappingProxyType({})
+    """How many of its records came from each service and instrumentation scope."""
+    unpriced_models: Sequence[str] = ()
+    group_id: bytes = b""
+    """Set for one of the runs into which a group is split."""
+    part_id: bytes = b""
+    """The id by which such a run is deleted. Unlike `summary.id`, it is never the group's."""
 
 
 def from_micros(micros: int) -> datetime:

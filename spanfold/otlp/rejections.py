@@ -14,7 +14,7 @@ class Rejection(Enum):
     MALFORMED_ORIGIN = "its resource or scope is " + _BAD
     NO_IDS = "no valid trace id (16 bytes) and span id (8 bytes)"
     NO_TRACE = "a GenAI event with no trace id, so it belongs to no run"
-    NOT_GENAI = "not a GenAI event; Spanfold keeps only log records whose event name starts with 'gen_ai.'"
+    NOT_GENAI = "not a GenAI event; Spanfold keeps only 'gen_ai.' events, and the steps of coding agents"
     METRICS = "Spanfold does not store metrics; set OTEL_METRICS_EXPORTER=none or send them elsewhere"
     RUN_FULL = "its run is past the limit of 200,000 spans and log records"
     DELETED = "its run was deleted"

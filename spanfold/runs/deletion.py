@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from threading import Lock
 
+from spanfold.fold.groups import find
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.mapping.facts import TOMBSTONE
 from spanfold.model.filters import RunFilters
-from spanfold.model.record import TraceKey
+from spanfold.model.record import RunRow
 from spanfold.storage.engine.checkpoints import Checkpoints
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
@@ -14,6 +15,7 @@ from spanfold.storage.entities.editing import Entities
 from spanfold.storage.entities.table import Entity
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.expiry import Expiry
+from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs.filters import Selection
 
 PURGE = "purge"
@@ -47,7 +49,7 @@ class Deletion:
         """Traces that are no runs go too."""
         return self.delete(Selection(workspace, filters.but(include_non_runs=True)))
 
-    def delete(self, chosen: TraceKey | Selection) -> int:
+    def delete(self, chosen: RunRow | Selection) -> int:
         """Returns how many runs that was, once no read shows them."""
         self._pipeline.disk.make_room_to_delete()
         self._refolder.catch_up()
@@ -69,10 +71,11 @@ class Deletion:
                 self._deletions.add_tombstones(TOMBSTONE, self._database.now_us())
             finally:
                 self._refolder.forget_recent()
-            # The list changes last, because only the list still knows which parents have lost a child.
-            self._refolder.fold_again(self._deletions.parents_of_the_listed())
+            # The list changes last, because only it knows which parents and groups have lost a run.
+            self._refolder.fold_again(self._deletions.affected_by_the_listed())
             self._refolder.catch_up()
             self._deletions.hide()
+            self._pipeline.deleted.refresh()
             self._checkpoints.save(_DELETIONS, {"finished": count})
             self._finished = count
 
@@ -112,6 +115,11 @@ class Deletion:
         if not expiry.is_due():
             return
         try:
+            groups = find(expiry.old_parts(), RecordStore(self._database).facts_of).groups
+            for key, group in groups.items():
+                for part in group.parts:
+                    if part.own_id == key.trace_id:
+                        expiry.remove_late_records(group.key, group.stored_of(part))
             expiry.remove_records()
         finally:
             self._refolder.forget_recent()

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from uuid import UUID
 
@@ -23,7 +23,8 @@ from spanfold.fold.detail.content import (
 from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.outline import call_id, outline, shown_id, steps
 from spanfold.fold.family import Family, join_families
-from spanfold.fold.run import FoldedRun, fold
+from spanfold.fold.groups import fold_runs
+from spanfold.fold.run import FoldedRun
 from spanfold.fold.tree import Node
 from spanfold.manifests.compatibility import Compatibility, judge
 from spanfold.manifests.contract import Term, own_calls, terms
@@ -31,7 +32,7 @@ from spanfold.manifests.shapes import Manifest
 from spanfold.model.evaluation import Annotation
 from spanfold.model.filters import RunFilters
 from spanfold.model.query import RunPage, RunQuery
-from spanfold.model.record import RunRow, StoredContent, StoredFacts, TraceKey
+from spanfold.model.record import RunRow, StoredContent, StoredRecord, TraceKey
 from spanfold.model.trace import RunSummary, RunTrace, SpanDetail
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.records.whole import WholeRecords
@@ -71,7 +72,7 @@ class Runs:
     def find(self, workspace: str, trace_id: str) -> FoldedRun:
         """The run from its own records, without regard to its children."""
         key = self._key(workspace, trace_id)
-        return _folded(key, self._records.facts(key))
+        return _existing(self._fold_each([key]).get(key))
 
     def find_all(self, workspace: str, trace_ids: list[str]) -> tuple[list[FoldedRun], list[str]]:
         """Takes whole ids. Returns the runs, and the ids that name none."""
@@ -96,9 +97,8 @@ class Runs:
 
     def detail(self, workspace: str, trace_id: str, include_content: bool = True) -> RunTrace:
         key = self._key(workspace, trace_id)
-        facts, content = self._read(key) if include_content else (self._records.facts(key), None)
-        run = _folded(key, facts)
-        return self._trace(run, join_families({key: run.row}, self._rows)[key], content)
+        run, content = self._with_content(key) if include_content else (self.find(workspace, trace_id), None)
+        return self._trace(run, join_families({run.key: run.row}, self._rows)[run.key], content)
 
     def whole(
         self, keys: list[TraceKey], records: WholeRecords
@@ -106,18 +106,24 @@ class Runs:
         """Many details for far fewer reads, with no limit on content. One that is gone is left out."""
         runs = {key: run for key, run in self._fold_each(keys).items() if not run.row.deleted}
         families = join_families({key: run.row for key, run in runs.items()}, self._rows)
-        contents: dict[bytes, dict[int, StoredContent]] = defaultdict(dict)
-        waiting = {key.trace_id: run for key, run in runs.items()}
-        for piece in records.of_traces(runs):
-            for record, *_ in piece:
-                contents[record.trace_id][record.record_id] = StoredContent(
-                    record.is_log, record.origin, record.payload
-                )
-            for trace_id, run in list(waiting.items()):
-                needed = [node.facts for node in run.tree.nodes] + run.logs + run.remarks
-                if all(facts.record_id in contents[trace_id] for facts in needed):
-                    content = contents.pop(waiting.pop(trace_id).key.trace_id)
-                    yield self._trace(run, families[run.key], content), annotations(run, content)
+        contents: dict[TraceKey, dict[int, StoredContent]] = defaultdict(dict)
+        missing = {key: run.record_ids() for key, run in runs.items()}
+        for piece in self._records_of(runs, records):
+            for key, (record, *_) in piece:
+                if key in missing:
+                    contents[key][record.record_id] = StoredContent(
+                        record.is_log, record.origin, record.payload
+                    )
+                    missing[key].discard(record.record_id)
+            for key in [key for key, ids in missing.items() if not ids]:
+                del missing[key]
+                content = contents.pop(key)
+                yield self._trace(runs[key], families[key], content), annotations(runs[key], content)
+
+    def records(self, keys: list[TraceKey], records: WholeRecords) -> Iterator[list[StoredRecord]]:
+        """The runs' records as they were stored, a piece at a time."""
+        for piece in self._records_of(self._fold_each(keys), records):
+            yield [stored for _, stored in piece]
 
     def span(self, workspace: str, trace_id: str, span_id: str) -> SpanDetail:
         run = self.find(workspace, trace_id)
@@ -161,19 +167,41 @@ class Runs:
             trace.skills_delivered_sites = list(self._skills.delivery_sites(run.key.workspace, trace))
         return trace
 
-    def _read(self, key: TraceKey) -> tuple[list[StoredFacts], dict[int, StoredContent]]:
+    def content(self, run: FoldedRun, record_ids: Collection[int]) -> dict[int, StoredContent]:
+        return self._records.read(dict.fromkeys(run.homes, record_ids))[1]
+
+    def _with_content(self, key: TraceKey) -> tuple[FoldedRun, dict[int, StoredContent]]:
+        run = _existing(self._fold_each([key]).get(key))
         try:
-            return self._records.read(key)
+            content = self._records.read(run.homes)[1]
+            # A purge may have come in between.
+            return _existing(run if all(each in content for each in run.record_ids()) else None), content
         except TooLargeError as error:
             advice = "read the run with include_content=false, and its spans one at a time"
             raise TooLargeError(f"{error}: {advice}") from None
 
+    def _records_of(
+        self, runs: dict[TraceKey, FoldedRun], records: WholeRecords
+    ) -> Iterator[list[tuple[TraceKey, StoredRecord]]]:
+        """Each with the key of its run."""
+        owners = {
+            (home, record_id): key
+            for key, run in runs.items()
+            for home, record_ids in run.homes.items()
+            for record_id in ([None] if record_ids is None else record_ids)
+        }
+        for piece in records.of_traces({home for home, _ in owners}):
+            yield [
+                (key, each)
+                for each in piece
+                if (key := owners.get((each.key, None)) or owners.get((each.key, each.record.record_id)))
+            ]
+
     def _library(self, run: FoldedRun, node: Node | None, calls: list[Call]) -> Library:
-        return Library(self._records.read(run.key, records_for_step(run, node, calls))[1])
+        return Library(self.content(run, records_for_step(run, node, calls)))
 
     def _fold_each(self, keys: list[TraceKey]) -> dict[TraceKey, FoldedRun]:
-        stored = self._records.facts_of(keys)
-        return {key: run for key in keys if (run := fold(key, stored.get(key, [])))}
+        return fold_runs(keys, self._records.facts_of)
 
     def _rows(self, keys: list[TraceKey]) -> dict[TraceKey, RunRow]:
         return {key: run.row for key, run in self._fold_each(keys).items()}
@@ -205,7 +233,7 @@ def _node(run: FoldedRun, span_id: str) -> Node:
     raise NotFoundError("no such span in this trace")
 
 
-def _folded(key: TraceKey, facts: list[StoredFacts]) -> FoldedRun:
-    if not (run := fold(key, facts)) or run.row.deleted:
+def _existing(run: FoldedRun | None) -> FoldedRun:
+    if not run or run.row.deleted:
         raise NotFoundError("no such trace")
     return run

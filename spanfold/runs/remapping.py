@@ -1,13 +1,17 @@
 """Rebuilds runs from their stored records, a step at a time so that it can go on beside ingest."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from spanfold.errors import InvalidError
 from spanfold.ingest.refolder import Refolder
 from spanfold.ingest.remap import remapped
 from spanfold.ingest.workers import Workers
+from spanfold.mapping.facts import REVISION
 from spanfold.model.record import StoredRecord, TraceKey
+from spanfold.storage.engine.checkpoints import Checkpoints
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.disk import Disk
 from spanfold.storage.records.table import RecordStore
@@ -16,6 +20,7 @@ from spanfold.storage.records.whole import WholeRecords
 # Under the backlog at which the writer would wait for the refolder.
 _TRACES_A_STEP = 700
 _RECORDS_A_JOB = 1000
+_TASK = "remap"
 
 
 @dataclass
@@ -28,6 +33,15 @@ class RemapStep:
     """In the first step, how many records there are."""
 
 
+@dataclass(frozen=True)
+class _Progress:
+    revision: int
+    after: str | None
+    """None when all is done."""
+    done: int
+    total: int
+
+
 class Remapping:
     def __init__(self, database: Database, workers: Workers, refolder: Refolder, disk: Disk) -> None:
         self._disk = disk
@@ -35,6 +49,41 @@ class Remapping:
         self._workers = workers
         self._refolder = refolder
         self._whole = WholeRecords(database)
+        self._checkpoints = Checkpoints(database)
+        if not (saved := self._checkpoints.load(_TASK)) or saved["revision"] < REVISION:
+            total = self._whole.count(None)
+            self._checkpoints.save(
+                _TASK, saved := asdict(_Progress(REVISION, "/" if total else None, 0, total))
+            )
+        self._progress = _Progress(**saved)
+
+    @property
+    def share_left(self) -> float:
+        """Of the records that were stored before the last upgrade."""
+        progress = self._progress
+        return max(1 - progress.done / progress.total, 0.001) if progress.after else 0
+
+    @property
+    def notice(self) -> str | None:
+        if not (left := self.share_left):
+            return None
+        return (
+            f"Stored runs are being mapped again after an upgrade: {1 - left:.0%} done. "
+            "Until then, some show their old figures."
+        )
+
+    def follow_an_upgrade(self, is_our_turn: Callable[[], bool], pause: Callable[[float], None]) -> None:
+        """A job that brings the new mapping to every stored run. It goes on where it was after a restart."""
+        while self._progress.after:
+            self._progress = progress = _Progress(**self._checkpoints.load(_TASK) or asdict(self._progress))
+            if not progress.after or not is_our_turn():
+                return
+            began, step = time.monotonic(), self.step(None, progress.after)
+            progress = replace(progress, after=step.next, done=progress.done + step.records)
+            self._checkpoints.save(_TASK, asdict(progress))
+            self._progress = progress
+            # Half of the time is left to ingest and to reads.
+            pause(time.monotonic() - began)
 
     def step(self, only_workspace: str | None, after: str | None) -> RemapStep:
         keys = self._whole.traces_after(_key_in(after), _TRACES_A_STEP, only_workspace)

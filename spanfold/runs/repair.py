@@ -23,6 +23,7 @@ _TASK = "repair"
 _TRACES_A_STEP = 700
 _LOSSES = {
     "records": "The spans in it are missing from their runs",
+    "sources": "Only counts of rejected records were in it",
     "entities": "Keys, revocations, prompts, skills or manifests may be missing: check them",
 }
 

@@ -133,6 +133,8 @@ async def _listen(
     ticket = features.sign_ins.ticket() if key.is_new or sys.stdout.isatty() else None
     for problem in features.problems():
         print(f"Warning: {problem}.")
+    if notice := features.remapping.notice:
+        print(notice)
     print(banner(host, http_port, grpc_port, settings, store, key, ticket), flush=True)
 
     await stop.wait()

@@ -39,6 +39,7 @@ from spanfold.runs.reading import Runs
 from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
 from spanfold.runs.sessions import Sessions
+from spanfold.runs.sources import Sources
 from spanfold.runs.sums import Sums
 from spanfold.server.runtime import return_free_memory
 from spanfold.storage.engine.database import Database
@@ -49,6 +50,7 @@ from spanfold.storage.entities.editing import Entities
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.records.whole import WholeRecords
+from spanfold.storage.runs.sources import SourceStore
 from spanfold.storage.runs.table import RunStore
 from spanfold.storage.runs.totals import TotalsStore
 
@@ -116,17 +118,19 @@ def start_features(
         sums=Sums(runs, totals, served),
         cohorts=Cohorts(runs, totals, experiments),
         agents=Agents(totals, manifests, served),
+        sources=Sources(SourceStore(database), pipeline.sources),
         deletion=deletion,
         repair=repair,
         remapping=Remapping(database, workers, pipeline.refolder, disk),
         backups=Backups(database, disk),
-        evaluations=Evaluations(runs, records, compat, pipeline),
+        evaluations=Evaluations(runs, compat, pipeline),
         export=RunExport(runs, WholeRecords(database), requests),
         playground=Playground(credentials, settings.model_urls),
         problems=problems,
     )
     metrics.disk_full.set_function(lambda: disk.problem is not None)
     metrics.damaged_parts.set_function(lambda: len(repair.damaged))
+    metrics.remap_left.set_function(lambda: features.remapping.share_left)
     if members:
         _keep_in_step(jobs, database, members, keyring)
     else:
@@ -153,6 +157,9 @@ def _start_upkeep(jobs: Jobs, features: Features, purge_hours: float) -> None:
     jobs.every(INTERVALS.check, "finish deleting", deletion.finish_deleting)
     purge = partial(deletion.purge_if_due, purge_hours)
     jobs.every(min(_SLOW_CHECK_SECONDS, purge_hours * 3600), "purge", purge, PURGE)
+    jobs.every(INTERVALS.check, "save what senders have sent", features.pipeline.sources.save)
+    remap = partial(features.remapping.follow_an_upgrade, partial(jobs.holds, PURGE), jobs.pause)
+    jobs.every(INTERVALS.check, "map stored runs again", remap, at_once=True)
     jobs.every(_TRIM_SECONDS, "return free memory", return_free_memory)
     jobs.every(_SLOW_CHECK_SECONDS, "repair the list", repair.run, at_once=not repair.is_done.is_set())
     repair.is_done.wait(_WAIT_FOR_REPAIR_SECONDS)

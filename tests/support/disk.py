@@ -46,3 +46,16 @@ class OnASmallDisk(Server):
         with suppress(OSError):
             filler.write_bytes(bytes(space.f_bavail * space.f_frsize - spare_bytes))
         return filler
+
+
+def rows_holding(server, word):
+    """How many rows hold the word, deleted or not. Stops the server."""
+    server.stop()
+    in_records = f"SELECT countIf(position(payload || facts, '{word}') > 0) FROM spanfold.records"
+    return int(
+        query(
+            server,
+            f"SELECT ({in_records}) + (SELECT countIf(position(user_input, '{word}') > 0) FROM "
+            "spanfold.runs)",
+        )
+    )

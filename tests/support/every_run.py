@@ -22,16 +22,17 @@ def send_everything(server):
     server.settle()
 
 
-def everything_in(server):
+def everything_in(server, only_runs=False):
     """Each run's detail and annotations, without the time of its arrival."""
     server.settle()
     found = {}
-    for trace_id, row in server.rows(include_non_runs=True).items():
+    for trace_id, row in server.rows(include_non_runs=not only_runs).items():
         run = server.run(trace_id)
         assert row.items() <= run.items()
         for summary in (run, *run["children"]):
             del summary["created_at"]
-        found[trace_id] = run | server.run(f"{trace_id}/annotations")
+        # Only runs with scores are given annotations.
+        found[trace_id] = run | (server.run(f"{trace_id}/annotations") if run["eval_scores"] else {})
     return found
 
 

@@ -54,6 +54,8 @@ def _run(arguments, env, output, log, before):
     intervals = import_module("spanfold.config.intervals").INTERVALS
     vars(intervals).update(_QUICK)
     _fold_when_asked_for_the_lag()
+    # Each worker takes half a second to start. The shared server and the overload tests have both.
+    import_module("spanfold.ingest.workers").WORKERS = 1
     exec(before, {"INTERVALS": intervals})
     import_module("spanfold.cli").main()
 

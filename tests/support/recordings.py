@@ -1,8 +1,11 @@
 """The recorded cases, and their comparison with what the API returns."""
 
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
+
+import pytest
 
 from spanfold.otlp.envelope import Request
 from spanfold.otlp.json_request import to_protobuf
@@ -42,6 +45,12 @@ class Sent(NamedTuple):
                     }
                     yield Sent(Request(groups=[single]).SerializeToString(), self.signal)
 
+    def in_pieces(self, most):
+        """Protobuf requests laid end to end are one request."""
+        singles = [single.body for single in self.one_record_each()]
+        most = max(most, len(singles) if len(singles) < 20 else 0)
+        return [Sent(b"".join(singles[start::most]), self.signal) for start in range(min(most, len(singles)))]
+
 
 class Case:
     def __init__(self, folder):
@@ -57,13 +66,26 @@ class Case:
         return self.name
 
 
-CASES = [
-    Case(folder) for folder in sorted((Path(__file__).parents[1] / "recordings").iterdir()) if folder.is_dir()
-]
+_FOLDER = Path(__file__).parents[1] / "recordings"
+EVERY_CASE = [Case(file.parent) for file in sorted(_FOLDER.rglob("expected.json"))]
+CASES = [Case(file.parent) for file in sorted(_FOLDER.glob("*/expected.json"))]
+"""The Python frameworks and instrumentors, in which each run is one trace."""
 
 
 def case(name):
-    return next(each for each in CASES if each.name == name)
+    return next(each for each in EVERY_CASE if each.name == name)
+
+
+def paired(case, rows):
+    """Each expected run with the hex of its id. Where no trace names them, they are all of a session's."""
+    in_order = sorted(rows, key=lambda run_id: rows[run_id]["started_at"])
+    nameless = [run for run in case.runs if not run["trace_id"]]
+    sessions = {run["session_id"] for run in nameless}
+    found = [
+        run_id for run_id in in_order if rows[run_id]["session_id"] in sessions and rows[run_id]["is_run"]
+    ]
+    assert len(found) == len(nameless)
+    return [run | {"trace_id": run["trace_id"] or found.pop(0)} for run in case.runs]
 
 
 def assert_detail_matches(expected, detail):
@@ -96,11 +118,21 @@ def _comparable(expected):
         comparable["tools"] = sorted((tool["name"], tool["error"]) for tool in expected["tools"])
     if "child_agents" in expected:
         comparable["child_agents"] = sorted(expected["child_agents"])
-    return comparable
+    if expected.get("cost_usd"):
+        comparable["cost_usd"] = pytest.approx(expected["cost_usd"], rel=0.005)
+    return comparable | (
+        {"final_output": _spaced(expected["final_output"])} if "final_output" in expected else {}
+    )
+
+
+def _spaced(answer):
+    """An answer that is JSON holds whatever its spacing."""
+    return re.sub(r'(?<=[:,]) (?=["{\[\d])', "", answer) if answer and answer[0] in "{[" else answer
 
 
 def _row_facts(row, expected):
-    return {key: row[key] for key in (*_SAME_KEY, "span_count", "user_input", "final_output")} | {
+    return {key: row[key] for key in (*_SAME_KEY, "span_count", "user_input", "total_tokens", "cost_usd")} | {
+        "final_output": _spaced(row["final_output"]),
         "trace_id": row["id"].replace("-", ""),
         "child_agents": sorted(row["child_agents"]),
         "prompt": row["prompt"] and _only(row["prompt"], expected.get("prompt") or row["prompt"]),

@@ -26,6 +26,9 @@ _TRUST = httpx.create_ssl_context()
 SPANFOLD = (sys.executable, "-m", "spanfold")
 
 
+ALL_WORKERS = "from spanfold.ingest import workers; workers.WORKERS = 2"
+
+
 def with_the_clock_moved(seconds):
     return f"import time; real = time.time_ns; time.time_ns = lambda: real() + {seconds} * 10**9"
 

@@ -10,16 +10,18 @@ from pydantic import TypeAdapter, ValidationError
 from spanfold.fold.calls import Call
 from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.outline import outline_call, outline_span, steps
-from spanfold.fold.detail.tool_calls import join_tool_calls
+from spanfold.fold.detail.tool_calls import join_tool_calls, tool_content
 from spanfold.fold.run import FoldedRun
 from spanfold.fold.tree import Node
+from spanfold.mapping.content.documents import read_documents
 from spanfold.mapping.content.gist import answer_in, excerpt, question_in
 from spanfold.mapping.content.json_values import decode_cut_json, decode_json, to_text
 from spanfold.mapping.content.media import json_without_media
-from spanfold.mapping.content.messages import as_items, read_message, read_messages, tool_output
+from spanfold.mapping.content.messages import as_items, read_message, read_messages
 from spanfold.mapping.content.tools import tool_definitions
 from spanfold.mapping.dialects import read_parameters
 from spanfold.mapping.facts import Facts, Kind
+from spanfold.mapping.payloads.requests import settings_in
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_number, dig, first_of
 from spanfold.model.message import Message, ToolDefinition
@@ -61,10 +63,12 @@ def records_for_step(run: FoldedRun, node: Node | None, calls: list[Call]) -> se
     needed = [node.facts, *_logs_of(run, node.facts.span_id)] if node else []
     if calls:
         later = [call for call in run.calls if call.lead.start > calls[-1].lead.start][:_LOOK_AHEAD_CALLS]
-        needed += [record for call in calls + later for record in _records_of(call)]
+        needed += [record for call in calls + later for record in call.records]
         needed += _agent_of(calls[0])
         tools = [each.facts for each in run.tree.nodes if each.facts.kind is Kind.TOOL]
-        needed += [tool for tool in tools if tool.start >= needed[0].start][:_LOOK_AHEAD_SPANS]
+        tools = [tool for tool in tools if tool.start >= needed[0].start][:_LOOK_AHEAD_SPANS]
+        tool_ids = {tool.span_id for tool in tools}
+        needed += tools + [log for log in run.logs if log.span_id in tool_ids]
     return {record.record_id for record in needed}
 
 
@@ -77,7 +81,7 @@ def span_with_content(run: FoldedRun, node: Node, library: Library) -> TraceSpan
 def calls_with_content(run: FoldedRun, calls: list[Call], library: Library) -> list[LlmCallRecord]:
     records = {}
     for call in run.calls:
-        if all(facts in library for facts in _records_of(call)):
+        if all(facts in library for facts in call.records):
             records[id(call)] = outline_call(call, run), call
             _fill_call(*records[id(call)], library)
     join_tool_calls(list(records.values()), run, library)
@@ -86,7 +90,8 @@ def calls_with_content(run: FoldedRun, calls: list[Call], library: Library) -> l
 
 def tools_offered(call: Call, library: Library) -> list[ToolDefinition]:
     found = (
-        tool_definitions(library[facts].source.attributes) for facts in _records_of(call) + _agent_of(call)
+        tool_definitions(library[facts].source.attributes, library[facts].reading.request)
+        for facts in call.records + _agent_of(call)
     )
     return next(filter(None, found), [])
 
@@ -111,10 +116,6 @@ def calls_of(run: FoldedRun, span_id: bytes) -> list[Call]:
     ]
 
 
-def _records_of(call: Call) -> list[Facts]:
-    return [node.facts for node in call.spans] + call.logs + [node.facts for node in call.wrappers]
-
-
 def _fill_span(span: TraceSpan, facts: Facts, logs: list[Facts], library: Library) -> None:
     entry = library[facts]
     span.attributes = entry.source.attributes
@@ -136,11 +137,12 @@ def _fill_span(span: TraceSpan, facts: Facts, logs: list[Facts], library: Librar
     if facts.kind is Kind.CHAT:
         question = next((record.question for record in [facts, *logs[::-1]] if record.question), None)
         answer = next((record.answer for record in [facts, *logs] if record.answer), None)
-    elif facts.kind is Kind.TOOL:
-        span.input, span.output = decode_json(reading.input), tool_output(decode_json(reading.output))
+    elif span.span_type == "tool" and facts.kind in (Kind.TOOL, Kind.OTHER):
+        _, span.input, span.output = tool_content([facts, *logs], library)
         question, answer = _as_text(span.input), _as_text(span.output)
     else:
-        span.input, span.output = reading.input, reading.output
+        span.input = reading.input or facts.question or reading.input
+        span.output = read_documents(reading.output) if span.span_type == "retrieval" else reading.output
         question = question_in(span.input) or _as_text(span.input)
         answer = answer_in(span.output) or _as_text(span.output)
     span.input_preview, span.output_preview = excerpt(question, PREVIEW_CHARS), excerpt(answer, PREVIEW_CHARS)
@@ -169,7 +171,9 @@ def _as_text(value: Any) -> str | None:
 
 def _fill_call(record: LlmCallRecord, call: Call, library: Library) -> None:
     # A span or a details event holds a whole conversation. Message events hold one turn each.
-    wholes = [library[facts] for facts in _records_of(call) if facts.kind is not Kind.OTHER]
+    wholes = [
+        library[facts] for facts in call.records if facts.kind is not Kind.OTHER or facts.log_position is None
+    ]
     turns = [library[log].reading for log in call.logs if log.kind is Kind.OTHER]
     readings = [entry.reading for entry in wholes]
     sent, sent_from = _conversation(readings, turns, "input", "user")
@@ -180,8 +184,8 @@ def _fill_call(record: LlmCallRecord, call: Call, library: Library) -> None:
     record.content_truncated = system_cut or any(reading.truncated for reading in sent_from + outputs_from)
     parameters: dict[str, Any] = {}
     for entry in reversed(wholes):
-        parameters |= read_parameters(entry.source)
-    record.parameters = parameters
+        parameters |= settings_in(entry.reading.request) | read_parameters(entry.source)
+    record.parameters = {name: value for name, value in parameters.items() if value is not None}
     record.temperature = as_number(parameters.get("temperature"))
     record.max_output_tokens = as_count(
         first_of(parameters, "max_tokens", "max_output_tokens", "max_completion_tokens")

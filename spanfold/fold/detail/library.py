@@ -46,10 +46,10 @@ class Library:
         )
         links = []
         if stored.is_log:
-            source = log_source(LogRecord.FromString(stored.payload), origin)
+            source = log_source(LogRecord.FromString(stored.payload), origin, stored.payload)
         else:
             span = Span.FromString(stored.payload)
-            source = span_source(span, origin)
+            source = span_source(span, origin, stored.payload)
             links = [
                 SpanLink(link.trace_id.hex(), link.span_id.hex(), read_attributes(link.attributes))
                 for link in span.links

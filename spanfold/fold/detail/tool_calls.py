@@ -10,7 +10,7 @@ from spanfold.fold.calls import Call
 from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.outline import shown_id
 from spanfold.fold.run import FoldedRun, milliseconds
-from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.content.messages import tool_output
 from spanfold.mapping.facts import Facts, Kind
 from spanfold.mapping.scalars import as_count, as_dict, as_label, as_list, dig
@@ -35,26 +35,48 @@ class _Execution:
 def join_tool_calls(calls: list[tuple[LlmCallRecord, Call]], run: FoldedRun, library: Library) -> None:
     """The records are in start order and have their messages."""
     records = [record for record, _ in calls]
+    logs = defaultdict(list)
+    for log in run.logs:
+        logs[log.span_id].append(log)
+    content = {
+        node: tool_content([node.facts, *logs[node.facts.span_id]], library)
+        for node in run.tree.nodes
+        if node.facts.kind is Kind.TOOL and node.facts in library
+    }
+    for record, call in calls:
+        for node in call.asked_for:
+            call_id, arguments, _ = content.get(node, (None, None, None))
+            record.output = record.output or Message("assistant")
+            record.output.tool_calls.append(ToolRequest(call_id, node.facts.tool_name or "", arguments))
     requested_ids = {
         request.id for record in records if record.output for request in record.output.tool_calls
     }
     waiting: dict[tuple[str, str], deque[_Execution]] = defaultdict(deque)
-    for node in run.tree.nodes:
-        if node.facts.kind is Kind.TOOL and node.facts in library:
-            reading = library[node.facts].reading
-            call_id = as_label(reading.tool_call_id)
-            result = tool_output(decode_json(reading.output))
-            execution = _Execution(node.facts, call_id, decode_json(reading.input), result)
-            # Gemini's ids in messages are not those on the spans, and many emitters send none.
-            by_id = call_id is not None and call_id in requested_ids
-            key = ("id", call_id) if call_id and by_id else ("name", _plain(node.facts.tool_name or ""))
-            waiting[key].append(execution)
+    for node, (call_id, arguments, result) in content.items():
+        # Gemini's ids in messages are not those on the spans, and many emitters send none.
+        key = (
+            ("id", call_id)
+            if call_id and call_id in requested_ids
+            else ("name", _plain(node.facts.tool_name or ""))
+        )
+        waiting[key].append(_Execution(node.facts, call_id, arguments, result))
     for index, (record, call) in enumerate(calls):
         requests = record.output.tool_calls if record.output else []
         later = records[index + 1 : index + 1 + _LATER_CALLS] if requests else []
         record.tool_calls = [_join(request, record, later, waiting) for request in requests]
         if call.lead.posted:
             _add_posted(record, as_list(dig(library[call.lead].reading.posted_object, "tool_calls")))
+
+
+def tool_content(records: list[Facts], library: Library) -> tuple[str | None, Any, Any]:
+    """An execution's call id, arguments and result, from its span and from the events that tell of it."""
+    told = [facts for facts in records[1:] if facts.kind is Kind.TOOL and facts in library]
+    readings = [library[facts].reading for facts in (*told, records[0])]
+    call_id, arguments, result = (
+        next((value for reading in readings if (value := getattr(reading, name)) is not None), None)
+        for name in ("tool_call_id", "input", "output")
+    )
+    return as_label(call_id), decode_json(arguments), tool_output(unquoted(result))
 
 
 def _add_posted(record: LlmCallRecord, entries: list[Any]) -> None:

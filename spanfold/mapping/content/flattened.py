@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spanfold.mapping.scalars import as_dict, as_list, dig
 from spanfold.otlp.values import Attributes
 
 _MAX_DEPTH = 12
@@ -39,3 +40,24 @@ def _settle(node: Any) -> Any:
     if next(iter(node)).isdecimal():
         return _items(node)
     return {key: _settle(value) for key, value in node.items()}
+
+
+def flattened_messages(attributes: Attributes, prefix: str) -> list[Any]:
+    """As OpenInference writes them."""
+    return [_message(as_dict(dig(item, "message"))) for item in unflatten(attributes, prefix)]
+
+
+def _message(message: dict[str, Any]) -> dict[str, Any]:
+    # Text may be in both `content` and `contents`, and tool calls in both `tool_calls` and `contents`.
+    parts = [dig(item, "message_content") for item in as_list(message.get("contents"))]
+    parts = [part for part in parts if part and dig(part, "type") != "tool_use"]
+    if not any(dig(part, "text") and dig(part, "type") != "reasoning" for part in parts):
+        parts.append(message.get("content"))
+    calls = [dig(item, "tool_call") for item in as_list(message.get("tool_calls") or message.get("contents"))]
+    if name := message.get("function_call_name"):
+        calls.append({"name": name, "arguments": message.get("function_call_arguments_json")})
+    return {
+        **message,
+        "content": parts[0] if len(parts) == 1 and not as_dict(parts[0]) else parts,
+        "tool_calls": [call for call in calls if call],
+    }

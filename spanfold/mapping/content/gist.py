@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spanfold.mapping.content.json_values import to_text
+from spanfold.mapping.content.json_values import to_text, without_escapes
 from spanfold.mapping.content.media import json_without_media, without_media
 from spanfold.mapping.content.messages import as_items, read_message, read_messages, unwrap_message
 from spanfold.mapping.scalars import as_label
@@ -63,7 +63,13 @@ def raw_text(value: Any) -> str | None:
 
 
 def excerpt(text: str | None, limit: int) -> str | None:
-    return (without_media(text).strip()[:limit] or None) if text else None
+    if not text:
+        return None
+    text = without_media(text).strip()
+    if text[:1] in "{[" and "\\u" in text:
+        # So that a search finds the letters.
+        text = without_escapes(text[: limit * 12])
+    return text[:limit] or None
 
 
 def _plain_parts(item: Any) -> tuple[str | None, tuple[str, ...]] | None:

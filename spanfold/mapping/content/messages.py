@@ -4,7 +4,7 @@ from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.content.media import MEDIA_TYPES, read_media
-from spanfold.mapping.scalars import as_dict, as_label, as_list, first_of
+from spanfold.mapping.scalars import as_dict, as_label, as_list, dig, first_of
 from spanfold.model.message import Message, ToolRequest
 
 _ROLES = {
@@ -16,16 +16,20 @@ _ROLES = {
 _TEXT_TYPES = frozenset({"text", "input_text", "output_text", "summary_text", "refusal"})
 _REASONING_TYPES = frozenset({"reasoning", "thinking", "reasoningContent"})
 _CALL_TYPES = frozenset(
-    {"tool_call", "tool-call", "tool_use", "toolUse", "function_call", "functionCall", "custom_tool_call"}
-)
+    {
+        "tool_call", "tool-call", "tool_use", "toolUse", "function_call", "functionCall", "custom_tool_call",
+        "toolRequest",
+    }
+)  # fmt: skip
 _RESULT_TYPES = frozenset(
     {
         "tool_call_response", "tool-result", "tool_result", "toolResult", "function_response",
-        "functionResponse", "function_call_output", "custom_tool_call_output",
+        "functionResponse", "function_call_output", "custom_tool_call_output", "toolResponse",
+        "tool_call_result",
     }
 )  # fmt: skip
 _PART_TYPES = _TEXT_TYPES | _REASONING_TYPES | _CALL_TYPES | _RESULT_TYPES | MEDIA_TYPES
-_CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
+_CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id", "ref")
 _VERCEL_OUTPUT_TYPES = ("text", "json", "error-text", "error-json", "content")
 
 
@@ -89,7 +93,9 @@ def unwrap_message(item: dict[str, Any]) -> dict[str, Any]:
     for wrapper in ("message", "kwargs", "data"):
         inner = item.get(wrapper)
         if isinstance(inner, dict) and (wrapper == "message" or "content" in inner):
-            return inner
+            # LangChain.js gives the speaker only as the name of the class.
+            speaker = as_label(dig(item, "id", -1)) if "type" not in inner else None
+            return inner | {"type": speaker.removesuffix("Message").lower()} if speaker else inner
     return item
 
 
@@ -99,7 +105,7 @@ def tool_output(value: Any) -> Any:
         if value.get("type") in _VERCEL_OUTPUT_TYPES and "value" in value:
             return value["value"]
         message = unwrap_message(value)
-        if message.get("type") == "tool" and "tool_call_id" in message:
+        if "tool_call_id" in message and (message.get("type") == "tool" or "lc" in value):
             value = message.get("content")
     if value and isinstance(value, list) and all(_is_text_block(block) for block in value):
         return "\n".join(block["text"] for block in value)
@@ -147,7 +153,8 @@ class _Turn:
         """OpenAI's shape lists tool calls beside the content. Some emitters repeat them there."""
         calls = item.get("tool_calls") or item.get("function_call")
         if calls and not (self._open and self._open.tool_calls):
-            requests = [_request(call) for call in as_items(decode_json(calls)) if isinstance(call, dict)]
+            listed = map(decode_json, as_items(decode_json(calls)))
+            requests = [_request(call) for call in listed if isinstance(call, dict)]
             self._current().tool_calls.extend(requests)
 
     def finish(self) -> list[Message]:
@@ -158,7 +165,7 @@ class _Turn:
 
     def _add_reasoning(self, part: dict[str, Any]) -> None:
         text = first_of(part, "content", "text", "thinking", "reasoning", "summary", "reasoningContent")
-        if text:
+        if text := dig(text, "reasoningText", "text") or text:
             message = self._current()
             message.reasoning = _join(message.reasoning, to_text(tool_output(text)))
 
@@ -192,16 +199,18 @@ def _request(call: dict[str, Any]) -> ToolRequest:
     function = as_dict(call.get("function")) or call
     return ToolRequest(
         as_label(first_of(call, *_CALL_ID_KEYS)),
-        as_label(first_of(function, "name", "toolName")) or "unknown",
+        as_label(first_of(function, "name", "toolName", "tool_name")) or "unknown",
         decode_json(first_of(function, "arguments", "input", "args")),
     )
 
 
 def _result(part: dict[str, Any]) -> Message:
+    # Haystack names the request under `origin`.
+    asked = as_dict(part.get("origin")) or part
     message = Message(
         "tool",
-        tool_call_id=as_label(first_of(part, *_CALL_ID_KEYS)),
-        name=as_label(first_of(part, "name", "toolName")),
+        tool_call_id=as_label(first_of(asked, *_CALL_ID_KEYS)),
+        name=as_label(first_of(asked, "name", "toolName", "tool_name")),
     )
     value = tool_output(first_of(part, "response", "result", "output", "content"))
     if isinstance(value, list) and any(map(_is_media_block, value)):

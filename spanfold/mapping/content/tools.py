@@ -11,7 +11,7 @@ from spanfold.model.message import ToolDefinition
 _FLATTENED = re.compile(r"llm\.(?:tools|request\.functions)\.(\d+)\.(?:tool\.)?(\w+)")
 
 
-def tool_definitions(attributes: dict[str, Any]) -> list[ToolDefinition]:
+def tool_definitions(attributes: dict[str, Any], request: Any = None) -> list[ToolDefinition]:
     flattened: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in attributes.items():
         if found := _FLATTENED.fullmatch(key):
@@ -20,11 +20,14 @@ def tool_definitions(attributes: dict[str, Any]) -> list[ToolDefinition]:
     listed = listed or as_list(
         dig(decode_json(attributes.get("gcp.vertex.agent.llm_request")), "config", "tools")
     )
+    listed = listed or as_list(dig(request, "tools"))
     tools = {}
     for item in listed or [fields.get("json_schema", fields) for fields in flattened.values()]:
         outer = as_dict(decode_json(item))
         for tool in map(
-            as_dict, as_list(outer.get("function_declarations")) or [outer.get("function", outer)]
+            as_dict,
+            as_list(first_of(outer, "function_declarations", "functionDeclarations"))
+            or [outer.get("function", outer)],
         ):
             if name := as_label(tool.get("name")):
                 schema = first_of(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema")

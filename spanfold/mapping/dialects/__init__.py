@@ -5,8 +5,13 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
 
+from spanfold.mapping.attribute_names import EVENT_PREFIX, OPERATION, REMARK_EVENTS
+from spanfold.mapping.control_flow import is_control_flow
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads import read_payloads
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.source import Source
+from spanfold.mapping.unknown import read_unknown
 
 _DIALECTS: list[Dialect] = sorted(
     (import_module(f"{__name__}.{module.name}").DIALECT for module in iter_modules(__path__)),
@@ -17,9 +22,23 @@ _MARKERS = frozenset(marker for dialect in _DIALECTS for marker in dialect.marke
 
 def read_record(source: Source) -> Reading:
     reading = Reading()
-    for dialect in _dialects_of(source):
+    dialects = _dialects_of(source)
+    for dialect in dialects:
         dialect.read(source, reading)
+    if not (reading.input or reading.span_type or source.is_log) and _is_unknown(source, dialects):
+        read_unknown(source, reading)
+    if reading.kind is Kind.CHAT or reading.kind is Kind.EMBEDDING:
+        read_payloads(reading)
+    if source.failure is not None or reading.failed:
+        reading.is_control_flow |= is_control_flow(source, reading)
     return reading
+
+
+def is_wanted(log: Source) -> bool:
+    """Ordinary log lines are not kept."""
+    if log.name.startswith(EVENT_PREFIX) or log.name in REMARK_EVENTS:
+        return True
+    return any(dialect.keeps and dialect.keeps(log) for dialect in _dialects_of(log))
 
 
 def read_parameters(source: Source) -> dict[str, Any]:
@@ -28,6 +47,11 @@ def read_parameters(source: Source) -> dict[str, Any]:
         if dialect.parameters:
             parameters |= dialect.parameters(source)
     return parameters
+
+
+def _is_unknown(source: Source, dialects: tuple[Dialect, ...]) -> bool:
+    is_claimed = any(dialect.layer not in (Layer.CONVENTIONS, Layer.DECLARED) for dialect in dialects)
+    return not is_claimed and source.attributes.get(OPERATION) != "create_agent"
 
 
 def _dialects_of(source: Source) -> tuple[Dialect, ...]:

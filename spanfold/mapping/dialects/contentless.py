@@ -1,16 +1,19 @@
 """A record whose content was dropped. Its own dialect has read it already, and would misread what is left."""
 
 import re
+from contextlib import suppress
 from typing import Any, get_args
+
+import msgspec
 
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.dialects import conventions, decimalai, evaluations
-from spanfold.mapping.facts import Kind
+from spanfold.mapping.facts import Kind, Role
 from spanfold.mapping.prices.charges import modalities_of
 from spanfold.mapping.prices.units import find_units
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list
+from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, as_number
 from spanfold.mapping.source import Source
 from spanfold.model.trace import SpanType
 
@@ -21,7 +24,11 @@ def what_was_read(source: Source, reading: Reading) -> str:
     """That part of a reading for which the conventions have no attribute."""
     fields: dict[str, Any] = {name: True for name in _FLAGS if getattr(reading, name)}
     fields |= {"kind": reading.kind.name, "span_type": reading.span_type, "cost": reading.stated_cost}
+    fields |= {"role": msgspec.to_builtins(reading.role) or None, "seconds": as_number(reading.seconds)}
+    # Named as ids, so that masking keeps two of them apart.
+    fields |= {"group_id": as_label(reading.group), "continued_id": as_label(reading.continues_group)}
     fields["seen_finish"] = reading.seen_finish and [as_label(each) for each in reading.seen_finish]
+    fields["is_error_told"] = reading.error is not None or None
     if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
         fields |= {name: as_label(getattr(reading, name)) for name in ("service_tier", "speed")}
         # A URL's query or its user may be a secret.
@@ -50,10 +57,16 @@ def read(source: Source, reading: Reading) -> None:
         side: [str(kind) for kind in as_list(kinds)]
         for side, kinds in as_dict(fields.get("modalities")).items()
     }
+    with suppress(msgspec.ValidationError):
+        reading.role = msgspec.convert(fields.get("role", {}), Role)
+    reading.group, reading.continues_group = fields.get("group_id"), fields.get("continued_id")
+    reading.seconds, reading.error = fields.get("seconds"), "" if fields.get("is_error_told") else None
     for name in _FLAGS:
         setattr(reading, name, fields.get(name) is True)
     if len(seen := as_list(fields.get("seen_finish"))) == 2:
         reading.seen_finish = (seen[0], seen[1])
 
 
-DIALECT = Dialect(Layer.SOLE, read, markers=(names.CONTENTLESS,), parameters=conventions.parameters)
+DIALECT = Dialect(
+    Layer.SOLE, read, markers=(names.CONTENTLESS,), keeps=lambda _: True, parameters=conventions.parameters
+)

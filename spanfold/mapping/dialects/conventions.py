@@ -10,7 +10,7 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import as_items
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, first_of
+from spanfold.mapping.scalars import as_dict, as_session, first_of
 from spanfold.mapping.source import Source
 from spanfold.model.trace import SpanType
 from spanfold.otlp.values import Attributes
@@ -48,9 +48,11 @@ def read(source: Source, reading: Reading) -> None:
     get = attributes.get
     reading.agent_name = get(names.AGENT_NAME)
     # The application sets session.id; a framework may make up a conversation id by itself.
-    reading.session_id = (
-        get("session.id") or get(names.CONVERSATION_ID) or source.origin.resource.get("session.id")
-    )
+    if session := get("session.id") or source.origin.resource.get("session.id"):
+        own, conversation = as_session(get("session.id")), as_session(get(names.CONVERSATION_ID))
+        reading.session_id = own or conversation or as_session(session)
+    else:
+        reading.session_id = get(names.CONVERSATION_ID)
     operation = get(names.OPERATION)
     kind = _KINDS.get(operation, _OTHER) if type(operation) is str else _OTHER
     if kind is _TOOL:
@@ -140,11 +142,20 @@ def _read_other(source: Source, reading: Reading, operation: Any) -> Kind:
         return _CHAT if is_call else _OTHER
     # The first conventions had no operation name.
     if reading.request_model or reading.response_model:
+        # A gateway names the model on all its spans, with nothing else of a call.
+        if not (
+            reading.provider or reading.counts or reading.input or reading.output or _has_messages(source)
+        ):
+            reading.play(is_tentative=source.failure is None)
         return _CHAT
     if names.TOOL_NAME in attributes:
         _read_tool(source, reading)
         return _TOOL
     return _OTHER
+
+
+def _has_messages(source: Source) -> bool:
+    return any(event.name.startswith(names.EVENT_PREFIX) for event in source.events)
 
 
 def _read_events(source: Source, reading: Reading) -> None:

@@ -31,6 +31,13 @@ def read(source: Source, reading: Reading) -> None:
         if basis and decision in get_args(Decision):
             reading.decision = (decision, basis)  # type: ignore[assignment]
         return
+    if (
+        source.is_log
+        and not source.has_trace
+        and (response_id := as_label(attributes.get(names.RESPONSE_ID)))
+    ):
+        # It waits there until the call is known.
+        reading.group = f"response {response_id}"
     results = [as_dict(source.body) | attributes]
     results += [event.attributes for event in source.events if event.name == names.EVALUATION_EVENT]
     reading.scores = tuple(filter(None, map(_score, results)))

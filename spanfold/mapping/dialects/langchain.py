@@ -5,15 +5,13 @@ from typing import Any
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import unwrap_message
 from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads.responses import LANGCHAINS_OWN_IDS
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_dict, as_label, dig, first_of
 from spanfold.mapping.source import Source
+from spanfold.mapping.steps import DEFAULT_NAMES, read_tool_message
 
 _PROPERTY = "traceloop.association.properties."
-# What LangChain calls a graph or a chain that its author left unnamed.
-DEFAULT_NAMES = ("LangGraph", "Runnable", "AgentExecutor", "Agent Executor")
-# Ids that LangChain makes up when the provider's is unknown.
-_OWN_IDS = ("run-", "lc_")
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -24,11 +22,7 @@ def read(source: Source, reading: Reading) -> None:
     reading.input = _unwrap(reading.input, "inputs", "input_str")
     reading.output = _unwrap(reading.output, "outputs", "output")
     if reading.kind is Kind.TOOL:
-        message = unwrap_message(as_dict(reading.output))
-        reading.tool_call_id = (
-            reading.tool_call_id or metadata.get("lc_tool_call_id") or message.get("tool_call_id")
-        )
-        reading.failed |= message.get("type") == "tool" and message.get("status") == "error"
+        read_tool_message(reading, metadata.get("lc_tool_call_id"))
     elif reading.span_type is None:
         _classify_chain(source, reading, metadata)
         # OpenLLMetry 0.40 has a call's finish reason only in the message that its parents return.
@@ -44,15 +38,7 @@ def _metadata(source: Source) -> dict[str, Any]:
 
 
 def _read_call(source: Source, reading: Reading) -> None:
-    if "openinference.span.kind" in source.attributes:
-        result = decode_json(source.attributes.get("output.value"))
-        message = dig(result, "generations", 0, 0, "message", "kwargs")
-        reading.response_id = (
-            dig(result, "llm_output", "id") or dig(message, "response_metadata", "id") or dig(message, "id")
-        )
-        reading.service_tier = dig(message, "response_metadata", "service_tier")
-        reading.output = reading.output or dig(result, "generations", 0, 0, "text") or None
-    if str(reading.response_id).startswith(_OWN_IDS):
+    if str(reading.response_id).startswith(LANGCHAINS_OWN_IDS):
         reading.response_id = None
 
 

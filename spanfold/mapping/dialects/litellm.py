@@ -1,5 +1,7 @@
 """LiteLLM's `otel` callback."""
 
+import re
+
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.flattened import unflatten
 from spanfold.mapping.content.json_values import decode_json, decode_repr
@@ -17,6 +19,12 @@ _COUNTS = {
 
 def read(source: Source, reading: Reading) -> None:
     attributes = source.attributes
+    if source.name == "raw_gen_ai_request":
+        # Behind the proxy, only this child of the call has the model's real name.
+        models = (value for key, value in attributes.items() if re.fullmatch(r"llm\.\w+\.model", key))
+        if model := next(models, None):
+            reading.kind, reading.span_type, reading.response_model = Kind.CHAT, "other", model
+        return
     if source.is_log or not reading.request_model:
         return
     # The operation is the name of the LiteLLM function: completion, acompletion, aembedding and so on.

@@ -1,11 +1,11 @@
-"""The OpenAI Agents SDK under OpenInference."""
+"""The OpenAI Agents SDK, in Python and JavaScript, under OpenInference."""
 
 from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_count, dig
+from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
 
 
@@ -28,14 +28,15 @@ def _read_streamed_completion(response: Any, reading: Reading) -> None:
     """The SDK rebuilds a streamed chat completion as a Responses object. OpenInference ignores it."""
     if dig(response, "object") != "response":
         return
-    reading.output = dig(response, "output")
-    reading.request_model, reading.response_model = reading.response_model, dig(response, "model")
+    reading.response = response
     reading.response_id = dig(response, "output", 0, "provider_data", "response_id")
-    found = {
-        "cache_read": dig(response, "usage", "input_tokens_details", "cached_tokens"),
-        "reasoning": dig(response, "usage", "output_tokens_details", "reasoning_tokens"),
-    }
-    reading.counts |= {name: count for name, value in found.items() if (count := as_count(value)) is not None}
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.openai_agents",))
+DIALECT = Dialect(
+    Layer.FRAMEWORK,
+    read,
+    scopes=(
+        "openinference.instrumentation.openai_agents",
+        "@arizeai/openinference-instrumentation-openai-agents",
+    ),
+)

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from spanfold.mapping.content.flattened import unflatten
+from spanfold.mapping.content.flattened import flattened_messages, unflatten
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads.requests import read_request
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, as_list, dig, first_of
+from spanfold.mapping.scalars import as_dict, dig, first_of
 from spanfold.mapping.source import Source
 from spanfold.model.trace import SpanType
 
@@ -57,7 +58,10 @@ def read(source: Source, reading: Reading) -> None:
         reading.tool_name = get("tool.name") or reading.tool_name
         reading.tool_call_id = get("tool.id") or get("tool_call.id") or reading.tool_call_id
     elif reading.span_type == "retrieval":
-        reading.output = reading.output or unflatten(attributes, "retrieval.documents.") or None
+        documents = unflatten(attributes, "retrieval.documents.") or unflatten(
+            attributes, "reranker.output_documents."
+        )
+        reading.output = documents or reading.output
 
 
 def parameters(source: Source) -> dict[str, Any]:
@@ -105,34 +109,23 @@ def _read_call(source: Source, reading: Reading) -> None:
         as_dict(invocation), "base_url", "api_base", "openai_api_base"
     )
     prompts = [dig(prompt, "prompt", "text") for prompt in unflatten(attributes, "llm.prompts.")]
-    reading.input = _messages(source, "llm.input_messages.") or prompts or get("llm.prompts") or reading.input
-    reading.output = _messages(source, "llm.output_messages.") or reading.output
+    reading.input = (
+        flattened_messages(attributes, "llm.input_messages.")
+        or prompts
+        or get("llm.prompts")
+        or reading.input
+    )
+    reading.output = flattened_messages(attributes, "llm.output_messages.") or reading.output
     # A hand-made span may have only the plain values.
-    if not reading.input and reading.kind is Kind.CHAT:
+    if not reading.input or source.lost_attributes:
+        # The flattened messages are the first to go when a span has too many attributes.
         request = _value(source, "input")
-        reading.input = request.get("messages") if isinstance(request, dict) else request
+        is_whole = isinstance(request, list) or (isinstance(request, dict) and read_request(request))
+        reading.truncated |= source.lost_attributes and not is_whole
+        if is_whole or not (reading.input or isinstance(request, dict)):
+            reading.input = request
     if not reading.output and reading.kind is Kind.CHAT:
         reading.output = response if isinstance(response, str) else dig(response, "choices", 0, "text")
-
-
-def _messages(source: Source, prefix: str) -> list[Any]:
-    return [_message(as_dict(dig(item, "message"))) for item in unflatten(source.attributes, prefix)]
-
-
-def _message(message: dict[str, Any]) -> dict[str, Any]:
-    # Text may be in both `content` and `contents`, and tool calls in both `tool_calls` and `contents`.
-    parts = [dig(item, "message_content") for item in as_list(message.get("contents"))]
-    parts = [part for part in parts if part and dig(part, "type") != "tool_use"]
-    if not any(dig(part, "text") and dig(part, "type") != "reasoning" for part in parts):
-        parts.append(message.get("content"))
-    calls = [dig(item, "tool_call") for item in as_list(message.get("tool_calls") or message.get("contents"))]
-    if name := message.get("function_call_name"):
-        calls.append({"name": name, "arguments": message.get("function_call_arguments_json")})
-    return {
-        **message,
-        "content": parts[0] if len(parts) == 1 and not as_dict(parts[0]) else parts,
-        "tool_calls": [call for call in calls if call],
-    }
 
 
 DIALECT = Dialect(

@@ -1,10 +1,10 @@
 """OpenLIT, which follows the conventions but calls nearly every step of a framework an agent."""
 
 from spanfold.mapping import attribute_names as names
-from spanfold.mapping.dialects.langchain import DEFAULT_NAMES
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.source import Source
+from spanfold.mapping.steps import DEFAULT_NAMES
 
 # The nodes of LangGraph's ready-made agents. Those of their middleware have a dot in the name.
 _BUILT_IN_NODES = ("model", "tools", "agent")

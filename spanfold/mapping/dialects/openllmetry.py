@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from spanfold.mapping.content.envelopes import arguments
 from spanfold.mapping.content.flattened import unflatten
 from spanfold.mapping.content.json_values import decode_any_json, decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, as_list, dig
+from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
 from spanfold.mapping.vocabulary import provider_name
 
@@ -42,6 +43,8 @@ def _read_entity(source: Source, reading: Reading, kind: Kind) -> None:
     get = source.attributes.get
     if reading.kind in (Kind.CHAT, Kind.EMBEDDING) and kind is Kind.OTHER:
         return
+    # The JavaScript instrumentor calls a tool a task.
+    kind = Kind.TOOL if reading.kind is Kind.TOOL else kind
     reading.kind = Kind.AGENT if reading.kind is Kind.AGENT else kind
     name = get("traceloop.entity.name")
     if kind is Kind.TOOL:
@@ -49,19 +52,9 @@ def _read_entity(source: Source, reading: Reading, kind: Kind) -> None:
     elif kind is not Kind.OTHER:
         reading.agent_name = name or reading.agent_name
     if (value := get("traceloop.entity.input")) is not None:
-        reading.input = _arguments(decode_any_json(value))
+        reading.input = arguments(decode_any_json(value))
     if (value := get("traceloop.entity.output")) is not None:
         reading.output = decode_any_json(value)
-
-
-def _arguments(call: Any) -> Any:
-    """A decorated function's arguments, without the envelope where it says nothing."""
-    if not isinstance(call, dict) or call.keys() != {"args", "kwargs"}:
-        return call
-    positional = as_list(call["args"])
-    if not positional:
-        return call["kwargs"]
-    return positional[0] if len(positional) == 1 and not call["kwargs"] else call
 
 
 def _messages(source: Source, prefix: str) -> list[Any]:

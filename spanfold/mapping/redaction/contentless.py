@@ -22,7 +22,7 @@ from spanfold.mapping.facts import Kind
 from spanfold.mapping.genai import current_attributes
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.masking import CONVENTIONAL_EVENT
-from spanfold.mapping.scalars import as_dict, as_list
+from spanfold.mapping.scalars import as_dict, as_label, as_list
 from spanfold.mapping.scores import evaluator_error
 from spanfold.mapping.source import Source
 from spanfold.otlp.values import write_attributes
@@ -68,7 +68,9 @@ def _rewrite(pairs: Any, source: Source) -> None:
     _keep_safe(pairs)
     if (posted := reading.posted_object) is not None:
         pairs.extend(write_attributes({names.POSTED_JSON: to_text(_posted(posted, reading))}))
-    elif source.name not in names.REMARK_EVENTS:
+    elif source.name in names.REMARK_EVENTS:
+        pairs.extend(write_attributes({names.RESPONSE_ID: as_label(reading.response_id)}))
+    else:
         found = current_attributes(reading, with_content=False) | {
             names.CONTENTLESS: what_was_read(source, reading)
         }

@@ -22,7 +22,11 @@ logger = logging.getLogger(__name__)
 
 # ClickHouse copies each table at a different moment. In this order, the copy has all that a checkpoint counts
 # as done, and the records of every run. So a restored store is like one after a crash, and repairs itself.
-_STEPS = (("versions", "positions"), ("runs",), ("records", "entities", "deletions"))
+_STEPS = (
+    ("versions", "positions"),
+    ("runs",),
+    ("records", "entities", "deletions", "deleted_records", "sources"),
+)
 _FOLDER = "backups"
 # CHECKSUM_DOESNT_MATCH, NO_FILE_IN_DATA_PART, BAD_SIZE_OF_FILE_IN_DATA_PART and CORRUPTED_DATA.
 _DAMAGED = (40, 226, 228, 246)

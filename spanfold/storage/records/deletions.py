@@ -4,23 +4,31 @@ A run is deleted from the moment that its id is in `deletions`, which takes one 
 that table, and each step is safe to do again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
-from spanfold.model.record import TraceKey
+from spanfold.model.record import TOMBSTONE_WRITER, RunRow, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.runs.filters import Selection, selected
-from spanfold.storage.runs.rows import DELETED_VERSION
+from spanfold.storage.runs.rows import DELETED_VERSION, OWN_ID, as_uuid
 
-TOMBSTONE_WRITER = 0
 _EVERY_DELETED = "SELECT workspace, trace_id FROM deletions"
-NOT_DELETED = f"(workspace, trace_id) NOT IN ({_EVERY_DELETED})"
+_OF_A_DELETED_PART = (
+    "(workspace, trace_id, record_id) IN (SELECT workspace, trace_id, record_id FROM deleted_records)"
+)
+NOT_DELETED = f"(workspace, trace_id) NOT IN ({_EVERY_DELETED}) AND NOT {_OF_A_DELETED_PART}"
+_IS_DELETED = f"(workspace, {OWN_ID}) IN ({_EVERY_DELETED})"
+_ROWS_A_REMOVAL = 1500
 HIDE = (
-    "INSERT INTO runs (workspace, created_at, id, version, is_deleted, parent_trace_id) "
-    f"SELECT workspace, created_at, id, {DELETED_VERSION}, 1, max(parent_trace_id) FROM runs"
+    "INSERT INTO runs (workspace, created_at, id, version, is_deleted, parent_trace_id, group_id, part_id) "
+    f"SELECT workspace, created_at, id, {DELETED_VERSION}, 1, max(parent_trace_id), max(group_id), "
+    "max(part_id) FROM runs"
 )
 BY_ROW = "GROUP BY workspace, created_at, id"
 _AT = "fromUnixTimestamp64Micro({at:Int64})"
@@ -30,30 +38,47 @@ class Deletions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def note(self, chosen: TraceKey | Selection, at_us: int) -> int:
+    def note(self, chosen: RunRow | Selection, at_us: int) -> int:
         """Deletes the runs, all of them or none. Returns how many they are."""
         values: dict[str, Any] = {"workspace": chosen.workspace, "at": at_us}
         with self._database.apart() as client:
-            if isinstance(chosen, TraceKey):
-                ids, values["id"] = (
-                    "SELECT toFixedString(unhex({id:String}), 16) AS trace_id",
-                    chosen.trace_id.hex(),
+            if isinstance(chosen, RunRow):
+                values["id"] = (chosen.part_id or UUID(chosen.summary.id).bytes).hex()
+                values["joined"] = [as_uuid(each) for each in chosen.joined_ids]
+                runs = (
+                    "SELECT toFixedString(unhex({id:String}), 16) AS own, {joined:Array(UUID)} AS joined_ids"
                 )
             else:
                 condition, filters = selected(client, chosen)
-                ids, values = (
-                    f"SELECT DISTINCT UUIDToNum(id) AS trace_id FROM runs FINAL WHERE {condition}",
-                    values | filters,
-                )
+                values |= filters
+                runs = f"SELECT {OWN_ID} AS own, joined_ids FROM runs FINAL WHERE {condition}"
+            # The traces that were joined to a run go with it. They are dated apart, so as not to be counted.
+            ids = (
+                f"SELECT trace_id, addMicroseconds({_AT}, -max(trace_id != own)) FROM ({runs}) "
+                "ARRAY JOIN arrayPushBack(arrayMap(UUIDToNum, joined_ids), own) AS trace_id GROUP BY trace_id"
+            )
             # One block makes one part, and a part appears whole.
             client.command(
-                f"INSERT INTO deletions SELECT {{workspace:String}}, trace_id, {_AT} FROM ({ids}) SETTINGS "
+                f"INSERT INTO deletions SELECT {{workspace:String}}, * FROM ({ids}) SETTINGS "
                 "min_insert_block_size_rows = 0, min_insert_block_size_bytes = 1000000000000, "
                 "max_insert_threads = 1",
                 values,
             )
             noted = f"SELECT count() FROM deletions WHERE workspace = {{workspace:String}} AND at = {_AT}"
             return int(client.query(noted, values).result_rows[0][0])
+
+    def note_records(self, group: TraceKey, record_ids: Sequence[int]) -> None:
+        """Those of a deleted run that shares its group with others."""
+        with self._database.writing() as client:
+            types = ("LowCardinality(String)", "FixedString(16)", "UInt64")
+            rows = [(*group, record_id) for record_id in record_ids]
+            client.insert(
+                "deleted_records", rows, ("workspace", "trace_id", "record_id"), column_type_names=types
+            )
+
+    def has_records(self) -> bool:
+        with self._database.writing() as client:
+            return bool(client.query("SELECT 1 FROM deleted_records LIMIT 1").result_rows)
 
     def note_the_tombstoned(self) -> None:
         """For when `deletions` itself has lost rows."""
@@ -66,14 +91,17 @@ class Deletions:
     def count(self) -> int:
         """It only ever grows."""
         with self._database.writing() as client:
-            return int(client.query("SELECT count() FROM deletions FINAL").result_rows[0][0])
+            both = "SELECT (SELECT count() FROM deletions FINAL) + count() FROM deleted_records FINAL"
+            return int(client.query(both).result_rows[0][0])
 
     def ids(self) -> Iterator[tuple[str, "np.ndarray[Any, Any]"]]:
-        """Each workspace with the sorted ids of its deleted runs."""
+        """By workspace, the deleted runs' ids and the deleted records' `record_key`s, sorted."""
         with self._database.writing() as client:
             for (workspace,) in client.query("SELECT DISTINCT workspace FROM deletions").result_rows:
                 ids = client.raw_query(
-                    "SELECT trace_id FROM deletions WHERE workspace = {workspace:String}",
+                    "SELECT trace_id FROM deletions WHERE workspace = {workspace:String} UNION ALL "
+                    "SELECT toFixedString(left(trace_id, 8) || reinterpretAsFixedString(record_id), 16) "
+                    "FROM deleted_records WHERE workspace = {workspace:String}",
                     {"workspace": workspace},
                     fmt="RowBinary",
                 )
@@ -93,28 +121,47 @@ class Deletions:
                 {"at": at_us, "facts": tombstone.hex()},
             )
 
-    def parents_of_the_listed(self) -> list[TraceKey]:
-        """The parents of the deleted runs that the list still has."""
+    def affected_by_the_listed(self) -> list[TraceKey]:
+        """The parents and the groups of the deleted runs that the list still has."""
         with self._database.apart() as client:
             rows = client.query(
-                "SELECT DISTINCT workspace, toUUIDOrNull(parent_trace_id) AS parent FROM runs FINAL "
-                f"WHERE parent IS NOT NULL AND (workspace, UUIDToNum(id)) IN ({_EVERY_DELETED})"
+                "SELECT DISTINCT workspace, arrayJoin([toUUIDOrZero(parent_trace_id), group_id]) AS other "
+                f"FROM runs FINAL WHERE notEmpty(other) AND {_IS_DELETED}"
             ).result_rows
         return [TraceKey(workspace, parent.bytes) for workspace, parent in rows]
 
     def hide(self) -> None:
         """Takes the deleted runs out of the list."""
         with self._database.apart() as client:
-            client.command(
-                f"{HIDE} WHERE (workspace, UUIDToNum(id)) IN ({_EVERY_DELETED}) {BY_ROW} "
-                f"HAVING max(version) != {DELETED_VERSION}"
-            )
+            client.command(f"{HIDE} WHERE {_IS_DELETED} {BY_ROW} HAVING max(version) != {DELETED_VERSION}")
 
     def purge(self, removal: Removal) -> None:
         """Removes all that is left of the deleted runs, but for their tombstones.
 
         No clock has a say in it.
         """
-        removal.remove("records", f"(workspace, trace_id) IN ({_EVERY_DELETED}) AND notEmpty(origin)", {})
-        outdated = f"(workspace, UUIDToNum(id)) IN ({_EVERY_DELETED}) AND version != {DELETED_VERSION}"
-        removal.remove("runs", outdated, {})
+        removal.remove("records", f"NOT ({NOT_DELETED}) AND notEmpty(origin)", {})
+        removal.remove("runs", f"{_IS_DELETED} AND version != {DELETED_VERSION}", {})
+        self._purge_neighbours(removal)
+
+    def _purge_neighbours(self, removal: Removal) -> None:
+        """An outdated row of another run in the same group may hold a deleted run's text."""
+        row = "concat(toString(id), toString(toUnixTimestamp64Micro(created_at)))"
+        with self._database.apart() as client:
+            rows = client.query(
+                f"SELECT workspace, {row} AS row, max(version) FROM runs "
+                "WHERE (workspace, UUIDToNum(group_id)) IN "
+                "(SELECT workspace, trace_id FROM deleted_records) GROUP BY workspace, row "
+                "HAVING min(version) < max(version) ORDER BY workspace"
+            ).result_rows
+        current = f"transform({row}, {{rows:Array(String)}}, {{versions:Array(UInt64)}}, toUInt64(0))"
+        for workspace, own in groupby(rows, itemgetter(0)):
+            _, keys, versions = zip(*own, strict=True)
+            for start in range(0, len(keys), _ROWS_A_REMOVAL):
+                some = slice(start, start + _ROWS_A_REMOVAL)
+                values = {"workspace": workspace, "rows": list(keys[some]), "versions": list(versions[some])}
+                removal.remove("runs", f"workspace = {{workspace:String}} AND version < {current}", values)
+
+
+def record_key(trace_id: bytes, record_id: int) -> bytes:
+    return trace_id[:8] + record_id.to_bytes(8, "little")

@@ -1,11 +1,13 @@
 """Removes a workspace's runs that first arrived before some time, each with all its records."""
 
-from spanfold.model.record import TraceKey
+from collections.abc import Sequence
+
+from spanfold.model.record import TOMBSTONE_WRITER, StoredFacts, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
-from spanfold.storage.records.deletions import BY_ROW, HIDE, TOMBSTONE_WRITER
-from spanfold.storage.records.table import MANY_TRACES, in_groups
-from spanfold.storage.runs.rows import DELETED_VERSION
+from spanfold.storage.records.deletions import BY_ROW, HIDE
+from spanfold.storage.records.table import MANY_TRACES, SOME_RECORDS, in_groups, of_records
+from spanfold.storage.runs.rows import DELETED_VERSION, OWN_ID
 
 _AT = "fromUnixTimestamp64Micro({at:Int64})"
 _OURS = "workspace = {workspace:String}"
@@ -21,6 +23,7 @@ class Expiry:
         self._database = database
         self._removal = removal
         self._workspace = workspace
+        self._before_us = before_us
         self._values = {"workspace": workspace, "at": before_us}
 
     def is_due(self) -> bool:
@@ -31,6 +34,18 @@ class Expiry:
             queries = (f"SELECT 1 FROM runs WHERE {_OLD_RUNS} LIMIT 1", old_records)
             return any(client.query(query, self._values).result_rows for query in queries)
 
+    def old_parts(self) -> list[TraceKey]:
+        """The old runs that share their group with others."""
+        return self._keys(
+            f"SELECT DISTINCT UUIDToNum(part_id) FROM runs WHERE {_OLD_RUNS} AND notEmpty(part_id)"
+        )
+
+    def remove_late_records(self, group: TraceKey, stored: Sequence[StoredFacts]) -> None:
+        """Takes the records of one of `old_parts`. Most arrived early enough for `remove_records`."""
+        late = [record[0] for record in stored if record[2] >= self._before_us]
+        for values in of_records(group, late):
+            self._removal.remove("records", SOME_RECORDS, values)
+
     def remove_records(self) -> None:
         with self._database.apart() as client:
             client.command(
@@ -39,7 +54,8 @@ class Expiry:
         late = self._keys(
             f"SELECT DISTINCT trace_id FROM records WHERE {_OURS} AND {_NO_TOMBSTONE} AND received_at >= "
             f"{_AT} "
-            f"AND trace_id IN (SELECT UUIDToNum(id) FROM runs WHERE {_OLD_RUNS})"
+            f"AND trace_id IN (SELECT {OWN_ID} FROM runs WHERE {_OLD_RUNS}) "
+            f"AND trace_id NOT IN (SELECT UUIDToNum(group_id) FROM runs WHERE {_OURS} AND notEmpty(group_id))"
         )
         # The ids are spelled out, because a replica may come to this when the rows of `runs` are gone.
         for values in list(in_groups(late)) or [{"ids": []}]:

@@ -1,7 +1,7 @@
 """The `records` table."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, BinaryIO, cast
 
@@ -37,6 +37,7 @@ MANY_TRACES = (
 # A server takes at most 128 KiB in one parameter.
 _IDS_A_QUERY = 3000
 _ONE_TRACE = "workspace = {workspace:String} AND trace_id = toFixedString(unhex({id:String}), 16)"
+SOME_RECORDS = f"{_ONE_TRACE} AND record_id IN {{record_ids:Array(UInt64)}}"
 _FACTS = "record_id, writer, toUnixTimestamp64Micro(received_at), revision, facts"
 
 
@@ -66,22 +67,18 @@ class RecordStore:
                 column_oriented=True,
             )
 
-    def facts(self, key: TraceKey) -> list[StoredFacts]:
-        """In any order, repeats included. Empty for an unknown trace."""
-        with self._database.reading() as client:
-            columns = read_columns(
-                client, f"SELECT {_FACTS} FROM records PREWHERE {_ONE_TRACE}", _one_trace(key)
-            )
-        return list(zip(*columns, strict=True))
-
     def facts_of(
         self, keys: Collection[TraceKey], for_writer: bool = False
     ) -> dict[TraceKey, list[StoredFacts]]:
-        """As `facts`, for many traces. An unknown one is left out."""
+        """In any order, repeats included. An unknown trace is left out."""
         found: dict[TraceKey, list[StoredFacts]] = defaultdict(list)
-        for values in in_groups(keys):
+        # A plain comparison is planned in half the time that a set takes.
+        condition, groups = (
+            (_ONE_TRACE, [*map(_one_trace, keys)]) if len(keys) == 1 else (MANY_TRACES, [*in_groups(keys)])
+        )
+        for values in groups:
             with self._database.writing() if for_writer else self._database.reading() as client:
-                query = f"SELECT trace_id, {_FACTS} FROM records PREWHERE {MANY_TRACES}"
+                query = f"SELECT trace_id, {_FACTS} FROM records PREWHERE {condition}"
                 trace_ids, *columns = read_columns(client, query, values) or [[]]
             for trace_id, facts in zip(trace_ids, zip(*columns, strict=True), strict=True):
                 found[TraceKey(values["workspace"], trace_id)].append(facts)
@@ -110,28 +107,32 @@ class RecordStore:
         return [TraceKey(workspace, trace_id) for trace_id in trace_ids]
 
     def read(
-        self, key: TraceKey, record_ids: Collection[int] | None = None
+        self, wanted: Mapping[TraceKey, Collection[int] | None]
     ) -> tuple[list[StoredFacts], dict[int, StoredContent]]:
-        """The facts, and the content by record id: of the given records, or of all the trace's."""
-        chosen = "" if record_ids is None else "AND record_id IN {record_ids:Array(UInt64)}"
+        """The facts, and the content by record id. Of each trace, the given records or else all."""
+        rows: list[tuple[Any, ...]] = []
+        size = 0
+        for key, record_ids in wanted.items():
+            condition = _ONE_TRACE if record_ids is None else SOME_RECORDS
+            for values in [_one_trace(key)] if record_ids is None else of_records(key, record_ids):
+                rows += (found := self._read(condition, values))
+                # The store holds a resource once, but a response repeats it for each span.
+                if (size := size + sum(len(row[-2]) + len(row[-1]) for row in found)) > MAX_CONTENT_BYTES:
+                    raise TooLargeError(_TOO_MUCH_CONTENT)
+        return [row[:-3] for row in rows], {row[0]: StoredContent(*row[-3:]) for row in rows}
+
+    def _read(self, condition: str, values: dict[str, Any]) -> list[tuple[Any, ...]]:
         query = (
-            f"SELECT {_FACTS}, is_log, origin, payload FROM records PREWHERE {_ONE_TRACE} {chosen} "
+            f"SELECT {_FACTS}, is_log, origin, payload FROM records PREWHERE {condition} "
             f"SETTINGS max_result_bytes = {MAX_CONTENT_BYTES}"
         )
         with self._database.reading() as client:
             try:
-                columns = read_columns(
-                    client, query, _one_trace(key) | {"record_ids": list(record_ids or ())}
-                )
+                return list(zip(*read_columns(client, query, values), strict=True))
             except DatabaseError as error:
                 if error.code != TOO_MANY_ROWS_OR_BYTES:
                     raise
                 raise TooLargeError(_TOO_MUCH_CONTENT) from None
-        rows = list(zip(*columns, strict=True))
-        # The store holds a resource once, but a response repeats it for each span.
-        if sum(len(row[-2]) + len(row[-1]) for row in rows) > MAX_CONTENT_BYTES:
-            raise TooLargeError(_TOO_MUCH_CONTENT)
-        return [row[:-3] for row in rows], {row[0]: StoredContent(*row[-3:]) for row in rows}
 
     def traces_since(self, received_us: int) -> dict[TraceKey, int]:
         """The traces with a record that arrived at that time or later, and when the first of those did."""
@@ -155,8 +156,15 @@ class RecordStore:
             yield from iter(partial(cast(BinaryIO, stream).read, 2**19), b"")
 
 
-def _one_trace(key: TraceKey) -> dict[str, object]:
+def _one_trace(key: TraceKey) -> dict[str, Any]:
     return {"workspace": key.workspace, "id": key.trace_id.hex()}
+
+
+def of_records(key: TraceKey, record_ids: Collection[int]) -> Iterator[dict[str, Any]]:
+    """Values for `SOME_RECORDS`."""
+    ids = list(record_ids)
+    for start in range(0, len(ids), _IDS_A_QUERY):
+        yield _one_trace(key) | {"record_ids": ids[start : start + _IDS_A_QUERY]}
 
 
 def in_groups(keys: Collection[TraceKey]) -> Iterator[dict[str, Any]]:

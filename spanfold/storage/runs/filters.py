@@ -56,6 +56,8 @@ def _filters(workspace: str, query: RunFilters) -> Iterator[list[_Choice]]:
     if query.child_status or query.child_agent_name:
         outcomes = product(query["child_status"] or [""], query.child_agent_name or [""])
         yield [("has(child_outcomes, @)", child_outcome(*outcome)) for outcome in outcomes]
+    yield [("has(source_services, @)", name) for name in query.service_name]
+    yield [("has(source_scopes, @)", name) for name in query.scope_name]
     yield [("prompt_is_fallback = @", True)] if query.prompt_source else []
     yield [("started_us >= @", to_micros(query.since))] if query.since else []
     yield [("started_us <= @", to_micros(query.until))] if query.until else []

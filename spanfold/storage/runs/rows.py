@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any, get_type_hints
+from uuid import UUID
 
 import msgspec
 
@@ -14,6 +15,9 @@ from spanfold.model.skill import RunSkill
 from spanfold.model.trace import PREVIEW_CHARS, PromptRecord, RunSummary
 
 DELETED_VERSION = 2**63
+# The id under which a run is deleted.
+OWN_ID = "UUIDToNum(if(empty(group_id), id, part_id))"
+_NO_ID = str(UUID(int=0))
 
 _SKILL_FIELDS = (
     "skills_offered_in_prompt",
@@ -41,7 +45,8 @@ _decode_prompt = msgspec.json.Decoder(PromptRecord).decode
 WRITTEN_COLUMNS = (
     "workspace", "created_at", "is_deleted", "version", "started_us", "ended_us", "child_outcomes", "prompt",
     "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
-    "experiment_arm", *_PLAIN, *_OPTIONAL_TEXT,
+    "experiment_arm", "group_id", "part_id", "call_keys", "seeks", "joined_ids", "source_services",
+    "source_scopes", "source_records", "unpriced_models", *_PLAIN, *_OPTIONAL_TEXT,
 )  # fmt: skip
 READ_COLUMNS = ", ".join(
     (
@@ -76,6 +81,14 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
         _search_text(summary),
         *_skill_columns(summary),
         *((summary.experiment.id, summary.experiment.arm) if summary.experiment else ("", "")),
+        *((as_uuid(run.group_id), as_uuid(run.part_id)) if run.group_id else (_NO_ID, _NO_ID)),
+        run.call_keys,
+        run.seeks,
+        [as_uuid(each) for each in run.joined_ids],
+        [service for service, _ in run.sources],
+        [scope for _, scope in run.sources],
+        list(run.sources.values()),
+        run.unpriced_models,
         *_copied(summary),
     )
     yield (run.workspace, timestamp(to_micros(summary.created_at)), int(run.deleted), *values)
@@ -100,6 +113,10 @@ def from_row(row: dict[str, Any]) -> RunSummary:
         if row["experiment_id"]
         else None,
     )
+
+
+def as_uuid(run_id: bytes) -> str:
+    return str(UUID(bytes=run_id))
 
 
 def child_outcome(status: str | None, name: str | None) -> str:

@@ -1,19 +1,19 @@
 """The `runs` table."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import msgspec
 from clickhouse_connect.driver import Client
 
 from spanfold.model.compat import CompatFilter
 from spanfold.model.query import Cursor, RunPage, RunQuery
-from spanfold.model.record import RunRow
+from spanfold.model.record import RunRow, TraceKey
 from spanfold.model.trace import RunSummary
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.runs.filters import Selection, selected
 from spanfold.storage.runs.order import RunKey, page_keys
-from spanfold.storage.runs.rows import READ_COLUMNS, WRITTEN_COLUMNS, from_row, timestamp, to_rows
+from spanfold.storage.runs.rows import READ_COLUMNS, WRITTEN_COLUMNS, as_uuid, from_row, timestamp, to_rows
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -27,6 +27,17 @@ class RunStore:
         if lines := _encode_lines([row for run in runs for row in to_rows(run)]):
             with self._database.writing() as client:
                 client.raw_insert("runs", WRITTEN_COLUMNS, lines, fmt="JSONCompactEachRow")
+
+    def cancel(self, group: TraceKey, rows: Collection[tuple[bytes, int]], version: int) -> None:
+        """Takes the id and the arrival of each row that no longer stands for a run of the group."""
+        lines = [
+            (group.workspace, timestamp(at), as_uuid(run_id), version, 1, as_uuid(group.trace_id))
+            for run_id, at in rows
+        ]
+        if lines:
+            columns = ("workspace", "created_at", "id", "version", "is_deleted", "group_id")
+            with self._database.writing() as client:
+                client.raw_insert("runs", columns, _encode_lines(lines), fmt="JSONCompactEachRow")
 
     def remove_rows_before(self, removal: Removal, version: int) -> None:
         removal.remove("runs", "version < {version:UInt64}", {"version": version})

@@ -1,0 +1,85 @@
+"""How a run ended, what it was asked, and what it answered."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from spanfold.fold.agents import Cast
+from spanfold.fold.calls import Call
+from spanfold.fold.tree import Node, Tree
+from spanfold.mapping.facts import Facts, Kind
+from spanfold.model.trace import RunStatus
+
+
+def status_of(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str | None]:
+    failed = [node for node in tree.nodes if node.facts.error is not None]
+    if failed and (fatal_call := _fatal_call(tree, calls)):
+        return "error", fatal_call.error or None
+    if not failed:
+        return "degraded" if any(call.error is not None for call in calls) else "success", None
+    # Only the agent's last invocation decides, so that a retry can save the run. When the true root is
+    # another service's, the span that entered this one stands for it.
+    deciding = (
+        cast.own[-1:]
+        + _last_handoff(tree, cast, calls)
+        + (tree.roots or [top for top in tree.tops if top.facts.remote_parent])
+    )
+    fatal = [node for node in deciding if node.facts.error is not None]
+    if not fatal:
+        return "degraded", None
+    return "error", next((node.facts.error for node in fatal + failed[::-1] if node.facts.error), None)
+
+
+def _fatal_call(tree: Tree, calls: list[Call]) -> Call | None:
+    last = next((call for call in reversed(calls) if not (call.node and call.node.is_aside)), None)
+    if last and last.error is not None and any(node.facts.role.ends_with_last_call for node in tree.nodes):
+        return last
+    return None
+
+
+def _last_handoff(tree: Tree, cast: Cast, calls: list[Call]) -> list[Node]:
+    """The agent that took the run over from its own, if nothing else went on to answer."""
+    if not cast.own or (last := cast.outermost[-1]).facts.start < cast.own[-1].facts.end:
+        return []
+    went_on = any(call.lead.start > last.facts.end for call in calls)
+    return [] if went_on or first_set(_spans_around(tree, last), "answer") else [last]
+
+
+def user_input_of(tree: Tree, cast: Cast, chats: list[Call]) -> str | None:
+    if entry := cast.entry:
+        # A call before the agent starts, such as a guardrail's, has a question of its own.
+        chats = [call for call in chats if call.lead.end > entry.facts.start] or chats
+        chats = [call for call in chats if call.node and call.node.agent == entry.agent] or chats
+    around = _spans_around(tree, entry or (chats[0].node if chats else None))
+    text: str | None = (
+        first_set(around, "question") or first_set(chats, "question") or first_set(around, "raw_input")
+    )
+    return text
+
+
+def final_output_of(tree: Tree, cast: Cast, chats: list[Call], status: RunStatus) -> str | None:
+    agent = max(cast.outermost, key=lambda node: node.facts.end, default=None)
+    if agent:
+        # A call after the agent has answered, such as a judge's, is not the answer.
+        chats = [call for call in chats if call.lead.start <= agent.facts.end] or chats
+        if others := {node.agent for node in cast.outermost} - {agent.agent}:
+            chats = [call for call in chats if not (call.node and call.node.agent in others)] or chats
+    last = max(reversed(chats), key=lambda call: call.lead.end, default=None)
+    around = _spans_around(tree, agent or (last.node if last else None))
+    last_answer = last.answer if last and status != "error" else None
+    text: str | None = first_set(around, "answer") or last_answer or first_set(around, "raw_output")
+    return text
+
+
+def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:
+    """The spans that may state the run's input and output, outermost first."""
+    path = node.path_from_top() if node else []
+    if not path or path[0] not in tree.roots:
+        path = tree.roots[:1] + path
+    return [step.facts for step in path if step.facts.kind is not Kind.CHAT]
+
+
+def first_set(items: Iterable[object], field: str) -> Any:
+    for item in items:
+        if value := getattr(item, field):
+            return value
+    return None

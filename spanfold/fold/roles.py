@@ -1,0 +1,70 @@
+"""Settles what a span is where that depends on the spans around it."""
+
+import re
+
+from spanfold.fold.tree import Node, Tree
+from spanfold.mapping.facts import NO_ROLE, Facts, Kind
+
+_CALLS = (Kind.CHAT, Kind.EMBEDDING)
+# From a framework's tool span, through an MCP client's spans, to the server's.
+_MAX_STEPS_BETWEEN = 8
+
+
+def settle_roles(tree: Tree) -> None:
+    has_roles = False
+    for node in tree.downward:
+        has_roles |= node.facts.role is not NO_ROLE
+        if node.is_aside and node.facts.kind is Kind.TOOL and (outer := _same_execution(node)):
+            node.facts.kind, node.facts.tool_name, node.facts.span_type = Kind.OTHER, None, None
+            _pass_error(node, outer)
+    if has_roles:
+        for node in reversed(tree.downward):
+            if node.facts.role.is_phase and node.parent:
+                _pass_error(node, node.parent)
+        _settle_tentative_calls(tree)
+        if not any(node.facts.kind in _CALLS for node in tree.nodes):
+            for node in tree.nodes:
+                if node.facts.role.is_tentative:
+                    node.facts.kind, node.facts.tool_name, node.facts.agent_name = Kind.OTHER, None, None
+
+
+def _same_execution(inner: Node) -> Node | None:
+    """Two libraries may each trace one execution, as a framework and an MCP server do."""
+    outer = inner.parent
+    for _ in range(_MAX_STEPS_BETWEEN):
+        if not outer or outer.facts.kind not in (Kind.OTHER, Kind.WORKFLOW):
+            break
+        outer = outer.parent
+    if not outer or outer.facts.kind is not Kind.TOOL or outer.facts.posted:
+        return None
+    if (outer.facts.scope, outer.facts.service) == (inner.facts.scope, inner.facts.service):
+        return None
+    # A framework may put the server's name before the tool's.
+    is_same = re.search(rf"(?:^|[\W_]){re.escape(inner.facts.tool_name or '')}$", outer.facts.tool_name or "")
+    return outer if is_same else None
+
+
+def _pass_error(node: Node, above: Node) -> None:
+    if above.facts.error is None:
+        above.facts.error = node.facts.error
+
+
+def _settle_tentative_calls(tree: Tree) -> None:
+    certain = [
+        node.facts for node in tree.nodes if node.facts.kind in _CALLS and not node.facts.role.is_tentative
+    ]
+    counted = {_size_of(facts) for facts in certain} - {None}
+    holds_a_call: set[Node | None] = set()
+    for node in reversed(tree.downward):
+        facts = node.facts
+        if facts.role.is_tentative and facts.kind in _CALLS:
+            if (size := _size_of(facts)) in counted and facts.call:
+                facts.call.usage = None
+            if node in holds_a_call or not size or size in counted:
+                facts.kind = Kind.OTHER
+        if node in holds_a_call or facts.kind in _CALLS:
+            holds_a_call.add(node.parent)
+
+
+def _size_of(facts: Facts) -> tuple[int | None, int | None] | None:
+    return (usage.input, usage.output) if facts.call and (usage := facts.call.usage) else None

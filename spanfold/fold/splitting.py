@@ -1,0 +1,103 @@
+"""Divides the records of a group among the runs that it holds, one for each prompt."""
+
+import math
+from dataclasses import dataclass, field
+
+from xxhash import xxh3_128_digest
+
+from spanfold.fold.tree import Tree, start_order
+from spanfold.mapping.attribute_names import REMARK_EVENTS
+from spanfold.mapping.facts import Facts, Kind, Link
+
+_CALLS = (Kind.CHAT, Kind.EMBEDDING)
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    own_id: bytes
+    """From the group and the record with which the part begins."""
+    first: Facts | None
+    """That record. None for what is left of a trace, below no prompt."""
+    records: list[Facts] = field(default_factory=list)
+    is_the_trace: bool = False
+    """It goes by the trace's id."""
+
+    @property
+    def link(self) -> Link | None:
+        return self.first.link if self.first else None
+
+
+def split(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
+    """`links` are the group's gaps, and the marks after which it continues in a trace."""
+    removed = {each for facts in links if facts.link for each in facts.link.record_ids}
+    records = [facts for facts in records if facts.record_id not in removed]
+    if any(facts.role.splits == "by_span" for facts in records + links):
+        return _by_span(group_id, records, links)
+    return _by_time(group_id, records, links)
+
+
+def _part(group_id: bytes, first: Facts) -> Part:
+    if first.link and first.link.kind == "gap":
+        return Part(first.link.run_id, first)
+    # Not from the record's bytes, which an export may add to.
+    about = (first.start, first.span_id, first.name)
+    return Part(xxh3_128_digest(group_id + repr(about).encode()), first)
+
+
+def _by_time(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
+    is_sure = any(facts.role.begins == "surely" for facts in records + links)
+
+    def begins(facts: Facts) -> bool:
+        return (
+            facts.link is not None
+            or facts.role.begins == "surely"
+            or (not is_sure and facts.role.begins is not None)
+        )
+
+    def order(facts: Facts) -> tuple[int, bool, int, bytes, str]:
+        # A prompt's span opens a moment before the prompt's event.
+        is_around = facts.kind is Kind.AGENT and not begins(facts)
+        return (
+            facts.end if is_around else facts.start,
+            not begins(facts),
+            -facts.duration,
+            facts.span_id,
+            facts.name,
+        )
+
+    parts: dict[bytes, Part] = {}
+    current, open_until = None, math.inf
+    for facts in sorted(records + links, key=order):
+        if not current or begins(facts) or facts.start > open_until:
+            part = _part(group_id, facts)
+            current = parts.setdefault(part.own_id, part)
+            # What happens after a run's deletion is no part of it, even if the next prompt is still to come.
+            open_until = facts.end if facts.link and facts.link.kind == "gap" else math.inf
+        if not facts.link:
+            current.records.append(facts)
+    return list(parts.values())
+
+
+def _by_span(group_id: bytes, records: list[Facts], gaps: list[Facts]) -> list[Part]:
+    # A deleted id stays so. Each time that the rest is deleted, it needs a new one.
+    rest = Part(xxh3_128_digest(group_id + sum(not gap.span_id for gap in gaps).to_bytes(8)), None)
+    beginnings = {gap.span_id: _part(group_id, gap) for gap in gaps if gap.span_id}
+    part_of = dict(beginnings)
+    for node in Tree([facts for facts in records if facts.log_position is None]).downward:
+        facts = node.facts
+        # A prompt inside another is a subagent's.
+        if part := part_of.get(facts.parent_id):
+            part_of[facts.span_id] = part
+        elif facts.role.begins and facts.span_id not in beginnings:
+            part_of[facts.span_id] = beginnings[facts.span_id] = _part(group_id, facts)
+    prompts = sorted(beginnings.values(), key=lambda part: start_order(part.first) if part.first else ())
+    for facts in records:
+        # What is said about the whole trace was said while the trace was one run.
+        default = prompts[0] if prompts and facts.name in REMARK_EVENTS else rest
+        part_of.get(facts.span_id, default).records.append(facts)
+    if len(prompts) == 1 and not gaps and (first := prompts[0].first):
+        is_followed = any(facts.kind in _CALLS and facts.start > first.end for facts in rest.records)
+        if not is_followed:
+            return [Part(prompts[0].own_id, first, records, is_the_trace=True)]
+    rest.is_the_trace = True
+    return [*prompts, rest]

@@ -1,0 +1,61 @@
+"""From the rows that are stored for a trace to its distinct records, their weight and their arrival."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from spanfold.fold.posted import first_posting
+from spanfold.mapping.facts import Facts, decode_facts
+from spanfold.model.record import StoredFacts
+
+WEIGHT_MASK = 2**40 - 1
+# More than a run can have weighed, so that its parent's version rises when it is deleted.
+WEIGHT_OF_A_DELETED_RUN = 2**24
+_LOG_ORDER = attrgetter("log_position", "record_id")
+
+
+class Records(NamedTuple):
+    spans: list[Facts]
+    logs: list[Facts]
+    """In their order."""
+    notes: list[Facts]
+    """Pointers to child runs, and links."""
+
+
+def distinct_records(stored: Sequence[StoredFacts]) -> Records:
+    encoded = {record[0]: record[4] for record in stored}
+    if len(encoded) < len(stored):
+        encoded = {record[0]: record[4] for record in sorted(stored, key=_precedence)}
+    spans: list[Facts] = []
+    logs: list[Facts] = []
+    notes: list[Facts] = []
+    for record_id, data in encoded.items():
+        facts = decode_facts(data)
+        facts.record_id = record_id
+        if facts.child or facts.link:
+            notes.append(facts)
+        else:
+            (spans if facts.log_position is None else logs).append(facts)
+    logs.sort(key=_LOG_ORDER)
+    return Records(first_posting(spans, stored), logs, notes)
+
+
+def weight_of(stored: Sequence[StoredFacts]) -> int:
+    """Rises with each record that is added or mapped again, so the fold that saw the most wins."""
+    revisions = {record[:2]: record[3] for record in stored}
+    if len(revisions) < len(stored):
+        revisions = {record[:2]: record[3] for record in sorted(stored, key=_precedence)}
+    return sum(revisions.values())
+
+
+def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
+    """Of a record's copies: the newest mapping, then the first to arrive, as the table's merges choose."""
+    _, _, received_us, revision, facts = record
+    return revision, -received_us, facts
+
+
+def first_arrivals(stored: Sequence[StoredFacts], notes: Sequence[Facts] = ()) -> list[int]:
+    """Each writer commits in order, so any fold has taken one of these as the run's arrival."""
+    passed_over = {note.record_id for note in notes}
+    stamps = {record[1:3] for record in stored if record[0] not in passed_over}
+    return sorted(set(dict(sorted(stamps, reverse=True)).values()))

@@ -1,0 +1,141 @@
+"""Stores what the fold has found out about how records belong together, so that every later read finds it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from uuid import UUID
+
+from msgspec.structs import replace
+
+from spanfold.fold.groups import SplitGroup
+from spanfold.fold.run import FoldedRun
+from spanfold.fold.splitting import Part
+from spanfold.fold.strays import as_copy, copies_for
+from spanfold.ingest.notes import link_in_group, note
+from spanfold.mapping.facts import REVISION, Facts, Link, Role, encode_facts
+from spanfold.model.record import DERIVED_WRITER, Record, RecordColumns, RunRow, Stamp, TraceKey, to_micros
+from spanfold.storage.engine.database import Database
+from spanfold.storage.records.deletions import Deletions
+from spanfold.storage.records.table import RecordStore
+from spanfold.storage.runs.strays import Sighting, Strays
+from spanfold.storage.runs.table import RunStore
+
+FoldRuns = Callable[[list[TraceKey]], dict[TraceKey, FoldedRun]]
+_SLACK_US = 10**6
+
+
+class Linker:
+    def __init__(self, database: Database, changed: Callable[[list[TraceKey], bool], None]) -> None:
+        """`changed` is told of each trace that is written to, and whether it has to be folded again."""
+        self._database = database
+        self._records, self._runs, self._strays = RecordStore(database), RunStore(database), Strays(database)
+        self._changed = changed
+        self._has_strays: dict[str, bool] = {}
+
+    def note_parts(self, group: SplitGroup, rows: list[RunRow], version_base: int) -> None:
+        """Call before the rows are stored, so that each can be found by its id, and cancelled later."""
+        workspace, group_id = group.key
+        current = {(UUID(row.summary.id).bytes, to_micros(row.summary.created_at)) for row in rows}
+        shown = {(link.run_id, link.created_us) for link in group.links if link.kind == "shown"}
+        current_ids = {(row.part_id, 0) for row in rows}
+        notes = [link_in_group(run_id, Link("part", group_id)) for run_id, _ in current_ids - shown]
+        notes += [
+            link_in_group(group_id, Link("shown", run_id, (), at))
+            for run_id, at in (current | current_ids) - shown
+        ]
+        for part in group.parts:
+            if part.records and (deleted_us := group.deleted_us(part)) is not None:
+                notes.append(self._gap(group, part, deleted_us))
+            elif part.link and part.link.kind == "continues":
+                self._continue(group, part, part.link.run_id)
+        self._store(workspace, notes, fold_again=False)
+        # The trace may have had a row of its own before it was known to hold several runs.
+        outdated = (shown | {(group_id, at) for at in group.arrivals}) - current
+        self._runs.cancel(group.key, [each for each in outdated if each[1]], version_base + group.version)
+
+    def join_strays(self, rows: Collection[RunRow], fold_runs: FoldRuns) -> None:
+        """Call after the rows are stored. Of two servers that each store one side, at least one sees both."""
+        by_workspace = defaultdict(list)
+        for row in rows:
+            if row.call_keys:
+                by_workspace[row.workspace].append(row)
+        for workspace, own in by_workspace.items():
+            if pairs := set(self._candidates(workspace, own)):
+                self._join(pairs, fold_runs(list({key for pair in pairs for key in pair})))
+
+    def _candidates(self, workspace: str, rows: list[RunRow]) -> Iterator[tuple[TraceKey, TraceKey]]:
+        """Each is a run, and a stray that may belong to it."""
+        by_seeks = defaultdict(list)
+        for row in rows:
+            by_seeks[row.seeks].append(row)
+        if any(by_seeks) or self._database.is_shared:
+            self._has_strays[workspace] = True
+        elif workspace not in self._has_strays:
+            self._has_strays[workspace] = self._strays.exist(workspace)
+        for seeks, alike in by_seeks.items() if self._has_strays[workspace] else ():
+            sightings = [Sighting.of(row) for row in alike]
+            for own, other in self._strays.sharing_a_key(workspace, sightings, seeks, _SLACK_US):
+                own_key, other_key = TraceKey(workspace, own.run_id), TraceKey(workspace, other.run_id)
+                yield from [(other_key, own_key)] if own.seeks else []
+                yield from [(own_key, other_key)] if other.seeks else []
+
+    def _join(self, pairs: Iterable[tuple[TraceKey, TraceKey]], runs: dict[TraceKey, FoldedRun]) -> None:
+        matches = [
+            (match.distance, host, stray, match.records)
+            for host, stray in pairs
+            if host in runs and stray in runs and not runs[stray].row.group_id
+            for match in copies_for(runs[host], runs[stray])
+        ]
+        taken: set[object] = set()
+        for _, host, stray, records in sorted(matches, key=lambda match: match[:3]):
+            # A record goes to one run, and a call takes one twin from each tracer.
+            claims: set[object] = {(stray, records[0].record_id)}
+            claims |= set() if records[0].scores else {(host, records[0].span_id, records[0].scope)}
+            if taken.isdisjoint(claims):
+                taken |= claims
+                run_id = runs[host].row.part_id or host.trace_id
+                link = Link("copied", run_id, tuple(sorted(facts.record_id for facts in records)))
+                copies = self._copies(stray, run_id, records)
+                self._store(
+                    host.workspace, [*copies, note(stray.trace_id, Facts(b"", 0, link=link))], fold_again=True
+                )
+
+    def _gap(self, group: SplitGroup, part: Part, deleted_us: int) -> Record:
+        """What stays of a deleted run: where it began, so that its neighbours remain as they are."""
+        record_ids = sorted(facts.record_id for facts in part.records)
+        Deletions(self._database).note_records(group.key, record_ids)
+        first = part.first or Facts(b"", 0, role=Role(splits="by_span"))
+        end = max(deleted_us * 1000, *(facts.end for facts in part.records))
+        link, role = (
+            Link("gap", part.own_id, tuple(record_ids)),
+            Role(splits=first.role.splits, begins=first.role.begins),
+        )
+        return note(
+            group.key.trace_id, Facts(first.span_id, first.start, end - first.start, link=link, role=role)
+        )
+
+    def _continue(self, group: SplitGroup, part: Part, trace_id: bytes) -> None:
+        links = [link for link in group.links if link.kind == "copied" and link.run_id == trace_id]
+        done = {record_id for link in links for record_id in link.record_ids}
+        if new := [as_copy(facts, b"", b"") for facts in part.records if facts.record_id not in done]:
+            self._store(group.key.workspace, self._copies(group.key, trace_id, new), fold_again=True)
+            link = Link("copied", trace_id, tuple(sorted(facts.record_id for facts in new)))
+            self._store(group.key.workspace, [link_in_group(group.key.trace_id, link)], fold_again=False)
+
+    def _copies(self, source: TraceKey, run_id: bytes, records: list[Facts]) -> list[Record]:
+        _, content = self._records.read({source: [facts.record_id for facts in records]})
+        return [
+            Record(
+                run_id, facts.record_id, stored.is_log, encode_facts(replace(facts, record_id=0)), *stored[1:]
+            )
+            for facts in records
+            if (stored := content.get(facts.record_id))
+        ]
+
+    def _store(self, workspace: str, records: list[Record], fold_again: bool) -> None:
+        if not records:
+            return
+        try:
+            stamp = Stamp(DERIVED_WRITER, self._database.now_us(), REVISION)
+            self._records.insert([(workspace, RecordColumns.of(records))], stamp)
+        finally:
+            self._changed([TraceKey(workspace, record.trace_id) for record in records], fold_again)

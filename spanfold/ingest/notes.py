@@ -1,0 +1,24 @@
+"""Records that Spanfold makes itself, to say how others belong together. They have facts and no payload."""
+
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from spanfold.mapping.facts import Facts, Link, Role, encode_facts
+from spanfold.model.record import Record
+
+
+def group_id(key: object) -> bytes:
+    """For records that are stored under a prompt's or a session's id, and not under their trace's."""
+    return xxh3_128_digest(str(key).encode(errors="replace"))
+
+
+def pointer(parent_id: bytes, child_id: bytes) -> Record:
+    return note(parent_id, Facts(b"", 0, child=child_id))
+
+
+def link_in_group(group: bytes, link: Link, start: int = 0) -> Record:
+    return note(group, Facts(b"", start, link=link, role=Role(splits="by_time")))
+
+
+def note(trace_id: bytes, facts: Facts) -> Record:
+    encoded = encode_facts(facts)
+    return Record(trace_id, xxh3_64_intdigest(encoded), True, encoded, b"", b"")

@@ -1,0 +1,90 @@
+"""Codex: log events, spans, or both. Each prompt is a run."""
+
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_count, as_flag, as_label, as_number, as_session
+from spanfold.mapping.source import Source
+
+_STEPS = {
+    "codex.user_prompt": Kind.AGENT,
+    "codex.api_request": Kind.CHAT,
+    "codex.agent_response": Kind.CHAT,
+    "codex.tool_result": Kind.TOOL,
+}
+_STREAM_EVENTS = ("codex.sse_event", "codex.websocket_event")
+_EVENT_COUNTS = CountNames(
+    {
+        "input": ["input_token_count"],
+        "output": ["output_token_count"],
+        "cache_read": ["cached_token_count"],
+        "cache_write": ["cache_write_token_count"],
+        "reasoning": ["reasoning_token_count"],
+    }
+)
+_SPAN_COUNTS = CountNames({"reasoning": ["codex.usage.reasoning_output_tokens"]})
+
+
+def keeps(source: Source) -> bool:
+    """Of a stream's many events, only the one with its usage, or with its failure."""
+    attributes = source.attributes
+    if source.name in _STREAM_EVENTS:
+        return "input_token_count" in attributes or bool(attributes.get("error.message"))
+    # It also asks the provider for other things, such as its list of models.
+    return source.name in _STEPS and str(attributes.get("endpoint")) != "/models"
+
+
+def read(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    reading.session_id = reading.session_id or get("conversation.id")
+    if source.is_log:
+        _read_event(source, reading)
+    elif source.name == "session_task.turn":
+        reading.kind, reading.session_id = Kind.AGENT, reading.session_id or get("thread.id")
+        reading.play(ends_with_last_call=True)
+    elif source.name == "try_run_sampling_request":
+        reading.kind, reading.request_model = Kind.CHAT, get("model")
+    elif source.name == "handle_responses" and reading.counts:
+        reading.kind, reading.counts = Kind.CHAT, _SPAN_COUNTS.read(source.attributes) | reading.counts
+    elif get("codex.tool.phase") == "dispatch":
+        reading.kind, reading.tool_name, reading.tool_call_id = Kind.TOOL, get("tool_name"), get("call_id")
+        reading.play(step_id=as_label(get("call_id")), asked_by="")
+
+
+def _read_event(source: Source, reading: Reading) -> None:
+    get, step = source.attributes.get, _STEPS.get(source.name, Kind.CHAT)
+    reading.kind = step
+    reading.play(step=step)
+    if source.name not in _STREAM_EVENTS:
+        reading.seconds = (as_number(get("duration_ms")) or 0) / 1000
+    if step is Kind.AGENT:
+        reading.input = None if get("prompt") == "[REDACTED]" else get("prompt")
+        reading.play(ends_with_last_call=True)
+    elif step is Kind.TOOL:
+        reading.tool_name, reading.tool_call_id = get("tool_name"), get("call_id")
+        reading.input, reading.output = get("arguments"), get("output")
+        reading.failed, reading.error = as_flag(get("success")) is False, get("output") or ""
+        reading.play(step_id=as_label(get("call_id")), asked_by="")
+    else:
+        _read_call(source, reading)
+    if conversation := as_session(reading.session_id):
+        group = f"codex conversation {conversation}"
+        if not source.has_trace:
+            reading.group = group
+            reading.play(splits="by_time", begins="surely" if step is Kind.AGENT else None)
+        elif step is Kind.AGENT:
+            # Even with spans switched on, the events with the usage have no trace id.
+            reading.continues_group = group
+
+
+def _read_call(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    reading.request_model, reading.counts = get("model"), _EVENT_COUNTS.read(source.attributes)
+    reading.service_tier = get("service_tier")
+    if source.name == "codex.agent_response":
+        reading.kind, reading.output = Kind.OTHER, get("response")
+    status = as_count(get("http.response.status_code")) or 0
+    if get("error.message") or status >= 400:
+        reading.failed, reading.error = True, get("error.message") or f"HTTP {status}"
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("codex",), keeps=keeps)

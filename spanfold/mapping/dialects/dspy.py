@@ -1,0 +1,36 @@
+"""DSPy under OpenInference. A call's request and response are Python reprs."""
+
+from spanfold.mapping.content.envelopes import arguments, only
+from spanfold.mapping.content.json_values import decode_any_json, decode_json, decode_objects
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads.usage import read_usage
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import dig
+from spanfold.mapping.source import Source
+
+
+def read(source: Source, reading: Reading) -> None:
+    if reading.kind is Kind.TOOL:
+        reading.tool_name = reading.tool_name or source.name.removesuffix(".__call__")
+        reading.input = arguments(reading.input)
+    elif reading.kind is Kind.CHAT:
+        _read_call(source, reading)
+    else:
+        reading.input = only("input_args", reading.input)
+
+
+def _read_call(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    request = decode_objects(dig(decode_json(get("input.value")), "prompt"))
+    if isinstance(request, dict):
+        reading.input = request
+    response = decode_objects(decode_any_json(get("output.value")))
+    if isinstance(response, dict) and "message" in response:
+        reading.output, reading.response_id = [response["message"]], response.get("id")
+        reading.request_model = reading.request_model or reading.response_model
+        reading.response_model = response.get("model") or reading.response_model
+        reading.finish_reason = response.get("finish_reason")
+        reading.counts = reading.counts or read_usage(response.get("usage"))
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.dspy",))

@@ -1,0 +1,109 @@
+"""Gemini CLI. Each call is a trace, so its records are grouped by session and split at each prompt."""
+
+from typing import Any
+
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.json_values import decode_any_json, decode_json
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads.responses import one_turn
+from spanfold.mapping.payloads.usage import read_usage
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_dict, as_flag, as_list, as_number, as_session, dig, first_of
+from spanfold.mapping.source import Source
+
+_EVENTS = {
+    "gemini_cli.user_prompt": Kind.AGENT,
+    "gemini_cli.api_request": Kind.CHAT,
+    "gemini_cli.api_response": Kind.CHAT,
+    "gemini_cli.api_error": Kind.CHAT,
+    "gemini_cli.tool_call": Kind.TOOL,
+}
+_OPERATIONS = {"user_prompt": Kind.AGENT, "llm_call": Kind.CHAT, "tool_call": Kind.TOOL}
+_USAGE = {
+    "promptTokenCount": "input_token_count",
+    "candidatesTokenCount": "output_token_count",
+    "cachedContentTokenCount": "cached_content_token_count",
+    "thoughtsTokenCount": "thoughts_token_count",
+    "toolUsePromptTokenCount": "tool_token_count",
+}
+
+
+def keeps(source: Source) -> bool:
+    return source.name in _EVENTS
+
+
+def read(source: Source, reading: Reading) -> None:
+    if source.is_log:
+        _read_event(source, reading)
+    else:
+        _read_span(source, reading)
+    if reading.kind is Kind.CHAT and isinstance(reading.output, list):
+        # A streamed reply is one message for each chunk.
+        reading.output = [
+            one_turn([part for chunk in reading.output for part in as_list(dig(chunk, "parts"))])
+        ]
+    if reading.kind is Kind.CHAT and dig(reading.input, -1, "role") == "user":
+        # The first message opens with a description of the folder.
+        reading.question = _text_of(dig(reading.input, -1, "parts", -1))
+    if session := as_session(reading.session_id):
+        reading.group = f"gemini-cli session {session}"
+        reading.play(splits="by_time")
+
+
+def _read_event(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    kind = reading.kind = _EVENTS.get(source.name, reading.kind)
+    reading.seconds = (as_number(get("duration_ms")) or 0) / 1000
+    reading.play(step=kind or None)
+    if kind is Kind.AGENT:
+        reading.input = get("prompt")
+        reading.play(begins="surely", ends_with_last_call=True)
+    elif kind is Kind.TOOL:
+        reading.tool_name, reading.input = get("function_name"), get("function_args")
+        reading.failed, reading.error = as_flag(get("success")) is False, get("error") or ""
+        reading.play(asked_by="")
+    elif source.name in _EVENTS:
+        reading.request_model, reading.finish_reason = (
+            get("model") or get("model_name"),
+            get("finish_reasons"),
+        )
+        reading.counts = read_usage({name: get(key) for name, key in _USAGE.items()})
+        reading.input, reading.response = (
+            reading.decode(get("request_text")),
+            decode_json(get("response_text")),
+        )
+        reading.play(is_aside=get("role") not in (None, "main"))
+        if source.name == "gemini_cli.api_error":
+            reading.failed, reading.error = True, get("error.message") or get("error") or ""
+
+
+def _read_span(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    kind = reading.kind = _OPERATIONS.get(str(get(names.OPERATION)), reading.kind)
+    if kind is Kind.TOOL:
+        # These are the scheduler's objects, and not messages.
+        request, outcome = reading.input, reading.output
+        reading.tool_name, reading.tool_call_id = get(names.TOOL_NAME), get("gen_ai.tool.call_id")
+        reading.input = dig(request, "args")
+        reading.output = dig(outcome, "response", "responseParts", 0, "functionResponse", "response")
+        if dig(outcome, "status") == "error":
+            reading.failed, reading.error = True, dig(reading.output, "error") or ""
+        reading.play(asked_by="")
+    elif kind is Kind.AGENT:
+        reading.play(begins="probably", ends_with_last_call=True)
+    elif kind is Kind.CHAT:
+        reading.system = decode_any_json(reading.system)
+        # Where the logs are not sent. The CLI's own side calls offer no tools.
+        is_asked = _text_of(dig(reading.input, -1, "parts", -1)) and get("gen_ai.tool.definitions") not in (
+            None,
+            "[]",
+        )
+        reading.play(begins="probably" if is_asked and source.is_root else None)
+
+
+def _text_of(part: Any) -> str | None:
+    text = first_of(as_dict(part), "text", "content")
+    return text if isinstance(text, str) else None
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("gemini-cli",), keeps=keeps)

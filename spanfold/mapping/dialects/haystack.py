@@ -1,0 +1,71 @@
+"""Haystack. The model, the finish reason and the usage are only inside the replies."""
+
+from typing import Any
+
+from spanfold.mapping.content.gist import answer_in, question_in
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads.usage import read_usage
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_dict, as_label, dig
+from spanfold.mapping.source import Source
+from spanfold.mapping.steps import read_step
+
+_COMPONENTS = {
+    "Generator": "llm",
+    "Retriever": "retriever",
+    "Ranker": "reranker",
+    "TextEmbedder": "embedding",
+}
+_STEPS = {"haystack.agent.step.llm": "llm", "haystack.agent.step.tool": "tool"}
+
+
+def read(source: Source, reading: Reading) -> None:
+    def content(prefix: str, suffix: str = "") -> list[Any]:
+        return [reading.decode(get(f"{prefix}.{side}{suffix}")) for side in ("input", "output")]
+
+    get, name = source.attributes.get, source.name
+    if word := _STEPS.get(name):
+        sent, produced = content(name)
+        read_step(reading, word, get("haystack.tool.name"), sent, produced)
+        if get("haystack.tool.error"):
+            reading.failed, reading.error = True, dig(reading.output, "error") or reading.output or ""
+    elif name == "haystack.agent.run":
+        sent, produced = content("haystack.agent")
+        read_step(reading, "agent", "", sent, produced)
+    elif component := as_label(get("haystack.component.type")):
+        word = next((word for ending, word in _COMPONENTS.items() if component.endswith(ending)), "other")
+        sent, produced = content("haystack.component")
+        read_step(
+            reading, "agent" if component == "Agent" else word, get("haystack.component.name"), sent, produced
+        )
+    elif name.endswith("pipeline.run"):
+        # Both are keyed by component.
+        inputs, outputs = (as_dict(each).values() for each in content("haystack.pipeline", "_data"))
+        reading.kind = Kind.WORKFLOW
+        reading.input = next(filter(None, map(question_in, inputs)), None)
+        reading.output = next(
+            filter(None, (answer_in(dig(each, "replies") or each) for each in outputs)), None
+        )
+    if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
+        _read_call(reading)
+
+
+def _read_call(reading: Reading) -> None:
+    result = as_dict(reading.output)
+    meta = as_dict(dig(result, "replies", 0, "meta") or dig(result, "meta", 0) or result.get("meta"))
+    reading.output = result.get("replies")
+    reading.response_model, reading.finish_reason = meta.get("model"), meta.get("finish_reason")
+    reading.counts, reading.response = read_usage(meta.get("usage")), {"usage": meta.get("usage")}
+
+
+DIALECT = Dialect(
+    Layer.FRAMEWORK,
+    read,
+    scopes=("haystack",),
+    markers=(
+        "haystack.component.type",
+        "haystack.tool.name",
+        "haystack.agent.step.llm.input",
+        "haystack.agent.input",
+    ),
+)

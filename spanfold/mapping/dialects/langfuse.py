@@ -1,0 +1,91 @@
+"""Langfuse's SDKs: everything is under `langfuse.observation.*`."""
+
+from typing import Any
+
+from spanfold.mapping.content.json_values import decode_json, unquoted
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads.usage import read_usage
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import as_cost, as_count, as_dict, dig, first_of
+from spanfold.mapping.source import Source
+from spanfold.mapping.steps import read_step
+
+_PREFIX = "langfuse.observation."
+_METADATA = (
+    "lc_agent_name",
+    "langgraph_node",
+    "ls_provider",
+    "ls_model_name",
+    "tool_call_id",
+    "finish_reason",
+)
+_PARTS = {
+    "cache_read": ("input_cache_read", "input_cached_tokens", "cache_read_input_tokens", "cached_tokens"),
+    "cache_write": ("input_cache_creation", "cache_creation_input_tokens", "input_cache_write_tokens"),
+    "reasoning": ("output_reasoning", "output_reasoning_tokens", "reasoning_tokens"),
+}
+
+
+def read(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    reading.session_id = reading.session_id or get("langfuse.session.id")
+    word = get(_PREFIX + "type") or ("generation" if get(_PREFIX + "model.name") else "span")
+    if word == "span" and reading.kind is not Kind.OTHER:
+        return
+    # Version 3 sends the values bare, and later ones as JSON.
+    metadata = as_dict(decode_json(get(_PREFIX + "metadata")))
+    metadata |= {key: unquoted(value) for key in _METADATA if (value := get(f"{_PREFIX}metadata.{key}"))}
+    sent, produced = (
+        reading.decode(get(_PREFIX + side) or get(f"langfuse.trace.{side}")) for side in ("input", "output")
+    )
+    name = (word == "span" and get("langfuse.trace.name")) or source.name
+    read_step(reading, word, name, sent, produced, metadata)
+    if get(_PREFIX + "level") == "ERROR":
+        reading.failed, reading.error = True, get(_PREFIX + "status_message") or ""
+    if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
+        _read_call(source, reading, metadata)
+
+
+def parameters(source: Source) -> dict[str, Any]:
+    stated = as_dict(decode_json(source.attributes.get(_PREFIX + "model.parameters")))
+    return {key: value for key, value in stated.items() if value not in (None, "Infinity")}
+
+
+def _read_call(source: Source, reading: Reading, metadata: dict[str, Any]) -> None:
+    get = source.attributes.get
+    reading.response_model = get(_PREFIX + "model.name") or reading.response_model
+    reading.finish_reason = reading.finish_reason or metadata.get("finish_reason")
+    usage = as_dict(decode_json(get(_PREFIX + "usage_details")))
+    reading.counts = read_usage(usage) or _own_counts(usage) or reading.counts
+    reading.response = reading.response or {"usage": usage}
+    costs = as_dict(decode_json(get(_PREFIX + "cost_details")))
+    reading.senders_cost = (
+        costs.get("total") or sum(as_cost(each) or 0 for each in costs.values()) or reading.senders_cost
+    )
+    if isinstance(reading.input, list):
+        # The LangChain callback lists each tool's definition as if it were a result.
+        reading.input = [message for message in reading.input if not _is_a_definition(message)]
+
+
+def _own_counts(usage: dict[str, Any]) -> dict[str, int]:
+    """In Langfuse's own terms a token is under one key only, so `input` leaves out the cached ones."""
+    stated = {key: count for key, value in usage.items() if (count := as_count(value)) is not None}
+    counts = {name: count for name, keys in _PARTS.items() if (count := first_of(stated, *keys)) is not None}
+    plain = {side: stated[side] for side in ("input", "output") if side in stated}
+    if sum(plain.values()) == stated.get("total"):
+        return counts | plain
+    return counts | {side: sum(count for key, count in stated.items() if side in key) for side in plain}
+
+
+def _is_a_definition(message: Any) -> bool:
+    content = as_dict(dig(message, "content"))
+    is_a_tool = "function" in content or "input_schema" in content or content.keys() >= {"name", "parameters"}
+    return is_a_tool and message.get("role") == "tool" and "tool_call_id" not in message
+
+
+DIALECT = Dialect(
+    Layer.LIBRARY,
+    read,
+    markers=(_PREFIX + "type", _PREFIX + "model.name", "langfuse.session.id", "langfuse.trace.input"),
+    parameters=parameters,
+)

@@ -1,0 +1,36 @@
+"""LangSmith in its OpenTelemetry mode. Every span has its input and output as one JSON object."""
+
+from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.envelopes import only
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads import add_counts
+from spanfold.mapping.payloads.usage import read_usage
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.source import Source
+from spanfold.mapping.steps import read_step
+
+_METADATA = "langsmith.metadata."
+
+
+def read(source: Source, reading: Reading) -> None:
+    attributes = source.attributes
+    metadata = {
+        key.removeprefix(_METADATA): value for key, value in attributes.items() if key.startswith(_METADATA)
+    }
+    sent, produced = (reading.decode(attributes.get(key)) for key in (names.PROMPT, names.COMPLETION))
+    word, name = attributes.get("langsmith.span.kind"), attributes.get(names.TOOL_NAME) or source.name
+    read_step(reading, word, name, sent, only("output", produced), metadata)
+    if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
+        add_counts(reading, read_usage(decode_json(metadata.get("usage_metadata"))))
+    else:
+        reading.input = only("input", reading.input)
+    for event in source.events:
+        # The message is the exception's repr, and then its whole traceback.
+        if event.name == "exception" and isinstance(
+            message := event.attributes.get("exception.message"), str
+        ):
+            reading.error = message.partition("Traceback (most recent call last)")[0].strip() or message
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, markers=("langsmith.span.kind",))

@@ -1,0 +1,36 @@
+"""LiveKit Agents. One trace is a whole conversation."""
+
+import re
+
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import first_of
+from spanfold.mapping.source import Source
+
+_HOST = re.compile(r".*:\d+|[\w.-]+\.(?:com|ai|io|net|org|dev|cloud)")
+
+
+def read(source: Source, reading: Reading) -> None:
+    def get(key: str) -> object:
+        """Later versions mark what people said as personal."""
+        return first_of(source.attributes, f"lk.{key}", f"lk.pii.{key}")
+
+    if isinstance(reading.provider, str) and _HOST.fullmatch(reading.provider):
+        reading.address, reading.provider = reading.provider, None
+    if name := get("function_tool.name"):
+        reading.kind, reading.tool_name, reading.tool_call_id = Kind.TOOL, name, get("function_tool.id")
+        reading.input = reading.input or get("function_tool.arguments")
+        reading.output = reading.output or get("function_tool.output")
+        if get("function_tool.is_error") is True:
+            reading.failed, reading.error = True, reading.output or ""
+    elif reading.kind is Kind.CHAT and source.name in ("llm_node", "llm_request_run"):
+        # These repeat the model of the request that is inside or around them.
+        reading.kind = Kind.OTHER
+    elif source.name == "agent_turn":
+        reading.input, reading.output = (
+            get("user_input") or reading.input,
+            get("response.text") or reading.output,
+        )
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("livekit",))

@@ -1,0 +1,99 @@
+"""Who sends to a workspace, what became of it, and what may be missing."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+from urllib.parse import urlencode
+
+from spanfold.errors import UnavailableError
+from spanfold.ingest.tally import SourceTally
+from spanfold.model.record import from_micros
+from spanfold.model.schema import documented
+from spanfold.otlp.rejections import Rejection
+from spanfold.storage.runs.sources import SourceStore
+
+
+@documented
+@dataclass(slots=True)
+class Rejected:
+    reason: str
+    """Such as `not_genai`, `metrics` or `no_trace`."""
+    message: str
+    count: int
+    """A record that is sent again counts again."""
+
+
+@documented
+@dataclass(slots=True)
+class Hint:
+    code: Literal["no_model_call", "no_messages", "no_tokens", "no_price"]
+    message: str
+    link: str | None = None
+    """A page of the dashboard that shows the traces."""
+
+
+@documented
+@dataclass(slots=True)
+class SenderSummary:
+    service_name: str
+    scope: str
+    """The instrumentation library."""
+    last_sent_at: datetime
+    records_stored: int = 0
+    """Spans and log records that are in the store now, each counted once."""
+    records_in_runs: int = 0
+    runs: int = 0
+    """The runs that have at least one of those records."""
+    rejected: list[Rejected] = field(default_factory=list)
+    hints: list[Hint] = field(default_factory=list)
+
+
+class Sources:
+    def __init__(self, store: SourceStore, tally: SourceTally) -> None:
+        self._store = store
+        self._tally = tally
+
+    def all(self, workspace: str) -> list[SenderSummary]:
+        """The one that sent last comes first."""
+        # On a full disk, the counts that are already saved are still worth showing.
+        with suppress(UnavailableError):
+            self._tally.save()
+        stored = self._store.stored(workspace)
+        services_with_runs = {row["service"] for row in stored if row["runs"]}
+        found = {
+            (row["service"], row["scope"]): _summary(row, row["service"] in services_with_runs)
+            for row in stored
+        }
+        for service, scope, reason, last_us, count in self._store.heard(workspace):
+            source = found.setdefault((service, scope), SenderSummary(service, scope, from_micros(last_us)))
+            source.last_sent_at = max(source.last_sent_at, from_micros(last_us))
+            if count:
+                source.rejected.append(Rejected(reason, Rejection[reason.upper()].value, count))
+                source.rejected.sort(key=lambda each: (-each.count, each.reason))
+        return sorted(
+            found.values(), key=lambda each: (-each.last_sent_at.timestamp(), each.service_name, each.scope)
+        )
+
+
+def _summary(row: dict[str, Any], service_has_runs: bool) -> SenderSummary:
+    service, scope, hints = row["service"], row["scope"], []
+    if row["other_traces"] and not row["runs"]:
+        filters = {"service_name": service, "scope_name": scope, "include_non_runs": "true"}
+        usual = " That is usual beside a library that traces the model calls." if service_has_runs else ""
+        message = f"These traces hold no model call, so they are not listed as runs.{usual}"
+        hints.append(Hint("no_model_call", message, f"/traces?{urlencode(filters)}"))
+    if row["lacks_messages"]:
+        hints.append(Hint("no_messages", "No messages: switch content capture on in the sender."))
+    if row["lacks_tokens"]:
+        hints.append(
+            Hint("no_tokens", "No token counts: for a streamed call, ask the provider to include usage.")
+        )
+    if row["unpriced"]:
+        models = ", ".join(row["unpriced"])
+        hints.append(
+            Hint("no_price", f"No price for {models}: add one with --prices-file, then run `spanfold remap`.")
+        )
+    return SenderSummary(
+        service, scope, from_micros(row["last_us"]), row["stored"], row["in_runs"], row["runs"], [], hints
+    )

@@ -1,0 +1,81 @@
+"""Finds the runs that may share a model call with others."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+from uuid import UUID
+
+from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, to_micros
+from spanfold.storage.engine.database import Database
+
+# A server takes at most 128 KiB in one parameter.
+_KEYS_A_QUERY = 8000
+# Mock servers give every response the same id.
+_RUNS_A_KEY = 32
+_AT_THE_TIME = "started_us <= {until:Int64} AND ended_us >= {since:Int64}"
+
+
+class Sighting(NamedTuple):
+    run_id: bytes
+    seeks: int
+    started_us: int
+    ended_us: int
+    keys: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, row: RunRow) -> Self:
+        run = row.summary
+        return cls(
+            UUID(run.id).bytes, row.seeks, to_micros(run.started_at), to_micros(run.ended_at), row.call_keys
+        )
+
+
+class Strays:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def exist(self, workspace: str) -> bool:
+        with self._database.writing() as client:
+            query = "SELECT 1 FROM runs WHERE workspace = {workspace:String} AND seeks > 0 LIMIT 1"
+            return bool(client.query(query, {"workspace": workspace}).result_rows)
+
+    def sharing_a_key(
+        self, workspace: str, runs: list[Sighting], seeks: int, slack_us: int
+    ) -> Iterator[tuple[Sighting, Sighting]]:
+        """Each of `runs`, which all have this `seeks`, with each other run that it may have to be joined to.
+
+        A score may come at any time. Two sights of one call must be at the same time.
+        """
+        by_key = defaultdict(list)
+        for run in runs:
+            for key in run.keys:
+                by_key[key].append(run)
+        since, until = min(run.started_us for run in runs), max(run.ended_us for run in runs)
+        values = {"workspace": workspace, "since": since - slack_us, "until": until + slack_us}
+        if seeks == SEEKS_A_CALL_TO_SCORE:
+            conditions = [f"seeks != {seeks} AND hasAny(call_keys, {{keys:Array(UInt32)}})"]
+        else:
+            conditions = [f"seeks = {SEEKS_A_CALL_TO_SCORE}", f"seeks != {int(seeks)} AND {_AT_THE_TIME}"]
+        query = " UNION ALL ".join(
+            "(SELECT DISTINCT arrayJoin(call_keys) AS key, id, seeks, started_us, ended_us FROM runs "
+            f"WHERE workspace = {{workspace:String}} AND {condition} AND key IN {{keys:Array(UInt32)}} "
+            f"ORDER BY ended_us DESC LIMIT {_RUNS_A_KEY} BY key)"
+            for condition in conditions
+        )
+        keys = list(by_key)
+        for start in range(0, len(keys), _KEYS_A_QUERY):
+            with self._database.writing() as client:
+                rows = client.query(query, values | {"keys": keys[start : start + _KEYS_A_QUERY]}).result_rows
+            for key, run_id, *rest in rows:
+                other = Sighting(run_id.bytes, *rest)
+                near = [
+                    run
+                    for run in by_key[key]
+                    if run.run_id != other.run_id and _may_meet(run, other, slack_us)
+                ]
+                yield from ((run, other) for run in near[:_RUNS_A_KEY])
+
+
+def _may_meet(first: Sighting, second: Sighting, slack_us: int) -> bool:
+    overlap = min(first.ended_us, second.ended_us) - max(first.started_us, second.started_us)
+    return overlap >= -slack_us or SEEKS_A_CALL_TO_SCORE in (first.seeks, second.seeks)
