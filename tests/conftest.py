@@ -12,14 +12,13 @@ from hypothesis import HealthCheck, settings
 from spanfold.mapping.facts import REVISION
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.migrate import migrate
-from tests.support.server import ALL_WORKERS
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.clickhouse import http_front  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
 from tests.support.sdk import Sdk  # noqa: E402
-from tests.support.server import Server  # noqa: E402
+from tests.support.server import ALL_WORKERS, Server  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
+from tests.support.destination import Destination
 from tests.support.otlp import T0, Trace, logs, pairs, traces
 from tests.support.server import Server
 

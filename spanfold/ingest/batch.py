@@ -16,6 +16,7 @@ from spanfold.errors import TooLargeError
 from spanfold.fold.run import parent_named
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
 from spanfold.ingest.notes import group_id, link_in_group, pointer
+from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
 from spanfold.mapping.dialects import is_wanted
 from spanfold.mapping.extract import Knowledge, log_facts, log_time, span_facts
 from spanfold.mapping.facts import Facts, Link, encode_facts
@@ -195,13 +196,15 @@ class _LogReader:
             return Rejection.NOT_GENAI
         if (redacted := self._known.redactor.log(payload, origin)) != payload:
             source = log_source(log := LogRecord.FromString(payload := redacted), origin, payload)
-        record_id = xxh3_64_intdigest(payload)
+        # Such an event may stand for a span, so it must be known again after another encoder has written it.
+        is_a_step = not source.name.startswith(EVENT_PREFIX) and source.name not in REMARK_EVENTS
+        record_id = xxh3_64_intdigest(log.SerializeToString() if is_a_step else payload)
         time = log_time(log)
         rank = self._at_same_time[log.span_id, time]
         copies = self._identical[record_id]
         self._identical[record_id] += 1
         self._at_same_time[log.span_id, time] += 1
-        if copies and time % 1_000_000 == 0:
+        if copies and time % 1_000_000 == 0 and not is_a_step:
             # With a clock this coarse, equal bytes are a message said twice rather than a record sent twice.
             record_id = xxh3_64_intdigest(payload, seed=copies)
         elif copies:

@@ -75,7 +75,7 @@ def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) ->
     time = log_time(record)
     facts = Facts(record.span_id, time)
     reading = _fill(facts, source, known)
-    facts.log_position = (as_count(reading.message_index) or 0, time, rank)
+    facts.log_position = (as_count(reading.message_index) or 0, time, 0 if reading.role.step else rank)
     if reading.failed and not reading.is_control_flow:
         facts.error = _error_message(source, reading)
     return facts, reading
