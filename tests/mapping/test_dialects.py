@@ -37,7 +37,7 @@ def test_llama_index_stream_and_the_request_that_follows_it_are_one_call(error):
 
 def test_agents_sdk_streamed_chat_completion():
     answer = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Answer"}]}
-    usage = {"input_tokens_details": {"cached_tokens": 20}}
+    usage = {"input_tokens": TOKENS["llm.token_count.prompt"], "input_tokens_details": {"cached_tokens": 20}}
     response = {"object": "response", "model": "gpt-4o-2024-08-06", "output": [answer], "usage": usage}
     span = trace.span(1, None, LLM | TOKENS | {"output.value": json.dumps([response])}, name="generation")
     run = fold_one(openinference("openai_agents", span))
