@@ -1,13 +1,17 @@
 """Which key may do what, and in which workspace."""
 
 import math
+import re
 import secrets
 import time
+from base64 import b64decode
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from datetime import datetime
 from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from spanfold.access.shapes import DEFAULT_WORKSPACE, CreatedKey, Key, NewKey, Scope
 from spanfold.config.first_key import new_secret
@@ -22,6 +26,7 @@ KEY = Entity("key", Key, is_cached=True)
 # By the id of a sign-in, when it was ended.
 SIGN_OUT = Entity("sign-out", datetime, is_cached=True)
 _SALT = Entity("salt", str)
+_AFTER_THE_SCHEME = re.compile(" |%20")
 _FIRST_KEY = Key(
     id="first", name="", hint="", scopes=["admin"], workspaces=[DEFAULT_WORKSPACE], created_at=None
 )
@@ -65,13 +70,14 @@ class Keyring:
             self._load()
         self._current_until = began + INTERVALS.fresh
 
-    def access(self, authorization: str | None, workspace: str | None) -> Access:
-        """Takes the values of the Authorization and X-Workspace-Id headers. Does no I/O."""
-        scheme, _, secret = (authorization or "").strip().partition(" ")
-        if scheme.lower() != "bearer" or not secret:
-            raise UnauthenticatedError("no API key: send the header 'Authorization: Bearer <key>'")
+    def access(self, headers: Mapping[str, str], workspace: str | None = None) -> Access:
+        """Takes HTTP headers or gRPC metadata, by their names in lower case. Does no I/O."""
         # Looking up a digest takes a time that says nothing about the key.
-        return self.access_by_digest(digest_of(secret.strip()), workspace)
+        digests = [digest_of(secret) for secret in offered_secrets(headers)]
+        if not digests:
+            raise UnauthenticatedError("no API key: send the header 'Authorization: Bearer <key>'")
+        known = (digest for digest in digests if digest == self._first_digest or digest in self._keys)
+        return self.access_by_digest(next(known, digests[0]), workspace or headers.get("x-workspace-id"))
 
     def access_by_digest(self, digest: str, workspace: str | None) -> Access:
         key = _FIRST_KEY if digest == self._first_digest else self._keys.get(digest)
@@ -141,6 +147,25 @@ def put_key(edit: Edit, digest: str, key: Key) -> Key:
 def revoke_key(digest: str, key: Key, edit: Edit) -> Key:
     key = edit.get(KEY, digest) or key
     return key if key.revoked_at else put_key(edit, digest, replace(key, revoked_at=edit.now))
+
+
+def offered_secrets(headers: Mapping[str, str]) -> list[str]:
+    """Each value that may be the key. There can be several, since a proxy may add a credential of its own."""
+    authorization = headers.get("authorization", "").strip()
+    # Some exporters do not decode OTEL_EXPORTER_OTLP_HEADERS, in which the key may or may not be encoded.
+    scheme, *values = _AFTER_THE_SCHEME.split(authorization, maxsplit=1)
+    if values and authorization.startswith("%", len(scheme)):
+        values.append(unquote(values[0]))
+    bearer = values if scheme.lower() == "bearer" else []
+    basic = [_password(value) for value in values] if scheme.lower() == "basic" else []
+    return [secret for each in (*bearer, headers.get("x-api-key", ""), *basic) if (secret := each.strip())]
+
+
+def _password(credentials: str) -> str:
+    try:
+        return b64decode(credentials).decode().partition(":")[2]
+    except ValueError:
+        return ""
 
 
 def digest_of(secret: str) -> str:

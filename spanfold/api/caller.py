@@ -1,4 +1,4 @@
-"""Who sent a request: by its Authorization header, or else by the dashboard's cookie."""
+"""Who sent a request: by the key in its headers, or else by the dashboard's cookie."""
 
 from fastapi import Request
 
@@ -13,14 +13,20 @@ def caller_of(request: Request, workspace: str | None = None) -> Access:
     features: Features = request.app.state.features
     workspace = workspace or request.headers.get("x-workspace-id")
     token = request.cookies.get(COOKIE)
-    if not token or has_bearer(request):
-        return features.keyring.access(request.headers.get("authorization"), workspace)
-    refuse_other_sites(request)
-    return features.sign_ins.access(token, workspace)
+    if has_bearer(request):
+        return features.keyring.access(request.headers, workspace)
+    if token:
+        refuse_other_sites(request)
+        return features.sign_ins.access(token, workspace)
+    access = features.keyring.access(request.headers, workspace)
+    # Like a cookie, a Basic password that a browser knows goes with the requests of any site.
+    if "origin" in request.headers and "x-api-key" not in request.headers:
+        refuse_other_sites(request)
+    return access
 
 
 def has_bearer(request: Request) -> bool:
-    """A browser behind a proxy with a password sends that in the same header."""
+    """Only this form outranks the cookie, since a proxy in front of a browser may use the others itself."""
     return request.headers.get("authorization", "").lower().startswith("bearer")
 
 

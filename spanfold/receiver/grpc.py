@@ -53,9 +53,7 @@ class _Receiver:
     async def export(self, signal: Signal, _: AsyncIterator[bytes], context: _Context) -> bytes:
         try:
             metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
-            workspace = self._keyring.access(
-                metadata.get("authorization"), metadata.get("x-workspace-id")
-            ).require("ingest")
+            workspace = self._keyring.access(metadata).require("ingest")
             # A task of its own, so that a caller who hangs up cannot free its share while its bytes are held.
             task = asyncio.create_task(self._store(workspace, signal, await self._read(context)))
             self._storing.add(task)

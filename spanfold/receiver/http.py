@@ -21,14 +21,17 @@ from spanfold.receiver.upload import inflated, read_body
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+# What Langfuse's SDKs add to their base URL.
+_LANGFUSE_PREFIX = "/api/public/otel"
 
 
 def otlp_routes(pipeline: Pipeline, keyring: Keyring) -> list[Route]:
     return [
         Route(path, partial(_export, pipeline, keyring, signal), methods=_METHODS, include_in_schema=False)
         for signal in SIGNALS
+        for prefix in ("", _LANGFUSE_PREFIX)
         # Exporters do not follow the redirect that a trailing slash would otherwise get.
-        for path in (f"/v1/{signal.name}", f"/v1/{signal.name}/")
+        for path in (f"{prefix}/v1/{signal.name}", f"{prefix}/v1/{signal.name}/")
     ]
 
 
@@ -39,9 +42,7 @@ async def _export(pipeline: Pipeline, keyring: Keyring, signal: Signal, request:
     if request.method != "POST":
         return _reply(status_pb2.Status(message="OTLP requests use POST"), is_json, 405, {"Allow": "POST"})
     try:
-        workspace = keyring.access(headers.get("authorization"), headers.get("x-workspace-id")).require(
-            "ingest"
-        )
+        workspace = keyring.access(headers).require("ingest")
         if content_type not in (_PROTOBUF, _JSON, "application/protobuf"):
             raise UnsupportedEncodingError(f"Content-Type must be {_PROTOBUF} or {_JSON}")
         encoding = content_encoding(headers.get("content-encoding", ""))
