@@ -111,8 +111,8 @@ def refuse_repeats(request: Request, lists: Container[str]) -> None:
             raise InvalidError(f"{name} was given several times, and takes one value", "query", name)
 
 
-def api_router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/api/v1", tags=[tag], responses=_ERRORS, route_class=_GuardedRoute)
+def api_router(tag: str, prefix: str = "/api/v1") -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], responses=_ERRORS, route_class=_GuardedRoute)
 
 
 def json_response(value: object) -> Response:

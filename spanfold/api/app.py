@@ -16,6 +16,7 @@ from spanfold.api import (
     evaluations,
     experiments,
     keys,
+    langfuse,
     manifests,
     operations,
     posting,
@@ -68,6 +69,7 @@ def create_app(features: Features) -> FastAPI:
         experiments,
         keys,
         operations,
+        langfuse,
     ):
         app.include_router(module.router)
 

@@ -8,7 +8,8 @@ from uuid import uuid4
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from spanfold.errors import ConflictError, TooLargeError
-from spanfold.evaluation.records import annotation_record, decision_record, score_records
+from spanfold.evaluation.foreign import ForeignScore
+from spanfold.evaluation.records import annotation_record, decision_record, foreign_records, score_records
 from spanfold.evaluation.shapes import (
     MAX_BATCH_DECISIONS,
     MAX_MANIFEST_DECISIONS,
@@ -66,6 +67,16 @@ class Evaluations:
         await self._store(workspace, score_records(run, new, time.time_ns()))
         return (await asyncio.to_thread(self._runs.find, workspace, run.row.summary.id)).row.summary
 
+    async def add_foreign(self, workspace: str, scores: list[ForeignScore]) -> list[str | None]:
+        """The scores' runs need not have arrived. Returns, for each score, why it was not stored."""
+        trace_ids = [score.trace_id.hex() for score in scores]
+        runs, _ = await asyncio.to_thread(self._runs.find_all, workspace, trace_ids)
+        records = foreign_records(runs, scores)
+        if not await self._refusal(workspace, records):
+            return [None] * len(records)
+        # Storing a record again is harmless, and shows which were refused.
+        return [await self._refusal(workspace, [record]) for record in records]
+
     async def decide(self, workspace: str, trace_id: str) -> Decided:
         return (
             await self._decide(workspace, [await asyncio.to_thread(self._runs.find, workspace, trace_id)])
@@ -120,6 +131,13 @@ class Evaluations:
             )
             for each in found
         ]
+
+    async def _refusal(self, workspace: str, records: list[LogRecord]) -> str | None:
+        try:
+            await self._store(workspace, records)
+        except (ConflictError, TooLargeError) as error:
+            return str(error)
+        return None
 
     async def _store(self, workspace: str, records: list[LogRecord]) -> None:
         if records:

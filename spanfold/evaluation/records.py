@@ -3,10 +3,12 @@
 Stored so, they are part of what the run is folded from, and no late span can undo them.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
+from spanfold.evaluation.foreign import ForeignScore
 from spanfold.evaluation.shapes import NewScores
 from spanfold.fold.run import FoldedRun
 from spanfold.fold.scores import scores_digest
@@ -31,6 +33,27 @@ def score_records(run: FoldedRun, new: NewScores, now: int) -> list[LogRecord]:
         # Unlike the metadata, this outlasts --drop-content.
         attributes["error.type"] = "evaluator_error" if evaluator_error(score.metadata) else None
         records.append(_record(run, names.EVALUATION_EVENT, now, attributes))
+    return records
+
+
+def foreign_records(runs: list[FoldedRun], scores: list[ForeignScore]) -> list[LogRecord]:
+    """A sender updates a score by sending it with its old time, so an update is put a nanosecond later."""
+    current = {
+        (run.key.trace_id, score.source, score.name, step or ""): (
+            record.start,
+            (score.value, score.label, score.reason),
+        )
+        for run in runs
+        for score, record, step in run.scores
+    }
+    records = []
+    for score in scores:
+        key = (score.trace_id, score.source, score.name, score.span_id.hex())
+        said = (score.value, score.label, score.reason)
+        time, said_before = current.get(key, (0, said))
+        time = time + (said != said_before) if time // 1000 == score.time // 1000 else score.time
+        current[key] = (time, said)
+        records.append(replace(score, time=time).record())
     return records
 
 
