@@ -104,7 +104,10 @@ def test_trials_are_no_part_of_an_agents_numbers_and_a_cohort_links_to_its_own_r
 @pytest.mark.parametrize(
     ("item", "words"),
     [
-        ({"name": "chat", "input": "Hi", "observations": [{"type": "GENERATION"}]}, "a Langfuse trace"),
+        (
+            {"data": [{"trace_id": "ab", "project_id": "p", "token_count_total": 3}]},
+            "a Phoenix trace summary",
+        ),
         ({"run_type": "chain", "inputs": {}, "status": "success"}, "a LangSmith run"),
         ({"data": [{"traceID": "ab", "spans": [{"operationName": "a"}]}]}, "a Jaeger trace"),
         ({"question": "Hi", "reply": "Hello"}, "the unknown keys question, reply"),

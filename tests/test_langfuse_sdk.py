@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.otlp import Trace, traces
 
-# Set this to the Python of an environment with another version of the SDK to test that one.
+# Set this to the Python of an environment with version 3 or 4 of the SDK to test that one.
 PYTHON = os.environ.get("SPANFOLD_TEST_LANGFUSE_PYTHON", sys.executable)
 NOON = "2026-05-29T12:00:00Z"
 PICTURE = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUg=="
@@ -69,7 +69,8 @@ def test_the_sdk_logs_what_is_not_kept(team, tmp_path):
     script = SEND_A_PICTURE + '    langfuse.create_score(name="mood", value=1, session_id="s1")'
     _, log = run_sdk(team.key, team.url, tmp_path, script)
     assert "set LANGFUSE_MEDIA_UPLOAD_ENABLED=false" in log
-    assert "the score 'mood' is of a session" in log
+    # Versions 3 and 4 log words of their own in place of the server's.
+    assert ("the score 'mood' is of a session" if sys.executable == PYTHON else "Bad request") in log
 
 
 def test_media_is_stored_when_uploads_are_off(team, tmp_path):

@@ -19,10 +19,11 @@ from spanfold.client import Client
 @click.option("--agent", metavar="NAME", help="The agent of the runs that name none.")
 @with_client()
 def import_files(client: Client, files: list[str], agent: str | None) -> int:
-    """Import OTLP JSON, OTLP protobuf, the Collector file exporter's output, RunTrace JSON or Parquet.
+    """Import OTLP, RunTrace JSON, Spanfold's Parquet, or an export of Langfuse or Phoenix.
 
     A bad line is reported by number and the rest go in, with exit code 1. Importing a file again adds nothing
-    twice. Files may be compressed with gzip or zstd, and - is standard input.
+    twice. Files may be compressed with gzip or zstd, and - is standard input. Give all the files of
+    another platform's export in one command, so that its traces, steps and scores are joined.
     """
     # Loaded here so that the other commands do not wait for the OTLP libraries.
     from spanfold.importer.sender import Sender
@@ -34,5 +35,6 @@ def import_files(client: Client, files: list[str], agent: str | None) -> int:
                 size = 0 if name == "-" else Path(name).stat().st_size
                 watched: Any = progress.wrap_file(raw, size, description=escape(plain(name))) if size else raw
                 sender.send_file(name, BufferedReader(watched))
+        sender.finish()
     click.echo(sender.summary())
     return 1 if sender.problems else 0

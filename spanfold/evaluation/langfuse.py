@@ -61,7 +61,8 @@ def _result(name: str, fields: dict[str, Any], comment: str | None) -> dict[str,
         if words is None:
             raise ValueError(f"the score {name!r} has no value")
         if data_type == "CORRECTION":
-            return {"annotation": NewAnnotation(corrected_output=to_text(words), notes=comment)}
+            correction = {"corrected_output": to_text(words), "notes": comment}
+            return {"annotation": NewAnnotation.model_validate(correction)}
         return {"label": to_text(words)}
     flag = as_flag(value)
     number = as_number(value) if flag is None else float(flag)

@@ -1,4 +1,4 @@
-"""Finds the OTLP requests and the runs in a file, whichever of the formats it is in."""
+"""Finds the OTLP requests, the runs and other platforms' rows in a file of any format."""
 
 import gzip
 import json
@@ -8,16 +8,20 @@ from collections import Counter
 from collections.abc import Iterator
 from io import BufferedReader, BytesIO
 from itertools import accumulate
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 from uuid import UUID
 
 from xxhash import xxh3_128_digest
 
 from spanfold.errors import BadDataError
+from spanfold.importer.items import Bad, Item, Otlp, Row, Run
+from spanfold.importer.phoenix import downloaded_spans
+from spanfold.importer.platforms import recognises
+from spanfold.importer.tables import csv_delimiter, csv_rows, json_rows, parquet_rows
 from spanfold.otlp.envelope import split_request
 from spanfold.otlp.json_request import document_to_protobuf
 from spanfold.otlp.json_text import json_lines, parse_line
-from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, TRACES, Signal
+from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, TRACES
 from spanfold.receiver.compression import zstd
 
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
@@ -28,25 +32,6 @@ _INSIDE_A_VALUE = re.compile(r"[ \t\"]")
 _NEXT_VALUE = re.compile(r"\n[{\[]")
 _DECODER = json.JSONDecoder()
 _NO_FORMAT = "not OTLP JSON, OTLP protobuf or RunTrace JSON"
-
-
-class Otlp(NamedTuple):
-    place: str
-    signal: Signal
-    body: bytes
-
-
-class Run(NamedTuple):
-    place: str
-    json: bytes
-
-
-class Bad(NamedTuple):
-    place: str
-    reason: str
-
-
-Item = Otlp | Run | Bad
 
 
 def read_items(file: BufferedReader, agent: str | None) -> Iterator[Item]:
@@ -61,6 +46,8 @@ def read_items(file: BufferedReader, agent: str | None) -> Iterator[Item]:
         yield _message("", file.read())
     elif head[:1] < b"\x08" and head[4:].startswith((b"\n", _ZSTD)):
         yield from _with_lengths(file)
+    elif delimiter := csv_delimiter(head, recognises):
+        yield from csv_rows(file, delimiter)
     else:
         yield from _JsonReader(agent).read(file)
 
@@ -71,10 +58,14 @@ def _parquet(file: BufferedReader, reader: "_JsonReader") -> Iterator[Item]:
 
     try:
         # Its index is at its end.
-        for number, run in enumerate(read_parquet(file if file.seekable() else BytesIO(file.read())), 1):
+        seekable = file if file.seekable() else BytesIO(file.read())
+        if rows := parquet_rows(seekable, recognises):
+            yield from rows
+            return
+        for number, run in enumerate(read_parquet(seekable), 1):
             yield from reader.items(f"row {number}", run)
     except (ValueError, TypeError) as error:
-        yield Bad("", f"not Parquet as `spanfold export` writes it: {error}")
+        yield Bad("", f"not Parquet as `spanfold export`, Langfuse or Phoenix writes it: {error}")
 
 
 def _with_lengths(file: IO[bytes]) -> Iterator[Item]:
@@ -124,7 +115,9 @@ class _JsonReader:
         yield from self._together(held)
 
     def items(self, place: str, value: Any) -> Iterator[Item]:
-        listed = value.get("traces") if isinstance(value, dict) and "agent_name" not in value else value
+        listed = value
+        if isinstance(value, dict) and "agent_name" not in value:
+            listed = value.get("traces", downloaded_spans(value) or json_rows(value, recognises))
         if isinstance(listed, list):
             for number, item in enumerate(listed, 1):
                 yield from self._item(f"{place}, item {number}", item)
@@ -162,6 +155,9 @@ class _JsonReader:
                 value if isinstance(value, ValueError) else "expected a JSON object: an OTLP request or a run"
             )
             yield Bad(place, str(reason))
+            return
+        if recognises(value):
+            yield Row(place, value)
             return
         signals = [signal for signal in SIGNALS if not value.keys().isdisjoint(signal.json_keys)]
         for signal in signals:

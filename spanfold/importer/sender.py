@@ -7,7 +7,9 @@ from typing import Any
 
 from spanfold.client import Client, RefusedError
 from spanfold.display.units import counted
-from spanfold.importer.formats import Bad, Item, Otlp, Run, read_items
+from spanfold.importer.formats import read_items
+from spanfold.importer.items import Bad, Item, Otlp, Row, Run
+from spanfold.importer.platforms import Platforms
 from spanfold.otlp.envelope import join_request, split_request
 from spanfold.otlp.rejections import HEADER, Rejection, from_header, in_words
 from spanfold.otlp.signals import LOGS, METRICS, TRACES, Signal
@@ -34,17 +36,41 @@ class Sender:
         self._client = client
         self._agent = agent
         self._say = report
-        self._file = ""
+        self._platforms = Platforms(agent)
         self._stored: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
         self.problems = 0
 
     def send_file(self, name: str, file: BufferedReader) -> None:
-        self._file = name
-        batch: list[Otlp | Run] = []
-        size, is_empty = 0, True
+        self._send_all(self._items(name, file))
+
+    def finish(self) -> None:
+        """Call after the last file."""
+        self._send_all(self._platforms.finish())
+
+    def summary(self) -> str:
+        stored = ", ".join(counted(number, noun) for noun, number in sorted(self._stored.items()) if number)
+        lines = [f"Imported {stored or 'nothing'}."]
+        lines += [f"Skipped {counted(number, what)}." for what, number in self._skipped.items() if number]
+        if bare := self._platforms.langfuse.traces_without_observations():
+            lines.append(f"These files hold no observations for {counted(bare, 'Langfuse traces')}.")
+        if self.problems:
+            lines.append(f"{self.problems:,} could not be imported, as shown above.")
+        return " ".join(lines)
+
+    def _items(self, name: str, file: BufferedReader) -> Iterator[Otlp | Run | Bad]:
+        is_empty = True
         for item in _until_broken(read_items(file, self._agent)):
             is_empty = False
+            item = item._replace(place=f"{name}, {item.place}" if item.place else name)
+            yield from self._platforms.add(item) if isinstance(item, Row) else [item]
+        if is_empty:
+            yield Bad(name, "it holds no runs and no OTLP requests")
+
+    def _send_all(self, items: Iterator[Otlp | Run | Bad]) -> None:
+        batch: list[Otlp | Run] = []
+        size = 0
+        for item in items:
             if isinstance(item, Bad):
                 self._report(*item)
                 continue
@@ -55,16 +81,6 @@ class Sender:
                 batch.append(piece)
                 size += len(piece[-1])
         self._send(batch)
-        if is_empty:
-            self._report("", "it holds no runs and no OTLP requests")
-
-    def summary(self) -> str:
-        stored = ", ".join(counted(number, noun) for noun, number in sorted(self._stored.items()) if number)
-        lines = [f"Imported {stored or 'nothing'}."]
-        lines += [f"Skipped {counted(number, what)}." for what, number in self._skipped.items() if number]
-        if self.problems:
-            lines.append(f"{self.problems:,} could not be imported, as shown above.")
-        return " ".join(lines)
 
     def _send(self, batch: list[Otlp | Run]) -> None:
         if runs := [item for item in batch if isinstance(item, Run)]:
@@ -134,7 +150,7 @@ class Sender:
 
     def _report(self, place: str, reason: str) -> None:
         self.problems += 1
-        self._say(f"{self._file}{', ' if place else ''}{place}: {reason}")
+        self._say(f"{place}: {reason}")
 
 
 def _split(items: list[Any]) -> list[list[Any]]:

@@ -7,11 +7,14 @@ from spanfold.mapping.scalars import as_dict, as_list
 from spanfold.model.trace import RunTrace
 
 # Keys that together mark each product's export.
-_OTHER_PRODUCTS = {
+_READ_BY_THE_COMMAND = {
     "a Langfuse trace": {"observations"},
     "a Langfuse observation": {"traceId", "startTime", "type"},
-    "a LangSmith run": {"run_type"},
     "a Phoenix span": {"span_kind", "start_time"},
+}
+_OTHER_PRODUCTS = _READ_BY_THE_COMMAND | {
+    "a Phoenix trace summary": {"trace_id", "project_id", "token_count_total"},
+    "a LangSmith run": {"run_type"},
     "a span from OpenTelemetry's console exporter": {"context", "kind", "start_time"},
     "a Jaeger trace": {"traceID"},
     "a Zipkin span": {"traceId", "localEndpoint"},
@@ -33,6 +36,8 @@ def foreign_shape(item: dict[str, Any], has_default_agent: bool) -> str | None:
     for candidate in (item, as_dict(listed[0]) if listed else {}):
         for name, marks in _OTHER_PRODUCTS.items():
             if marks <= candidate.keys():
+                if name in _READ_BY_THE_COMMAND:
+                    return f"this looks like {name}: `spanfold import` reads those that have ids and times"
                 return (
                     f"this looks like {name}, which Spanfold does not read: send it as OTLP or as a RunTrace"
                 )

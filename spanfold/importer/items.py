@@ -1,0 +1,57 @@
+"""What a file holds. Each item has its place in the file, for when it has to be reported."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from spanfold.evaluation.foreign import ForeignScore
+from spanfold.otlp.signals import Signal
+
+_Result = TypeVar("_Result")
+
+
+class Otlp(NamedTuple):
+    place: str
+    signal: Signal
+    body: bytes
+
+
+class Run(NamedTuple):
+    place: str
+    json: bytes
+
+
+class Row(NamedTuple):
+    """Of another product's export."""
+
+    place: str
+    fields: dict[str, Any]
+
+
+class Bad(NamedTuple):
+    place: str
+    reason: str
+
+
+Item = Otlp | Run | Row | Bad
+
+
+class Converted(NamedTuple):
+    """What a `Row` becomes."""
+
+    place: str
+    record: Span | ForeignScore
+    scope: str = ""
+    service: str | None = None
+    """These two are a span's origin."""
+
+
+def guarded(place: str, converting: Iterator[_Result]) -> Iterator[_Result | Bad]:
+    """A row that cannot be converted costs no other."""
+    try:
+        yield from converting
+    except UnicodeError:
+        yield Bad(place, "not UTF-8 text: save it as UTF-8")
+    except (ValueError, RecursionError) as error:
+        yield Bad(place, str(error))
