@@ -4,29 +4,26 @@ import re
 from typing import Any
 
 _OPENINFERENCE = "openinference.instrumentation."
-# For each scope that a dialect looks for: its spans' names, and the start of an attribute that only it sets.
-_SCOPES = (
-    (_OPENINFERENCE + "crewai", None, ("crew_key", "task_key")),
-    (
-        _OPENINFERENCE + "smolagents",
-        r"Step \d+|\w+Model\.generate\w*|(Simple|FinalAnswer)Tool",
-        ("smolagents.",),
+# The scopes that dialects look for, by the start of an attribute that only they set.
+_BY_ATTRIBUTE = {
+    _OPENINFERENCE + "crewai": ("crew_key", "task_key"),
+    _OPENINFERENCE + "smolagents": ("smolagents.",),
+    "opentelemetry.instrumentation.langchain": (
+        "traceloop.association.properties.ls_",
+        "traceloop.association.properties.langgraph_",
     ),
-    (_OPENINFERENCE + "openai_agents", r"Agent workflow|handoff to .+", ()),
-    (
-        _OPENINFERENCE + "llama_index",
-        r"\w*(Agent|Workflow|QueryEngine)\.\w+|FunctionTool\.a?call|[A-Z]\w+\.(_prepare_|a?stream_|a)?chat\w*",
-        (),
+    "strands": ("gen_ai.event.start_time",),
+    "pydantic-ai": ("pydantic_ai.", "model_request_parameters"),
+}
+# A span's name says less, so it is tried last.
+_BY_NAME = {
+    _OPENINFERENCE + "smolagents": r"Step \d+|\w+Model\.generate\w*|(Simple|FinalAnswer)Tool",
+    _OPENINFERENCE + "openai_agents": r"Agent workflow|handoff to .+",
+    _OPENINFERENCE + "llama_index": (
+        r"\w*(Agent|Workflow|QueryEngine)\.\w+|FunctionTool\.a?call|[A-Z]\w+\.(_prepare_|a?stream_|a)?chat\w*"
     ),
-    (
-        "opentelemetry.instrumentation.langchain",
-        None,
-        ("traceloop.association.properties.ls_", "traceloop.association.properties.langgraph_"),
-    ),
-    ("strands", None, ("gen_ai.event.start_time",)),
-    ("pydantic-ai", None, ("pydantic_ai.", "model_request_parameters")),
-    ("litellm", r"litellm_request|raw_gen_ai_request", ()),
-)
+    "litellm": r"litellm_request|raw_gen_ai_request",
+}
 _LANGCHAIN_METADATA = re.compile(r'"(ls_|langgraph_)\w+":')
 
 # By the start of their names, the attributes that Phoenix derives from each of the GenAI conventions'.
@@ -42,11 +39,12 @@ _DERIVED = {
 
 
 def likely_scope(name: str, attributes: dict[str, Any]) -> str:
-    for scope, names, marks in _SCOPES:
-        if (names and re.fullmatch(names, name[:200])) or any(key.startswith(marks) for key in attributes):
+    for scope, marks in _BY_ATTRIBUTE.items():
+        if any(key.startswith(marks) for key in attributes):
             return scope
-    is_langchain = _LANGCHAIN_METADATA.search(str(attributes.get("metadata")))
-    return _OPENINFERENCE + "langchain" if is_langchain else "phoenix"
+    if _LANGCHAIN_METADATA.search(str(attributes.get("metadata"))):
+        return _OPENINFERENCE + "langchain"
+    return next((scope for scope, names in _BY_NAME.items() if re.fullmatch(names, name[:200])), "phoenix")
 
 
 def as_sent(attributes: dict[str, Any]) -> dict[str, Any]:
