@@ -108,6 +108,7 @@ def test_trials_are_no_part_of_an_agents_numbers_and_a_cohort_links_to_its_own_r
             {"data": [{"trace_id": "ab", "project_id": "p", "token_count_total": 3}]},
             "a Phoenix trace summary",
         ),
+        ({"name": "chat", "input": "Hi", "observations": [{"type": "GENERATION"}]}, "a Langfuse trace"),
         ({"run_type": "chain", "inputs": {}, "status": "success"}, "a LangSmith run"),
         ({"data": [{"traceID": "ab", "spans": [{"operationName": "a"}]}]}, "a Jaeger trace"),
         ({"question": "Hi", "reply": "Hello"}, "the unknown keys question, reply"),

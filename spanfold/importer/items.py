@@ -53,5 +53,5 @@ def guarded(place: str, converting: Iterator[_Result]) -> Iterator[_Result | Bad
         yield from converting
     except UnicodeError:
         yield Bad(place, "not UTF-8 text: save it as UTF-8")
-    except (ValueError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         yield Bad(place, str(error))

@@ -17,7 +17,7 @@ from spanfold.mapping.scalars import as_dict, as_list
 from spanfold.otlp import foreign
 
 _SCOPE = "langfuse-sdk"
-_OF_A_TRACE = {"project_id", "html_path", "bookmarked", "public", "release"}
+_OF_A_TRACE = {"observations", "project_id", "html_path", "bookmarked", "public", "release"}
 _NOT_SCORES = {
     "input", "output", "metadata", "tags", "trace_tags", "observations", "scores", "comments", "tool_calls",
     "tool_call_names", "name", "status_message",
@@ -34,9 +34,9 @@ def _kind(fields: dict[str, Any]) -> str | None:
         return "observation"
     if {"name", "value"} <= keys and ("data_type" in keys or {"trace_id", "timestamp"} <= keys):
         return "score"
-    if "observations" in keys:
-        # The UI downloads one trace with its observations beside it.
-        return "trace" if "id" in keys else "download"
+    # The UI downloads one trace with its observations beside it.
+    if "observations" in keys and "id" not in keys and not keys.isdisjoint({"trace", "scores"}):
+        return "download"
     return "trace" if {"id", "timestamp"} <= keys and not keys.isdisjoint(_OF_A_TRACE) else None
 
 

@@ -14,7 +14,8 @@ from spanfold.otlp.signals import LOGS, TRACES
 
 def recognises(fields: dict[str, Any]) -> bool:
     """Goes by the keys, so that it can also be asked about a table's header."""
-    return "agent_name" not in fields and (phoenix.recognises(fields) or langfuse.recognises(fields))
+    is_a_run = not fields.keys().isdisjoint({"agent_name", "user_input", "llm_calls"})
+    return not is_a_run and (phoenix.recognises(fields) or langfuse.recognises(fields))
 
 
 class Platforms:
