@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 from pydantic.alias_generators import to_snake
 
+from tests.test_import_phoenix import stored_records
+
 TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 ROOT, CALL, TOOL = "00f067aa0ba902b7", "1234567890123456", "53995c3f42cd8ad8"
 QUESTION, ANSWER = 'Is the café open,\nand "when"?', "Until nine."
@@ -192,12 +194,23 @@ def test_each_layout_gives_the_agent_content_and_usage(team, load, layout):
     assert facts(row, "model_names", "tool_names") == (["gpt-4o-mini"], ["hours"])
 
 
+@pytest.mark.parametrize(
+    ("usage", "counts"),
+    [
+        ({"input": 10, "output": 5, "cache_read_input_tokens": 100, "total": 115}, (110, 100, 5)),
+        ({"input": "10", "output": "5", "output_reasoning_tokens": "20", "total": "35"}, (10, None, 25)),
+    ],
+)
+def test_langfuse_counts_each_token_under_one_key(team, load, usage, counts):
+    load(as_lines([OBSERVATIONS[1] | {"usageDetails": usage}]))
+    assert facts(team.run(TRACE_ID), "input_tokens", "cache_read_tokens", "output_tokens") == counts
+
+
 def test_importing_again_in_another_order_adds_nothing(team, load):
     load(*LAYOUTS["blob CSV"])
-    team.settle()
-    before = team.cli("export", "--format", "otlp").stdout
+    before = stored_records(team)
     load(*reversed(LAYOUTS["blob CSV"]))
-    assert team.cli("export", "--format", "otlp").stdout == before != ""
+    assert (stored_records(team), len(before)) == (before, 6)
 
 
 def test_a_trace_without_its_observations_is_listed_and_they_may_follow(team, load):

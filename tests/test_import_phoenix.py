@@ -11,7 +11,8 @@ from spanfold.importer.phoenix_origins import likely_scope
 from spanfold.otlp.envelope import read_origin, split_request
 from spanfold.otlp.signals import TRACES
 from spanfold.otlp.values import read_attributes
-from tests.support.recordings import assert_detail_matches, assert_row_matches, case
+from tests.support.recordings import Sent, assert_detail_matches, assert_row_matches, case
+from tests.support.server import JSON
 
 FILES = Path(__file__).parent / "exports" / "phoenix"
 CASES = [
@@ -44,6 +45,15 @@ def assert_the_runs_match(team):
         assert_row_matches(expected, rows[expected["trace_id"]])
 
 
+def stored_records(team):
+    team.settle()
+    records = []
+    for line in team.cli("export", "--format", "otlp").stdout.splitlines():
+        signal = "traces" if "resourceSpans" in json.loads(line) else "logs"
+        records += Sent(line.encode(), signal, JSON).one_record_each()
+    return sorted(records)
+
+
 def scores(team):
     found = team.get(f"/api/v1/traces/{ANNOTATED}/eval-scores")["quality_scores"]
     return {tuple(each[key] for key in ("name", "score", "label", "reason", "span_id")) for each in found}
@@ -66,10 +76,9 @@ def test_each_export_gives_the_runs_that_were_recorded(team, name):
 @pytest.mark.parametrize("name", ["spans.csv", "spans.jsonl"])
 def test_a_file_saved_on_windows_adds_nothing_to_the_same_file(team, name, encoding):
     team.cli("import", FILES / f"{name}.gz")
-    team.settle()
-    before = team.cli("export", "--format", "otlp").stdout
+    before = stored_records(team)
     team.cli("import", "-", input=text_of(name).replace("\n", "\r\n").encode(encoding))
-    assert team.cli("export", "--format", "otlp").stdout == before != ""
+    assert (stored_records(team), len(before)) == (before, 14)
 
 
 @pytest.mark.parametrize("name", ["annotations.csv", "annotations.parquet", "span_annotations.json"])
