@@ -1,0 +1,56 @@
+"""Phoenix drops a span's scope and adds attributes of its own. Dialects need the span as it was sent."""
+
+import re
+from typing import Any
+
+_OPENINFERENCE = "openinference.instrumentation."
+# The scopes that dialects look for, by the start of an attribute that only they set.
+_BY_ATTRIBUTE = {
+    _OPENINFERENCE + "crewai": ("crew_key", "task_key"),
+    _OPENINFERENCE + "smolagents": ("smolagents.",),
+    "opentelemetry.instrumentation.langchain": (
+        "traceloop.association.properties.ls_",
+        "traceloop.association.properties.langgraph_",
+    ),
+    "strands": ("gen_ai.event.start_time",),
+    "pydantic-ai": ("pydantic_ai.", "model_request_parameters"),
+}
+# A span's name says less, so it is tried last.
+_BY_NAME = {
+    _OPENINFERENCE + "smolagents": r"Step \d+|\w+Model\.generate\w*|(Simple|FinalAnswer)Tool",
+    _OPENINFERENCE + "openai_agents": r"Agent workflow|handoff to .+",
+    _OPENINFERENCE + "llama_index": (
+        r"\w*(Agent|Workflow|QueryEngine)\.\w+|FunctionTool\.a?call|[A-Z]\w+\.(_prepare_|a?stream_|a)?chat\w*"
+    ),
+    "litellm": r"litellm_request|raw_gen_ai_request",
+}
+_LANGCHAIN_METADATA = re.compile(r'"(ls_|langgraph_)\w+":')
+
+# By the start of their names, the attributes that Phoenix derives from each of the GenAI conventions'.
+_DERIVED = {
+    "gen_ai.operation.name": ("openinference.span.kind",),
+    "gen_ai.provider.name": ("llm.provider", "llm.system"),
+    "gen_ai.system": ("llm.provider", "llm.system"),
+    "gen_ai.input.messages": ("llm.input_messages.", "input."),
+    "gen_ai.output.messages": ("llm.output_messages.", "output."),
+    "gen_ai.response.finish_reasons": ("llm.finish_reason",),
+    "gen_ai.tool.call.result": ("output.",),
+}
+
+
+def likely_scope(name: str, attributes: dict[str, Any]) -> str:
+    for scope, marks in _BY_ATTRIBUTE.items():
+        if any(key.startswith(marks) for key in attributes):
+            return scope
+    if _LANGCHAIN_METADATA.search(str(attributes.get("metadata"))):
+        return _OPENINFERENCE + "langchain"
+    return next((scope for scope, names in _BY_NAME.items() if re.fullmatch(names, name[:200])), "phoenix")
+
+
+def as_sent(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Without Phoenix's copies, which would outrank the originals and say less."""
+    derived = tuple(start for key, starts in _DERIVED.items() if key in attributes for start in starts)
+    # Phoenix names the model that was asked for, where OpenInference names the one that answered.
+    if attributes.get("llm.model_name") == attributes.get("gen_ai.request.model"):
+        derived += ("llm.model_name",)
+    return {key: value for key, value in attributes.items() if not key.startswith(derived)}
