@@ -21,15 +21,15 @@ from spanfold.receiver.upload import inflated, read_body
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
-# What Langfuse's SDKs add to their base URL.
-_LANGFUSE_PREFIX = "/api/public/otel"
+# What the SDKs of Langfuse, LangWatch and traceAI add to their base URL.
+_PREFIXES = ("", "/api/public/otel", "/api/otel", "/tracer")
 
 
 def otlp_routes(pipeline: Pipeline, keyring: Keyring) -> list[Route]:
     return [
         Route(path, partial(_export, pipeline, keyring, signal), methods=_METHODS, include_in_schema=False)
         for signal in SIGNALS
-        for prefix in ("", _LANGFUSE_PREFIX)
+        for prefix in _PREFIXES
         # Exporters do not follow the redirect that a trailing slash would otherwise get.
         for path in (f"{prefix}/v1/{signal.name}", f"{prefix}/v1/{signal.name}/")
     ]
