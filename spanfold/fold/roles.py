@@ -3,17 +3,15 @@
 import re
 
 from spanfold.fold.tree import Node, Tree
-from spanfold.mapping.facts import NO_ROLE, Facts, Kind
+from spanfold.mapping.facts import Facts, Kind
 
 _CALLS = (Kind.CHAT, Kind.EMBEDDING)
 # From a framework's tool span, through an MCP client's spans, to the server's.
 _MAX_STEPS_BETWEEN = 8
 
 
-def settle_roles(tree: Tree) -> None:
-    has_roles = False
+def settle_roles(tree: Tree, has_roles: bool) -> None:
     for node in tree.downward:
-        has_roles |= node.facts.role is not NO_ROLE
         if node.is_aside and node.facts.kind is Kind.TOOL and (outer := _same_execution(node)):
             node.facts.kind, node.facts.tool_name, node.facts.span_type = Kind.OTHER, None, None
             _pass_error(node, outer)

@@ -1,6 +1,5 @@
 """The fold itself: stored facts in, one run out. The list and the detail both come from here."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
@@ -27,6 +26,8 @@ from spanfold.model.trace import PREVIEW_CHARS, RunSummary
 # From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
 _PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
 _CHAT = Kind.CHAT
+_CALLS = (Kind.CHAT, Kind.EMBEDDING)
+_NO_LABELS = Labels()
 # A label becomes the run's field of the same name, unless the fold has more to go by.
 _COPIED_LABELS = (RunSummary.__dataclass_fields__.keys() & Labels.__struct_fields__) - {
     "agent_name",
@@ -70,27 +71,30 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     spans, logs, notes = distinct_records(stored)
     if not spans and not logs:
         return None
-    record_count = len(spans) + len(logs)
+    record_count = len(records := spans + logs)
     # A deleted run names its parents too, since they have to be folded again without it.
-    parents = sorted({named for facts in spans + logs if facts.labels and (named := parent_named(facts))})
-    sources = Counter(
-        (facts.service or "", facts.scope) for facts in spans + logs if facts.copied_from is None
-    )
-    joined = sorted({log.copied_from for log in logs if log.copied_from})
-    moved = _leave_out_moved_calls(spans + logs, notes) if notes else set()
+    parents = sorted({named for facts in records if facts.labels and (named := parent_named(facts))})
+    sources, has_roles = _survey(records)
+    joined = sorted({log.copied_from for log in logs if log.copied_from}) if logs else []
+    moved = _leave_out_moved_calls(records, notes) if notes else set()
     if tombstone := next((log for log in logs if log.deleted), None):
-        spans, logs, sources = [], [tombstone], Counter()
+        spans, logs, sources = [], [tombstone], {}
     remarks = [log for log in logs if log.name in REMARK_EVENTS]
     if remarks:
         logs = [log for log in logs if log.name not in REMARK_EVENTS]
-    if any(log.role.step for log in logs):
+    if has_roles and any(log.role.step for log in logs):
         spans, logs = add_steps(spans, logs)
-    settle_roles(tree := Tree(spans))
+    settle_roles(tree := Tree(spans), has_roles)
     posted = next((top.facts for top in tree.roots if top.facts.posted and not is_step(top)), None)
     by_depth = tree.nearest_the_root()
     cast = find_cast(tree, by_depth)
-    calls = find_calls(tree, logs)
-    complete_loops(tree, calls)
+    calls = (
+        find_calls(tree, logs)
+        if logs or any(node.facts.call or node.facts.kind in _CALLS for node in by_depth)
+        else []
+    )
+    if has_roles:
+        complete_loops(tree, calls)
     totals = sum_usage(tree, calls)
     status, error_message = status_of(tree, cast, calls)
     chats = [call for call in calls if call.lead.kind is _CHAT]
@@ -156,7 +160,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
         parents,
         record_count,
         bool(tombstone),
-        call_keys(calls, is_lone) + score_keys(strays),
+        call_keys(calls, is_lone) + (score_keys(strays) if strays else []),
         SEEKS_A_CALL_TO_SCORE if strays else tracer_key(calls[0]) if is_lone else 0,
         joined,
         sources,
@@ -166,6 +170,18 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     )
     lone_call = calls[0] if is_lone else None
     return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_call, strays, {key: None})
+
+
+def _survey(records: list[Facts]) -> tuple[dict[tuple[str, str], int], bool]:
+    """How many records came from each service and scope, and whether any has a role. Most have none."""
+    sources: dict[tuple[str, str], int] = {}
+    has_roles = False
+    for facts in records:
+        has_roles = has_roles or facts.role is not NO_ROLE
+        if facts.copied_from is None:
+            source = facts.service or "", facts.scope
+            sources[source] = sources.get(source, 0) + 1
+    return sources, has_roles
 
 
 def _leave_out_moved_calls(records: list[Facts], notes: list[Facts]) -> set[int]:
@@ -198,7 +214,11 @@ def milliseconds(nanoseconds: int) -> int:
 
 def _merged(labels: list[Labels]) -> Labels:
     """Each from the span nearest the root that has it."""
-    return Labels(**{name: first_set(labels, name) for name in Labels.__struct_fields__} if labels else {})
+    return (
+        Labels(**{name: first_set(labels, name) for name in Labels.__struct_fields__})
+        if labels
+        else _NO_LABELS
+    )
 
 
 def _time_range(records: list[Facts]) -> tuple[int, int]:

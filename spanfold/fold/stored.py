@@ -56,6 +56,10 @@ def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
 
 def first_arrivals(stored: Sequence[StoredFacts], notes: Sequence[Facts] = ()) -> list[int]:
     """Each writer commits in order, so any fold has taken one of these as the run's arrival."""
-    passed_over = {note.record_id for note in notes}
-    stamps = {record[1:3] for record in stored if record[0] not in passed_over}
+    if notes:
+        passed_over = {note.record_id for note in notes}
+        stored = [record for record in stored if record[0] not in passed_over]
+    stamps = {record[1:3] for record in stored}
+    if len(stamps) == 1:
+        return [stamps.pop()[1]]
     return sorted(set(dict(sorted(stamps, reverse=True)).values()))

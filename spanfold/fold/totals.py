@@ -24,6 +24,8 @@ class Totals:
 
 def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
     roll_ups, covered = roll_ups_that_count(tree, calls)
+    if not calls and not roll_ups:
+        return Totals(_UNREPORTED, None, False)
     counted = [
         call.facts
         for call in calls

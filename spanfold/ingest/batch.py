@@ -110,8 +110,11 @@ def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Contain
         source, rejections = _read_scope(
             batch, None if signal is METRICS else read, known, origin_bytes, payloads, full_runs
         )
-        batch.rejections += rejections
-        batch.sources.setdefault(source, Counter()).update(rejections)
+        if source not in batch.sources:
+            batch.sources[source] = Counter()
+        if rejections:
+            batch.rejections.update(rejections)
+            batch.sources[source].update(rejections)
     return batch
 
 

@@ -38,19 +38,25 @@ _OTHER = re.compile(
     r"|^(?:device|host|http|cloud|code)\.|^gen_ai\.operation",
     re.IGNORECASE,
 )
-_MAX_CHARS = 100
+_MAX_CHARS, _MAX_KEYS = 100, 8192
+# The names seen so far that mean nothing here. An ordinary span has only those, which one look shows.
+_meaningless: set[str] = set()
 
 
 def by_meaning(attributes: Attributes) -> Attributes:
     """Of two attributes with one meaning, the first."""
-    return {
-        meaning: value
-        for key, value in reversed(attributes.items())
-        if len(key) <= _MAX_CHARS and (meaning := _meaning_of(key))
-    }
+    if _meaningless.issuperset(attributes):
+        return {}
+    found = {}
+    for key, value in reversed(attributes.items()):
+        if len(key) <= _MAX_CHARS and (meaning := _meaning_of(key)):
+            found[meaning] = value
+        elif len(key) <= _MAX_CHARS and len(_meaningless) < _MAX_KEYS:
+            _meaningless.add(key)
+    return found
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=_MAX_KEYS)
 def _meaning_of(key: str) -> str | None:
     found = None if _OTHER.search(key) else _MEANING.search(key)
     return found.lastgroup if found else None

@@ -7,6 +7,7 @@ never becomes a run.
 from typing import Any
 
 from spanfold.mapping.attribute_meanings import COUNTS, by_meaning
+from spanfold.mapping.attribute_names import OPERATION
 from spanfold.mapping.content.envelopes import arguments
 from spanfold.mapping.content.flattened import flattened_messages
 from spanfold.mapping.content.json_values import decode_json, unquoted
@@ -25,9 +26,9 @@ _AMBIGUOUS = ("model", "memory")
 
 def read_unknown(source: Source, reading: Reading) -> None:
     found = by_meaning(source.attributes)
-    # Every way of counting tokens has this word in it, and looking for it costs an ordinary span nothing.
+    # Every way of counting tokens has this word in it.
     has_tokens = b"oken" in source.payload
-    if not found and not has_tokens:
+    if not (found or has_tokens) or source.attributes.get(OPERATION) == "create_agent":
         return
     if isinstance(session := found.get("session"), str) and not session.isdecimal():
         reading.session_id = reading.session_id or session

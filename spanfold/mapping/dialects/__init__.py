@@ -5,7 +5,8 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
 
-from spanfold.mapping.attribute_names import EVENT_PREFIX, OPERATION, REMARK_EVENTS
+from spanfold.mapping.attribute_meanings import by_meaning
+from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
 from spanfold.mapping.control_flow import is_control_flow
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads import read_payloads
@@ -17,15 +18,19 @@ _DIALECTS: list[Dialect] = sorted(
     (import_module(f"{__name__}.{module.name}").DIALECT for module in iter_modules(__path__)),
     key=lambda dialect: dialect.layer,
 )
+_GENERAL = (Layer.CONVENTIONS, Layer.DECLARED)
 _MARKERS = frozenset(marker for dialect in _DIALECTS for marker in dialect.markers)
 
 
 def read_record(source: Source) -> Reading:
     reading = Reading()
     dialects = _dialects_of(source)
+    is_unknown = dialects[-1].layer is Layer.CONVENTIONS or all(each.layer in _GENERAL for each in dialects)
+    if dialects[-1].layer is Layer.CONVENTIONS and _is_ordinary(source):
+        dialects, is_unknown = (), False
     for dialect in dialects:
         dialect.read(source, reading)
-    if not (reading.input or reading.span_type or source.is_log) and _is_unknown(source, dialects):
+    if is_unknown and not (reading.input or reading.span_type or source.is_log):
         read_unknown(source, reading)
     if reading.kind is Kind.CHAT or reading.kind is Kind.EMBEDDING:
         read_payloads(reading)
@@ -49,15 +54,18 @@ def read_parameters(source: Source) -> dict[str, Any]:
     return parameters
 
 
-def _is_unknown(source: Source, dialects: tuple[Dialect, ...]) -> bool:
-    is_claimed = any(dialect.layer not in (Layer.CONVENTIONS, Layer.DECLARED) for dialect in dialects)
-    return not is_claimed and source.attributes.get(OPERATION) != "create_agent"
+def _is_ordinary(source: Source) -> bool:
+    """Most spans of an application have nothing that any dialect reads, and must be stored at full speed."""
+    payload = source.payload
+    if b"gen_ai" in payload or b"oken" in payload or source.is_log or not payload:
+        return False
+    return "session.id" not in source.origin.resource and not by_meaning(source.attributes)
 
 
 def _dialects_of(source: Source) -> tuple[Dialect, ...]:
     origin = source.origin
     markers = _MARKERS.intersection(source.attributes)
-    if not origin.resource.keys().isdisjoint(_MARKERS):
+    if not _MARKERS.isdisjoint(origin.resource):
         markers |= {marker for marker in _MARKERS if marker in origin.resource}
     return _select(origin.scope[:200], markers)
 

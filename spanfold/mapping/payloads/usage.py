@@ -1,5 +1,6 @@
 """Token counts from any provider's usage object, with the input and the output whole."""
 
+from functools import lru_cache
 from typing import Any
 
 from spanfold.mapping.scalars import as_count, as_dict, first_of
@@ -51,5 +52,6 @@ def read_usage(usage: Any, includes_cache: bool = False) -> dict[str, int]:
     return counts
 
 
+@lru_cache(maxsize=512)
 def _plain(key: str) -> str:
     return key.replace("_", "").lower()

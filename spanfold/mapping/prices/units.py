@@ -53,16 +53,19 @@ _BY_WORDS = (
 )
 _SINGULAR = {"searches": "search", "executions": "execution", "cached": "cache", "document": "image"}
 _HOSTED_CALLS = ("server_tool_use", "server_tool_call")
+_PLAIN_PARTS = ("text", "tool_call")
 _MAX_DEPTH = 9
 
 
 def find_units(source: Source, reading: Reading) -> dict[str, int]:
     if reading.units is not None:
         return reading.units
-    if not _find_hints(source.payload):
-        return {}
     units: dict[str, int] = {}
-    counts = [(name, value) for name, value in source.attributes.items() if _IS_USAGE.search(name)]
+    counts = [(name, source.attributes[name]) for name in filter(_counts_a_unit, source.attributes)]
+    # A short reply is quicker to look through than a payload with the whole conversation in it.
+    is_plain = not counts and not reading.response and _is_plain(reading.output)
+    if is_plain or not _find_hints(source.payload):
+        return {}
     hosted: dict[object, str] = {}
     for item in _objects_in(reading.response or reading.output):
         counts += [pair for key in _USAGE_OBJECTS & item.keys() for pair in _flattened(item[key], "")]
@@ -74,6 +77,20 @@ def find_units(source: Source, reading: Reading) -> dict[str, int]:
         if (unit := _unit_named(name[-100:])) and (count := as_count(value)) is not None:
             units.setdefault(unit, count)
     return dict(Counter(hosted.values())) | units
+
+
+@lru_cache(maxsize=4096)
+def _counts_a_unit(attribute: str) -> bool:
+    return _IS_USAGE.search(attribute) is not None and _unit_named(attribute[-100:]) is not None
+
+
+def _is_plain(output: Any) -> bool:
+    """One message with only text, and requests for the agent's own tools."""
+    if type(output) is not list or len(output) != 1 or type(parts := dig(output, 0, "parts")) is not list:
+        return output is None
+    return all(
+        type(part) is dict and part.get("type") in _PLAIN_PARTS and "builtin" not in part for part in parts
+    )
 
 
 @lru_cache(maxsize=2048)

@@ -12,12 +12,19 @@ MASK = "[REDACTED]"
 _find_hints = BytesAhoCorasick(
     [hint.encode() for hint in (*STARTS, *HINTS)], implementation=Implementation.DFA
 ).find_matches_as_indexes
+# As `sk-` is in `help-desk-`. The letters before it are no escape, and no tag and length of protobuf's.
+_INSIDE_A_WORD = re.compile(rb"(?<=[^%0][ac-y][a-z])[A-Za-z0-9]")
 _URL_PASSWORD = re.compile(URL_PASSWORD.pattern.encode())
 
 
 def may_hold_credentials(data: bytes) -> bool:
     """Far cheaper than parsing a record, and false for most."""
-    return bool(_find_hints(data)) or (b"@" in data and _URL_PASSWORD.search(data) is not None)
+    if _find_hints(data) and any(
+        index >= len(STARTS) or not _INSIDE_A_WORD.match(data, start)
+        for index, start, _ in _find_hints(data, overlapping=True)
+    ):
+        return True
+    return b"@" in data and _URL_PASSWORD.search(data) is not None
 
 
 def find_credentials(text: str) -> list[tuple[int, int]]:
