@@ -14,7 +14,31 @@ _BY_ATTRIBUTE = {
     ),
     "strands": ("gen_ai.event.start_time",),
     "pydantic-ai": ("pydantic_ai.", "model_request_parameters"),
+    "gcp.vertex.agent": ("gcp.vertex.agent.",),
+    "haystack": ("haystack.",),
+    "livekit": ("lk.",),
+    "openlit": ("openlit.",),
+    "pipecat": ("metrics.ttfb", "turn.was_interrupted", "conversation.type"),
+    "@voltagent/": ("entity.type",),
+    "codex": ("codex.",),
+    # No dialect needs this one. The fold counts a tool once if two scopes tell of it.
+    "mcp": ("mcp.method.name",),
 }
+# By an attribute that others set too, and the start of a value that only they give it.
+_BY_VALUE = (
+    ("opentelemetry.instrumentation.botocore", "rpc.service", r"Bedrock Runtime"),
+    ("gemini-cli", "gen_ai.agent.name", r"gemini-cli"),
+    ("codex", "target", "codex_"),
+    ("opencode", "ai.telemetry.functionId", r"session\.llm"),
+    (
+        "logfire.openai_agents",
+        "logfire.msg_template",
+        r"(OpenAI Agents trace|Agent run|Function|Handoff):|Guardrail \{"
+        r"|(Responses API|Chat completion) with \{gen_ai",
+    ),
+    ("@traceloop/instrumentation-langchain", "traceloop.entity.output", r'\{"lc":1,"type":"constructor"'),
+    ("opentelemetry.instrumentation.langchain", "traceloop.entity.input", r'\{"inputs": '),
+)
 # A span's name says less, so it is tried last.
 _BY_NAME = {
     _OPENINFERENCE + "smolagents": r"Step \d+|\w+Model\.generate\w*|(Simple|FinalAnswer)Tool",
@@ -22,7 +46,11 @@ _BY_NAME = {
     _OPENINFERENCE + "llama_index": (
         r"\w*(Agent|Workflow|QueryEngine)\.\w+|FunctionTool\.a?call|[A-Z]\w+\.(_prepare_|a?stream_|a)?chat\w*"
     ),
+    _OPENINFERENCE + "dspy": r"(\w*LM|\w*Adapter|[a-z_]\w*)\.(__call__|acall)|\w+(\(\w+\))?\.a?forward",
     "litellm": r"litellm_request|raw_gen_ai_request",
+    "com.anthropic.claude_code": r"claude_code\..+",
+    "opencode": r"SessionPrompt\.\w+|Tool\.execute",
+    "@traceloop/instrumentation-langchain": r"workflow (Runnable\w+|CompiledStateGraph)",
 }
 _LANGCHAIN_METADATA = re.compile(r'"(ls_|langgraph_)\w+":')
 
@@ -41,6 +69,9 @@ _DERIVED = {
 def likely_scope(name: str, attributes: dict[str, Any]) -> str:
     for scope, marks in _BY_ATTRIBUTE.items():
         if any(key.startswith(marks) for key in attributes):
+            return scope
+    for scope, key, values in _BY_VALUE:
+        if key in attributes and re.match(values, str(attributes[key])):
             return scope
     if _LANGCHAIN_METADATA.search(str(attributes.get("metadata"))):
         return _OPENINFERENCE + "langchain"
