@@ -32,6 +32,7 @@ _PROMPT_FIELDS = {
     "skills_unavailable": "decimal.skills.unavailable",
 } | {key: f"decimal.prompt.{key}" for key in ("source", "version", "content_hash", "variables")}
 _PARAMETERS = ("temperature", "max_output_tokens", "response_format", "content_type", "streaming_token_count")
+_BESIDE_TEXT = {"reasoning", "media", "other_parts"}
 _MESSAGE_KEYS = {"role", "content", "parts", "tool_calls", "function_call", "message", "kwargs", "type"}
 
 
@@ -159,7 +160,19 @@ def _message(item: Any) -> Any:
     """An object in no known shape is shown as text, and not as an empty message."""
     if isinstance(item, dict) and item.keys().isdisjoint(_MESSAGE_KEYS):
         return item["text"] if item.keys() == {"text"} else to_text(item)
+    if isinstance(item, dict) and item.keys() >= _BESIDE_TEXT and any(map(item.get, _BESIDE_TEXT)):
+        return item | {"parts": _exported_parts(item)}
     return item
+
+
+def _exported_parts(message: dict[str, Any]) -> list[Any]:
+    """Spanfold's own messages keep beside their text what other shapes have as parts."""
+    return [
+        *([{"type": "reasoning", "text": message["reasoning"]}] if message.get("reasoning") else []),
+        *as_items(message.get("content")),
+        *(as_dict(media) | {"type": "media"} for media in as_list(message["media"])),
+        *as_list(message["other_parts"]),
+    ]
 
 
 DIALECT = Dialect(Layer.SOLE, read, markers=(names.POSTED_PART,), parameters=parameters)
