@@ -27,6 +27,7 @@ from spanfold.runs.repair import Repair
 from spanfold.runs.sessions import Sessions
 from spanfold.runs.sources import Sources
 from spanfold.runs.sums import Sums
+from spanfold.runs.uploads import Uploads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,7 @@ class Features:
     remapping: Remapping
     backups: Backups
     evaluations: Evaluations
+    uploads: Uploads
     export: RunExport
     playground: Playground
     problems: Callable[[], list[str]]

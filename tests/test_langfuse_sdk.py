@@ -1,34 +1,13 @@
 """The published Langfuse SDK, given only Spanfold's address and a key; and the routes that it calls."""
 
-import json
-import os
-import subprocess
 import sys
-from textwrap import dedent
 
 import pytest
 
+from tests.support.langfuse import PYTHON, run_sdk
 from tests.support.otlp import Trace, traces
 
-# Set this to the Python of an environment with version 3 or 4 of the SDK to test that one.
-PYTHON = os.environ.get("SPANFOLD_TEST_LANGFUSE_PYTHON", sys.executable)
 NOON = "2026-05-29T12:00:00Z"
-PICTURE = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUg=="
-
-
-def run_sdk(key, url, folder, script, **variables):
-    env = {
-        "HOME": str(folder),
-        "LANGFUSE_BASE_URL": url,
-        "LANGFUSE_PUBLIC_KEY": "pk-lf-anything",
-        "LANGFUSE_SECRET_KEY": key,
-    }
-    program = f"from langfuse import get_client\nlangfuse = get_client()\n{dedent(script)}\nlangfuse.flush()"
-    ended = subprocess.run(
-        [PYTHON, "-c", program], env=env | variables, cwd=folder, capture_output=True, text=True, timeout=120
-    )
-    assert ended.returncode == 0, ended.stderr
-    return ended.stdout.split(), ended.stderr
 
 
 def scores_of(team, trace_id):
@@ -59,25 +38,12 @@ def test_traces_scores_and_the_auth_check(team, tmp_path):
     ]
 
 
-SEND_A_PICTURE = f"""
-    with langfuse.start_as_current_observation(name="look", input={{"image": "{PICTURE}"}}) as span:
-        print(span.trace_id)
-"""
-
-
 def test_the_sdk_logs_what_is_not_kept(team, tmp_path):
-    script = SEND_A_PICTURE + '    langfuse.create_score(name="mood", value=1, session_id="s1")'
-    _, log = run_sdk(team.key, team.url, tmp_path, script)
-    assert "set LANGFUSE_MEDIA_UPLOAD_ENABLED=false" in log
+    _, log = run_sdk(
+        team.key, team.url, tmp_path, 'langfuse.create_score(name="mood", value=1, session_id="s1")'
+    )
     # Versions 3 and 4 log words of their own in place of the server's.
     assert ("the score 'mood' is of a session" if sys.executable == PYTHON else "Bad request") in log
-
-
-def test_media_is_stored_when_uploads_are_off(team, tmp_path):
-    (trace_id,), log = run_sdk(
-        team.key, team.url, tmp_path, SEND_A_PICTURE, LANGFUSE_MEDIA_UPLOAD_ENABLED="false"
-    )
-    assert (PICTURE in json.dumps(team.run(trace_id)), log) == (True, "")
 
 
 def test_the_auth_check_needs_a_key(team):

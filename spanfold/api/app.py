@@ -17,6 +17,7 @@ from spanfold.api import (
     experiments,
     keys,
     langfuse,
+    langfuse_media,
     manifests,
     operations,
     posting,
@@ -69,6 +70,7 @@ def create_app(features: Features) -> FastAPI:
         experiments,
         keys,
         operations,
+        langfuse_media,
         langfuse,
     ):
         app.include_router(module.router)

@@ -58,18 +58,11 @@ async def langfuse_events(
     return JSONResponse({"successes": successes, "errors": errors}, 207)
 
 
-@router.post("/media")
-async def langfuse_media() -> None:
-    """The SDK has already taken the file out of its span. It logs this refusal as an error."""
-    raise NotFoundError(
-        "Spanfold takes no media uploads, so this file is not stored: "
-        "set LANGFUSE_MEDIA_UPLOAD_ENABLED=false, and the SDK will leave files in their spans"
-    )
-
-
 @router.api_route("/{_:text}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
 async def langfuse_other() -> None:
-    raise NotFoundError("of Langfuse's API, Spanfold takes only OTLP, new scores and auth_check()")
+    raise NotFoundError(
+        "of Langfuse's API, Spanfold takes only OTLP, media uploads, new scores and auth_check()"
+    )
 
 
 def _score_in(event: Any) -> ForeignScore:

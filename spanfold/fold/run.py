@@ -48,7 +48,7 @@ class FoldedRun:
     calls: list[Call]
     logs: list[Facts]
     remarks: list[Facts]
-    """Scores, decisions and annotations, oldest first."""
+    """Scores, decisions, annotations and uploaded files, oldest first."""
     scores: list[Scored]
     posted: Facts | None
     """The span that carries the run, if it was posted."""

@@ -109,8 +109,10 @@ EVENT_PREFIX = "gen_ai."
 EVALUATION_EVENT = "gen_ai.evaluation.result"
 DECISION_EVENT = "spanfold.decision"
 ANNOTATION_EVENT = "spanfold.annotation"
-# Said about a run, and no part of it.
-REMARK_EVENTS = frozenset({EVALUATION_EVENT, DECISION_EVENT, ANNOTATION_EVENT})
+MEDIA_EVENT = "spanfold.media"
+MEDIA_ID = "spanfold.media.id"
+# Sent about a run, and no step of it.
+REMARK_EVENTS = frozenset({EVALUATION_EVENT, DECISION_EVENT, ANNOTATION_EVENT, MEDIA_EVENT})
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 CHOICE_EVENT = "gen_ai.choice"
 PROMPT_EVENT = "gen_ai.content.prompt"

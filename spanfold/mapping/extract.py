@@ -7,6 +7,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
 
 from spanfold.config.redaction import Redaction
+from spanfold.mapping.attribute_names import MEDIA_EVENT, MEDIA_ID
 from spanfold.mapping.content.gist import (
     answer_in,
     excerpt,
@@ -76,6 +77,8 @@ def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) ->
     facts = Facts(record.span_id, time)
     reading = _fill(facts, source, known)
     facts.log_position = (as_count(reading.message_index) or 0, time, 0 if reading.role.step else rank)
+    if source.name == MEDIA_EVENT:
+        facts.media_id = as_label(source.attributes.get(MEDIA_ID))
     if reading.failed and not reading.is_control_flow:
         facts.error = _error_message(source, reading)
     return facts, reading

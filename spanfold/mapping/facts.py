@@ -254,6 +254,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None
     """With the digest of the scores on which it was taken."""
+    media_id: str | None = None
+    """Set on a record that holds an uploaded file."""
     role: Role = NO_ROLE
     link: Link | None = None
     copied_from: bytes | None = None

@@ -11,6 +11,7 @@ from spanfold.mapping import attribute_names as names
 from spanfold.model.evaluation import Annotation
 from spanfold.model.record import to_micros
 from spanfold.otlp.envelope import join_request, own_origin
+from spanfold.otlp.values import write_attributes
 
 _ORIGIN = own_origin("spanfold", service="spanfold")
 
@@ -24,6 +25,16 @@ def imported_annotations(trace_id: bytes, listed: list[Any]) -> Iterator[LogReco
             record = LogRecord(trace_id=trace_id, event_name=names.ANNOTATION_EVENT, time_unix_nano=time)
             record.body.string_value = annotation.model_dump_json()
             yield record
+
+
+def media_record(trace_id: bytes, media_id: str, data: bytes, time: int) -> LogRecord:
+    """As bytes, the file is masked only if it is text."""
+    attributes = write_attributes({names.MEDIA_ID: media_id})
+    record = LogRecord(
+        trace_id=trace_id, event_name=names.MEDIA_EVENT, time_unix_nano=time, attributes=attributes
+    )
+    record.body.bytes_value = data
+    return record
 
 
 def logs_request(records: Iterable[LogRecord]) -> bytes:

@@ -22,6 +22,7 @@ from spanfold.fold.detail.content import (
 )
 from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.outline import call_id, outline, shown_id, steps
+from spanfold.fold.detail.uploads import records_of_files
 from spanfold.fold.family import Family, join_families
 from spanfold.fold.groups import fold_runs
 from spanfold.fold.run import FoldedRun
@@ -198,7 +199,10 @@ class Runs:
             ]
 
     def _library(self, run: FoldedRun, node: Node | None, calls: list[Call]) -> Library:
-        return Library(self.content(run, records_for_step(run, node, calls)))
+        content = self.content(run, records_for_step(run, node, calls))
+        if files := records_of_files(run.remarks, content):
+            content |= self.content(run, files)
+        return Library(content, run.remarks)
 
     def _fold_each(self, keys: list[TraceKey]) -> dict[TraceKey, FoldedRun]:
         return fold_runs(keys, self._records.facts_of)

@@ -41,6 +41,7 @@ from spanfold.runs.repair import Repair
 from spanfold.runs.sessions import Sessions
 from spanfold.runs.sources import Sources
 from spanfold.runs.sums import Sums
+from spanfold.runs.uploads import Uploads
 from spanfold.server.runtime import return_free_memory
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.disk import Disk
@@ -124,6 +125,7 @@ def start_features(
         remapping=Remapping(database, workers, pipeline.refolder, disk),
         backups=Backups(database, disk),
         evaluations=Evaluations(runs, compat, pipeline),
+        uploads=Uploads(runs, pipeline, seal),
         export=RunExport(runs, WholeRecords(database), requests),
         playground=Playground(credentials, settings.model_urls),
         problems=problems,

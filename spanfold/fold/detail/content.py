@@ -45,7 +45,7 @@ _EVENTS, _LINKS = TypeAdapter(list[SpanEvent]), TypeAdapter(list[SpanLink])
 
 def add_content(trace: RunTrace, run: FoldedRun, stored: Mapping[int, StoredContent]) -> None:
     """`trace` is the run's outline."""
-    library = Library(stored)
+    library = Library(stored, run.remarks)
     logs = defaultdict(list)
     for log in run.logs + run.remarks:
         logs[log.span_id].append(log)

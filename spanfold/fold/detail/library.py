@@ -1,12 +1,13 @@
 """The stored OTLP records of one run, each read at most once."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from spanfold.fold.detail.uploads import UploadedFiles
 from spanfold.mapping.dialects import read_record
 from spanfold.mapping.facts import Facts
 from spanfold.mapping.reading import Reading
@@ -27,8 +28,9 @@ class Entry:
 
 
 class Library:
-    def __init__(self, stored: Mapping[int, StoredContent]) -> None:
+    def __init__(self, stored: Mapping[int, StoredContent], remarks: Iterable[Facts]) -> None:
         self._stored = stored
+        self._files = UploadedFiles(remarks, stored)
         self._entries: dict[int, Entry] = {}
         self._origins: dict[bytes, Origin] = {}
 
@@ -54,6 +56,8 @@ class Library:
                 SpanLink(link.trace_id.hex(), link.span_id.hex(), read_attributes(link.attributes))
                 for link in span.links
             ]
+        if self._files.may_be_in(stored.payload):
+            source.attributes = self._files.inlined(source.attributes)
         try:
             reading = read_record(source)
         except Exception:

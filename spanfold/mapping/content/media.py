@@ -14,6 +14,13 @@ MEDIA_TYPES = frozenset(
     }
 )  # fmt: skip
 
+# What Langfuse's SDKs leave in the place of a file that they upload apart.
+REFERENCE_START = "@@@langfuseMedia:"
+REFERENCE = re.compile(
+    REFERENCE_START
+    + r"type=(?P<type>[\w.+/-]{1,100})(?:;[\w;= .-]{0,60})?\|id=(?P<id>[\w-]{1,64})\|source=\w{1,30}@@@"
+)
+
 _MODALITIES = ("image", "audio", "video")
 _DATA_URI = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w=.-]{1,50}){0,4};base64,")
 _INLINE_DATA = re.compile(_DATA_URI.pattern + r"[\w+/=-]*")
@@ -28,10 +35,12 @@ def read_media(part_type: str, part: dict[str, Any]) -> Media:
     mime_type = as_label(first_of(fields, "mime_type", "mimeType", "media_type", "mediaType"))
     data = _text(fields, "content", "data", "bytes", "base64", "file_data", "image")
     uri = _text(fields, "uri", "url", "image_url", "file_uri", "fileUri", "file_url", "file_id")
-    if data and data.startswith(("data:", "http://", "https://")):
+    if data and data.startswith(("data:", "http://", "https://", REFERENCE_START)):
         data, uri = None, data
     if uri and (inline := _DATA_URI.match(uri)):
         mime_type, data, uri = inline[1] or mime_type, uri[inline.end() :], None
+    elif uri and (reference := REFERENCE.match(uri)):
+        mime_type = reference["type"]
     hints = f"{fields.get('modality')} {mime_type} {part_type}"
     modality = next((name for name in _MODALITIES if name in hints), "file")
     if not mime_type and modality != "file" and (extension := as_label(fields.get("format"))):
@@ -40,7 +49,9 @@ def read_media(part_type: str, part: dict[str, Any]) -> Media:
 
 
 def without_media(text: str) -> str:
-    """Text for previews and search, with each inline file replaced by a word."""
+    """Text for previews and search, with each file replaced by a word."""
+    if REFERENCE_START in text:
+        text = REFERENCE.sub("[media]", text)
     return _INLINE_DATA.sub("[media]", text) if ";base64," in text else text
 
 
