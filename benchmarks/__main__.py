@@ -13,11 +13,12 @@ from pathlib import Path
 import click
 from platformdirs import user_cache_path
 
-from benchmarks import phoenix, sections
+from benchmarks import long_sections, phoenix, sections
 from benchmarks.workload import Workload
 from tests.support.collector import build_collector
 
-_SECTIONS = ("ingest", "idle", "skills", "edits", "pipeline", "dashboard", "soak", "scale")
+_LONG = ("history", "large", "quiet")
+_SECTIONS = ("ingest", "idle", *_LONG, "skills", "edits", "pipeline", "dashboard", "soak", "scale")
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
@@ -50,7 +51,7 @@ def main(chosen: tuple[str, ...], no_peer: bool, isolated: bool) -> None:
             if name == "ingest":
                 sections.ingest(workload, Path(folder), peer)
             else:
-                getattr(sections, name)(workload, Path(folder))
+                getattr(long_sections if name in _LONG else sections, name)(workload, Path(folder))
 
 
 main()

@@ -1,9 +1,5 @@
 """One function for each table of figures."""
 
-import json
-import re
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,37 +7,37 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from threading import Event
-from typing import Any
 
 from benchmarks import phoenix
+from benchmarks.measures import check_totals, connection_to, megabytes, offline, print_row, real_server
 from benchmarks.reads import detail_times, list_times, total_times
-from benchmarks.senders import Delivered, Send, deliver, for_seconds, grpc_sender, http_sender
+from benchmarks.senders import Delivered, deliver, for_seconds, http_sender
 from benchmarks.workload import Sending, Workload
 from tests.support.browser import chromium, sign_in
 from tests.support.collector import DISCARDING, RELAYING, Collector
 from tests.support.otlp import Trace, traces
-from tests.support.server import SPANFOLD, Server
+from tests.support.server import Server
 
 INGEST_SECONDS = 30
 SOAK_MINUTES = 10
 TRANSPORTS = ("http", "grpc")
 
-_real_server = partial(Server, command=SPANFOLD)
-
 
 def ingest(workload: Workload, folder: Path, peer: Path | None) -> None:
-    _row("Workload", "Transport", "Spans/s", "Phoenix, spans/s", "Ratio", "Disk, B a span", header=True)
+    print_row("Workload", "Transport", "Spans/s", "Phoenix, spans/s", "Ratio", "Disk, B a span", header=True)
     for transport in TRANSPORTS:
         theirs = peer and phoenix.ingest_rate(peer, folder / f"phoenix-{transport}", workload, transport)
         for name in ("whole", "spread", "recorded"):
             data = folder / f"{name}-{transport}"
             rate, delivered = _timed_ingest(data, getattr(workload, name)(), transport)
-            disk = sum(_offline(data, "size").values()) / delivered.spans
+            disk = sum(offline(data, "size").values()) / delivered.spans
             comparison = (
                 (f"{theirs:.0f}", f"{rate / theirs:.0f}×") if theirs and name == "whole" else ("", "")
             )
             # The recordings repeat word for word, which would flatter their size.
-            _row(name, transport, f"{rate:,.0f}", *comparison, "" if name == "recorded" else f"{disk:.0f}")
+            print_row(
+                name, transport, f"{rate:,.0f}", *comparison, "" if name == "recorded" else f"{disk:.0f}"
+            )
 
 
 def edits(_: Workload, folder: Path) -> None:
@@ -61,7 +57,7 @@ def edits(_: Workload, folder: Path) -> None:
         ),
     }
     times: dict[str, list[str]] = {name: [] for name in changes}
-    with _real_server(folder / "data") as server:
+    with real_server(folder / "data") as server:
         for size in (200, 20_000):
             for first in range(0, size, 200):
                 sync(server, range(first, first + 200), "First. ")
@@ -72,32 +68,34 @@ def edits(_: Workload, folder: Path) -> None:
                     change(server, turn)
                     took.append(time.monotonic() - began)
                 times[name].append(f"{median(took) * 1000:.0f} ms")
-    _row("Median of 21", "200 skills", "20,000 skills", header=True)
+    print_row("Median of 21", "200 skills", "20,000 skills", header=True)
     for name, figures in times.items():
-        _row(name, *figures)
+        print_row(name, *figures)
 
 
 def idle(workload: Workload, folder: Path) -> None:
     starts = []
     for number in range(3):
         began = time.monotonic()
-        with _real_server(folder / f"start-{number}") as server:
+        with real_server(folder / f"start-{number}") as server:
             server.get("/healthz")
             starts.append(time.monotonic() - began)
-    _row("Measure", "Figure", header=True)
-    _row("Start to ready, new store (median of 3)", f"{median(starts):.1f} s")
-    with _real_server(folder / "data") as server:
-        _row("Memory, just started", f"{_megabytes(server)} MB")
+    print_row("Measure", "Figure", header=True)
+    print_row("Start to ready, new store (median of 3)", f"{median(starts):.1f} s")
+    with real_server(folder / "data") as server:
+        print_row("Memory, just started", f"{megabytes(server)} MB")
         for transport in TRANSPORTS:
-            send, times = _connect(server, transport)(), []
+            send, times = connection_to(server, transport)(), []
             for _ in range(50):
                 request, began = workload.one_run(), time.monotonic()
                 send(request)
                 times.append(time.monotonic() - began)
                 time.sleep(0.1)
-            _row(f"One run acknowledged over {transport} (median of 50)", f"{median(times) * 1000:.0f} ms")
+            print_row(
+                f"One run acknowledged over {transport} (median of 50)", f"{median(times) * 1000:.0f} ms"
+            )
         for spans in (10_000, 20_000, 40_000):
-            _row(
+            print_row(
                 f"One run of {spans:,} spans, 50 a request, until listed", f"{_huge_run(server, spans):.1f} s"
             )
 
@@ -106,34 +104,34 @@ def skills(_: Workload, folder: Path) -> None:
     workload, rates = Workload(with_skills=True), []
     endings = [f"\nThis line is only in draft {draft}." for draft in range(19)] + [""]
     for number in range(4):
-        with _real_server(data := folder / str(number)) as server:
+        with real_server(data := folder / str(number)) as server:
             for ending in endings if number % 2 else ():
                 known = [
                     {"name": name, "body_markdown": body + ending} for name, body in workload.skills.items()
                 ]
                 server.api("/skills/sync", {"skills": known})
         rates.append(_timed_ingest(data, workload.whole(), "http")[0])
-    with _real_server(data) as server:
+    with real_server(data) as server:
         usage, runs = server.get("/api/v1/skills/analytics/usage")["skills"], server.page()["total"]
     if [sum(skill[step] for skill in usage) for step in ("offered", "delivered")] != [9 * runs, runs]:
         raise RuntimeError("the skills that were matched are not those in the prompts")
-    _row("Known skills", "Spans/s, in two turns", header=True)
+    print_row("Known skills", "Spans/s, in two turns", header=True)
     for count, own in ((0, rates[::2]), (len(workload.skills), rates[1::2])):
-        _row(count, " and ".join(f"{rate:,.0f}" for rate in own))
+        print_row(count, " and ".join(f"{rate:,.0f}" for rate in own))
     print(f"\n{sum(rates[1::2]) / sum(rates[::2]):.0%} of the rate, at {workload.bytes_a_span:.0f} B a span")
 
 
 def pipeline(workload: Workload, folder: Path) -> None:
-    _row("Set-up", "Spans/s", header=True)
+    print_row("Set-up", "Spans/s", header=True)
     with Collector(folder / "sink", DISCARDING) as sink:
         with Collector(folder / "relay", RELAYING, NEXT=sink.url) as relay:
             connect = partial(http_sender, relay.url.removeprefix("http://"), "")
             sent = deliver(connect, workload.whole(), for_seconds(INGEST_SECONDS))
-            _row("A Collector, OTLP to OTLP", f"{sent.spans / (time.monotonic() - sent.began):,.0f}")
+            print_row("A Collector, OTLP to OTLP", f"{sent.spans / (time.monotonic() - sent.began):,.0f}")
         set_ups = ([], ["--keep-credentials"], ["--drop-content"], ["--forward-to", sink.url])
         for number, flags in enumerate(set_ups):
             rate, _ = _timed_ingest(folder / str(number), workload.whole(), "http", *flags)
-            _row(f"Spanfold, `{flags[0]}`" if flags else "Spanfold", f"{rate:,.0f}")
+            print_row(f"Spanfold, `{flags[0]}`" if flags else "Spanfold", f"{rate:,.0f}")
 
 
 def dashboard(_: Workload, folder: Path) -> None:
@@ -142,8 +140,8 @@ def dashboard(_: Workload, folder: Path) -> None:
         (trace.chat if number % 2 else trace.tool)(number, 1, at=(number, number + 1))
         for number in range(2, 10_001)
     ]
-    _row("In Chromium", "Median of 5, ms", header=True)
-    with _real_server(folder / "data") as server, chromium() as browser:
+    print_row("In Chromium", "Median of 5, ms", header=True)
+    with real_server(folder / "data") as server, chromium() as browser:
         server.cli("demo")
         server.send(traces(trace.agent(1, at=(0, 10_001)), *steps))
         server.settle()
@@ -162,30 +160,32 @@ def dashboard(_: Workload, folder: Path) -> None:
                 page.wait_for_selector(last_part)
                 page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))")
                 times.append(time.monotonic() - began)
-            _row(name, f"{median(times) * 1000:,.0f}")
+            print_row(name, f"{median(times) * 1000:,.0f}")
 
 
 def soak(workload: Workload, folder: Path) -> None:
-    _row("Minute", "Spans/s", "Highest memory, MB", "Highest fold lag, s", header=True)
-    with _real_server(folder / "data") as server, ThreadPoolExecutor(1) as background:
+    print_row("Minute", "Spans/s", "Highest memory, MB", "Highest fold lag, s", header=True)
+    with real_server(folder / "data") as server, ThreadPoolExecutor(1) as background:
         sending = background.submit(
-            deliver, _connect(server, "http"), workload.whole(), for_seconds(SOAK_MINUTES * 60)
+            deliver, connection_to(server, "http"), workload.whole(), for_seconds(SOAK_MINUTES * 60)
         )
         accepted = 0.0
         for minute in range(1, SOAK_MINUTES + 1):
             samples, began = [], time.monotonic()
             while time.monotonic() < began + 59.5:
                 time.sleep(0.5)
-                samples.append((_megabytes(server), server.metric("spanfold_fold_lag_seconds")))
+                samples.append((megabytes(server), server.metric("spanfold_fold_lag_seconds")))
             before, accepted = accepted, server.metric('spanfold_records_accepted_total{signal="traces"}')
             memory, lag = map(max, zip(*samples, strict=True))
-            _row(minute, f"{(accepted - before) / (time.monotonic() - began):,.0f}", memory, f"{lag:.1f}")
+            print_row(
+                minute, f"{(accepted - before) / (time.monotonic() - began):,.0f}", memory, f"{lag:.1f}"
+            )
         delivered = sending.result()
         server.settle()
         time.sleep(90)
-        print(f"\nMemory 90 s after the load: {_megabytes(server)} MB")
-    _check_totals(server.data_dir, delivered)
-    disk = sum(_offline(server.data_dir, "size").values()) / delivered.spans
+        print(f"\nMemory 90 s after the load: {megabytes(server)} MB")
+    check_totals(server.data_dir, delivered)
+    disk = sum(offline(server.data_dir, "size").values()) / delivered.spans
     print(f"Disk: {disk:.0f} B a span over {delivered.spans:,} spans")
 
 
@@ -194,17 +194,17 @@ def scale(workload: Workload, folder: Path) -> None:
     empty_rate, seeded = _timed_ingest(data, workload.whole(), "http")
     columns = []
     for months in ((1, 1), (2, 10)):
-        _offline(data, "load", *months)
+        offline(data, "load", *months)
         began = time.monotonic()
-        with _real_server(data) as server:
+        with real_server(data) as server:
             start = time.monotonic() - began
             time.sleep(10)
             columns.append(_read_times(server, workload, seeded, samples=20))
     full_rate, _ = _timed_ingest(data, workload.whole(), "http")
-    with _real_server(data) as server, ThreadPoolExecutor(1) as background:
+    with real_server(data) as server, ThreadPoolExecutor(1) as background:
         finished = Event()
         sending = background.submit(
-            deliver, _connect(server, "http"), workload.whole(), lambda _: not finished.is_set()
+            deliver, connection_to(server, "http"), workload.whole(), lambda _: not finished.is_set()
         )
         try:
             time.sleep(10)
@@ -213,9 +213,11 @@ def scale(workload: Workload, folder: Path) -> None:
             finished.set()
         alongside = sending.result()
         rate_alongside = alongside.spans / (time.monotonic() - alongside.began)
-    _row("p95 in ms, by arrival / by start", "1M runs", "10M runs", "10M runs, during ingest", header=True)
+    print_row(
+        "p95 in ms, by arrival / by start", "1M runs", "10M runs", "10M runs, during ingest", header=True
+    )
     for name in columns[0]:
-        _row(name, *(column[name] for column in columns))
+        print_row(name, *(column[name] for column in columns))
     print(f"\nIngest: {empty_rate:,.0f} spans/s into an empty store, {full_rate:,.0f} into 10M runs")
     print(f"({full_rate / empty_rate:.0%}), and {rate_alongside:,.0f} during the reads.")
     print(f"Start to ready at 10M runs: {start:.1f} s")
@@ -225,21 +227,14 @@ def _timed_ingest(
     data: Path, groups: Iterator[Iterable[Sending]], transport: str, *flags: str
 ) -> tuple[float, Delivered]:
     """The clock stops when the list and any forwarding have caught up. Then every run's total is checked."""
-    with _real_server(data, *flags) as server:
-        delivered = deliver(_connect(server, transport), groups, for_seconds(INGEST_SECONDS))
+    with real_server(data, *flags) as server:
+        delivered = deliver(connection_to(server, transport), groups, for_seconds(INGEST_SECONDS))
         server.settle()
         while "--forward-to" in flags and server.total("spanfold_forwarded_records_total") < delivered.spans:
             time.sleep(0.2)
         rate = delivered.spans / (time.monotonic() - delivered.began)
-    _check_totals(data, delivered)
+    check_totals(data, delivered)
     return rate, delivered
-
-
-def _check_totals(data: Path, delivered: Delivered) -> None:
-    listed = _offline(data, "totals")
-    wrong = sum(listed.get(trace_id.hex()) != tokens for trace_id, tokens in delivered.tokens.items())
-    if wrong or not delivered.tokens:
-        raise RuntimeError(f"{wrong} of {len(delivered.tokens)} acknowledged runs are missing or wrong")
 
 
 def _read_times(server: Server, workload: Workload, seeded: Delivered, samples: int) -> dict[str, str]:
@@ -262,32 +257,3 @@ def _huge_run(server: Server, spans: int) -> float:
         server.send(body)
     server.settle()
     return time.monotonic() - began
-
-
-def _connect(server: Server, transport: str) -> Callable[[], Send]:
-    if transport == "http":
-        return partial(http_sender, server.url.removeprefix("http://"), server.key)
-    return partial(grpc_sender, server.grpc_address, server.key)
-
-
-def _offline(data: Path, task: str, *arguments: int) -> Any:
-    command = [sys.executable, "-m", "benchmarks.bulk", str(data), task, *map(str, arguments)]
-    return json.loads(subprocess.check_output(command))
-
-
-def _megabytes(server: Server) -> int:
-    """The proportional set size of the server and its workers, so that pages which they share count once."""
-    rollups = [
-        Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (server.process.pid, *server.workers())
-    ]
-    return (
-        sum(int(size) for rollup in rollups for size in re.findall(r"^Pss:\s+(\d+)", rollup, re.M))
-        * 1024
-        // 10**6
-    )
-
-
-def _row(*cells: object, header: bool = False) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-    if header:
-        print("|" + "---|" * len(cells))

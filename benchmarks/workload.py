@@ -122,6 +122,9 @@ class Workload:
     def one_run(self) -> Sending:
         return self._small.fresh(next(self._seeds))
 
+    def one_span(self) -> Sending:
+        return Sending(traces(Trace().chat(1, ask=self.prose.text(4))), "traces", 1, {})
+
     def _run(self, number: int) -> tuple[list[Any], int]:
         rng, text = self._rng, self.prose.text
         trace, agent, (provider, model) = Trace(rng.randbytes(16)), rng.choice(AGENTS), rng.choice(MODELS)

@@ -21,6 +21,8 @@ from spanfold.runs.agents import Agents
 from spanfold.runs.backups import Backups
 from spanfold.runs.cohorts import Cohorts
 from spanfold.runs.deletion import Deletion
+from spanfold.runs.details import Details
+from spanfold.runs.finding import Finding
 from spanfold.runs.reading import Runs
 from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
@@ -44,6 +46,8 @@ class Features:
     manifests: Manifests
     compat: Compatibility
     runs: Runs
+    details: Details
+    finding: Finding
     sessions: Sessions
     sums: Sums
     cohorts: Cohorts

@@ -25,6 +25,7 @@ from spanfold.model.query import RunQuery, Sort
 from spanfold.model.record import RecordColumns, Stamp, TraceKey, to_micros
 from spanfold.otlp.signals import TRACES
 from spanfold.storage.engine import migrate as migrations
+from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs import order
 from spanfold.storage.runs import search as search_module
@@ -56,8 +57,10 @@ def merge(database):
 
 @contextmanager
 def ingesting(database):
-    refolder = Refolder(database, metrics := Metrics(), recovery := SoleWriter(database))
-    writer = Writer(database, refolder, metrics, recovery)
+    refolder = Refolder(
+        database, intake := Intake(database), metrics := Metrics(), recovery := SoleWriter(database)
+    )
+    writer = Writer(database, intake, refolder, metrics, recovery)
     if not database.is_shared:
         refolder.learn_the_store(lambda _: None)
     try:
@@ -88,7 +91,9 @@ def test_of_two_servers_postings_of_one_id_the_first_stands(database):
     records, run = RecordStore(database), a_run()
     for writer, tokens in ((1, 7), (2, 9), (3, 8)):
         job = PostJob(json.dumps(run | {"llm_calls": [a_call((tokens, 0))]}).encode(), "one", {})
-        records.insert([("w", read_runs(job, KNOWN).runs[0][2])], Stamp(writer, NOW_US + writer, REVISION))
+        Intake(database).insert(
+            [("w", read_runs(job, KNOWN).runs[0][2], Stamp(writer, NOW_US + writer, REVISION))]
+        )
     summary = fold(key := TraceKey("w", UUID(run["id"]).bytes), records.facts_of([key])[key]).row.summary
     assert (summary.input_tokens, summary.llm_call_count) == (7, 1)
 
@@ -103,7 +108,7 @@ def test_a_run_is_listed_once_however_two_writers_folds_land(database):
             (trace.chat(2, 1), Stamp(2, NOW_US - MONTH_US, REVISION)),
             (trace.agent(1), Stamp(1, NOW_US + MONTH_US, REVISION)),
         ):
-            records.insert([("w", columns(span))], stamp)
+            Intake(database).insert([("w", columns(span), stamp)])
             rows.append(fold(key := TraceKey("w", trace.id), records.facts_of([key])[key]).row)
         for index in arrival:
             runs.upsert([rows[index]])
@@ -117,7 +122,9 @@ def test_a_run_is_listed_once_however_two_writers_folds_land(database):
 def test_merges_drop_retries_and_change_no_run(database):
     records, trace = RecordStore(database), Trace()
     for delay in range(3):
-        records.insert([("w", columns(trace.agent(1), trace.chat(2, 1)))], Stamp(1, NOW_US + delay, REVISION))
+        Intake(database).insert(
+            [("w", columns(trace.agent(1), trace.chat(2, 1)), Stamp(1, NOW_US + delay, REVISION))]
+        )
     before = fold(key := TraceKey("w", trace.id), records.facts_of([key])[key]).row
     merge(database)
     assert (len(records.facts_of([key])[key]), fold(key, records.facts_of([key])[key]).row) == (2, before)
@@ -143,7 +150,7 @@ def test_records_that_a_crash_left_unfolded_are_folded_at_the_next_start(databas
         writer.submit("w", columns(Trace().chat(1)), 1)
     position = SoleWriter(database).load()
     assert position < 2**52
-    RecordStore(database).insert([("w", columns(Trace().chat(1)))], Stamp(1, position, REVISION))
+    Intake(database).insert([("w", columns(Trace().chat(1)), Stamp(1, position, REVISION))])
     assert len(listed(database)) == 1
     with ingesting(database):
         pass

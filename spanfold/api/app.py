@@ -27,6 +27,7 @@ from spanfold.api import (
     sources,
     traces,
 )
+from spanfold.api.departures import WatchForDepartures
 from spanfold.errors import InvalidError, RefusalError
 from spanfold.features import Features
 from spanfold.model.posted import PostedRuns
@@ -57,6 +58,7 @@ def create_app(features: Features) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.features = features
+    app.add_middleware(WatchForDepartures)
     for module in (
         traces,
         posting,

@@ -1,16 +1,25 @@
 """Reading runs."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
 
 from spanfold.api.access import App, ToRead, TraceId, api_router, json_response
 from spanfold.model.filters import RunFilters
 from spanfold.model.query import RunPage, RunQuery
+from spanfold.model.search import MAX_TEXT_CHARS
 from spanfold.model.totals import RunStats
 from spanfold.model.trace import RunTrace, SpanDetail
+from spanfold.runs.finding import FoundStep
 
 router = api_router("traces")
+
+
+@dataclass
+class FoundSteps:
+    steps: list[FoundStep]
 
 
 @router.get("/traces", response_model=RunPage)
@@ -35,7 +44,22 @@ def get_trace(
     ] = True,
 ) -> Response:
     """One run with its spans, model calls, children and scores, as soon as they are acknowledged."""
-    return json_response(app.runs.detail(workspace, trace_id, include_content))
+    if not include_content:
+        return json_response(app.runs.outline(workspace, trace_id))
+    if isinstance(detail := app.details.of(workspace, trace_id), bytes):
+        return Response(detail, media_type="application/json")
+    return StreamingResponse(detail, media_type="application/json")
+
+
+@router.get("/traces/{trace_id}/search")
+def search_trace(
+    app: App,
+    workspace: ToRead,
+    trace_id: TraceId,
+    text: Annotated[str, Query(min_length=1, max_length=MAX_TEXT_CHARS, description="As in the list.")],
+) -> FoundSteps:
+    """The steps in which a message, tool argument, tool result or error with this text first appears."""
+    return FoundSteps(app.finding.steps(workspace, trace_id, text))
 
 
 @router.get("/traces/{trace_id}/spans/{span_id}", response_model=SpanDetail)

@@ -6,8 +6,8 @@ That is done on reading, because the SDK's first run can arrive before its start
 from collections.abc import Iterator, Sequence
 
 from spanfold.catalog.stored import SKILL_VERSION, VERSION_NAMES
-from spanfold.model.skill import DeliverySite, RunSkill
-from spanfold.model.trace import RunSummary, RunTrace
+from spanfold.model.skill import RunSkill
+from spanfold.model.trace import RunSummary
 from spanfold.storage.entities.editing import Entities
 from spanfold.storage.entities.table import Place
 
@@ -32,21 +32,14 @@ class RunSkills:
                 had.skill_hash = had.skill_hash or version.content_hash
                 had.skill_version_id, had.version_number = version.version_id, version.version_number
 
-    def delivery_sites(self, workspace: str, run: RunTrace) -> Iterator[DeliverySite]:
-        """The first place of each body. Later calls repeat it. The run's versions have been named."""
+    def delivered_bodies(self, workspace: str, run: RunSummary) -> Iterator[tuple[str, str]]:
+        """With each skill's name. The run's versions have been named."""
         delivered = [had for had in run.skills_delivered_versions or () if had.skill_version_id]
         places = [(had.name, str(had.version_number)) for had in delivered]
         found = self._entities.get_many(SKILL_VERSION, workspace, places)
         for had, place in zip(delivered, places, strict=True):
             if (version := found.get(place)) and version.version_id == had.skill_version_id:
-                sites = (
-                    DeliverySite(had.name, call.id, index, message.role, start, start + len(version.body))
-                    for call in run.llm_calls
-                    for index, message in enumerate(call.rendered_input or ())
-                    if (start := (message.content or "").find(version.body)) >= 0
-                )
-                if site := next(sites, None):
-                    yield site
+                yield had.name, version.body
 
 
 def _place(had: RunSkill) -> Place:

@@ -1,6 +1,9 @@
 """`spanfold traces`."""
 
+import json
+import sys
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import click
@@ -9,7 +12,7 @@ from pydantic import TypeAdapter
 from spanfold.cli.connecting import with_client
 from spanfold.cli.run_tree import run_lines
 from spanfold.cli.terminal import json_option, moment, one_line, print_json, print_table
-from spanfold.client import Client, RefusedError, segment
+from spanfold.client import Client, segment
 from spanfold.display.units import count, dollars, duration
 from spanfold.model.filters import FIELD_FILTERS
 from spanfold.model.trace import RunTrace
@@ -18,6 +21,7 @@ _FILTERS = (
     *((each.flag, name, "VALUE", each.help) for name, each in FIELD_FILTERS.items() if each.flag),
     ("--verdict", "eval_verdict", "VERDICT", "Such as pass, fail or unevaluated."),
     ("--search", "search", "TEXT", "In the input, the output or the agent's name."),
+    ("--text", "text", "TEXT", "In any message, tool argument, tool result or error."),
     ("--since", "started_at_from", "TIME", "Started then or later, in ISO 8601."),
     ("--until", "started_at_to", "TIME", "Started then or earlier. A date includes that whole day."),
 )
@@ -72,7 +76,8 @@ def list_traces(client: Client, limit: int, as_json: bool, **filters: Any) -> No
     if page["traces"]:
         header = ("ID", "STARTED (UTC)", "AGENT", "STATUS", "VERDICT", "TOKENS", "COST", "DURATION", "INPUT")
         print_table(header, [_row(run) for run in page["traces"]])
-    click.echo(f"{len(page['traces']):,} of {page['total']:,} runs", err=True)
+    total = f"{page['total']:,}" if page["total_is_exact"] else f"at least {page['total']:,}"
+    click.echo(f"{len(page['traces']):,} of {total} runs", err=True)
 
 
 @traces.command()
@@ -82,15 +87,16 @@ def list_traces(client: Client, limit: int, as_json: bool, **filters: Any) -> No
 def show(client: Client, trace_id: str, as_json: bool) -> None:
     """Show one run as a tree. The first 8 digits of its id will do."""
     path = f"/traces/{segment(trace_id)}"
-    try:
-        run = client.get(path)
-    except RefusedError as error:
-        if error.status != 413 or as_json:
-            raise
-        run = client.get(path, include_content=False)
+    with client.stream("GET", path) as response:
+        # Only a large run comes with no length, and that one is never held whole.
+        run = json.loads(response.read()) if "content-length" in response.headers else None
+        if as_json and not run:
+            sys.stdout.buffer.writelines(chain(response.iter_bytes(), [b"\n"]))
+            return
     if as_json:
         print_json(run)
         return
+    run = run or client.get(path, include_content=False)
     for line in run_lines(TypeAdapter(RunTrace).validate_python(run)):
         click.echo(line)
 

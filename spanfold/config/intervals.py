@@ -7,9 +7,15 @@ from dataclasses import dataclass
 class Intervals:
     """In seconds."""
 
-    save_position: float = 5
+    fold: float = 1.3
+    """Fewer rounds make fewer parts to merge, and fold a run that is still arriving less often."""
+    flush: float = 15
+    """The longest that records stay in the write-ahead log, if no read asks for them."""
+    save_position: float = 15
     check: float = 5
     """Between looks at the disk, and for deletes that were cut short."""
+    query: float = 30
+    """The longest that one query of a read may take."""
     forward_poll: float = 0.5
     upload_stall: float = 10
     fresh: float = 1.5

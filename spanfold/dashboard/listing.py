@@ -169,6 +169,7 @@ def _results(app: Features, workspace: str, state: Listing, filters: RunFilters)
         )
         return {"rows": sessions, "total": total}
     page = app.runs.page(
-        workspace, RunQuery(**dict(filters), limit=_PAGE, sort=state.sort, cursor=state.cursor)
+        workspace,
+        RunQuery(**dict(filters), limit=_PAGE, sort=state.sort, cursor=state.cursor, exact_total=True),
     )
     return {"rows": page.traces, "total": page.total, "cursor": page.next_cursor}

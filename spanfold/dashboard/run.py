@@ -36,7 +36,7 @@ def run_page(
     step = app.runs.step(workspace, trace_id, span, call) if span or call or part else None
     if part:
         return render(request, "step", step=step, trace_id=trace_id)
-    run = app.runs.detail(workspace, trace_id, include_content=False)
+    run = app.runs.outline(workspace, trace_id)
     latencies = [each.latency_ms for each in run.llm_calls if each.latency_ms is not None]
     values = {
         "run": run,

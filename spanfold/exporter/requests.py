@@ -1,18 +1,15 @@
 """Stored records as OTLP requests."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from operator import attrgetter, itemgetter
-from threading import Lock
 from typing import NamedTuple
 
-from spanfold.config.redaction import Redaction
 from spanfold.exporter.genai import with_genai
 from spanfold.ingest.deleted import DeletedRuns
-from spanfold.ingest.workers import Workers
-from spanfold.mapping.extract import Knowledge
+from spanfold.ingest.helpers import Helpers
 from spanfold.mapping.facts import decode_facts
 from spanfold.mapping.posted.spans import SCOPE
 from spanfold.model.record import Record, StoredRecord
@@ -22,7 +19,6 @@ from spanfold.storage.records.table import RecordStore
 
 # Under gRPC's default limit of 4 MiB, with room for the attributes that may be added.
 _REQUEST_BYTES = 2**21
-_LOWEST_PRIORITY = 14
 
 
 class Outgoing(NamedTuple):
@@ -55,18 +51,19 @@ class Requests:
 
     def __init__(self, records: RecordStore) -> None:
         self._records = records
-        self._helper: Workers | None = None
-        self._lock = Lock()
+        self._helper = Helpers(1)
 
     def of(self, stored: Iterable[StoredRecord], genai: bool) -> Iterator[Outgoing]:
         """Spans of posted runs always get the GenAI attributes: they have no others."""
-        distinct = {(each.workspace, *each.record[:2]): each for each in stored}.values()
+        distinct = {
+            (each.workspace, *each.record[:2]): each for each in stored if each.record.payload
+        }.values()
         spans = [each for each in distinct if not each.record.is_log]
         traces = self._records.facts_of({each.key for each in spans}) if genai else {}
         for request in _in_requests([each] for each in sorted(spans, key=attrgetter("key"))):
             chosen = [each for each in request if genai or SCOPE.encode() in each.record.origin]
             their_traces = {key: traces[key] for each in chosen if (key := each.key) in traces}
-            changed = self._run(partial(with_genai, chosen, their_traces)) if chosen else []
+            changed = self._helper.run(partial(with_genai, chosen, their_traces)) if chosen else []
             yield Outgoing(
                 TRACES,
                 changed
@@ -80,16 +77,7 @@ class Requests:
         yield from (Outgoing(LOGS, request) for request in _in_requests(same_times))
 
     def close(self) -> None:
-        with self._lock:
-            if self._helper:
-                self._helper.close()
-
-    def _run(self, job: Callable[[Knowledge], list[StoredRecord]]) -> list[StoredRecord]:
-        with self._lock:
-            if not self._helper:
-                self._helper = Workers(1, _LOWEST_PRIORITY)
-                self._helper.set_up({}, Redaction())
-        return self._helper.run(job)
+        self._helper.close()
 
 
 def _place(log: Record) -> tuple[bytes, bytes, int, int, int]:

@@ -68,6 +68,7 @@ class SplitGroup:
         run.row = run.row._replace(
             version=self.version,
             stale_created_us=sorted(stale),
+            record_ids=[*run.row.record_ids, *(facts.record_id for facts in part.records)],
             group_id=self.key.trace_id,
             part_id=part.own_id,
         )

@@ -167,6 +167,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
         _distinct(call.model_name for call in calls if call.facts.usage and cost_of(call.facts) is None)
         if totals.cost_partial
         else [],
+        [facts.record_id for facts in records if facts.copied_from is not None],
     )
     lone_call = calls[0] if is_lone else None
     return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_call, strays, {key: None})

@@ -22,6 +22,7 @@ from spanfold.mapping.extract import Knowledge, log_facts, log_time, span_facts
 from spanfold.mapping.facts import Facts, Link, encode_facts
 from spanfold.mapping.faults import log_fault
 from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_label
+from spanfold.mapping.searchable import Searchable, searchable
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.record import Record, RecordColumns
 from spanfold.otlp.envelope import Origin, read_origin, split_request
@@ -38,6 +39,7 @@ class Read(NamedTuple):
     facts: Facts
     payload: bytes
     """As it is to be stored."""
+    searchable: Searchable
     continued_group: bytes | None = None
 
 
@@ -54,9 +56,11 @@ class Batch:
     """Each service and scope in the request, with what was rejected of it."""
 
     def add(self, read: Read, origin: bytes) -> None:
-        trace_id, record_id, facts, payload, continued = read
+        trace_id, record_id, facts, payload, searchable, continued = read
         is_log = facts.log_position is not None
-        self.records.append(Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload))
+        self.records.append(
+            Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload, *searchable)
+        )
         self.unmapped += facts.unmapped
         if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:
             self.pointers[parent, trace_id] = pointer(parent, trace_id)
@@ -178,10 +182,9 @@ def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Reject
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return Rejection.NO_IDS
-    facts, reading = span_facts(span, span_source(span, origin, payload), known)
-    return Read(
-        group_id(reading.group) if reading.group else trace_id, xxh3_64_intdigest(payload), facts, payload
-    )
+    facts, reading = span_facts(span, source := span_source(span, origin, payload), known)
+    home = group_id(reading.group) if reading.group else trace_id
+    return Read(home, xxh3_64_intdigest(payload), facts, payload, searchable(facts, reading, source))
 
 
 class _LogReader:
@@ -217,9 +220,8 @@ class _LogReader:
         if not reading.group and not source.has_trace:
             return Rejection.NO_TRACE
         continued = group_id(reading.continues_group) if reading.continues_group else None
-        return Read(
-            group_id(reading.group) if reading.group else log.trace_id, record_id, facts, payload, continued
-        )
+        home = group_id(reading.group) if reading.group else log.trace_id
+        return Read(home, record_id, facts, payload, searchable(facts, reading, source), continued)
 
 
 def _count_data_points(payload: bytes) -> int:

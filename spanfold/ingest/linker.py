@@ -14,8 +14,9 @@ from spanfold.ingest.notes import link_in_group, note
 from spanfold.mapping.facts import REVISION, Facts, Link, Role, encode_facts
 from spanfold.model.record import DERIVED_WRITER, Record, RecordColumns, RunRow, Stamp, TraceKey, to_micros
 from spanfold.storage.engine.database import Database
+from spanfold.storage.records.content import ContentReader
 from spanfold.storage.records.deletions import Deletions
-from spanfold.storage.records.table import RecordStore
+from spanfold.storage.records.intake import Intake
 from spanfold.storage.runs.strays import Sighting, Strays
 from spanfold.storage.runs.table import RunStore
 
@@ -24,10 +25,12 @@ _SLACK_US = 10**6
 
 
 class Linker:
-    def __init__(self, database: Database, changed: Callable[[list[TraceKey], bool], None]) -> None:
+    def __init__(
+        self, database: Database, intake: Intake, changed: Callable[[list[TraceKey], bool], None]
+    ) -> None:
         """`changed` is told of each trace that is written to, and whether it has to be folded again."""
         self._database = database
-        self._records, self._runs, self._strays = RecordStore(database), RunStore(database), Strays(database)
+        self._intake, self._runs, self._strays = intake, RunStore(database), Strays(database)
         self._changed = changed
         self._has_strays: dict[str, bool] = {}
 
@@ -122,13 +125,13 @@ class Linker:
             self._store(group.key.workspace, [link_in_group(group.key.trace_id, link)], fold_again=False)
 
     def _copies(self, source: TraceKey, run_id: bytes, records: list[Facts]) -> list[Record]:
-        _, content = self._records.read({source: [facts.record_id for facts in records]})
+        content = ContentReader(self._database).read({source: [facts.record_id for facts in records]})
         return [
             Record(
                 run_id, facts.record_id, stored.is_log, encode_facts(replace(facts, record_id=0)), *stored[1:]
             )
             for facts in records
-            if (stored := content.get(facts.record_id))
+            if (stored := content.get(facts.record_id)) and stored.payload
         ]
 
     def _store(self, workspace: str, records: list[Record], fold_again: bool) -> None:
@@ -136,6 +139,6 @@ class Linker:
             return
         try:
             stamp = Stamp(DERIVED_WRITER, self._database.now_us(), REVISION)
-            self._records.insert([(workspace, RecordColumns.of(records))], stamp)
+            self._intake.insert([(workspace, RecordColumns.of(records), stamp)])
         finally:
             self._changed([TraceKey(workspace, record.trace_id) for record in records], fold_again)

@@ -29,6 +29,7 @@ from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import TRACES, Signal
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.disk import Disk
+from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
 
 _Result = TypeVar("_Result")
@@ -59,8 +60,9 @@ class Pipeline:
         self._records = RecordStore(database)
         self._claims = Claims()
         self.sources = SourceTally(database)
-        self.refolder = Refolder(database, metrics, recovery)
-        self.writer = Writer(database, self.refolder, metrics, recovery)
+        self.intake = Intake(database)
+        self.refolder = Refolder(database, self.intake, metrics, recovery)
+        self.writer = Writer(database, self.intake, self.refolder, metrics, recovery)
         self._feeders = ThreadPoolExecutor(WORKERS, thread_name_prefix="feeder")
         metrics.waiting_bytes.set_function(lambda: self.budget.used)
 

@@ -20,14 +20,13 @@ from spanfold.ingest.recovery import Recovery
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
 from spanfold.storage.engine.database import Database
+from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs.generation import Generation
 from spanfold.storage.runs.table import RunStore
 
 logger = logging.getLogger(__name__)
 
-# Fewer rounds make fewer parts to merge, and fold a run that is still arriving less often.
-_ROUND_SECONDS = 0.5
 _TRACES_AN_INSERT = 3000
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
@@ -41,7 +40,7 @@ _REST_SECONDS_AFTER_A_FAULT = 300
 
 
 class Refolder:
-    def __init__(self, database: Database, metrics: Metrics, recovery: Recovery) -> None:
+    def __init__(self, database: Database, intake: Intake, metrics: Metrics, recovery: Recovery) -> None:
         self._records = records = RecordStore(database)
         self._database, self._runs = database, RunStore(database)
         self.generation = Generation(database)
@@ -56,7 +55,7 @@ class Refolder:
         unfolded = records.traces_since(recovery.load())
         self._backlog = Backlog(unfolded, self.started_us if unfolded else recovery.load())
         self._recent = RecentFacts()
-        self._linker = Linker(database, self._note_derived)
+        self._linker = Linker(database, intake, self._note_derived)
         self._stopping = self._is_awaited = False
         # Guards the backlog, the recent facts and the flags.
         self._changed = Condition()
@@ -156,7 +155,7 @@ class Refolder:
                     if succeeded and self._backlog:
                         succeeded = self._round(True, True)
                 return
-            self._pause(began + _ROUND_SECONDS, may_end_early=succeeded)
+            self._pause(began + INTERVALS.fold, may_end_early=succeeded)
 
     def _pause(self, deadline: float, may_end_early: bool) -> None:
         with self._changed:

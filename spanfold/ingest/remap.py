@@ -10,8 +10,17 @@ from spanfold.fold.run import parent_named
 from spanfold.fold.strays import as_copy
 from spanfold.ingest.notes import group_id, pointer
 from spanfold.mapping.extract import Knowledge, log_facts, span_facts
-from spanfold.mapping.facts import REVISION, Facts, SkillFacts, decode_facts, encode_facts
-from spanfold.mapping.source import log_source, span_source
+from spanfold.mapping.facts import (
+    FIRST_SEARCHABLE_REVISION,
+    REVISION,
+    Facts,
+    SkillFacts,
+    decode_facts,
+    encode_facts,
+)
+from spanfold.mapping.reading import Reading
+from spanfold.mapping.searchable import searchable
+from spanfold.mapping.source import Source, log_source, span_source
 from spanfold.model.record import Record, StoredRecord
 from spanfold.otlp.envelope import read_origin
 
@@ -21,10 +30,14 @@ def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> list[StoredRec
     changed, pointers = [], {}
     for record, stamp, workspace in stored:
         old = decode_facts(record.facts)
-        facts = _facts(record, old, known)
-        if (encoded := encode_facts(facts)) != record.facts:
+        facts, reading, source = _mapped(record, old, known)
+        renewed = record._replace(facts=encode_facts(facts))
+        if is_of_an_old_format := stamp.revision < FIRST_SEARCHABLE_REVISION:
+            texts, shelf = searchable(facts, reading, source)
+            renewed = renewed._replace(texts=texts, shelf=shelf)
+        if is_of_an_old_format or renewed.facts != record.facts:
             newer = stamp._replace(revision=max(stamp.revision + 1, REVISION))
-            changed.append(StoredRecord(record._replace(facts=encoded), newer, workspace))
+            changed.append(StoredRecord(renewed, newer, workspace))
         if parent := parent_named(facts):
             pointers[parent, record.trace_id] = StoredRecord(
                 pointer(parent, record.trace_id), stamp, workspace
@@ -32,14 +45,14 @@ def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> list[StoredRec
     return changed + list(pointers.values())
 
 
-def _facts(record: Record, old: Facts, known: Knowledge) -> Facts:
+def _mapped(record: Record, old: Facts, known: Knowledge) -> tuple[Facts, Reading, Source]:
     origin = read_origin(record.origin)
     if record.is_log:
         log, rank = LogRecord.FromString(record.payload), old.log_position[2] if old.log_position else 0
-        facts, reading = log_facts(log, log_source(log, origin, record.payload), known, rank)
+        facts, reading = log_facts(log, source := log_source(log, origin, record.payload), known, rank)
     else:
         span = Span.FromString(record.payload)
-        facts, reading = span_facts(span, span_source(span, origin, record.payload), known)
+        facts, reading = span_facts(span, source := span_source(span, origin, record.payload), known)
     if old.copied_from is not None:
         facts = as_copy(facts, old.span_id, old.copied_from)
     elif reading.group and group_id(reading.group) != record.trace_id:
@@ -51,4 +64,4 @@ def _facts(record: Record, old: Facts, known: Knowledge) -> Facts:
     ):
         skills = facts.skills = facts.skills or SkillFacts()
         skills.named, skills.pasted, skills.loads = old.skills.named, old.skills.pasted, old.skills.loads
-    return facts
+    return facts, reading, source

@@ -14,7 +14,7 @@ from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
 from spanfold.model.record import DERIVED_WRITER, TOMBSTONE_WRITER, RecordColumns, Stamp
 from spanfold.storage.engine.database import Database, as_unavailable
-from spanfold.storage.records.table import RecordStore
+from spanfold.storage.records.intake import Intake
 
 logger = logging.getLogger(__name__)
 
@@ -31,9 +31,11 @@ class _Submission(NamedTuple):
 
 
 class Writer:
-    def __init__(self, database: Database, refolder: Refolder, metrics: Metrics, recovery: Recovery) -> None:
+    def __init__(
+        self, database: Database, intake: Intake, refolder: Refolder, metrics: Metrics, recovery: Recovery
+    ) -> None:
         self._database = database
-        self._records = RecordStore(database)
+        self._intake = intake
         self._recovery = recovery
         self._refolder = refolder
         self._metrics = metrics
@@ -110,7 +112,7 @@ class Writer:
         stamp, all_stored = self._stamp(), False
         try:
             with self._metrics.insert_seconds.time():
-                self._records.insert(batches, stamp)
+                self._intake.insert([(*batch, stamp) for batch in batches])
             self._recovery.confirm(stamp)
             all_stored = True
         finally:

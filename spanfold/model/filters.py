@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, create_model
 from spanfold.model.evaluation import Decision, Verdict
 from spanfold.model.fields import Filter, filters_of
 from spanfold.model.schema import Moment, Parameters
+from spanfold.model.search import MAX_TEXT_CHARS
 from spanfold.model.trace import RunStatus, RunSummary
 
 FIELD_FILTERS: dict[str, Filter] = filters_of(RunSummary)
@@ -69,6 +70,8 @@ class RunFilters(_FieldFilters):
     """Runs with a child agent that ended so; with `child_agent_name`, that very agent."""
     search: AnyOf[Text] = Field(default=[])
     """A substring of the input, the output or the agent's name, in any letter case."""
+    text: AnyOf[Annotated[str, Field(max_length=MAX_TEXT_CHARS)]] = Field(default=[])
+    """A substring of any message, tool argument, tool result or error, in any letter case."""
     service_name: AnyOf[Text] = Field(default=[])
     """Runs with a record from this `service.name`."""
     scope_name: AnyOf[Text] = Field(default=[])
@@ -105,6 +108,10 @@ class RunFilters(_FieldFilters):
 
     def but(self, **values: Any) -> Self:
         return self.of(**dict(self) | values)
+
+    @property
+    def is_search(self) -> bool:
+        return bool(self.search or self.text)
 
     @property
     def since(self) -> datetime | None:

@@ -71,7 +71,8 @@ class SortedPaging(Paging):
 
 
 class RunQuery(RunFilters, SortedPaging):
-    pass
+    exact_total: bool = False
+    """True counts every match of a `search` phrase or a `text`, however many runs there are to read."""
 
 
 class ExportQuery(RunFilters):
@@ -100,3 +101,5 @@ class RunPage:
     offset: int
     next_cursor: str | None
     """Null on the last page."""
+    total_is_exact: bool = True
+    """False where a search stopped once its page was full. `total` is then the matches found so far."""

@@ -35,6 +35,10 @@ class Record(NamedTuple):
     """The resource and scope, as an OTLP group with no records."""
     payload: bytes
     """The OTLP Span or LogRecord, byte for byte. Empty in a pointer to a child, and in a tombstone."""
+    texts: Mapping[int, bytes] = {}
+    """What a search is to find in it, by digest. Of one trace's texts, each is stored once."""
+    shelf: int = 0
+    """A digest that the turns of one conversation share, or 0."""
 
 
 class RecordColumns(NamedTuple):
@@ -46,6 +50,8 @@ class RecordColumns(NamedTuple):
     facts: Sequence[bytes] = ()
     origin: Sequence[bytes] = ()
     payload: Sequence[bytes] = ()
+    texts: Sequence[Mapping[int, bytes]] = ()
+    shelf: Sequence[int] = ()
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> Self:
@@ -110,6 +116,8 @@ class RunRow(NamedTuple):
     sources: Mapping[tuple[str, str], int] = MappingProxyType({})
     """How many of its records came from each service and instrumentation scope."""
     unpriced_models: Sequence[str] = ()
+    record_ids: Sequence[int] = ()
+    """Those of its records that arrived under another id than the run's."""
     group_id: bytes = b""
     """Set for one of the runs into which a group is split."""
     part_id: bytes = b""

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 
 from spanfold.errors import ConflictError
+from spanfold.runs.deletion import Deletion
 from spanfold.storage.engine.backup import as_tar, stage_backup
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.disk import Disk
 
 
 class Backups:
-    def __init__(self, database: Database, disk: Disk) -> None:
+    def __init__(self, database: Database, disk: Disk, deletion: Deletion) -> None:
         self._database = database
         self._disk = disk
+        self._deletion = deletion
 
     def archive(self) -> Iterator[bytes]:
         """A tar file. The copy is made, and known to be whole, before this returns."""
         if self._database.is_shared:
             raise ConflictError("this store is on a ClickHouse server: back it up there")
-        return as_tar(stage_backup(self._database, self._disk))
+        with self._deletion.purging:
+            return as_tar(stage_backup(self._database, self._disk))

@@ -43,7 +43,8 @@ class Deletion:
         self._deletions = Deletions(database)
         self._checkpoints = Checkpoints(database)
         self._finished = int((self._checkpoints.load(_DELETIONS) or {}).get("finished", 0))
-        self._deleting, self._purging = Lock(), Lock()
+        self._deleting, self.purging = Lock(), Lock()
+        """Held by work that must not see records without their chunks."""
 
     def delete_matching(self, workspace: str, filters: RunFilters) -> int:
         """Traces that are no runs go too."""
@@ -88,17 +89,20 @@ class Deletion:
 
     def purge(self) -> None:
         """Returns once the files that held deleted and expired runs are gone."""
-        with self._purging:
+        with self.purging:
             began_us = self._database.now_us()
             self._pipeline.disk.make_room_to_delete()
             self.finish_deleting()
             self._deletions.purge(self._removal)
+            thinned = self._deletions.thinned_traces()
             for workspace, _, days in self._entities.in_every_workspace(RETENTION_DAYS):
                 before_us = max(began_us - round(days * 24 * _MICROS_AN_HOUR), 0)
-                self._expire(Expiry(self._database, self._removal, workspace, before_us))
+                self._expire(expiry := Expiry(self._database, self._removal, workspace, before_us))
+                thinned += expiry.thinned_traces()
+            self._pipeline.intake.sweep(self._removal, thinned)
             for purge in self._other_purges:
                 purge(self._removal)
-            self._removal.wait_for_the_files("records", "runs", "entities")
+            self._removal.wait_for_the_files("records", "chunks", "texts", "runs", "entities")
             self._checkpoints.save(PURGE, {"began_us": began_us})
             self._pipeline.disk.measure()
 

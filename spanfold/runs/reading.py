@@ -1,7 +1,6 @@
 """Reading runs: one, a step of one, or a page of them."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from uuid import UUID
@@ -11,9 +10,7 @@ from spanfold.display.steps import StepContent
 from spanfold.errors import ConflictError, NotFoundError, TooLargeError
 from spanfold.fold.calls import Call
 from spanfold.fold.decision import breakdown
-from spanfold.fold.detail.annotations import annotations
 from spanfold.fold.detail.content import (
-    add_content,
     calls_of,
     calls_with_content,
     records_for_step,
@@ -30,11 +27,12 @@ from spanfold.fold.tree import Node
 from spanfold.manifests.compatibility import Compatibility, judge
 from spanfold.manifests.contract import Term, own_calls, terms
 from spanfold.manifests.shapes import Manifest
-from spanfold.model.evaluation import Annotation
 from spanfold.model.filters import RunFilters
 from spanfold.model.query import RunPage, RunQuery
 from spanfold.model.record import RunRow, StoredContent, StoredRecord, TraceKey
 from spanfold.model.trace import RunSummary, RunTrace, SpanDetail
+from spanfold.storage.engine.database import Database
+from spanfold.storage.records.content import ContentReader
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.records.whole import WholeRecords
 from spanfold.storage.runs.filters import Selection
@@ -45,15 +43,9 @@ _FIRST_DIGITS = re.compile(r"[0-9a-f]{8,31}")
 
 
 class Runs:
-    def __init__(
-        self,
-        records: RecordStore,
-        runs: RunStore,
-        compat: Compatibility,
-        skills: RunSkills,
-    ) -> None:
-        self._records = records
-        self._runs = runs
+    def __init__(self, database: Database, compat: Compatibility, skills: RunSkills) -> None:
+        self._database = database
+        self._records, self._runs = RecordStore(database), RunStore(database)
         self._compat = compat
         self._skills = skills
 
@@ -96,35 +88,16 @@ class Runs:
             raise TooLargeError(f"that is over the limit of {at_most:,} runs; name them a thousand at a time")
         return trace_ids
 
-    def detail(self, workspace: str, trace_id: str, include_content: bool = True) -> RunTrace:
-        key = self._key(workspace, trace_id)
-        run, content = self._with_content(key) if include_content else (self.find(workspace, trace_id), None)
-        return self._trace(run, join_families({run.key: run.row}, self._rows)[run.key], content)
+    def outline(self, workspace: str, trace_id: str) -> RunTrace:
+        """All but its messages, attributes and events."""
+        return self.outlines([self.find(workspace, trace_id)])[0]
 
-    def whole(
-        self, keys: list[TraceKey], records: WholeRecords
-    ) -> Iterator[tuple[RunTrace, list[Annotation]]]:
-        """Many details for far fewer reads, with no limit on content. One that is gone is left out."""
-        runs = {key: run for key, run in self._fold_each(keys).items() if not run.row.deleted}
-        families = join_families({key: run.row for key, run in runs.items()}, self._rows)
-        contents: dict[TraceKey, dict[int, StoredContent]] = defaultdict(dict)
-        missing = {key: run.record_ids() for key, run in runs.items()}
-        for piece in self._records_of(runs, records):
-            for key, (record, *_) in piece:
-                if key in missing:
-                    contents[key][record.record_id] = StoredContent(
-                        record.is_log, record.origin, record.payload
-                    )
-                    missing[key].discard(record.record_id)
-            for key in [key for key, ids in missing.items() if not ids]:
-                del missing[key]
-                content = contents.pop(key)
-                yield self._trace(runs[key], families[key], content), annotations(runs[key], content)
+    def outlines(self, runs: list[FoldedRun]) -> list[RunTrace]:
+        families = join_families({run.key: run.row for run in runs}, self._rows)
+        return [self._trace(run, families[run.key]) for run in runs]
 
-    def records(self, keys: list[TraceKey], records: WholeRecords) -> Iterator[list[StoredRecord]]:
-        """The runs' records as they were stored, a piece at a time."""
-        for piece in self._records_of(self._fold_each(keys), records):
-            yield [stored for _, stored in piece]
+    def existing(self, keys: list[TraceKey]) -> list[FoldedRun]:
+        return [run for run in self._fold_each(keys).values() if not run.row.deleted]
 
     def span(self, workspace: str, trace_id: str, span_id: str) -> SpanDetail:
         run = self.find(workspace, trace_id)
@@ -156,42 +129,27 @@ class Runs:
         declared = self._compat.standing(workspace, run).source
         return declared, terms(run, declared, (call and call.rendered_input) or [])
 
-    def _trace(self, run: FoldedRun, family: Family, content: dict[int, StoredContent] | None) -> RunTrace:
+    def _trace(self, run: FoldedRun, family: Family) -> RunTrace:
         trace = outline(replace(run, row=family.row), family.children)
         self._skills.name_versions(run.key.workspace, [trace, *trace.children])
         if trace.eval_verdict:
             trace.eval_breakdown = breakdown(
                 trace, trace.eval_scores, self._compat.of(run.key.workspace, [trace])[0]
             )
-        if content is not None:
-            add_content(trace, run, content)
-            trace.skills_delivered_sites = list(self._skills.delivery_sites(run.key.workspace, trace))
         return trace
 
     def content(self, run: FoldedRun, record_ids: Collection[int]) -> dict[int, StoredContent]:
-        return self._records.read(dict.fromkeys(run.homes, record_ids))[1]
+        return ContentReader(self._database).read(dict.fromkeys(run.homes, record_ids))
 
-    def _with_content(self, key: TraceKey) -> tuple[FoldedRun, dict[int, StoredContent]]:
-        run = _existing(self._fold_each([key]).get(key))
-        try:
-            content = self._records.read(run.homes)[1]
-            # A purge may have come in between.
-            return _existing(run if all(each in content for each in run.record_ids()) else None), content
-        except TooLargeError as error:
-            advice = "read the run with include_content=false, and its spans one at a time"
-            raise TooLargeError(f"{error}: {advice}") from None
-
-    def _records_of(
-        self, runs: dict[TraceKey, FoldedRun], records: WholeRecords
-    ) -> Iterator[list[tuple[TraceKey, StoredRecord]]]:
-        """Each with the key of its run."""
+    def records_of(self, runs: list[FoldedRun]) -> Iterator[list[tuple[TraceKey, StoredRecord]]]:
+        """As they were stored, a piece at a time, each with the key of its run."""
         owners = {
-            (home, record_id): key
-            for key, run in runs.items()
+            (home, record_id): run.key
+            for run in runs
             for home, record_ids in run.homes.items()
             for record_id in ([None] if record_ids is None else record_ids)
         }
-        for piece in records.of_traces({home for home, _ in owners}):
+        for piece in WholeRecords(self._database).of_traces({home for home, _ in owners}):
             yield [
                 (key, each)
                 for each in piece

@@ -6,14 +6,15 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from spanfold.errors import InvalidError
-from spanfold.ingest.refolder import Refolder
+from spanfold.ingest.pipeline import Pipeline
 from spanfold.ingest.remap import remapped
 from spanfold.ingest.workers import Workers
 from spanfold.mapping.facts import REVISION
-from spanfold.model.record import StoredRecord, TraceKey
+from spanfold.model.record import Stamp, StoredRecord, TraceKey
+from spanfold.runs.deletion import Deletion
 from spanfold.storage.engine.checkpoints import Checkpoints
 from spanfold.storage.engine.database import Database
-from spanfold.storage.engine.disk import Disk
+from spanfold.storage.records.repeats import Repeats
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.records.whole import WholeRecords
 
@@ -43,12 +44,12 @@ class _Progress:
 
 
 class Remapping:
-    def __init__(self, database: Database, workers: Workers, refolder: Refolder, disk: Disk) -> None:
-        self._disk = disk
-        self._database = database
+    def __init__(self, database: Database, workers: Workers, pipeline: Pipeline, deletion: Deletion) -> None:
+        self._disk, self._intake = pipeline.disk, pipeline.intake
+        self._deletion = deletion
         self._workers = workers
-        self._refolder = refolder
-        self._whole = WholeRecords(database)
+        self._refolder = pipeline.refolder
+        self._whole, self._records = WholeRecords(database), RecordStore(database)
         self._checkpoints = Checkpoints(database)
         if not (saved := self._checkpoints.load(_TASK)) or saved["revision"] < REVISION:
             total = self._whole.count(None)
@@ -79,6 +80,8 @@ class Remapping:
             if not progress.after or not is_our_turn():
                 return
             began, step = time.monotonic(), self.step(None, progress.after)
+            if not step.next:
+                self._whole.merge_away_outdated()
             progress = replace(progress, after=step.next, done=progress.done + step.records)
             self._checkpoints.save(_TASK, asdict(progress))
             self._progress = progress
@@ -87,24 +90,42 @@ class Remapping:
 
     def step(self, only_workspace: str | None, after: str | None) -> RemapStep:
         keys = self._whole.traces_after(_key_in(after), _TRACES_A_STEP, only_workspace)
-        records = changed = 0
-        for piece in self._whole.of_traces(keys):
-            # Of a record's copies, the one that the fold believes.
-            piece.sort(key=lambda stored: (stored.stamp.revision, -stored.stamp.received_us))
-            current = list({stored.record[:2]: stored for stored in piece}.values())
-            records, changed = records + len(current), changed + self._remap(current)
+        with self._deletion.purging:
+            records, changed = self._remap_traces(keys)
         # Every trace, changed or not: the fold may be new too, or an earlier step may have been cut short.
         self._refolder.fold_again(keys)
         self._refolder.catch_up()
         following = f"{keys[-1].workspace}/{keys[-1].trace_id.hex()}" if len(keys) == _TRACES_A_STEP else None
         return RemapStep(records, changed, following, None if after else self._whole.count(only_workspace))
 
-    def _remap(self, current: list[StoredRecord]) -> int:
+    def _remap_traces(self, keys: list[TraceKey]) -> tuple[int, int]:
+        """Returns how many records they have, and how many of those changed."""
+        repeats, changed = self._intake.stored_chunks(keys), 0
+        # Of a record's copies, the one that the fold believes.
+        believed = {
+            (key, record_id): Stamp(writer, at, revision)
+            for key, stored in self._records.facts_of(keys, for_writer=True).items()
+            for record_id, writer, at, revision, _ in sorted(stored, key=lambda row: (row[3], -row[2]))
+        }
+        left = len(believed)
+        for piece in self._whole.of_traces(keys):
+            current = []
+            for each in piece:
+                if (
+                    believed.get(place := (each.key, each.record.record_id)) == each.stamp
+                    and each.record.payload
+                ):
+                    del believed[place]
+                    current.append(each)
+            changed += self._remap(current, repeats)
+        return left - len(believed), changed
+
+    def _remap(self, current: list[StoredRecord], repeats: Repeats) -> int:
         jobs = (current[start : start + _RECORDS_A_JOB] for start in range(0, len(current), _RECORDS_A_JOB))
         changed = [stored for job in jobs for stored in self._workers.run(partial(remapped, job))]
         if changed:
             self._disk.check_room_for(sum(len(stored.record.payload) for stored in changed))
-            RecordStore(self._database).insert_again(changed)
+            self._intake.insert_again(changed, repeats)
         return sum(bool(stored.record.payload) for stored in changed)
 
 

@@ -23,6 +23,8 @@ _TASK = "repair"
 _TRACES_A_STEP = 700
 _LOSSES = {
     "records": "The spans in it are missing from their runs",
+    "chunks": "The large spans that used it are shown without their content",
+    "texts": "The `text` filter no longer finds what was in it",
     "sources": "Only counts of rejected records were in it",
     "entities": "Keys, revocations, prompts, skills or manifests may be missing: check them",
 }

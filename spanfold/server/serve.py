@@ -57,6 +57,7 @@ def serve(
         with opening(database.place):
             migrate(database, REVISION)
             upgrade(database)
+            database.open_the_log()
             salt = masking_salt(Entities(database))
             workers.set_up(own_prices, settings.redaction._replace(salt=salt))
             key = first_key(

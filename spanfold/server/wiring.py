@@ -23,6 +23,7 @@ from spanfold.exporter.requests import Requests
 from spanfold.exporter.runs import RunExport
 from spanfold.features import Features
 from spanfold.ingest.deleted import DeletedRuns
+from spanfold.ingest.helpers import Helpers
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.ingest.recovery import OneOfSeveral, SoleWriter
 from spanfold.ingest.workers import Workers
@@ -35,6 +36,8 @@ from spanfold.runs.agents import Agents
 from spanfold.runs.backups import Backups
 from spanfold.runs.cohorts import Cohorts
 from spanfold.runs.deletion import PURGE, Deletion
+from spanfold.runs.details import Details
+from spanfold.runs.finding import Finding
 from spanfold.runs.reading import Runs
 from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
@@ -50,7 +53,6 @@ from spanfold.storage.engine.removal import Removal
 from spanfold.storage.entities.editing import Entities
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.table import RecordStore
-from spanfold.storage.records.whole import WholeRecords
 from spanfold.storage.runs.sources import SourceStore
 from spanfold.storage.runs.table import RunStore
 from spanfold.storage.runs.totals import TotalsStore
@@ -93,7 +95,9 @@ def start_features(
     credentials = Credentials(entities, keyring, seal)
     prompts, experiments, manifests = Prompts(entities, served), Experiments(entities), Manifests(entities)
     compat, totals = Compatibility(manifests, RunStore(database)), TotalsStore(database)
-    runs = Runs(records, RunStore(database), compat, RunSkills(entities))
+    run_skills, helpers = RunSkills(entities), running.enter_context(closing(Helpers()))
+    runs = Runs(database, compat, run_skills)
+    details = Details(database, runs, run_skills, helpers)
     removal = Removal(database, disk, jobs.pause)
     deletion = Deletion(database, entities, pipeline, removal, [credentials.purge])
     repair = Repair(database, pipeline.refolder, deletion, removal, partial(jobs.holds, PURGE))
@@ -115,6 +119,8 @@ def start_features(
         manifests=manifests,
         compat=compat,
         runs=runs,
+        details=details,
+        finding=Finding(database, runs, helpers),
         sessions=Sessions(runs, totals),
         sums=Sums(runs, totals, served),
         cohorts=Cohorts(runs, totals, experiments),
@@ -122,11 +128,11 @@ def start_features(
         sources=Sources(SourceStore(database), pipeline.sources),
         deletion=deletion,
         repair=repair,
-        remapping=Remapping(database, workers, pipeline.refolder, disk),
-        backups=Backups(database, disk),
+        remapping=Remapping(database, workers, pipeline, deletion),
+        backups=Backups(database, disk, deletion),
         evaluations=Evaluations(runs, compat, pipeline),
         uploads=Uploads(runs, pipeline, seal),
-        export=RunExport(runs, WholeRecords(database), requests),
+        export=RunExport(runs, details, requests),
         playground=Playground(credentials, settings.model_urls),
         problems=problems,
     )
@@ -159,7 +165,7 @@ def _start_upkeep(jobs: Jobs, features: Features, purge_hours: float) -> None:
     jobs.every(INTERVALS.check, "finish deleting", deletion.finish_deleting)
     purge = partial(deletion.purge_if_due, purge_hours)
     jobs.every(min(_SLOW_CHECK_SECONDS, purge_hours * 3600), "purge", purge, PURGE)
-    jobs.every(INTERVALS.check, "save what senders have sent", features.pipeline.sources.save)
+    jobs.every(INTERVALS.save_position, "save what senders have sent", features.pipeline.sources.save)
     remap = partial(features.remapping.follow_an_upgrade, partial(jobs.holds, PURGE), jobs.pause)
     jobs.every(INTERVALS.check, "map stored runs again", remap, at_once=True)
     jobs.every(_TRIM_SECONDS, "return free memory", return_free_memory)

@@ -10,6 +10,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload([__name__, "spanfold.cli", "spanfold.server.serve"])
 # In seconds. The tests of the real command keep the defaults.
 _QUICK = {
+    "fold": 0.5,
     "save_position": 1,
     "check": 1,
     "forward_poll": 0.2,

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from spanfold.fold.calls import Call
 from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.outline import outline_call, outline_span, steps
-from spanfold.fold.detail.tool_calls import join_tool_calls, tool_content
+from spanfold.fold.detail.tool_calls import CallContent, executions, join_tool_calls, tool_content
 from spanfold.fold.run import FoldedRun
 from spanfold.fold.tree import Node
 from spanfold.mapping.content.documents import read_documents
@@ -23,7 +23,7 @@ from spanfold.mapping.dialects import read_parameters
 from spanfold.mapping.facts import Facts, Kind
 from spanfold.mapping.payloads.requests import settings_in
 from spanfold.mapping.reading import Reading
-from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_number, dig, first_of
+from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_list, as_number, dig, first_of
 from spanfold.model.message import Message, ToolDefinition
 from spanfold.model.record import StoredContent, from_micros
 from spanfold.model.trace import (
@@ -46,16 +46,23 @@ _EVENTS, _LINKS = TypeAdapter(list[SpanEvent]), TypeAdapter(list[SpanLink])
 def add_content(trace: RunTrace, run: FoldedRun, stored: Mapping[int, StoredContent]) -> None:
     """`trace` is the run's outline."""
     library = Library(stored, run.remarks)
+    for span, records in zip(trace.spans, records_of_spans(run), strict=True):
+        fill_span(span, records, library)
+    calls = zip(trace.llm_calls, run.calls, strict=True)
+    _join_tools([(fill_call(record, call.records, library), call) for record, call in calls], run, library)
+    trace.session_metadata = session_metadata(run, library)
+
+
+def records_of_spans(run: FoldedRun) -> list[list[Facts]]:
+    """For each span of the outline, its own record and then its log records."""
     logs = defaultdict(list)
     for log in run.logs + run.remarks:
         logs[log.span_id].append(log)
-    for span, node in zip(trace.spans, steps(run), strict=True):
-        _fill_span(span, node.facts, logs[node.facts.span_id], library)
-    for record, call in zip(trace.llm_calls, run.calls, strict=True):
-        _fill_call(record, call, library)
-    join_tool_calls(list(zip(trace.llm_calls, run.calls, strict=True)), run, library)
-    if run.posted:
-        trace.session_metadata = as_dict(dig(library[run.posted].reading.posted_object, "session_metadata"))
+    return [[node.facts, *logs[node.facts.span_id]] for node in steps(run)]
+
+
+def session_metadata(run: FoldedRun, library: Library) -> dict[str, Any]:
+    return as_dict(dig(library[run.posted].reading.posted_object, "session_metadata")) if run.posted else {}
 
 
 def records_for_step(run: FoldedRun, node: Node | None, calls: list[Call]) -> set[int]:
@@ -74,18 +81,23 @@ def records_for_step(run: FoldedRun, node: Node | None, calls: list[Call]) -> se
 
 def span_with_content(run: FoldedRun, node: Node, library: Library) -> TraceSpan:
     span = outline_span(node, run)
-    _fill_span(span, node.facts, _logs_of(run, node.facts.span_id), library)
+    fill_span(span, [node.facts, *_logs_of(run, node.facts.span_id)], library)
     return span
 
 
 def calls_with_content(run: FoldedRun, calls: list[Call], library: Library) -> list[LlmCallRecord]:
-    records = {}
-    for call in run.calls:
-        if all(facts in library for facts in call.records):
-            records[id(call)] = outline_call(call, run), call
-            _fill_call(*records[id(call)], library)
-    join_tool_calls(list(records.values()), run, library)
-    return [records[id(call)][0] for call in calls]
+    filled = {
+        id(call): (fill_call(outline_call(call, run), call.records, library), call)
+        for call in run.calls
+        if all(facts in library for facts in call.records)
+    }
+    _join_tools(list(filled.values()), run, library)
+    return [filled[id(call)][0].record for call in calls]
+
+
+def _join_tools(calls: list[tuple[CallContent, Call]], run: FoldedRun, library: Library) -> None:
+    tools = {node: records for node, records in executions(run).items() if node.facts in library}
+    join_tool_calls(calls, {node: tool_content(records, library) for node, records in tools.items()})
 
 
 def tools_offered(call: Call, library: Library) -> list[ToolDefinition]:
@@ -116,7 +128,8 @@ def calls_of(run: FoldedRun, span_id: bytes) -> list[Call]:
     ]
 
 
-def _fill_span(span: TraceSpan, facts: Facts, logs: list[Facts], library: Library) -> None:
+def fill_span(span: TraceSpan, records: list[Facts], library: Library) -> None:
+    facts, *logs = records
     entry = library[facts]
     span.attributes = entry.source.attributes
     span.resource = entry.source.origin.resource
@@ -169,12 +182,13 @@ def _as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else json_without_media(to_text(value))
 
 
-def _fill_call(record: LlmCallRecord, call: Call, library: Library) -> None:
+def fill_call(record: LlmCallRecord, records: list[Facts], library: Library) -> CallContent:
+    """All but its tools, which are joined to it later."""
     # A span or a details event holds a whole conversation. Message events hold one turn each.
     wholes = [
-        library[facts] for facts in call.records if facts.kind is not Kind.OTHER or facts.log_position is None
+        library[facts] for facts in records if facts.kind is not Kind.OTHER or facts.log_position is None
     ]
-    turns = [library[log].reading for log in call.logs if log.kind is Kind.OTHER]
+    turns = [library[log].reading for log in records if log.log_position and log.kind is Kind.OTHER]
     readings = [entry.reading for entry in wholes]
     sent, sent_from = _conversation(readings, turns, "input", "user")
     outputs, outputs_from = _conversation(readings, turns, "output", "assistant")
@@ -191,6 +205,8 @@ def _fill_call(record: LlmCallRecord, call: Call, library: Library) -> None:
         first_of(parameters, "max_tokens", "max_output_tokens", "max_completion_tokens")
     )
     record.streaming = as_flag(parameters.get("stream"))
+    posted = next((reading.posted_object for reading in readings if reading.posted_object), None)
+    return CallContent(record, as_list(dig(posted, "tool_calls")))
 
 
 def _conversation(

@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from spanfold.fold.calls import Call
 from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.outline import shown_id
 from spanfold.fold.run import FoldedRun, milliseconds
+from spanfold.fold.tree import Node
 from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.content.messages import tool_output
 from spanfold.mapping.facts import Facts, Kind
-from spanfold.mapping.scalars import as_count, as_dict, as_label, as_list, dig
+from spanfold.mapping.scalars import as_count, as_dict, as_label
 from spanfold.model.message import Message, ToolRequest
 from spanfold.model.record import to_micros
 from spanfold.model.trace import LlmCallRecord, ToolCallRecord
@@ -21,6 +23,14 @@ from spanfold.model.trace import LlmCallRecord, ToolCallRecord
 # Bounds on each search, so that a run of thousands of calls joins in linear time.
 _PARALLEL_EXECUTIONS = 64
 _LATER_CALLS = 32
+
+
+ToolContent = tuple[str | None, Any, Any]
+
+
+class CallContent(NamedTuple):
+    record: LlmCallRecord
+    posted_tools: list[Any]
 
 
 @dataclass(slots=True, eq=False)
@@ -32,18 +42,19 @@ class _Execution:
     claimed: bool = False
 
 
-def join_tool_calls(calls: list[tuple[LlmCallRecord, Call]], run: FoldedRun, library: Library) -> None:
-    """The records are in start order and have their messages."""
-    records = [record for record, _ in calls]
+def executions(run: FoldedRun) -> dict[Node, list[Facts]]:
+    """Each tool's step, with the records for `tool_content`."""
     logs = defaultdict(list)
     for log in run.logs:
         logs[log.span_id].append(log)
-    content = {
-        node: tool_content([node.facts, *logs[node.facts.span_id]], library)
-        for node in run.tree.nodes
-        if node.facts.kind is Kind.TOOL and node.facts in library
-    }
-    for record, call in calls:
+    tools = (node for node in run.tree.nodes if node.facts.kind is Kind.TOOL)
+    return {node: [node.facts, *logs[node.facts.span_id]] for node in tools}
+
+
+def join_tool_calls(calls: list[tuple[CallContent, Call]], content: Mapping[Node, ToolContent]) -> None:
+    """The calls are in start order. Of the messages that they were sent, only `closing_results` count."""
+    records = [filled.record for filled, _ in calls]
+    for (record, _), call in calls:
         for node in call.asked_for:
             call_id, arguments, _ = content.get(node, (None, None, None))
             record.output = record.output or Message("assistant")
@@ -60,15 +71,15 @@ def join_tool_calls(calls: list[tuple[LlmCallRecord, Call]], run: FoldedRun, lib
             else ("name", _plain(node.facts.tool_name or ""))
         )
         waiting[key].append(_Execution(node.facts, call_id, arguments, result))
-    for index, (record, call) in enumerate(calls):
+    for index, ((record, posted_tools), _) in enumerate(calls):
         requests = record.output.tool_calls if record.output else []
         later = records[index + 1 : index + 1 + _LATER_CALLS] if requests else []
         record.tool_calls = [_join(request, record, later, waiting) for request in requests]
-        if call.lead.posted:
-            _add_posted(record, as_list(dig(library[call.lead].reading.posted_object, "tool_calls")))
+        if posted_tools:
+            _add_posted(record, posted_tools)
 
 
-def tool_content(records: list[Facts], library: Library) -> tuple[str | None, Any, Any]:
+def tool_content(records: list[Facts], library: Library) -> ToolContent:
     """An execution's call id, arguments and result, from its span and from the events that tell of it."""
     told = [facts for facts in records[1:] if facts.kind is Kind.TOOL and facts in library]
     readings = [library[facts].reading for facts in (*told, records[0])]
@@ -136,13 +147,13 @@ def _claim(queue: deque[_Execution], request: ToolRequest, asked_at: int) -> _Ex
 def _result_sent_back(request: ToolRequest, later: list[LlmCallRecord]) -> Any:
     """The result as the next call of the conversation received it."""
     for record in later:
-        for message in _closing_tool_messages(record.rendered_input or []):
+        for message in reversed(closing_results(record.rendered_input or [])):
             if message.tool_call_id == request.id and (request.id or message.name == request.name):
                 return decode_json(message.content)
     return None
 
 
-def _closing_tool_messages(messages: list[Message]) -> list[Message]:
+def closing_results(messages: list[Message]) -> list[Message]:
     """Only the latest results: ids such as `search_0` recur in every turn."""
     latest: list[Message] = []
     for message in reversed(messages):
@@ -150,7 +161,7 @@ def _closing_tool_messages(messages: list[Message]) -> list[Message]:
             latest.append(message)
         elif latest or message.role == "assistant":
             break
-    return latest
+    return latest[::-1]
 
 
 def _plain(name: str) -> str:

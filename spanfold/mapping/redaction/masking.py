@@ -10,6 +10,7 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
+from xxhash import xxh3_128_intdigest
 
 from spanfold.config.redaction import Redaction
 from spanfold.mapping import attribute_names as names
@@ -50,6 +51,7 @@ _PLAIN_NAME = re.compile(r"[\w.-]*")
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 # JSON that was put into a string more often than this is masked as the text that it is.
 _MAX_ENCODINGS = 16
+_REMEMBER_FROM_CHARS, _MAX_REMEMBERED = 500, 30_000
 
 
 class Masker:
@@ -57,6 +59,8 @@ class Masker:
         self._patterns = [re.compile(pattern) for pattern in redaction.patterns]
         self._credentials = redaction.credentials
         self._salt = redaction.salt
+        self._clean: set[tuple[str, int, int]] = set()
+        """Long texts with nothing to mask. An agent sends each of them again with every call."""
 
     def may_change(self, data: bytes) -> bool:
         return bool(self._patterns) or (self._credentials and may_hold_credentials(data))
@@ -140,6 +144,18 @@ class Masker:
                 pair.key = self._key(pair.key)
 
     def _string(self, text: str, name: str, encodings: int = 0) -> str:
+        if len(text) < _REMEMBER_FROM_CHARS:
+            return self._masked(text, name, encodings)
+        digest = name[-80:], encodings, xxh3_128_intdigest(text.encode(errors="surrogatepass"))
+        if digest in self._clean:
+            return text
+        if (masked := self._masked(text, name, encodings)) == text:
+            if len(self._clean) >= _MAX_REMEMBERED:
+                self._clean.clear()
+            self._clean.add(digest)
+        return masked
+
+    def _masked(self, text: str, name: str, encodings: int) -> str:
         """JSON is masked value by value, so that it stays JSON and no escape can hide a match."""
         if self._patterns and (shape := _structural_shape(name[-80:])) and shape.fullmatch(text):
             return text

@@ -21,11 +21,13 @@ from spanfold.storage.engine.disk import Disk
 logger = logging.getLogger(__name__)
 
 # ClickHouse copies each table at a different moment. In this order, the copy has all that a checkpoint counts
-# as done, and the records of every run. So a restored store is like one after a crash, and repairs itself.
+# as done, the records of every run and the chunks of every record. So a restored store is like one after a
+# crash, and repairs itself.
 _STEPS = (
     ("versions", "positions"),
     ("runs",),
     ("records", "entities", "deletions", "deleted_records", "sources"),
+    ("chunks", "texts"),
 )
 _FOLDER = "backups"
 # CHECKSUM_DOESNT_MATCH, NO_FILE_IN_DATA_PART, BAD_SIZE_OF_FILE_IN_DATA_PART and CORRUPTED_DATA.
@@ -42,6 +44,7 @@ def stage_backup(database: Database, disk: Disk) -> Path:
             size = "SELECT sum(bytes_on_disk) FROM system.parts WHERE database = currentDatabase() AND active"
             disk.check_room_for_a_copy(client.query(size).result_rows[0][0])
             for number, tables in enumerate(_STEPS):
+                database.flush()
                 listed = ", ".join(f"TABLE {DATABASE}.{table}" for table in tables)
                 _copy(client, listed, f"{folder.name}/{number}")
                 if cut := _first_cut_file(folder / str(number)):

@@ -1,11 +1,12 @@
 """Connections to ClickHouse: the embedded one, or a server."""
 
 import logging
+import secrets
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, LifoQueue
@@ -14,13 +15,16 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.exceptions import Error
+from clickhouse_connect.driver.exceptions import DatabaseError, Error
 from clickhouse_connect.driver.httputil import get_pool_manager
 from urllib3.exceptions import HTTPError
 
 from spanfold.config.intervals import INTERVALS
-from spanfold.errors import DiskFullError, StartupError, UnavailableError
+from spanfold.errors import DiskFullError, StartupError, TooLargeError, UnavailableError
+from spanfold.model.record import TraceKey
+from spanfold.model.waiter import current_waiter
 from spanfold.storage.engine.server_checks import count_replicas, prepare
+from spanfold.storage.engine.write_ahead import Entry, Rows, WriteAheadLog, in_safe_order
 
 DATABASE = "spanfold"
 # On a server, a record is taken to be visible this long after its stamp at the latest. The writer sees to it.
@@ -28,6 +32,7 @@ COMMIT_SLACK_US = 120 * 10**6
 
 # A client runs one call at a time. Writers have their own, so that readers never hold them up.
 _READERS = 4
+_SEARCHERS = 2
 _WRITERS = 4
 _LOOK_UPS = 2
 _WAIT_SECONDS = 10
@@ -39,6 +44,15 @@ _SESSION_SETTINGS: dict[str, Any] = {
     "text_index_like_min_pattern_length": 1,
     "text_index_like_max_postings_to_read": 100_000,
 }
+_QUERY_MEBIBYTES = 512
+_READ_SETTINGS = {
+    "max_memory_usage": _QUERY_MEBIBYTES * 2**20,
+    "max_bytes_before_external_group_by": _QUERY_MEBIBYTES * 2**20 // 3,
+    "max_bytes_before_external_sort": _QUERY_MEBIBYTES * 2**20 // 3,
+    "low_priority_query_wait_time_ms": 20,
+}
+# TIMEOUT_EXCEEDED and MEMORY_LIMIT_EXCEEDED.
+_OUT_OF_TIME, _OUT_OF_MEMORY = 159, 241
 _NO_ROOM = ("No space left on device", "NOT_ENOUGH_SPACE", "Disk quota exceeded")
 
 
@@ -58,8 +72,13 @@ class Database:
         self._quorum_of: str | None = None
         self._quorum = 0
         self._clients: list[Client] = []
+        self._log: WriteAheadLog | None = None
         try:
-            self._readers, self._writers, self._look_ups = map(self._pool, (_READERS, _WRITERS, _LOOK_UPS))
+            self._writers, self._look_ups = self._pool(_WRITERS), self._pool(_LOOK_UPS)
+            # ClickHouse holds a query back while one with a lower number runs.
+            budget = _READ_SETTINGS | {"max_execution_time": INTERVALS.query}
+            self._readers = self._pool(_READERS, priority=1, **budget)
+            self._searchers = self._pool(_SEARCHERS, priority=2, **budget)
         except Error:
             self.close()
             raise
@@ -101,7 +120,8 @@ class Database:
             # A session would tie each client to one replica, and fail while an earlier query still ran there.
             autogenerate_session_id=False,
             pool_mgr=get_pool_manager(
-                maxsize=_READERS + _WRITERS + _LOOK_UPS, ca_cert=own_settings.pop("ca_file", None)
+                maxsize=_READERS + _SEARCHERS + _WRITERS + _LOOK_UPS,
+                ca_cert=own_settings.pop("ca_file", None),
             ),
         )
         with opening(place):
@@ -132,10 +152,43 @@ class Database:
                 # With fewer than all replicas, a fold on one of the others could miss a record for good.
                 self._quorum = count_replicas(client, self._quorum_of)
 
+    def open_the_log(self) -> None:
+        """Call once the tables are up to date. Only the embedded store has one."""
+        if not self.is_shared:
+            self._log = WriteAheadLog(Path(self.place).with_name("log"), self._insert)
+
+    def store(self, entry: Entry) -> None:
+        """Returns once the rows are on disk. They may not be in their tables before a `flush`."""
+        if not self._log:
+            self._insert(entry.rows)
+            return
+        with _failing_as_unavailable():
+            self._log.append(entry)
+
+    def flush(self, traces: Collection[TraceKey] | None = None) -> None:
+        """Call before reading what `store` may have been given, for those traces or for any."""
+        if self._log:
+            with _failing_as_unavailable():
+                self._log.flush(traces)
+
+    def unflushed_traces(self) -> list[TraceKey]:
+        return self._log.traces() if self._log else []
+
     @contextmanager
-    def reading(self) -> Iterator[Client]:
-        with _lend(self._readers) as client:
-            yield client
+    def reading(self, is_search: bool = False) -> Iterator[Client]:
+        """Each query has a budget of time and memory, and stops when its client leaves."""
+        waiter = current_waiter()
+        with _lend(self._searchers if is_search else self._readers) as client:
+            try:
+                with waiter.stopping_with(partial(self._kill_the_query_of, client)):
+                    if not waiter.has_left:
+                        yield client
+                        return
+            except DatabaseError as error:
+                if not waiter.has_left:
+                    _refuse_if_over_budget(error)
+                    raise
+            raise UnavailableError("the client has left")
 
     @contextmanager
     def looking_up(self) -> Iterator[Client]:
@@ -155,19 +208,38 @@ class Database:
             yield self._with_quorum(client)
 
     def close(self) -> None:
+        if self._log:
+            self._log.close()
         for client in self._clients:
             client.close()
+
+    def _insert(self, tables: Sequence[Rows]) -> None:
+        with self.writing() as client:
+            for table, types, columns in sorted(tables, key=lambda rows: in_safe_order(rows.table)):
+                client.insert(
+                    table, columns, list(types), column_type_names=list(types.values()), column_oriented=True
+                )
+
+    def _kill_the_query_of(self, client: Client) -> None:
+        # Should this fail, the query's own limit of time ends it.
+        with suppress(UnavailableError), self.looking_up() as other:
+            other.command(
+                "KILL QUERY WHERE Settings['log_comment'] = {name:String} ASYNC",
+                {"name": client.get_client_setting("log_comment")},
+            )
 
     def _with_quorum(self, client: Client) -> Client:
         if self._quorum:
             client.set_client_setting("insert_quorum", self._quorum)
         return client
 
-    def _pool(self, size: int) -> LifoQueue[Client]:
+    def _pool(self, size: int, **settings: float) -> LifoQueue[Client]:
         pool: LifoQueue[Client] = LifoQueue()
         for _ in range(size):
-            self._clients.append(self._connect())
-            pool.put(self._clients[-1])
+            self._clients.append(client := self._connect())
+            for name, value in (settings | {"log_comment": secrets.token_hex(8)} if settings else {}).items():
+                client.set_client_setting(name, value)
+            pool.put(client)
         return pool
 
 
@@ -193,6 +265,13 @@ def opening(place: str) -> Iterator[None]:
     except (Error, UnavailableError) as error:
         cause = error.__cause__ if isinstance(error, UnavailableError) and error.__cause__ else error
         raise StartupError(f"cannot open the store in {place}: {first_line(cause)}") from error
+
+
+def _refuse_if_over_budget(error: DatabaseError) -> None:
+    limits = {_OUT_OF_TIME: f"{INTERVALS.query:g} s", _OUT_OF_MEMORY: f"{_QUERY_MEBIBYTES} MiB of memory"}
+    if error.code and (limit := limits.get(error.code)):
+        advice = "narrow it with a range of time or with more filters"
+        raise TooLargeError(f"this query is over the limit of {limit}: {advice}") from None
 
 
 @contextmanager

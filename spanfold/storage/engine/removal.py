@@ -64,7 +64,7 @@ class Removal:
             is_settled, smallest = client.query(
                 f"SELECT countIf(NOT active) = 0 AND (SELECT count() FROM system.merges) = 0, "
                 "minIf(bytes_on_disk, table = {table:String} AND name IN {parts:Array(String)}) "
-                f"FROM system.parts WHERE {_OURS} AND table IN ('records', 'runs')",
+                f"FROM system.parts WHERE {_OURS} AND table IN ('records', 'runs', 'chunks', 'texts')",
                 {"table": table, "parts": parts},
             ).result_rows[0]
             if is_settled:

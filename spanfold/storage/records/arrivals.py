@@ -20,8 +20,8 @@ class Insert(NamedTuple):
 
 
 class Arrivals:
-    def __init__(self, client: Client, workspaces: list[str]) -> None:
-        self._client = client
+    def __init__(self, database: Database, client: Client, workspaces: list[str]) -> None:
+        self._database, self._client = database, client
         self._workspaces = workspaces
 
     @classmethod
@@ -29,10 +29,11 @@ class Arrivals:
     def open(cls, database: Database, workspaces: list[str]) -> Iterator[Self]:
         """Of those workspaces, or of all if none is named."""
         with database.apart() as client:
-            yield cls(client, workspaces)
+            yield cls(database, client, workspaces)
 
     def after(self, floor_us: int, by_writer: Mapping[int, int], of_logs: bool) -> tuple[list[Insert], bool]:
         """The next inserts in the order of their stamps, and whether those are all that there are now."""
+        self._database.flush()
         rows = self._client.query(
             f"SELECT {ARRIVAL} AS arrival, writer, count() FROM records "
             f"WHERE received_at > fromUnixTimestamp64Micro({{floor:Int64}}) AND {IN_WORKSPACES} "

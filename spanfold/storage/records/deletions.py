@@ -140,9 +140,21 @@ class Deletions:
 
         No clock has a say in it.
         """
+        self._database.flush()
         removal.remove("records", f"NOT ({NOT_DELETED}) AND notEmpty(origin)", {})
+        removal.remove("texts", f"NOT ({NOT_DELETED})", {})
         removal.remove("runs", f"{_IS_DELETED} AND version != {DELETED_VERSION}", {})
         self._purge_neighbours(removal)
+
+    def thinned_traces(self) -> list[TraceKey]:
+        """The groups of which only some runs were deleted, if they have chunks."""
+        with self._database.apart() as client:
+            rows = client.query(
+                "SELECT DISTINCT workspace, trace_id FROM chunks "
+                "WHERE (workspace, trace_id) IN (SELECT workspace, trace_id FROM deleted_records)",
+                query_formats={"FixedString": "bytes"},
+            ).result_rows
+        return [TraceKey(*row) for row in rows]
 
     def _purge_neighbours(self, removal: Removal) -> None:
         """An outdated row of another run in the same group may hold a deleted run's text."""

@@ -6,7 +6,7 @@ from spanfold.model.record import TOMBSTONE_WRITER, StoredFacts, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.records.deletions import BY_ROW, HIDE
-from spanfold.storage.records.table import MANY_TRACES, SOME_RECORDS, in_groups, of_records
+from spanfold.storage.records.queries import MANY_TRACES, SOME_RECORDS, in_groups, of_records
 from spanfold.storage.runs.rows import DELETED_VERSION, OWN_ID
 
 _AT = "fromUnixTimestamp64Micro({at:Int64})"
@@ -27,6 +27,7 @@ class Expiry:
         self._values = {"workspace": workspace, "at": before_us}
 
     def is_due(self) -> bool:
+        self._database.flush()
         old_records = (
             f"SELECT 1 FROM records WHERE {_OURS} AND {_NO_TOMBSTONE} AND received_at < {_AT} LIMIT 1"
         )
@@ -44,7 +45,8 @@ class Expiry:
         """Takes the records of one of `old_parts`. Most arrived early enough for `remove_records`."""
         late = [record[0] for record in stored if record[2] >= self._before_us]
         for values in of_records(group, late):
-            self._removal.remove("records", SOME_RECORDS, values)
+            for table in ("texts", "records"):
+                self._removal.remove(table, SOME_RECORDS, values)
 
     def remove_records(self) -> None:
         with self._database.apart() as client:
@@ -59,8 +61,17 @@ class Expiry:
         )
         # The ids are spelled out, because a replica may come to this when the rows of `runs` are gone.
         for values in list(in_groups(late)) or [{"ids": []}]:
-            old = f"{_OURS} AND {_NO_TOMBSTONE} AND (received_at < {_AT} OR {MANY_TRACES})"
-            self._removal.remove("records", old, values | self._values)
+            old = f"{_OURS} AND (received_at < {_AT} OR {MANY_TRACES})"
+            # The texts go first, because only the records tell what is left to do.
+            self._removal.remove("texts", old, values | self._values)
+            self._removal.remove("records", f"{old} AND {_NO_TOMBSTONE}", values | self._values)
+
+    def thinned_traces(self) -> list[TraceKey]:
+        """Those with old chunks that outlive `remove_records`: groups, of which only some runs expire."""
+        return self._keys(
+            f"SELECT DISTINCT trace_id FROM chunks WHERE {_OURS} AND received_at < {_AT} "
+            f"AND trace_id IN (SELECT trace_id FROM records WHERE {_OURS} AND chunked_size > 0)"
+        )
 
     def surviving_parents(self) -> list[TraceKey]:
         return self._keys(

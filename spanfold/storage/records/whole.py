@@ -4,6 +4,7 @@ Pointers, tombstones and the records of deleted runs are left out.
 """
 
 from collections.abc import Collection, Iterator
+from itertools import groupby
 from typing import Any
 
 from clickhouse_connect.driver import Client
@@ -11,10 +12,13 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spanfold.model.record import Record, Stamp, StoredRecord, TraceKey
 from spanfold.storage.engine.database import Database
+from spanfold.storage.records.chunks import Assembler, Chunked
 from spanfold.storage.records.deletions import NOT_DELETED
-from spanfold.storage.records.table import MANY_TRACES, TOO_MANY_ROWS_OR_BYTES, in_groups, read_columns
+from spanfold.storage.records.queries import MANY_TRACES, TOO_MANY_ROWS_OR_BYTES, in_groups, read_columns
 
-_PIECE_BYTES = 128 * 2**20
+_QUERY_BYTES = 64 * 2**20
+_PIECE_BYTES = 16 * 2**20
+_Row = tuple[Any, ...]
 ARRIVAL = "toUnixTimestamp64Micro(received_at)"
 IN_WORKSPACES = "(empty({workspaces:Array(String)}) OR workspace IN {workspaces:Array(String)})"
 
@@ -24,12 +28,14 @@ class WholeRecords:
         self._database = database
 
     def of_traces(self, keys: Collection[TraceKey]) -> Iterator[list[StoredRecord]]:
+        self._database.flush(keys)
         for values in in_groups(keys):
             with self._database.apart() as client:
                 yield from read_pieces(client, MANY_TRACES, values)
 
     def traces_after(self, key: TraceKey, limit: int, only_workspace: str | None) -> list[TraceKey]:
         """The next traces in the table's own order."""
+        self._database.flush()
         with self._database.reading() as client:
             workspaces, trace_ids = read_columns(
                 client,
@@ -48,7 +54,7 @@ class WholeRecords:
         ]
 
     def count(self, only_workspace: str | None) -> int:
-        with self._database.reading() as client:
+        with self._database.apart() as client:
             values = {"workspaces": [only_workspace] if only_workspace else []}
             found = client.query(
                 f"SELECT count() FROM records FINAL WHERE {IN_WORKSPACES} AND notEmpty(origin) AND "
@@ -57,26 +63,67 @@ class WholeRecords:
             )
             return int(found.result_rows[0][0])
 
+    def merge_away_outdated(self) -> None:
+        """A record that was mapped again is there twice, and ClickHouse may never merge a large old part."""
+        self._database.flush()
+        with self._database.apart() as client:
+            client.command("OPTIMIZE TABLE records FINAL SETTINGS optimize_skip_merged_partitions = 1")
 
-def read_pieces(
+
+def read_pieces(client: Client, condition: str, values: dict[str, Any]) -> Iterator[list[StoredRecord]]:
+    """The log records that one request had for a trace stay together, for their order."""
+    assembler = Assembler()
+    for rows in _read_rows(client, condition, values):
+        for piece in _within_the_limit(rows):
+            chunked = [Chunked(TraceKey(row[9].decode(), row[0]), *row[11:]) for row in piece if row[10]]
+            payloads = iter(assembler.payloads(client, chunked))
+            yield [
+                StoredRecord(
+                    Record(*row[:6])._replace(payload=next(payloads)) if row[10] else Record(*row[:6]),
+                    Stamp(*row[6:9]),
+                    row[9].decode(),
+                )
+                for row in piece
+            ]
+
+
+def _within_the_limit(rows: list[_Row]) -> Iterator[list[_Row]]:
+    piece: list[_Row] = []
+    size = 0
+    for _, together in groupby(sorted(rows, key=_place), _place):
+        if size > _PIECE_BYTES:
+            yield piece
+            piece, size = [], 0
+        for row in together:
+            piece.append(row)
+            size += len(row[5]) + row[10]
+    yield piece
+
+
+def _place(row: _Row) -> tuple[bytes, int, int]:
+    trace_id, record_id, is_log, arrival = *row[:3], row[7]
+    return trace_id, arrival, 0 if is_log else record_id
+
+
+def _read_rows(
     client: Client, condition: str, values: dict[str, Any], part: int = 0, parts: int = 1
-) -> Iterator[list[StoredRecord]]:
-    """Too much for one piece is read as two. The log records of a trace stay together, for their order."""
+) -> Iterator[list[_Row]]:
+    """Too much for one query is read with two."""
     try:
         columns = read_columns(
             client,
             f"SELECT trace_id, record_id, is_log, facts, origin, payload, writer, {ARRIVAL}, revision, "
-            "workspace FROM records "
+            "workspace, chunked_size, shelf, chunk_ids FROM records "
             f"PREWHERE {condition} AND cityHash64(trace_id, if(is_log, 0, record_id)) % {parts} = {part} "
-            f"WHERE notEmpty(payload) AND {NOT_DELETED} "
-            f"SETTINGS max_result_bytes = {_PIECE_BYTES if parts < 2**9 else 0}, max_threads = 1",
+            f"WHERE notEmpty(origin) AND {NOT_DELETED} "
+            f"SETTINGS max_result_bytes = {_QUERY_BYTES if parts < 2**9 else 0}, max_threads = 1",
             values,
         )
     except DatabaseError as error:
         if error.code != TOO_MANY_ROWS_OR_BYTES:
             raise
         for half in (part, part + parts):
-            yield from read_pieces(client, condition, values, half, parts * 2)
+            yield from _read_rows(client, condition, values, half, parts * 2)
         return
     if rows := list(zip(*columns, strict=True)):
-        yield [StoredRecord(Record(*row[:6]), Stamp(*row[6:9]), row[9].decode()) for row in rows]
+        yield rows

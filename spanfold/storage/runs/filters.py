@@ -1,6 +1,7 @@
 """The list's filters as an SQL condition. Every value is bound."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from spanfold.model.compat import CompatFilter
 from spanfold.model.fields import Filter
 from spanfold.model.filters import FIELD_FILTERS, RunFilters
 from spanfold.model.record import to_micros
+from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.compat import compat_condition
 from spanfold.storage.runs.rows import child_outcome
 from spanfold.storage.runs.search import with_search
+from spanfold.storage.runs.text import with_text
 
 _FIXTURE_NAMES = "^(__|live-|cuj|soak-)"
 _MATCHES = {"equals": "{} = @", "has": "has({}, @)", "is_set": "({} > 0) = @"}
@@ -29,7 +32,30 @@ class Selection(NamedTuple):
     """The filters' `target_manifest_id` and `compat_status`, with the manifests looked up."""
 
 
-def selected(client: Client, selection: Selection) -> tuple[str, dict[str, Any]]:
+@contextmanager
+def reading(database: Database, selection: Selection) -> Iterator[tuple[Client, str, dict[str, Any]]]:
+    """A client, and the selection's condition with its values."""
+    with client_for(database, selection.filters) as client:
+        yield client, *selected(client, selection)
+
+
+def client_for(database: Database, filters: RunFilters) -> AbstractContextManager[Client]:
+    if filters.text:
+        database.flush()
+    return database.reading(filters.is_search)
+
+
+def selected(client: Client, selection: Selection, within: str = "") -> tuple[str, dict[str, Any]]:
+    """`within` is a condition that few runs meet. A search then reads only those."""
+    condition, values = without_searches(selection)
+    condition += f" AND {within}" if within else ""
+    if texts := selection.filters.text:
+        condition, values = with_text(client, selection.workspace, texts, condition, values, bool(within))
+    search = selection.filters.search
+    return with_search(client, search, condition, values) if search else (condition, values)
+
+
+def without_searches(selection: Selection) -> tuple[str, dict[str, Any]]:
     conditions: list[str] = []
     values: dict[str, Any] = {}
     for choices in filter(None, _filters(selection.workspace, selection.filters)):
@@ -43,8 +69,7 @@ def selected(client: Client, selection: Selection) -> tuple[str, dict[str, Any]]
         compat, compat_values = compat_condition(selection.compat)
         conditions.append(compat)
         values |= compat_values
-    condition, search = " AND ".join(conditions), selection.filters.search
-    return with_search(client, search, condition, values) if search else (condition, values)
+    return " AND ".join(conditions), values
 
 
 def _filters(workspace: str, query: RunFilters) -> Iterator[list[_Choice]]:

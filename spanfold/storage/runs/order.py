@@ -5,6 +5,7 @@ So the first rows are found without FINAL, and then only those are read with it.
 its rows, so nothing that belongs before the last of them is missed.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -15,6 +16,8 @@ from spanfold.storage.runs.rows import timestamp
 
 _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
+_CHEAP_TO_SEARCH = 100_000
+_STRETCHES = (2000, 60_000)
 
 
 class RunKey(NamedTuple):
@@ -27,10 +30,10 @@ class _Order:
     def __init__(self, sort: str) -> None:
         self.descending = sort.startswith("-")
         self.by_arrival = sort.endswith("created_at")
-        self._time = "created_at" if self.by_arrival else "started_us"
+        self.time = "created_at" if self.by_arrival else "started_us"
         micros, direction = "toUnixTimestamp64Micro(created_at)", "DESC" if self.descending else "ASC"
-        self.columns = f"{micros if self.by_arrival else self._time} AS sort_us, {micros} AS created_us, id"
-        self.clause = f"ORDER BY {self._time} {direction}, id {direction}"
+        self.columns = f"{micros if self.by_arrival else self.time} AS sort_us, {micros} AS created_us, id"
+        self.clause = f"ORDER BY {self.time} {direction}, id {direction}"
 
     def beyond(self, name: str) -> str:
         """Rows that sort after the key in the parameters `name`_us and `name`_id."""
@@ -44,8 +47,8 @@ class _Order:
         if self.by_arrival:
             time = f"fromUnixTimestamp64Micro({time})"
         # Not as a comparison of tuples, which no index serves.
-        tie = f"{self._time} != {time} OR id {sign}{or_equal} {{{name}_id:UUID}}"
-        return f"{self._time} {sign}= {time} AND ({tie})"
+        tie = f"{self.time} != {time} OR id {sign}{or_equal} {{{name}_id:UUID}}"
+        return f"{self.time} {sign}= {time} AND ({tie})"
 
 
 def page_keys(
@@ -75,6 +78,30 @@ def page_keys(
         if is_all or len(rows) > query.limit:
             return [RunKey(*row) for row in rows]
         reach *= 4
+
+
+def first_stretches(client: Client, query: RunQuery, condition: str, values: dict[str, Any]) -> Iterator[str]:
+    """Conditions for ever more of the list, from where the page begins. None if the list is short."""
+    order = _Order(query.sort)
+    time = "fromUnixTimestamp64Micro({})" if order.by_arrival else "{}"
+    column, (reached, before) = order.time, (">=", "<=") if order.descending else ("<=", ">=")
+    rows = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {condition} LIMIT {_CHEAP_TO_SEARCH})"
+    if client.query(rows, values).result_rows[0][0] < _CHEAP_TO_SEARCH:
+        return
+    start = f"{column} {before} {time.format(Cursor.decode(query.cursor).micros)}" if query.cursor else "true"
+    for size in _STRETCHES:
+        near = (
+            "true"
+            if order.by_arrival
+            else _start_bound(client, order, f"{condition} AND {start}", values, size)
+        )
+        last = client.query(
+            f"SELECT {order.columns} FROM runs WHERE {condition} AND {start} AND {near} {order.clause} "
+            f"LIMIT 1 OFFSET {size - 1}",
+            values,
+        ).result_rows
+        if last:
+            yield f"{start} AND {column} {reached} {time.format(int(last[0][0]))}"
 
 
 def _start_bound(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:

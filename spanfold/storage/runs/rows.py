@@ -1,6 +1,5 @@
 """A run as a row of the `runs` table, and back."""
 
-import unicodedata
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any, get_type_hints
@@ -11,6 +10,7 @@ import msgspec
 from spanfold.model.experiment import in_arm
 from spanfold.model.fields import is_optional_text
 from spanfold.model.record import RunRow, from_micros, to_micros
+from spanfold.model.search import search_form
 from spanfold.model.skill import RunSkill
 from spanfold.model.trace import PREVIEW_CHARS, PromptRecord, RunSummary
 
@@ -46,7 +46,8 @@ WRITTEN_COLUMNS = (
     "workspace", "created_at", "is_deleted", "version", "started_us", "ended_us", "child_outcomes", "prompt",
     "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
     "experiment_arm", "group_id", "part_id", "call_keys", "seeks", "joined_ids", "source_services",
-    "source_scopes", "source_records", "unpriced_models", *_PLAIN, *_OPTIONAL_TEXT,
+    "source_scopes", "source_records", "unpriced_models", "record_ids",
+    *_PLAIN, *_OPTIONAL_TEXT,
 )  # fmt: skip
 READ_COLUMNS = ", ".join(
     (
@@ -88,6 +89,7 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
         *(zip(*run.sources, strict=True) if run.sources else ((), ())),
         list(run.sources.values()),
         run.unpriced_models,
+        run.record_ids,
         *_copied(summary),
     )
     yield (run.workspace, timestamp(to_micros(summary.created_at)), int(run.deleted), *values)
@@ -139,17 +141,6 @@ def _skill_columns(summary: RunSummary) -> tuple[str, list[str]]:
     return msgspec.json.encode(skills).decode(), [
         skill_step(step, name) for step in steps for name in steps[step] or ()
     ]
-
-
-def search_form(text: str) -> str:
-    """Text with letter case, and the ways that Unicode has of writing one letter, taken out."""
-    if text.isascii():
-        folded = text.lower()
-    else:
-        # Turkish pairs İ with i and I with ı, so all four count as one letter.
-        folded = unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i").replace("ı", "i")
-        folded = unicodedata.normalize("NFC", folded)
-    return folded.replace("\0", "\ufffd")
 
 
 def _search_text(summary: RunSummary) -> str:

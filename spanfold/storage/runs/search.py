@@ -5,17 +5,14 @@ from typing import Any
 
 from clickhouse_connect.driver import Client
 
-from spanfold.storage.runs.rows import search_form, timestamp
+from spanfold.model.search import search_form
+from spanfold.storage.runs.rows import timestamp
+from spanfold.storage.runs.words import has_the_words, is_one_word
 
 # As in the table's `words` index.
 _TEXT = (
     r"if(empty(search_text), lower(concat(agent_name, '\0', user_input, '\0', final_output)), search_text)"
 )
-# What that index takes for a word: ASCII letters and digits, and everything outside ASCII.
-_WORD = re.compile(r"[0-9a-z\x80-\U0010ffff]+")
-_MAX_WORDS = 16
-# A shorter part is in so many words that looking it up costs more than it saves.
-_MIN_PART_CHARS = 3
 _MAX_CANDIDATES = 20_000
 _MAX_LISTED_MATCHES = 1500
 
@@ -32,9 +29,10 @@ def with_search(
         }
         either = " OR ".join(f"{_TEXT} LIKE {{{name}:String}}" for name in patterns)
         return f"{condition} AND ({either})", values | {name: f"%{each}%" for name, each in patterns.items()}
-    if _WORD.fullmatch(text):
+    if is_one_word(text):
         return f"{condition} AND {_TEXT} LIKE {{word:String}}", values | {"word": f"%{text}%"}
-    has_words, values = _with_words(text, condition, values)
+    words, word_values = has_the_words(_TEXT, text, "search")
+    has_words, values = f"{condition} AND {words}", values | word_values
     # A phrase must be checked against the text. That is done once, so that the queries to follow read none.
     has_phrase = f"{condition} AND position({_TEXT}, {{phrase:String}}) > 0"
     values["phrase"] = text
@@ -59,19 +57,3 @@ def with_search(
         "AND (id, version) IN {match_rows:Array(Tuple(UUID, UInt64))}",
         values,
     )
-
-
-def _with_words(phrase: str, condition: str, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Narrows the condition to rows that have the phrase's words, in any order."""
-    conditions, values, whole = [condition], dict(values), set()
-    for word in _WORD.finditer(phrase):
-        if word.start() > 0 and word.end() < len(phrase):
-            whole.add(word[0])
-        elif len(word[0]) >= _MIN_PART_CHARS:
-            # A word at either end may be part of a longer one.
-            conditions.append(f"{_TEXT} LIKE {{part{word.start()}:String}}")
-            values[f"part{word.start()}"] = f"%{word[0]}%"
-    if whole:
-        conditions.append(f"hasAllTokens({_TEXT}, {{words:Array(String)}})")
-        values["words"] = sorted(whole, key=len)[-_MAX_WORDS:]
-    return " AND ".join(conditions), values

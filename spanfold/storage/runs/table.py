@@ -1,6 +1,7 @@
 """The `runs` table."""
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 import msgspec
 from clickhouse_connect.driver import Client
@@ -8,12 +9,14 @@ from clickhouse_connect.driver import Client
 from spanfold.model.compat import CompatFilter
 from spanfold.model.query import Cursor, RunPage, RunQuery
 from spanfold.model.record import RunRow, TraceKey
+from spanfold.model.search import search_form
 from spanfold.model.trace import RunSummary
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
-from spanfold.storage.runs.filters import Selection, selected
-from spanfold.storage.runs.order import RunKey, page_keys
+from spanfold.storage.runs.filters import Selection, client_for, reading, selected, without_searches
+from spanfold.storage.runs.order import RunKey, first_stretches, page_keys
 from spanfold.storage.runs.rows import READ_COLUMNS, WRITTEN_COLUMNS, as_uuid, from_row, timestamp, to_rows
+from spanfold.storage.runs.words import is_one_word
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -44,8 +47,7 @@ class RunStore:
 
     def ids(self, selection: Selection, limit: int) -> list[str]:
         """In no order."""
-        with self._database.reading() as client:
-            condition, values = selected(client, selection)
+        with reading(self._database, selection) as (client, condition, values):
             rows = client.query(
                 f"SELECT id FROM runs FINAL WHERE {condition} LIMIT {limit}", values
             ).result_rows
@@ -53,8 +55,7 @@ class RunStore:
 
     def count_by_tools(self, selection: Selection, tools: list[str]) -> list[tuple[list[str], int]]:
         """How many of the runs used each combination of these tools."""
-        with self._database.reading() as client:
-            condition, values = selected(client, selection)
+        with reading(self._database, selection) as (client, condition, values):
             rows = client.query(
                 "SELECT arrayFilter(tool -> has({tools:Array(String)}, tool), tool_names) AS used, count() "
                 f"FROM runs FINAL WHERE {condition} GROUP BY used",
@@ -63,17 +64,32 @@ class RunStore:
         return [(used, count) for used, count in rows]
 
     def page(self, workspace: str, query: RunQuery, compat: CompatFilter | None = None) -> RunPage:
-        with self._database.reading() as client:
-            condition, values = selected(client, Selection(workspace, query, compat))
-            count = f"SELECT count() FROM runs FINAL WHERE {condition}"
-            total = client.query(count, values).result_rows[0][0]
-            keys = page_keys(client, query, condition, values, total) if query.offset < total else []
+        selection = Selection(workspace, query, compat)
+        with client_for(self._database, query) as client:
+            # A search reads ever more of the list, from the page's end of it, until the page is full.
+            stretches = (
+                first_stretches(client, query, *without_searches(selection)) if _may_stop(query) else ()
+            )
+            for within in chain(stretches, [""]):
+                condition, values = selected(client, selection, within)
+                count = f"SELECT count() FROM runs FINAL WHERE {condition}"
+                total = client.query(count, values).result_rows[0][0]
+                is_short = total <= query.offset + (query.limit if within else 0)
+                keys = [] if is_short else page_keys(client, query, condition, values, total)
+                if len(keys) > query.limit:
+                    break
             shown = keys[: query.limit]
             runs = _summaries(client, workspace, shown)
         cursor = Cursor(query.sort, shown[-1].sort_us, shown[-1].run_id).encode() if keys != shown else None
         # Runs may have arrived since the count.
         total = max(total, query.offset + len(keys)) if keys else total
-        return RunPage(runs, total, query.limit, query.offset, cursor)
+        return RunPage(runs, total, query.limit, query.offset, cursor, total_is_exact=not within)
+
+
+def _may_stop(query: RunQuery) -> bool:
+    """The index counts the matches of a `search` for a word quickly enough."""
+    has_phrase = not all(is_one_word(search_form(each)) for each in query.search)
+    return not query.exact_total and bool(query.text or has_phrase)
 
 
 def _summaries(client: Client, workspace: str, keys: list[RunKey]) -> list[RunSummary]:

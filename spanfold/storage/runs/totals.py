@@ -10,7 +10,7 @@ from spanfold.model.record import from_micros
 from spanfold.model.skill import SkillUsage
 from spanfold.model.totals import AgentSummary, Cohort, EvalStats, Interval, RunStats, SessionSummary
 from spanfold.storage.engine.database import Database
-from spanfold.storage.runs.filters import Selection, selected
+from spanfold.storage.runs.filters import Selection, reading
 
 # The names differ from the columns', or ClickHouse would read a column as the sum of it.
 _TOTALS = """
@@ -131,8 +131,7 @@ class TotalsStore:
 
     def session_ids(self, selection: Selection, paging: Paging) -> tuple[list[str], int]:
         """A page of the sessions of the selected runs, by their newest such run; and how many there are."""
-        with self._database.reading() as client:
-            condition, values = selected(client, selection)
+        with reading(self._database, selection) as (client, condition, values):
             runs = f"FROM runs FINAL WHERE {condition} AND notEmpty(session_id)"
             total = client.query(f"SELECT uniqExact(sipHash128(session_id)) {runs}", values).result_rows[0][0]
             if paging.offset >= total:
@@ -173,8 +172,7 @@ class TotalsStore:
     def _aggregate(
         self, selection: Selection, columns: str, rest: str = "", more: dict[str, Any] | None = None
     ) -> list[dict[str, Any]]:
-        with self._database.reading() as client:
-            condition, values = selected(client, selection)
+        with reading(self._database, selection) as (client, condition, values):
             query = f"SELECT {columns} FROM runs FINAL WHERE {condition} {rest}"
             return list(client.query(query, values | (more or {})).named_results())
 

@@ -1,0 +1,120 @@
+"""The figures for long runs, and for a quiet server."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median, quantiles
+
+from benchmarks.long_runs import chat, coding_run
+from benchmarks.measures import connection_to, megabytes, print_row, real_server
+from benchmarks.workload import Sending, Workload
+from tests.support.otlp import Trace
+from tests.support.server import Server
+
+IDLE_SECONDS = 120
+QUIET_SECONDS = 120
+
+
+def history(_: Workload, folder: Path) -> None:
+    workloads: dict[str, Callable[[], list[Iterable[Sending]]]] = {
+        "Six runs of 120 calls": lambda: [list(coding_run(seed, 120)) for seed in range(6)],
+        "One run of 450 calls": lambda: [coding_run(0, 450)],
+        "One 3 MB image in 60 calls": lambda: [coding_run(0, 60, image_bytes=3 * 10**6)],
+        "Six chats of 40 turns": lambda: [list(chat(seed, 40)) for seed in range(6)],
+    }
+    print_row("Workload", "Sent, MB", "MB/s", "Disk, MB", header=True)
+    for number, (name, senders) in enumerate(workloads.items()):
+        with real_server(folder / str(number)) as server:
+            empty = _disk(server)
+            size, seconds = _send(server, senders())
+            time.sleep(IDLE_SECONDS)
+            disk = (_disk(server) - empty) / 1e6
+        print_row(name, f"{size / 1e6:.0f}", f"{size / 1e6 / seconds:.0f}", f"{disk:.2f}")
+
+
+def large(workload: Workload, folder: Path) -> None:
+    with real_server(folder / "data") as server, ThreadPoolExecutor(6) as readers:
+        _send(server, [coding_run(0, 450, trace := Trace())])
+        other = server.new_workspace()
+        other.send(workload.one_run().body)
+        small: dict[str, Callable[[], object]] = {
+            "/healthz": lambda: server.get("/healthz"),
+            "Ingest": lambda: other.send(workload.one_run().body),
+            "Another workspace's list": other.page,
+        }
+
+        def detail() -> int:
+            with server.http.stream("GET", f"/api/v1/traces/{trace.id.hex()}") as response:
+                return sum(map(len, response.raise_for_status().iter_raw()))
+
+        print_row(
+            "Details of 450 calls", "s", "Peak memory, MB", *(f"{name}, ms" for name in small), header=True
+        )
+        for count in (0, 1, 6):
+            began, reading = time.monotonic(), [readers.submit(detail) for _ in range(count)]
+            times: dict[str, list[float]] = {name: [] for name in small}
+            peak = 0
+            while not all(each.done() for each in reading) or time.monotonic() < began + 5:
+                peak = max(peak, megabytes(server))
+                for name, request in small.items():
+                    time.sleep(0.05)
+                    times[name].append(_milliseconds(request))
+            size = sum(each.result() for each in reading) / 1e6
+            figures = (f"{median(own):.1f} / {quantiles(own, n=20)[-1]:.1f}" for own in times.values())
+            print_row(f"{count} ({size:,.0f} MB)", f"{time.monotonic() - began:.0f}", peak, *figures)
+
+
+def quiet(workload: Workload, folder: Path) -> None:
+    with real_server(folder / "data") as server:
+        send, before, began = connection_to(server, "http")(), _used(server), time.monotonic()
+        for number in range(1, 5 * QUIET_SECONDS + 1):
+            send(workload.one_span())
+            time.sleep(max(began + number / 5 - time.monotonic(), 0))
+        seconds, written = (after - first for first, after in zip(before, _used(server), strict=True))
+    print_row("CPU seconds", "Written, MB", header=True)
+    print_row(f"{seconds:.1f}", f"{written / 1e6:.0f}")
+
+
+def _send(server: Server, senders: list[Iterable[Sending]]) -> tuple[int, float]:
+    """The bytes, and the seconds until the list has every run right."""
+    tokens: dict[bytes, int] = {}
+
+    def send_all(requests: Iterable[Sending]) -> int:
+        send, size = connection_to(server, "http")(), 0
+        for request in requests:
+            while not send(request):
+                time.sleep(1)
+            tokens.update(request.tokens)
+            size += len(request.body)
+        return size
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(len(senders)) as pool:
+        size = sum(pool.map(send_all, senders))
+    server.settle()
+    seconds = time.monotonic() - began
+    if {bytes.fromhex(run_id): row["total_tokens"] for run_id, row in server.rows().items()} != tokens:
+        raise RuntimeError("the list does not have the runs that were sent")
+    return size, seconds
+
+
+def _disk(server: Server) -> int:
+    return sum(file.stat().st_size for file in server.data_dir.rglob("*") if file.is_file())
+
+
+def _used(server: Server) -> tuple[float, int]:
+    """CPU seconds, and bytes written to the disk, of the server and its workers."""
+    ticks = written = 0
+    for pid in (server.process.pid, *server.workers()):
+        ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+        written += int(re.findall(r"^write_bytes: (\d+)", Path(f"/proc/{pid}/io").read_text(), re.M)[0])
+    return ticks / os.sysconf("SC_CLK_TCK"), written
+
+
+def _milliseconds(request: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    request()
+    return (time.perf_counter() - began) * 1000

@@ -1,0 +1,197 @@
+"""What the `text` filter finds in a record: its messages, tool arguments, tool results and errors."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from pyfastcdc import FastCDC
+from xxhash import xxh3_64_intdigest
+
+from spanfold.mapping.content.gist import conversation_in
+from spanfold.mapping.content.json_values import decode_any_json, decode_json, to_text
+from spanfold.mapping.content.media import json_without_media
+from spanfold.mapping.content.messages import as_items, read_message, tool_output
+from spanfold.mapping.facts import Facts, Kind
+from spanfold.mapping.faults import log_fault
+from spanfold.mapping.reading import Reading
+from spanfold.mapping.scalars import as_dict, as_list, dig
+from spanfold.mapping.source import Source
+from spanfold.model.search import MAX_TEXT_CHARS, text_form
+
+# A prompt that grows by a little with each call is cut into pieces, most of which are then the same.
+_PIECE_BYTES = 8192
+# Each piece runs on into the next by the longest search, at the most bytes that a letter can take.
+_OVERLAP_BYTES = 4 * MAX_TEXT_CHARS
+_MAX_REMEMBERED_CHARS = 12 * 2**20
+_MAX_ENCODINGS = 4
+_ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\x[0-9a-f]{2}|\\["'\\/bfnrt]""")
+_ESCAPED = {f"\\{mark}": " " if mark.isalpha() else mark for mark in "\"'\\/bfnrt"}
+# JSON, or Python's repr of a list, a dict or an object.
+_IS_ENCODED = re.compile(r"""\s*(?:[\[{"']|\w+(?:\(|=['"]))""")
+_PART_FIELDS = {"text": "content", "reasoning": "content", "tool_call_response": "response"}
+
+
+class Searchable(NamedTuple):
+    """As in `Record`."""
+
+    texts: Mapping[int, bytes]
+    shelf: int
+
+
+_NOTHING = Searchable({}, 0)
+
+
+class _Forms(dict[str, dict[int, bytes]]):
+    """Each text's pieces in search form, by digest. Most texts come again with the next call."""
+
+    size = 0
+
+    def __missing__(self, text: str) -> dict[int, bytes]:
+        if self.size > _MAX_REMEMBERED_CHARS:
+            self.clear()
+            self.size = 0
+        self.size += len(text) + 200
+        if len(text) < 2 * _PIECE_BYTES and "\\" not in text and ";base64," not in text and " " in text[:256]:
+            form = text_form(text).encode(errors="replace")
+            pieces = self[text] = {xxh3_64_intdigest(form): form}
+        else:
+            pieces = self[text] = {xxh3_64_intdigest(piece): piece for piece in _pieces(text)}
+        return pieces
+
+
+_forms = _Forms()
+
+
+def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
+    if not (reading.input or reading.output or reading.system or facts.error or reading.posted_object):
+        return _NOTHING
+    try:
+        questions: list[str] = []
+        texts = in_search_form(taken_in(facts, reading, questions) + given_out(facts, reading, source))
+    except Exception as error:
+        log_fault("make a record searchable", error)
+        return _NOTHING
+    if facts.role.splits:
+        # The runs of a group repeat each other's text, and each must be found by it. A run's own calls have
+        # the same questions before them.
+        scope = xxh3_64_intdigest("\0".join(questions).encode(errors="replace") or source.payload)
+        texts = {digest ^ scope: text for digest, text in texts.items()}
+    conversation = facts.session_id or (questions[0] if questions else None)
+    return Searchable(
+        texts, xxh3_64_intdigest(conversation.encode(errors="replace")) >> 32 if conversation else 0
+    )
+
+
+def in_search_form(texts: list[str]) -> dict[int, bytes]:
+    """By digest."""
+    found: dict[int, bytes] = {}
+    for text in texts:
+        found |= _forms[text]
+    return found
+
+
+def taken_in(facts: Facts, reading: Reading, questions: list[str]) -> list[str]:
+    """Adds what the user said to `questions`."""
+    texts: list[str] = []
+    if system := decode_json(reading.system):
+        is_a_message = isinstance(dig(system, 0, "role"), str)
+        parts = as_dict(system).get("parts") or as_items(system)
+        _add_messages(system if is_a_message else [{"role": "system", "parts": parts}], texts, [])
+    _add_value(
+        facts, decode_json(reading.input) if facts.kind is Kind.TOOL else reading.input, texts, questions
+    )
+    return texts
+
+
+def given_out(facts: Facts, reading: Reading, source: Source) -> list[str]:
+    texts: list[str] = []
+    _add_value(facts, tool_output(reading.output), texts, [])
+    if reading.posted_object:
+        for call in map(as_dict, as_list(reading.posted_object.get("tool_calls"))):
+            texts += [to_text(value) for value in (call.get("args"), call.get("result")) if value]
+    if facts.error is not None:
+        raised = [event.attributes for event in source.events if event.name == "exception"]
+        told = [each.get(name) for each in raised for name in ("exception.type", "exception.message")]
+        texts += [to_text(each) for each in (facts.error, source.failure, reading.error, *told) if each]
+    return texts
+
+
+def _add_value(facts: Facts, value: Any, texts: list[str], questions: list[str]) -> None:
+    if value is None:
+        return
+    if facts.kind is Kind.CHAT or (facts.call and facts.log_position):
+        _add_messages(as_items(value), texts, questions)
+    elif facts.kind is not Kind.TOOL and (messages := conversation_in(value)) is not None:
+        _add_messages(messages, texts, questions)
+        if isinstance(value, dict) and "messages" in value and len(value) > 1:
+            texts.append(to_text({name: each for name, each in value.items() if name != "messages"}))
+    else:
+        texts.append(to_text(value))
+
+
+def _add_messages(items: list[Any], texts: list[str], questions: list[str]) -> None:
+    for item in items:
+        before = len(texts)
+        if _add_plain(item, texts):
+            if item["role"] == "user":
+                questions += texts[before:]
+            continue
+        del texts[before:]
+        for message in read_message(item, "user"):
+            texts += filter(None, (message.content, message.reasoning))
+            texts += [to_text(call.arguments) for call in message.tool_calls if call.arguments]
+            texts += map(to_text, message.other_parts)
+            if message.role == "user" and message.content:
+                questions.append(message.content)
+
+
+def _add_plain(item: Any, texts: list[str]) -> bool:
+    """A short cut for the conventions' own shape. False for any other."""
+    if type(item) is not dict or type(parts := item.get("parts")) is not list or "role" not in item:
+        return False
+    for part in parts:
+        if type(part) is not dict or type(part_type := part.get("type")) is not str:
+            return False
+        if part_type == "tool_call" and "arguments" in part:
+            texts.append(to_text(decode_json(part["arguments"])))
+        elif type(text := part.get(_PART_FIELDS.get(part_type))) is str:
+            texts.append(text)
+        else:
+            return False
+    return "tool_calls" not in item
+
+
+def _pieces(text: str) -> Iterator[bytes]:
+    for spelling in _spellings(json_without_media(text) if len(text) > 256 or ";base64," in text else text):
+        form = text_form(spelling).encode(errors="replace")
+        if len(form) < 2 * _PIECE_BYTES:
+            yield from filter(None, [form])
+            continue
+        for chunk in FastCDC(_PIECE_BYTES).cut_buf(form):
+            # A cut may fall inside a letter.
+            piece = form[chunk.offset : chunk.offset + chunk.length + _OVERLAP_BYTES]
+            yield piece.decode(errors="ignore").encode()
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """The text without its escapes. Where that still has some, they may be meant, so both are kept."""
+    if "\\" not in text or not _IS_ENCODED.match(text):
+        yield text
+        return
+    if decode_any_json(text) is text:
+        # It only looks like JSON, or was cut short.
+        yield text
+    for _ in range(_MAX_ENCODINGS):
+        yield (text := _ESCAPE.sub(_unescaped, text))
+        if '\\"' not in text and "\\u" not in text and not (text.count('"{') + text.count('"[')):
+            return
+        if not _ESCAPE.search(text):
+            return
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    if plain := _ESCAPED.get(escape[0]):
+        return plain
+    if escape[0][1] == "x":
+        return chr(int(escape[0][2:], 16))
+    return bytes.fromhex(escape[0].replace("\\u", "")).decode("utf-16-be", errors="replace")

@@ -1,0 +1,62 @@
+"""Reads a run's content a few steps at a time, so that memory does not grow with the run."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from spanfold.errors import NotFoundError
+from spanfold.fold.detail.batches import with_library
+from spanfold.fold.detail.library import Library
+from spanfold.fold.detail.uploads import records_of_files
+from spanfold.fold.run import FoldedRun
+from spanfold.ingest.helpers import Helpers
+from spanfold.mapping.facts import Facts
+from spanfold.model.record import StoredContent
+from spanfold.storage.records.content import ContentReader
+
+_Result = TypeVar("_Result")
+_Step = tuple[Any, list[Facts]]
+"""Anything, and the records that it takes."""
+
+# Up to this much is worked on at once. Passing more between processes would hold up other requests.
+BATCH_BYTES = 4 * 2**20
+
+
+class Batching:
+    def __init__(
+        self, run: FoldedRun, sizes: Mapping[int, int], reader: ContentReader, helpers: Helpers
+    ) -> None:
+        self._run = run
+        self._sizes = sizes
+        self._reader = reader
+        self._helpers = helpers
+        self._files = [remark for remark in run.remarks if remark.media_id]
+        self.is_large = sum(sizes.get(record_id, 0) for record_id in run.record_ids()) > BATCH_BYTES
+
+    def map(self, work: Callable[[list[Any], Library], _Result], steps: Iterable[_Step]) -> Iterator[_Result]:
+        """What `work` gives for each batch. Both must pickle."""
+        for batch in self._batches(steps):
+            content = self._read({facts.record_id for _, records in batch for facts in records})
+            if files := records_of_files(self._files, content):
+                content |= self._read(files)
+            job = partial(with_library, partial(work, batch), content, self._files)
+            yield self._helpers.run(job) if self.is_large else job(None)
+
+    def _read(self, record_ids: set[int]) -> dict[int, StoredContent]:
+        content = self._reader.read(dict.fromkeys(self._run.homes, record_ids))
+        if len(content) < len(record_ids):
+            raise NotFoundError("the trace was deleted while it was being read")
+        return content
+
+    def _batches(self, steps: Iterable[_Step]) -> Iterator[list[_Step]]:
+        batch: list[_Step] = []
+        size = 0
+        for step in steps:
+            own = sum(self._sizes.get(facts.record_id, 0) for facts in step[1])
+            if batch and size + own > BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+            batch.append(step)
+            size += own
+        if batch:
+            yield batch

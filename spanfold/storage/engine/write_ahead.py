@@ -1,0 +1,199 @@
+"""The embedded store's write-ahead log.
+
+An insert into ClickHouse writes a folder of files, which later has to be merged. Appending to one file makes
+a request as safe for a small part of the cost, and many requests then share an insert.
+"""
+
+import logging
+import os
+import struct
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from threading import Condition, Lock, Thread
+from typing import Any, NamedTuple
+
+from msgspec import msgpack
+from xxhash import xxh3_64_intdigest
+
+from spanfold.config.intervals import INTERVALS
+from spanfold.errors import UnavailableError
+from spanfold.model.record import TraceKey
+
+logger = logging.getLogger(__name__)
+
+_FLUSH_BYTES = 12 * 2**20
+_MAX_BYTES = 32 * 2**20
+_WAIT_SECONDS = 5
+# An entry's length and digest.
+_HEADER = struct.Struct("<QQ")
+
+
+class Rows(NamedTuple):
+    table: str
+    types: dict[str, str]
+    """By column."""
+    columns: list[list[Any]]
+
+
+class Entry(NamedTuple):
+    """It is stored whole or not at all."""
+
+    rows: list[Rows]
+    traces: list[tuple[str, bytes]]
+
+
+@dataclass
+class _Segment:
+    path: Path
+    began: float = field(default_factory=time.monotonic)
+    size: int = 0
+    tables: dict[str, Rows] = field(default_factory=dict)
+    traces: set[tuple[str, bytes]] = field(default_factory=set)
+
+    def add(self, entry: Entry, size: int) -> None:
+        for rows in entry.rows:
+            held = self.tables.setdefault(rows.table, rows._replace(columns=[[] for _ in rows.columns]))
+            for column, values in zip(held.columns, rows.columns, strict=True):
+                column += values
+        self.traces.update(entry.traces)
+        self.size += size
+
+
+class WriteAheadLog:
+    def __init__(self, folder: Path, insert: Callable[[Sequence[Rows]], None]) -> None:
+        """Takes up what a crash has left. `insert` must be safe to repeat."""
+        self._folder, self._insert = folder, insert
+        folder.mkdir(mode=0o700, exist_ok=True)
+        _sync_folder(folder.parent)
+        self._segments = [_read(path) for path in sorted(folder.glob("*.log"))]
+        self._numbers = count(int(self._segments[-1].path.stem) + 1 if self._segments else 0)
+        self._file: int | None = None
+        """The last segment's, while that takes entries."""
+        self._stopping = False
+        self._changed, self._flushing = Condition(), Lock()
+        self._thread = Thread(target=self._run, name="flusher")
+        self._thread.start()
+
+    def append(self, entry: Entry) -> None:
+        """Returns once the entry is on disk. Raises OSError or UnavailableError."""
+        data = msgpack.encode(entry)
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._size() < _MAX_BYTES, _WAIT_SECONDS):
+                raise UnavailableError("the store is behind; try again")
+            try:
+                self._write(_HEADER.pack(len(data), xxh3_64_intdigest(data)), data)
+            except OSError:
+                # Part of it may be there, and nothing after that could be read.
+                self._close_segment()
+                raise
+            self._segments[-1].add(entry, len(data))
+            if len(self._segments) == 1 and (self._size() >= _FLUSH_BYTES or self._size() == len(data)):
+                self._changed.notify_all()
+
+    def traces(self) -> list[TraceKey]:
+        with self._changed:
+            return [TraceKey(*key) for segment in self._segments for key in segment.traces]
+
+    def flush(self, traces: Collection[TraceKey] | None = None) -> None:
+        """Returns once all that was appended for these traces, or for any, is in its tables."""
+        if traces is not None and all(each.traces.isdisjoint(traces) for each in self._segments.copy()):
+            return
+        with self._flushing:
+            with self._changed:
+                self._close_segment()
+                segments = self._segments.copy()
+            for segment in segments:
+                # A table is taken out once it has its rows, so that another try does not repeat it.
+                for table in sorted(segment.tables, key=in_safe_order):
+                    self._insert([segment.tables[table]])
+                    del segment.tables[table]
+                segment.path.unlink(missing_ok=True)
+                _sync_folder(self._folder)
+                with self._changed:
+                    self._segments.remove(segment)
+                    self._changed.notify_all()
+
+    def close(self) -> None:
+        """What cannot be flushed now is taken up at the next start."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        self._thread.join()
+        with suppress(UnavailableError, OSError):
+            self.flush()
+
+    def _run(self) -> None:
+        while self._wait_until_due():
+            try:
+                self.flush()
+            except Exception as error:
+                logger.error("could not empty the log, and will try again: %s", error.__cause__ or error)
+                with self._changed:
+                    self._changed.wait_for(lambda: self._stopping, INTERVALS.check)
+
+    def _wait_until_due(self) -> bool:
+        with self._changed:
+            while not self._stopping:
+                if not self._segments:
+                    self._changed.wait()
+                    continue
+                left = self._segments[0].began + INTERVALS.flush - time.monotonic()
+                if left <= 0 or self._size() >= _FLUSH_BYTES or self._file is None or len(self._segments) > 1:
+                    return True
+                self._changed.wait(left)
+            return False
+
+    def _write(self, header: bytes, data: bytes) -> None:
+        if self._file is None:
+            path = self._folder / f"{next(self._numbers):012d}.log"
+            self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            self._segments.append(_Segment(path))
+            _sync_folder(self._folder)
+        with os.fdopen(self._file, "ab", closefd=False) as file:
+            file.writelines((header, data))
+        os.fsync(self._file)
+
+    def _close_segment(self) -> None:
+        if self._file is not None:
+            file, self._file = self._file, None
+            os.close(file)
+            self._changed.notify_all()
+
+    def _size(self) -> int:
+        return sum(segment.size for segment in self._segments)
+
+
+def in_safe_order(table: str) -> bool:
+    """Records go last, so that none is ever there without its chunks and its texts."""
+    return table == "records"
+
+
+def _read(path: Path) -> _Segment:
+    segment = _Segment(path)
+    for data in _entries(path):
+        segment.add(msgpack.decode(data, type=Entry), len(data))
+    return segment
+
+
+def _entries(path: Path) -> Iterator[bytes]:
+    """One that was cut short is the last, and was never acknowledged."""
+    content, end = path.read_bytes(), 0
+    while (start := end + _HEADER.size) <= len(content):
+        size, digest = _HEADER.unpack_from(content, end)
+        data = content[start : (end := start + size)]
+        if xxh3_64_intdigest(data) == digest:
+            yield data
+        elif size and end < len(content):
+            logger.error("an entry of %s is damaged. The spans in it are missing from their runs.", path)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,134 @@
+"""Turns records into rows, leaving out the chunks and the texts that their trace has stored already."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachetools import LRUCache
+
+from spanfold.model.record import RecordColumns, Stamp
+from spanfold.storage.engine.write_ahead import Entry, Rows
+from spanfold.storage.records.chunks import cut
+
+# Smaller records compress well against their neighbours, and are read with one query less.
+_CHUNK_FROM_BYTES = 8192
+# In a trace that has chunks, a tool's result goes with them too, beside the history that will repeat it.
+_JOIN_CHUNKS_FROM_BYTES = 512
+_MAX_REMEMBERED_CHUNKS = 500_000
+_MAX_SHORT_TRACES = 20_000
+
+_KEY = {"workspace": "LowCardinality(String)", "trace_id": "FixedString(16)"}
+_PLACE = _KEY | {"received_at": "DateTime64(6, 'UTC')", "shelf": "UInt32"}
+_CHUNKS = _PLACE | {"id": "UInt64", "epoch": "UInt32", "data": "String"}
+_TEXTS = _PLACE | {"record_id": "UInt64", "text": "String"}
+_RECORDS = _PLACE | {
+    "record_id": "UInt64",
+    "writer": "UInt32",
+    "revision": "UInt16",
+    "is_log": "Bool",
+    "facts": "String",
+    "origin": "LowCardinality(String)",
+    "payload": "String",
+    "chunked_size": "UInt32",
+    "chunk_ids": "Array(UInt64)",
+}
+
+_Key = tuple[str, bytes]
+Stamped = tuple[str, RecordColumns, Stamp]
+"""With the workspace."""
+
+
+@dataclass(slots=True)
+class Stored:
+    """What one trace has on disk."""
+
+    shelf: int
+    texts: set[int] = field(default_factory=set)
+    chunks: set[int] = field(default_factory=set)
+
+
+class Repeats:
+    """Forgetting costs only disk. Long traces are kept apart, so that a flood of short ones evicts none."""
+
+    def __init__(self, long: Mapping[_Key, Stored] | None = None) -> None:
+        self._long: LRUCache[_Key, Stored] = LRUCache(_MAX_REMEMBERED_CHUNKS, _weight)
+        self._long.update(long or {})
+        self._short: dict[_Key, Stored] = {}
+        self._older: dict[_Key, Stored] = {}
+
+    def rows(self, batches: Iterable[Stamped], epoch: int) -> Entry:
+        """They count as stored from now on. Use another `Repeats` if that fails."""
+        records: list[tuple[Any, ...]] = []
+        chunks: list[tuple[Any, ...]] = []
+        texts: list[tuple[Any, ...]] = []
+        traces: dict[_Key, Stored] = {}
+        for workspace, columns, (writer, at, revision) in batches:
+            for trace_id, record_id, is_log, facts, origin, payload, said, shelf in zip(
+                *columns, strict=True
+            ):
+                if not (stored := traces.get(key := (workspace, trace_id))):
+                    stored = traces[key] = self._of(key, shelf)
+                if said and (new := [text for digest, text in said.items() if digest not in stored.texts]):
+                    stored.texts.update(said)
+                    # No text holds the separator, so a match cannot run from one into the next.
+                    texts.append((workspace, trace_id, at, stored.shelf, record_id, b"\0".join(new)))
+                if len(payload) < (_JOIN_CHUNKS_FROM_BYTES if stored.chunks else _CHUNK_FROM_BYTES):
+                    body: tuple[Any, ...] = payload, 0, ()
+                    shelf = 0
+                else:
+                    body, shelf = (b"", len(payload), ids := []), stored.shelf
+                    for chunk_id, data in cut(payload):
+                        ids.append(chunk_id)
+                        if chunk_id not in stored.chunks:
+                            stored.chunks.add(chunk_id)
+                            chunks.append((workspace, trace_id, at, shelf, chunk_id, epoch, bytes(data)))
+                records.append(
+                    (
+                        workspace,
+                        trace_id,
+                        at,
+                        shelf,
+                        record_id,
+                        writer,
+                        revision,
+                        is_log,
+                        facts,
+                        origin,
+                        *body,
+                    )
+                )
+        self._remember(traces)
+        tables = (("chunks", _CHUNKS, chunks), ("texts", _TEXTS, texts), ("records", _RECORDS, records))
+        return Entry(
+            [
+                Rows(name, types, [*map(list, zip(*rows, strict=True))])
+                for name, types, rows in tables
+                if rows
+            ],
+            list(traces),
+        )
+
+    def _of(self, key: _Key, shelf: int) -> Stored:
+        if key in self._long:
+            return self._long[key]
+        return self._short.get(key) or self._older.get(key) or Stored(shelf or int.from_bytes(key[1][-4:]))
+
+    def _remember(self, traces: dict[_Key, Stored]) -> None:
+        if len(self._short) > _MAX_SHORT_TRACES:
+            self._short, self._older = {}, self._short
+        for key, stored in traces.items():
+            if stored.chunks:
+                self._short.pop(key, None)
+                self._older.pop(key, None)
+                self._long[key] = stored
+            elif stored.texts:
+                self._short[key] = stored
+
+
+def needs_chunks(batches: Iterable[Stamped]) -> bool:
+    return any(max(map(len, records.payload), default=0) >= _CHUNK_FROM_BYTES for _, records, _ in batches)
+
+
+def _weight(stored: Stored) -> int:
+    # An LRUCache refuses an item that is larger than itself.
+    return min(len(stored.chunks) + len(stored.texts) + 8, _MAX_REMEMBERED_CHUNKS)
