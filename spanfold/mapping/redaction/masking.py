@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
@@ -51,7 +52,10 @@ _PLAIN_NAME = re.compile(r"[\w.-]*")
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 # JSON that was put into a string more often than this is masked as the text that it is.
 _MAX_ENCODINGS = 16
-_REMEMBER_FROM_CHARS, _MAX_REMEMBERED = 500, 30_000
+_HISTORY_FROM_CHARS = 16_000
+_HISTORY_KEYS = ("messages", "input", "contents")
+_split_json = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
+_REMEMBER_FROM_CHARS, _MAX_REMEMBERED = 200, 30_000
 
 
 class Masker:
@@ -162,11 +166,33 @@ class Masker:
         label = label_of(name[-60:]) if self._credentials else None
         if not label and not self.may_change(text.encode()):
             return text
+        if len(text) > _HISTORY_FROM_CHARS and not label and self._is_clean_history(text, name, encodings):
+            return text
         if encodings < _MAX_ENCODINGS and (parsed := decode_json(text)) is not text:
             return to_text(parsed) if self._mask_in_place(parsed, name, encodings + 1) else text
         start = secret_part(label, text) if label else None
         masked = self.text(text) if start is None else text[:start] + MASK
         return self._told_apart(masked, text) if masked != text and _IDENTITY.search(name) else masked
+
+    def _is_clean_history(self, text: str, name: str, encodings: int) -> bool:
+        """A short cut for a list of messages, alone or in a request: most of them are known to be clean."""
+        try:
+            outer = _split_json(text)
+        except (msgspec.MsgspecError, RecursionError, UnicodeError):
+            return False
+        if isinstance(outer, dict):
+            lists = {key: str(value, "utf-8") for key, value in outer.items() if key in _HISTORY_KEYS}
+            if not lists or not all(each.startswith("[") for each in lists.values()):
+                return False
+            rest = msgspec.json.encode({key: outer[key] for key in outer if key not in lists}).decode()
+            parts = [(rest, name), *((each, key) for key, each in lists.items())]
+        else:
+            parts = [(str(item, "utf-8"), name) for item in outer]
+            if not all(part.startswith("{") for part, _ in parts):
+                return False
+        return encodings < _MAX_ENCODINGS and all(
+            self._string(*part, encodings + 1) == part[0] for part in parts
+        )
 
     def _number(self, number: int, name: str) -> int | str:
         if not self._patterns and not label_of(name[-60:]):
