@@ -9,7 +9,7 @@ from spanfold.ingest.workers import Workers
 from spanfold.mapping.extract import Knowledge
 
 _Result = TypeVar("_Result")
-_LOWEST_PRIORITY = 14
+_LOWEST_PRIORITY = 10
 
 
 class Helpers:

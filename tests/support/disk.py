@@ -51,11 +51,16 @@ class OnASmallDisk(Server):
 def rows_holding(server, word):
     """How many rows hold the word, deleted or not. Stops the server."""
     server.stop()
-    in_records = f"SELECT countIf(position(payload || facts, '{word}') > 0) FROM spanfold.records"
-    return int(
-        query(
-            server,
-            f"SELECT ({in_records}) + (SELECT countIf(position(user_input, '{word}') > 0) FROM "
-            "spanfold.runs)",
-        )
+    columns = {"records": "payload || facts", "chunks": "data", "texts": "text", "runs": "user_input"}
+    words = {table: word.lower() if table == "texts" else word for table in columns}
+    counts = (
+        f"(SELECT countIf(position({column}, '{words[table]}') > 0) FROM spanfold.{table})"
+        for table, column in columns.items()
     )
+    return int(query(server, f"SELECT {' + '.join(counts)}")) + len(list(server.data_dir.glob("log/*")))
+
+
+def stored_bytes(server):
+    """Of the live parts of all tables. Stops the server."""
+    server.stop()
+    return int(query(server, "SELECT sum(bytes_on_disk) FROM system.parts WHERE active"))

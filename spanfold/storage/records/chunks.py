@@ -18,7 +18,7 @@ from spanfold.storage.records.queries import in_slices, read_columns
 
 logger = logging.getLogger(__name__)
 
-_AVERAGE_BYTES = 2048
+_AVERAGE_BYTES = 4096
 _MAX_HELD_BYTES = 32 * 2**20
 _FETCH = """
 SELECT trace_id, id, data FROM chunks
