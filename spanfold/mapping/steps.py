@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from spanfold.mapping.content.envelopes import arguments
-from spanfold.mapping.content.messages import unwrap_message
+from spanfold.mapping.content.messages import tool_output, unwrap_message
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_dict, first_of
@@ -63,7 +63,8 @@ def read_tool_message(reading: Reading, call_id: Any) -> None:
     """Under LangChain, a tool's output is a whole message, which may tell of a failure."""
     message = unwrap_message(as_dict(reading.output))
     reading.tool_call_id = reading.tool_call_id or call_id or message.get("tool_call_id")
-    reading.failed |= "tool_call_id" in message and message.get("status") == "error"
+    if "tool_call_id" in message and message.get("status") == "error":
+        reading.failed, reading.error = True, tool_output(message.get("content")) or ""
 
 
 def _read_container(reading: Reading, name: Any, metadata: Mapping[str, Any]) -> None:

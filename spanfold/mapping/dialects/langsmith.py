@@ -30,6 +30,8 @@ def read(source: Source, reading: Reading) -> None:
         if event.name == "exception" and isinstance(
             message := event.attributes.get("exception.message"), str
         ):
+            # A step that was reported before it ended has the status OK, which cannot be changed.
+            reading.failed = True
             reading.error = message.partition("Traceback (most recent call last)")[0].strip() or message
 
 

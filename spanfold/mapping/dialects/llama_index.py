@@ -23,8 +23,9 @@ def read(source: Source, reading: Reading) -> None:
     elif reading.kind is Kind.TOOL:
         reading.input = dig(reading.input, "kwargs") or reading.input
         result = as_dict(reading.output)
-        reading.failed |= result.get("is_error") is True
         reading.output = result.get("raw_output", reading.output)
+        if result.get("is_error") is True:
+            reading.failed, reading.error = True, reading.output or ""
     elif reading.kind in (Kind.AGENT, Kind.WORKFLOW):
         _read_step(source, reading)
 
