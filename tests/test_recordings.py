@@ -75,6 +75,11 @@ def test_detail_and_list_match_what_happened(loaded, case):
     assert_case_matches(case, *loaded)
 
 
+def test_a_prompt_s_run_is_complete_without_the_span_of_its_process():
+    (runs,) = (in_order(case).values() for case in EVERY_CASE if case.name == "opencode--setbacks")
+    assert [run["complete"] for run in runs if run["is_run"]] == [True] * 5
+
+
 def test_shuffled_repeated_and_concurrent(team):
     send_concurrently(team, REQUESTS * 2, seed=1)
     assert_all_match(team)

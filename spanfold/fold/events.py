@@ -70,14 +70,15 @@ class _Steps:
             for step in steps:
                 # Each call is a trace of its own where runs are split by time.
                 is_loose = not step.is_span or step.facts.role.splits == "by_time"
-                if is_loose and not step.facts.parent_id and step.facts.kind is not Kind.AGENT:
+                is_a_prompt = step.facts.kind is Kind.AGENT and not _is_subagent(step.facts)
+                if is_loose and not step.facts.parent_id and not is_a_prompt:
                     step.facts.parent_id = agent.facts.span_id
             if not agent.is_span:
                 _extend(agent.facts, max(step.facts.end for step in steps))
         return [step.facts for step in steps]
 
     def _agent_for(self, event: Facts) -> _Step | None:
-        if found := self._around(event, Kind.AGENT):
+        if (found := self._around(event, Kind.AGENT)) or _is_subagent(event):
             return found
         known = [step for step in self._by_kind[Kind.AGENT] if _sort_of(event) not in step.told]
         # The agent's own span may be lost, when its process ends too soon.
@@ -121,7 +122,8 @@ class _Steps:
         self._index(step)
 
     def _index(self, step: _Step) -> None:
-        if (kind := step.facts.kind) in self._by_kind:
+        # No prompt's event is about a subagent.
+        if (kind := step.facts.kind) in self._by_kind and not _is_subagent(step.facts):
             insort(self._by_kind[kind], step, key=_start)
             if step.facts.role.step_id:
                 self._by_id.setdefault((kind, step.facts.role.step_id), step)
@@ -137,6 +139,8 @@ def _join(step: _Step, event: Facts) -> None:
         facts.error = event.error
     if event.kind is Kind.AGENT:
         facts.question = facts.question or event.question
+    if _is_subagent(event):
+        facts.agent_name = event.agent_name or facts.agent_name
     facts.role = replace(
         facts.role,
         step_id=facts.role.step_id or event.role.step_id,
@@ -160,6 +164,10 @@ def _may_be_of(event: Facts, step: _Step) -> bool:
     # One of the two may have the model's date, or a cloud's prefix.
     first, second = ((each.call or _NOTHING).request_model or "" for each in (event, facts))
     return first in second or second in first
+
+
+def _is_subagent(facts: Facts) -> bool:
+    return facts.kind is Kind.AGENT and facts.role.is_aside
 
 
 def _sort_of(event: Facts) -> tuple[str, bool]:

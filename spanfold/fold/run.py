@@ -17,7 +17,7 @@ from spanfold.fold.skills import add_skills
 from spanfold.fold.stored import WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, weight_of
 from spanfold.fold.strays import call_keys, score_keys, stray_scores, tracer_key
 from spanfold.fold.totals import sum_usage, token_fields
-from spanfold.fold.tree import Tree
+from spanfold.fold.tree import Node, Tree
 from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind, Labels
 from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, StoredFacts, TraceKey, from_micros
@@ -113,7 +113,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
         if spans
         else first_set(logs, "agent_name") or first_set(logs, "service") or cast.name,
         status=status,
-        complete=bool(tree.roots),
+        complete=bool(tree.roots) or (has_roles and any(map(_is_a_whole_prompt, tree.nodes))),
         is_run=bool(calls or tools or cast.outermost or totals.usage.input or totals.usage.output),
         session_id=first_set(records, "session_id"),
         started_at=from_micros(start // 1000),
@@ -170,6 +170,11 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     )
     lone_call = calls[0] if is_lone else None
     return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_call, strays, {key: None})
+
+
+def _is_a_whole_prompt(node: Node) -> bool:
+    """The span around it may last as long as its process, and never arrive."""
+    return node.facts.role.begins == "surely" and not node.is_aside
 
 
 def _survey(records: list[Facts]) -> tuple[dict[tuple[str, str], int], bool]:

@@ -1,5 +1,6 @@
 """Claude Code and the Claude Agent SDK: log events, spans, or both. Each prompt is a run."""
 
+import re
 from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
@@ -10,6 +11,8 @@ from spanfold.mapping.source import Source
 
 _EVENTS = ("user_prompt", "api_request", "api_error", "assistant_response", "tool_result")
 _MAIN_SOURCES = ("sdk", "repl_main_thread")
+# Such as `agent:builtin:Explore`. Spans have dots for the colons.
+_SUBAGENT = re.compile(r"agent[:.](?:\w+[:.])?(.+)")
 # What stands in place of text while content is switched off.
 _HIDDEN = "<REDACTED>"
 _COUNTS = CountNames(
@@ -23,7 +26,9 @@ _COUNTS = CountNames(
 
 
 def keeps(source: Source) -> bool:
-    return source.name.removeprefix("claude_code.") in _EVENTS
+    """A tool that was denied has no result, so only the decision tells of it."""
+    name = source.name.removeprefix("claude_code.")
+    return name in _EVENTS or (name == "tool_decision" and _is_denial(source))
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -36,12 +41,14 @@ def read(source: Source, reading: Reading) -> None:
     elif name == "assistant_response":
         reading.output, reading.request_model = _text(get("response")), get("model")
         reading.play(step_id=as_label(get("request_id")))
-    elif name in ("tool_result", "tool"):
+    elif name in ("tool_result", "tool_decision", "tool"):
         _read_tool(source, reading)
-    elif name == "tool.execution":
+    elif name in ("tool.execution", "tool.blocked_on_user"):
         reading.play(is_phase=True)
     if name == "api_error" or as_flag(get("success")) is False:
         reading.failed, reading.error = True, get("error") or ""
+    elif _is_denial(source):
+        reading.failed, reading.error = True, f"Permission denied ({as_label(get('source')) or 'unknown'})"
     if source.is_log and keeps(source):
         _read_event(source, reading)
 
@@ -73,6 +80,8 @@ def _read_call(source: Source, reading: Reading) -> None:
     if written := as_count(get("cache_creation_1h_tokens")) or (is_long and counts.get("cache_write")):
         reading.response = {"usage": {"cache_creation": {"ephemeral_1h_input_tokens": written}}}
     purpose = as_label(get("query_source") or get("query_source_safe"))
+    if purpose and (subagent := _SUBAGENT.match(purpose)):
+        reading.agent_name = get("agent.name") or subagent[1]
     reading.play(
         step_id=as_label(get("request_id")), is_aside=bool(purpose and not purpose.startswith(_MAIN_SOURCES))
     )
@@ -90,6 +99,10 @@ def _read_tool(source: Source, reading: Reading) -> None:
         if event.name == "tool.output":
             reading.output = first_of(event.attributes, "output", "content") or event.attributes
     reading.play(step_id=as_label(reading.tool_call_id), asked_by=as_label(get("request_id")) or "")
+
+
+def _is_denial(source: Source) -> bool:
+    return source.attributes.get("decision") == "reject"
 
 
 def _text(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """Codex: log events, spans, or both. Each prompt is a run."""
 
+import re
+
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_count, as_flag, as_label, as_number, as_session
@@ -12,6 +14,8 @@ _STEPS = {
     "codex.tool_result": Kind.TOOL,
 }
 _STREAM_EVENTS = ("codex.sse_event", "codex.websocket_event")
+# In the lines of the form `Name: value` that stand before a command's own output.
+_FAILED_COMMAND = re.compile(r"(?:[\w ]+: .*\n){0,4}(?:Process exited with code|Exit code:) -?[1-9]")
 _EVENT_COUNTS = CountNames(
     {
         "input": ["input_token_count"],
@@ -62,7 +66,9 @@ def _read_event(source: Source, reading: Reading) -> None:
     elif step is Kind.TOOL:
         reading.tool_name, reading.tool_call_id = get("tool_name"), get("call_id")
         reading.input, reading.output = get("arguments"), get("output")
-        reading.failed, reading.error = as_flag(get("success")) is False, get("output") or ""
+        # A command counts as a success for Codex if it could be started.
+        reading.failed = as_flag(get("success")) is False or bool(_FAILED_COMMAND.match(str(get("output"))))
+        reading.error = get("output") or ""
         reading.play(step_id=as_label(get("call_id")), asked_by="")
     else:
         _read_call(source, reading)

@@ -11,7 +11,9 @@ from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_dict, as_flag, as_list, as_number, as_session, dig, first_of
 from spanfold.mapping.source import Source
 
+_SUBAGENT_EVENT = "gemini_cli.agent.finish"
 _EVENTS = {
+    _SUBAGENT_EVENT: Kind.AGENT,
     "gemini_cli.user_prompt": Kind.AGENT,
     "gemini_cli.api_request": Kind.CHAT,
     "gemini_cli.api_response": Kind.CHAT,
@@ -55,12 +57,19 @@ def _read_event(source: Source, reading: Reading) -> None:
     kind = reading.kind = _EVENTS.get(source.name, reading.kind)
     reading.seconds = (as_number(get("duration_ms")) or 0) / 1000
     reading.play(step=kind or None)
-    if kind is Kind.AGENT:
+    if source.name == _SUBAGENT_EVENT:
+        reading.agent_name, ending = get("agent_name"), get("terminate_reason")
+        reading.failed, reading.error = ending not in (None, "GOAL"), ending
+        reading.play(is_aside=True)
+    elif kind is Kind.AGENT:
         reading.input = get("prompt")
         reading.play(begins="surely", ends_with_last_call=True)
     elif kind is Kind.TOOL:
         reading.tool_name, reading.input = get("function_name"), get("function_args")
         reading.failed, reading.error = as_flag(get("success")) is False, get("error") or ""
+        # A command counts as a success if it could be started.
+        if dig(outcome := decode_json(get("metadata")), "isError") is True and not reading.failed:
+            reading.failed, reading.error = True, f"Exit code {outcome.get('exitCode')}"
         reading.play(asked_by="")
     elif source.name in _EVENTS:
         reading.request_model, reading.finish_reason = (
@@ -89,6 +98,9 @@ def _read_span(source: Source, reading: Reading) -> None:
         if dig(outcome, "status") == "error":
             reading.failed, reading.error = True, dig(reading.output, "error") or ""
         reading.play(asked_by="")
+    elif get(names.OPERATION) == "agent_call":
+        reading.kind = Kind.AGENT
+        reading.play(is_aside=True)
     elif kind is Kind.AGENT:
         reading.play(begins="probably", ends_with_last_call=True)
     elif kind is Kind.CHAT:

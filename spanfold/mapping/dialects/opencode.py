@@ -20,6 +20,9 @@ def read(source: Source, reading: Reading) -> None:
     # Its own spans fail on optional files and plugins. A failure that matters is on a call or a tool too.
     reading.is_control_flow = reading.kind is Kind.OTHER
     if reading.kind is Kind.TOOL and isinstance(text := dig(reading.output, "output"), str):
+        # A command counts as a success for opencode if it could be started.
+        if type(code := dig(reading.output, "metadata", "exit")) is int and code:
+            reading.failed, reading.error = True, f"Exit code {code}"
         reading.output = text
 
 
