@@ -7,9 +7,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
+from xxhash import xxh3_128_intdigest
 
 from spanfold.config.redaction import Redaction
 from spanfold.mapping import attribute_names as names
@@ -50,6 +52,10 @@ _PLAIN_NAME = re.compile(r"[\w.-]*")
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 # JSON that was put into a string more often than this is masked as the text that it is.
 _MAX_ENCODINGS = 16
+_HISTORY_FROM_CHARS = 16_000
+_HISTORY_KEYS = ("messages", "input", "contents")
+_split_json = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
+_REMEMBER_FROM_CHARS, _MAX_REMEMBERED = 200, 30_000
 
 
 class Masker:
@@ -57,6 +63,8 @@ class Masker:
         self._patterns = [re.compile(pattern) for pattern in redaction.patterns]
         self._credentials = redaction.credentials
         self._salt = redaction.salt
+        self._clean: set[tuple[str, int, int]] = set()
+        """Long texts with nothing to mask. An agent sends each of them again with every call."""
 
     def may_change(self, data: bytes) -> bool:
         return bool(self._patterns) or (self._credentials and may_hold_credentials(data))
@@ -140,17 +148,51 @@ class Masker:
                 pair.key = self._key(pair.key)
 
     def _string(self, text: str, name: str, encodings: int = 0) -> str:
+        if len(text) < _REMEMBER_FROM_CHARS:
+            return self._masked(text, name, encodings)
+        digest = name[-80:], encodings, xxh3_128_intdigest(text.encode(errors="surrogatepass"))
+        if digest in self._clean:
+            return text
+        if (masked := self._masked(text, name, encodings)) == text:
+            if len(self._clean) >= _MAX_REMEMBERED:
+                self._clean.clear()
+            self._clean.add(digest)
+        return masked
+
+    def _masked(self, text: str, name: str, encodings: int) -> str:
         """JSON is masked value by value, so that it stays JSON and no escape can hide a match."""
         if self._patterns and (shape := _structural_shape(name[-80:])) and shape.fullmatch(text):
             return text
         label = label_of(name[-60:]) if self._credentials else None
         if not label and not self.may_change(text.encode()):
             return text
+        if len(text) > _HISTORY_FROM_CHARS and not label and self._is_clean_history(text, name, encodings):
+            return text
         if encodings < _MAX_ENCODINGS and (parsed := decode_json(text)) is not text:
             return to_text(parsed) if self._mask_in_place(parsed, name, encodings + 1) else text
         start = secret_part(label, text) if label else None
         masked = self.text(text) if start is None else text[:start] + MASK
         return self._told_apart(masked, text) if masked != text and _IDENTITY.search(name) else masked
+
+    def _is_clean_history(self, text: str, name: str, encodings: int) -> bool:
+        """A short cut for a list of messages, alone or in a request: most of them are known to be clean."""
+        try:
+            outer = _split_json(text)
+        except (msgspec.MsgspecError, RecursionError, UnicodeError):
+            return False
+        if isinstance(outer, dict):
+            lists = {key: str(value, "utf-8") for key, value in outer.items() if key in _HISTORY_KEYS}
+            if not lists or not all(each.startswith("[") for each in lists.values()):
+                return False
+            rest = msgspec.json.encode({key: outer[key] for key in outer if key not in lists}).decode()
+            parts = [(rest, name), *((each, key) for key, each in lists.items())]
+        else:
+            parts = [(str(item, "utf-8"), name) for item in outer]
+            if not all(part.startswith("{") for part, _ in parts):
+                return False
+        return encodings < _MAX_ENCODINGS and all(
+            self._string(*part, encodings + 1) == part[0] for part in parts
+        )
 
     def _number(self, number: int, name: str) -> int | str:
         if not self._patterns and not label_of(name[-60:]):
