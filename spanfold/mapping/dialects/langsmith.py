@@ -21,6 +21,8 @@ def read(source: Source, reading: Reading) -> None:
     sent, produced = (reading.decode(attributes.get(key)) for key in (names.PROMPT, names.COMPLETION))
     word, name = attributes.get("langsmith.span.kind"), attributes.get(names.TOOL_NAME) or source.name
     read_step(reading, word, name, sent, only("output", produced), metadata)
+    if produced == {"output": None}:
+        reading.output = None
     if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
         add_counts(reading, read_usage(decode_json(metadata.get("usage_metadata"))))
     else:
@@ -30,6 +32,8 @@ def read(source: Source, reading: Reading) -> None:
         if event.name == "exception" and isinstance(
             message := event.attributes.get("exception.message"), str
         ):
+            # A step that was reported before it ended has the status OK, which cannot be changed.
+            reading.failed = True
             reading.error = message.partition("Traceback (most recent call last)")[0].strip() or message
 
 
