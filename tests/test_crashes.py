@@ -163,6 +163,8 @@ def test_a_damaged_part_is_reported_and_kept_and_the_list_follows_the_records(ow
         # The first run has a span in every part.
         server.send(traces(*[run.chat(1) for run in runs], sent[0][0].chat(number, 1, at=(2000, 3000))))
         server.settle()
+        # Reading a run takes it out of the log.
+        server.run(runs[0].id)
     server.stop()
     second = (
         f"SELECT path FROM system.parts WHERE table = '{table}' AND active ORDER BY min_block_number LIMIT "

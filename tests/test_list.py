@@ -193,6 +193,7 @@ def test_the_envelope(listed):
         "limit": 2,
         "offset": 4,
         "next_cursor": None,
+        "total_is_exact": True,
     }
 
 

@@ -149,8 +149,8 @@ def test_a_model_key_that_is_removed_or_replaced_leaves_with_the_next_purge(own_
 
 
 def test_a_backup_with_a_file_that_is_cut_short_is_refused(own_server, tmp_path):
-    own_server.send(traces(Trace().chat(1, attributes={"file": os.urandom(300_000)})))
-    own_server.settle()
+    own_server.send(traces((trace := Trace()).chat(1, attributes={"file": os.urandom(300_000)})))
+    own_server.run(trace.id)
     file = max(own_server.data_dir.rglob("data.bin"), key=lambda file: file.stat().st_size)
     file.write_bytes(file.read_bytes()[:100_000])
     assert "file of the store is damaged" in own_server.cli("backup", tmp_path / "copy.tar", code=1).stderr

@@ -52,7 +52,7 @@ class Remapping:
         self._whole, self._records = WholeRecords(database), RecordStore(database)
         self._checkpoints = Checkpoints(database)
         if not (saved := self._checkpoints.load(_TASK)) or saved["revision"] < REVISION:
-            total = self._whole.count(None)
+            total = self._whole.count(None) + len(database.unflushed_traces())
             self._checkpoints.save(
                 _TASK, saved := asdict(_Progress(REVISION, "/" if total else None, 0, total))
             )

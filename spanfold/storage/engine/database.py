@@ -67,6 +67,8 @@ class Database:
         self.is_shared = is_shared
         """Whether other processes may be writing too."""
         self.is_replicated = is_replicated
+        self.make_room: Callable[[], None] = lambda: None
+        """Gives up the disk's reserve."""
         self._connect = connect
         self._clock_offset_us = 0
         self._quorum_of: str | None = None
@@ -155,7 +157,7 @@ class Database:
     def open_the_log(self) -> None:
         """Call once the tables are up to date. Only the embedded store has one."""
         if not self.is_shared:
-            self._log = WriteAheadLog(Path(self.place).with_name("log"), self._insert)
+            self._log = WriteAheadLog(Path(self.place).with_name("log"), self._insert_the_acknowledged)
 
     def store(self, entry: Entry) -> None:
         """Returns once the rows are on disk. They may not be in their tables before a `flush`."""
@@ -171,8 +173,8 @@ class Database:
             with _failing_as_unavailable():
                 self._log.flush(traces)
 
-    def unflushed_traces(self) -> list[TraceKey]:
-        return self._log.traces() if self._log else []
+    def unflushed_traces(self) -> dict[TraceKey, int]:
+        return self._log.traces() if self._log else {}
 
     @contextmanager
     def reading(self, is_search: bool = False) -> Iterator[Client]:
@@ -219,6 +221,14 @@ class Database:
                 client.insert(
                     table, columns, list(types), column_type_names=list(types.values()), column_oriented=True
                 )
+
+    def _insert_the_acknowledged(self, tables: Sequence[Rows]) -> None:
+        """Reading and deleting wait for these, so they may use the disk's reserve."""
+        try:
+            self._insert(tables)
+        except DiskFullError:
+            self.make_room()
+            self._insert(tables)
 
     def _kill_the_query_of(self, client: Client) -> None:
         # Should this fail, the query's own limit of time ends it.

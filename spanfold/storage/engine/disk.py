@@ -30,6 +30,7 @@ class Disk:
         """Set while records are refused."""
         total = 0 if database.is_shared else shutil.disk_usage(database.place).total
         self._ballast_bytes = min(total // 16, _MAX_BALLAST_BYTES)
+        database.make_room = self.make_room_to_delete
         self.measure()
 
     def measure(self) -> None:

@@ -6,6 +6,7 @@ a request as safe for a small part of the cost, and many requests then share an 
 
 import logging
 import os
+import shutil
 import struct
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -26,7 +27,6 @@ from spanfold.model.record import TraceKey
 logger = logging.getLogger(__name__)
 
 _FLUSH_BYTES = 12 * 2**20
-_MAX_BYTES = 32 * 2**20
 _WAIT_SECONDS = 5
 # An entry's length and digest.
 _HEADER = struct.Struct("<QQ")
@@ -44,6 +44,8 @@ class Entry(NamedTuple):
 
     rows: list[Rows]
     traces: list[tuple[str, bytes]]
+    received_us: int
+    """The earliest stamp in it."""
 
 
 @dataclass
@@ -53,6 +55,7 @@ class _Segment:
     size: int = 0
     tables: dict[str, Rows] = field(default_factory=dict)
     traces: set[tuple[str, bytes]] = field(default_factory=set)
+    received_us: int = 2**63
 
     def add(self, entry: Entry, size: int) -> None:
         for rows in entry.rows:
@@ -60,6 +63,7 @@ class _Segment:
             for column, values in zip(held.columns, rows.columns, strict=True):
                 column += values
         self.traces.update(entry.traces)
+        self.received_us = min(self.received_us, entry.received_us)
         self.size += size
 
 
@@ -67,6 +71,8 @@ class WriteAheadLog:
     def __init__(self, folder: Path, insert: Callable[[Sequence[Rows]], None]) -> None:
         """Takes up what a crash has left. `insert` must be safe to repeat."""
         self._folder, self._insert = folder, insert
+        # On a small disk it must stay well under the reserve that lets it be emptied when the disk is full.
+        self._flush_bytes = min(_FLUSH_BYTES, shutil.disk_usage(folder.parent).total // 100)
         folder.mkdir(mode=0o700, exist_ok=True)
         _sync_folder(folder.parent)
         self._segments = [_read(path) for path in sorted(folder.glob("*.log"))]
@@ -82,7 +88,7 @@ class WriteAheadLog:
         """Returns once the entry is on disk. Raises OSError or UnavailableError."""
         data = msgpack.encode(entry)
         with self._changed:
-            if not self._changed.wait_for(lambda: self._size() < _MAX_BYTES, _WAIT_SECONDS):
+            if not self._changed.wait_for(lambda: self._size() < 2 * self._flush_bytes, _WAIT_SECONDS):
                 raise UnavailableError("the store is behind; try again")
             try:
                 self._write(_HEADER.pack(len(data), xxh3_64_intdigest(data)), data)
@@ -91,12 +97,13 @@ class WriteAheadLog:
                 self._close_segment()
                 raise
             self._segments[-1].add(entry, len(data))
-            if len(self._segments) == 1 and (self._size() >= _FLUSH_BYTES or self._size() == len(data)):
+            if len(self._segments) == 1 and (self._size() >= self._flush_bytes or self._size() == len(data)):
                 self._changed.notify_all()
 
-    def traces(self) -> list[TraceKey]:
+    def traces(self) -> dict[TraceKey, int]:
+        """Each with a time that none of its records here arrived before."""
         with self._changed:
-            return [TraceKey(*key) for segment in self._segments for key in segment.traces]
+            return {TraceKey(*key): each.received_us for each in self._segments[::-1] for key in each.traces}
 
     def flush(self, traces: Collection[TraceKey] | None = None) -> None:
         """Returns once all that was appended for these traces, or for any, is in its tables."""
@@ -142,7 +149,12 @@ class WriteAheadLog:
                     self._changed.wait()
                     continue
                 left = self._segments[0].began + INTERVALS.flush - time.monotonic()
-                if left <= 0 or self._size() >= _FLUSH_BYTES or self._file is None or len(self._segments) > 1:
+                if (
+                    left <= 0
+                    or self._size() >= self._flush_bytes
+                    or self._file is None
+                    or len(self._segments) > 1
+                ):
                     return True
                 self._changed.wait(left)
             return False

@@ -1,6 +1,6 @@
 """Turns records into rows, leaving out the chunks and the texts that their trace has stored already."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,7 +56,7 @@ class Repeats:
         self._short: dict[_Key, Stored] = {}
         self._older: dict[_Key, Stored] = {}
 
-    def rows(self, batches: Iterable[Stamped], epoch: int) -> Entry:
+    def rows(self, batches: Sequence[Stamped], epoch: int) -> Entry:
         """They count as stored from now on. Use another `Repeats` if that fails."""
         records: list[tuple[Any, ...]] = []
         chunks: list[tuple[Any, ...]] = []
@@ -106,6 +106,7 @@ class Repeats:
                 if rows
             ],
             list(traces),
+            min((stamp.received_us for _, _, stamp in batches), default=0),
         )
 
     def _of(self, key: _Key, shelf: int) -> Stored:

@@ -61,7 +61,7 @@ class RecordStore:
     def traces_since(self, received_us: int) -> dict[TraceKey, int]:
         """The traces with a record that arrived at that time or later, and when the first of those did."""
         # Asked for first, since a flush may come between.
-        unflushed = dict.fromkeys(self._database.unflushed_traces(), received_us)
+        unflushed = self._database.unflushed_traces()
         with self._database.writing() as client:
             rows = client.query(
                 "SELECT workspace, trace_id, toUnixTimestamp64Micro(min(received_at)) FROM records "
