@@ -125,7 +125,7 @@ def fold_runs(keys: Collection[TraceKey], load: LoadFacts) -> dict[TraceKey, Fol
 def _group_of(key: TraceKey, stored: Sequence[StoredFacts]) -> TraceKey | None:
     home = None
     for record in stored:
-        if _SPLITS in record[4] and (facts := decode_facts(record[4])).role.splits:
+        if record[4].find(_SPLITS) >= 0 and (facts := decode_facts(record[4])).role.splits:
             home = (
                 key._replace(trace_id=facts.link.run_id) if facts.link and facts.link.kind == "part" else key
             )

@@ -5,6 +5,7 @@ every read, and keep ingest to one core.
 """
 
 import logging
+import os
 import pickle
 import socket
 import subprocess
@@ -25,6 +26,10 @@ logger = logging.getLogger(__name__)
 
 # Two keep the refolder busy, and let small requests pass a huge one.
 WORKERS = 2
+
+# By default glibc hands a request's buffers back at once, and the next one has to fault each page in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(8 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20)}
+_SOCKET_BUFFER_BYTES = 2**22
 
 OwnPrices = Mapping[str, Mapping[str, Decimal | None]]
 
@@ -105,6 +110,8 @@ class _Worker:
     def _start(self) -> None:
         self._skills_sent: dict[str, bytes] = {}
         self._socket, theirs = socket.socketpair()
+        for end in (self._socket, theirs):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
         with theirs:
             # -P keeps the current refolder off the import path: a user's own json.py must not replace ours.
             command = [
@@ -116,7 +123,11 @@ class _Worker:
                 str(self._niceness),
             ]
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | _KEEP_MEMORY,
             )
 
 
@@ -124,8 +135,7 @@ class _Worker:
 # interpreter lock after each. These take one system call each way.
 def send(peer: socket.socket, message: object) -> None:
     data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    peer.sendall(len(data).to_bytes(8))
-    peer.sendall(data)
+    peer.sendall(len(data).to_bytes(8) + data)
 
 
 def receive(peer: socket.socket) -> Any:

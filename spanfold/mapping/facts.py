@@ -13,9 +13,9 @@ from spanfold.model.evaluation import Decision
 from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 64
+REVISION = 32
 # Records of an earlier revision have no rows in `texts`. Each remap raises a record's own, hence the gap.
-FIRST_SEARCHABLE_REVISION = 64
+FIRST_SEARCHABLE_REVISION = 32
 
 
 class Kind(IntEnum):

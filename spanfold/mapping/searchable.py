@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 from pyfastcdc import FastCDC
 from xxhash import xxh3_64_intdigest
@@ -23,22 +24,19 @@ _PIECE_BYTES = 8192
 # Each piece runs on into the next by the longest search, at the most bytes that a letter can take.
 _OVERLAP_BYTES = 4 * MAX_TEXT_CHARS
 _MAX_REMEMBERED_CHARS = 12 * 2**20
+_MAX_REMEMBERED_PROMPT = 50_000
 _MAX_ENCODINGS = 4
+_CHAT, _TOOL = Kind.CHAT, Kind.TOOL
 _ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\x[0-9a-f]{2}|\\["'\\/bfnrt]""")
 _ESCAPED = {f"\\{mark}": " " if mark.isalpha() else mark for mark in "\"'\\/bfnrt"}
 # JSON, or Python's repr of a list, a dict or an object.
 _IS_ENCODED = re.compile(r"""\s*(?:[\[{"']|\w+(?:\(|=['"]))""")
-_PART_FIELDS = {"text": "content", "reasoning": "content", "tool_call_response": "response"}
 
 
-class Searchable(NamedTuple):
-    """As in `Record`."""
+Searchable = tuple[Mapping[int, bytes], int]
+"""A record's `texts` and `shelf`."""
 
-    texts: Mapping[int, bytes]
-    shelf: int
-
-
-_NOTHING = Searchable({}, 0)
+_NOTHING: Searchable = {}, 0
 
 
 class _Forms(dict[str, dict[int, bytes]]):
@@ -77,9 +75,7 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
         scope = xxh3_64_intdigest("\0".join(questions).encode(errors="replace") or source.payload)
         texts = {digest ^ scope: text for digest, text in texts.items()}
     conversation = facts.session_id or (questions[0] if questions else None)
-    return Searchable(
-        texts, xxh3_64_intdigest(conversation.encode(errors="replace")) >> 32 if conversation else 0
-    )
+    return texts, xxh3_64_intdigest(conversation.encode(errors="replace")) >> 32 if conversation else 0
 
 
 def in_search_form(texts: list[str]) -> dict[int, bytes]:
@@ -92,20 +88,29 @@ def in_search_form(texts: list[str]) -> dict[int, bytes]:
 
 def taken_in(facts: Facts, reading: Reading, questions: list[str]) -> list[str]:
     """Adds what the user said to `questions`."""
-    texts: list[str] = []
-    if system := decode_json(reading.system):
-        is_a_message = isinstance(dig(system, 0, "role"), str)
-        parts = as_dict(system).get("parts") or as_items(system)
-        _add_messages(system if is_a_message else [{"role": "system", "parts": parts}], texts, [])
-    _add_value(
-        facts, decode_json(reading.input) if facts.kind is Kind.TOOL else reading.input, texts, questions
-    )
+    system = reading.system
+    is_short = type(system) is str and len(system) < _MAX_REMEMBERED_PROMPT
+    texts = [*(_known_instructions if is_short else _instructions)(system)] if system else []
+    if (value := reading.input) is not None:
+        _add_value(facts, value, texts, questions)
     return texts
+
+
+def _instructions(system: Any) -> list[str]:
+    texts: list[str] = []
+    if not isinstance(dig(system := decode_json(system), 0, "role"), str):
+        system = [{"role": "system", "parts": as_dict(system).get("parts") or as_items(system)}]
+    _add_messages(system, texts, [])
+    return texts
+
+
+_known_instructions = lru_cache(maxsize=128)(_instructions)
 
 
 def given_out(facts: Facts, reading: Reading, source: Source) -> list[str]:
     texts: list[str] = []
-    _add_value(facts, tool_output(reading.output), texts, [])
+    if (value := reading.output) is not None:
+        _add_value(facts, tool_output(value) if facts.kind is _TOOL else value, texts, [])
     if reading.posted_object:
         for call in map(as_dict, as_list(reading.posted_object.get("tool_calls"))):
             texts += [to_text(value) for value in (call.get("args"), call.get("result")) if value]
@@ -117,11 +122,9 @@ def given_out(facts: Facts, reading: Reading, source: Source) -> list[str]:
 
 
 def _add_value(facts: Facts, value: Any, texts: list[str], questions: list[str]) -> None:
-    if value is None:
-        return
-    if facts.kind is Kind.CHAT or (facts.call and facts.log_position):
+    if facts.kind is _CHAT or (facts.call and facts.log_position):
         _add_messages(as_items(value), texts, questions)
-    elif facts.kind is not Kind.TOOL and (messages := conversation_in(value)) is not None:
+    elif facts.kind is not _TOOL and (messages := conversation_in(value)) is not None:
         _add_messages(messages, texts, questions)
         if isinstance(value, dict) and "messages" in value and len(value) > 1:
             texts.append(to_text({name: each for name, each in value.items() if name != "messages"}))
@@ -150,11 +153,12 @@ def _add_plain(item: Any, texts: list[str]) -> bool:
     if type(item) is not dict or type(parts := item.get("parts")) is not list or "role" not in item:
         return False
     for part in parts:
-        if type(part) is not dict or type(part_type := part.get("type")) is not str:
-            return False
-        if part_type == "tool_call" and "arguments" in part:
-            texts.append(to_text(decode_json(part["arguments"])))
-        elif type(text := part.get(_PART_FIELDS.get(part_type))) is str:
+        part_type = part.get("type") if type(part) is dict else None
+        if part_type == "text" and type(text := part.get("content")) is str:
+            texts.append(text)
+        elif part_type == "tool_call" and (arguments := part.get("arguments")) is not None:
+            texts.append(to_text(arguments))
+        elif part_type == "tool_call_response" and type(text := part.get("response")) is str:
             texts.append(text)
         else:
             return False

@@ -39,6 +39,10 @@ class Source:
     lost_attributes: bool = False
     """The sender's limit on the number of attributes has dropped some."""
 
+    def mentions(self, word: bytes) -> bool:
+        # `in` first tries the word as a number, which costs more than searching a short record.
+        return self.payload.find(word) >= 0
+
 
 def span_source(span: Span, origin: Origin, payload: bytes = b"") -> Source:
     events, attributes = span.events, read_attributes(span.attributes)

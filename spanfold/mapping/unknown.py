@@ -27,7 +27,7 @@ _AMBIGUOUS = ("model", "memory")
 def read_unknown(source: Source, reading: Reading) -> None:
     found = by_meaning(source.attributes)
     # Every way of counting tokens has this word in it.
-    has_tokens = b"oken" in source.payload
+    has_tokens = source.mentions(b"oken")
     if not (found or has_tokens) or source.attributes.get(OPERATION) == "create_agent":
         return
     if isinstance(session := found.get("session"), str) and not session.isdecimal():

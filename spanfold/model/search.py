@@ -19,4 +19,6 @@ def search_form(text: str) -> str:
 
 def text_form(text: str) -> str:
     """As `search_form`, and a line break or any other gap counts as one space."""
-    return " ".join(search_form(text).split())
+    form = search_form(text)
+    # Most prose has only single spaces, and looking for another kind of gap is quicker than splitting.
+    return form.strip() if form.isprintable() and "  " not in form else " ".join(form.split())

@@ -56,8 +56,7 @@ def read_parameters(source: Source) -> dict[str, Any]:
 
 def _is_ordinary(source: Source) -> bool:
     """Most spans of an application have nothing that any dialect reads, and must be stored at full speed."""
-    payload = source.payload
-    if b"gen_ai" in payload or b"oken" in payload or source.is_log or not payload:
+    if source.mentions(b"gen_ai") or source.mentions(b"oken") or source.is_log or not source.payload:
         return False
     return "session.id" not in source.origin.resource and not by_meaning(source.attributes)
 

@@ -45,7 +45,7 @@ def add_price(call: CallFacts, source: Source, reading: Reading, time: int, pric
     call.rates = price.rates_at((call.usage and call.usage.input) or 0)
     if call.rates and call.usage and call.stated_cost is None:
         units = find_units(source, reading)
-        if units or price.has_modalities:
+        if any(units.values()) or price.has_modalities:
             _add_surcharge(call, call.usage, price, dict(units), reading)
 
 

@@ -12,6 +12,7 @@ MASK = "[REDACTED]"
 _find_hints = BytesAhoCorasick(
     [hint.encode() for hint in (*STARTS, *HINTS)], implementation=Implementation.DFA
 ).find_matches_as_indexes
+_AT = ord("@")
 _STRETCH_BYTES, _LONGEST_HINT = 8192, max(len(hint.encode()) for hint in (*STARTS, *HINTS))
 # As `sk-` is in `help-desk-`. The letters before it are no escape, and no tag and length of protobuf's.
 _INSIDE_A_WORD = re.compile(rb"(?<=[^%0][ac-y][a-z])[A-Za-z0-9]")
@@ -21,13 +22,14 @@ _URL_PASSWORD = re.compile(URL_PASSWORD.pattern.encode())
 def may_hold_credentials(data: bytes) -> bool:
     """Far cheaper than parsing a record, and false for most."""
     # A long record is looked at a stretch at a time, since the first hint settles it.
-    for offset in range(0, len(data), _STRETCH_BYTES):
-        if _find_hints(stretch := data[offset : offset + _STRETCH_BYTES + _LONGEST_HINT]) and any(
-            index >= len(STARTS) or not _INSIDE_A_WORD.match(data, offset + start)
-            for index, start, _ in _find_hints(stretch, overlapping=True)
-        ):
-            return True
-    return b"@" in data and _URL_PASSWORD.search(data) is not None
+    if len(data) > _STRETCH_BYTES or _find_hints(data):
+        for offset in range(0, len(data), _STRETCH_BYTES):
+            hints = _find_hints(data[offset : offset + _STRETCH_BYTES + _LONGEST_HINT], overlapping=True)
+            if any(
+                index >= len(STARTS) or not _INSIDE_A_WORD.match(data, offset + at) for index, at, _ in hints
+            ):
+                return True
+    return _AT in data and _URL_PASSWORD.search(data) is not None
 
 
 def find_credentials(text: str) -> list[tuple[int, int]]:

@@ -32,7 +32,7 @@ _OTHER_ROLES = ("user", "assistant", "tool")
 
 def add_observed(facts: Facts, reading: Reading, source: Source, known: SkillMatcher) -> None:
     # Most records have no word of skills, and their content need not be read again.
-    mentions_skills = b"kill" in source.payload or b"KILL" in source.payload
+    mentions_skills = source.mentions(b"kill") or source.mentions(b"KILL")
     loads: list[SkillLoad] = []
     if facts.kind is Kind.TOOL:
         loads += _executed(facts, reading, source, known) if mentions_skills else ()

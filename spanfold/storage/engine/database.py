@@ -44,6 +44,8 @@ _SESSION_SETTINGS: dict[str, Any] = {
     "text_index_like_min_pattern_length": 1,
     "text_index_like_max_postings_to_read": 100_000,
 }
+# A new part is small enough to be read whole, and gets its indexes when it is merged.
+INDEX_LATER = {"materialize_skip_indexes_on_insert": 0}
 _QUERY_MEBIBYTES = 512
 _READ_SETTINGS = {
     "max_memory_usage": _QUERY_MEBIBYTES * 2**20,
@@ -219,7 +221,12 @@ class Database:
         with self.writing() as client:
             for table, types, columns in sorted(tables, key=lambda rows: in_safe_order(rows.table)):
                 client.insert(
-                    table, columns, list(types), column_type_names=list(types.values()), column_oriented=True
+                    table,
+                    columns,
+                    list(types),
+                    column_type_names=list(types.values()),
+                    column_oriented=True,
+                    settings=INDEX_LATER,
                 )
 
     def _insert_the_acknowledged(self, tables: Sequence[Rows]) -> None:

@@ -11,7 +11,7 @@ from spanfold.model.query import Cursor, RunPage, RunQuery
 from spanfold.model.record import RunRow, TraceKey
 from spanfold.model.search import search_form
 from spanfold.model.trace import RunSummary
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.database import INDEX_LATER, Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.runs.filters import Selection, client_for, reading, selected, without_searches
 from spanfold.storage.runs.order import RunKey, first_stretches, page_keys
@@ -29,7 +29,7 @@ class RunStore:
         """Returns once the rows are on disk. Of a run's rows, the one with the highest version is read."""
         if lines := _encode_lines([row for run in runs for row in to_rows(run)]):
             with self._database.writing() as client:
-                client.raw_insert("runs", WRITTEN_COLUMNS, lines, fmt="JSONCompactEachRow")
+                client.raw_insert("runs", WRITTEN_COLUMNS, lines, INDEX_LATER, fmt="JSONCompactEachRow")
 
     def cancel(self, group: TraceKey, rows: Collection[tuple[bytes, int]], version: int) -> None:
         """Takes the id and the arrival of each row that no longer stands for a run of the group."""
