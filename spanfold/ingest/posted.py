@@ -17,7 +17,7 @@ from spanfold.ingest.batch import Batch, Read, read_batch, read_span
 from spanfold.ingest.limits import MAX_POSTED_RUNS, MAX_REQUEST_RECORDS
 from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.faults import log_fault
-from spanfold.mapping.posted.shapes import foreign_shape
+from spanfold.mapping.posted.shapes import foreign_shape, problems_in_words
 from spanfold.mapping.posted.spans import SCOPE, run_spans
 from spanfold.mapping.remarks import imported_annotations, logs_request
 from spanfold.mapping.scalars import as_dict, as_label, as_list
@@ -69,9 +69,7 @@ def read_runs(job: PostJob, known: Knowledge) -> DecodedRuns:
             receipt, batch = _read_run(item, known)
         except ValidationError as invalid:
             detail = problems(invalid.errors(), "body")
-            errors.append(
-                ItemError(index, stated_id, "invalid_trace", "; ".join(map(_in_words, detail)), detail)
-            )
+            errors.append(ItemError(index, stated_id, "invalid_trace", problems_in_words(detail), detail))
         except Exception as error:
             log_fault("read a posted run, so it was rejected", error)
             detail = problems([{"loc": (), "msg": Rejection.FAULT.value, "type": "value_error"}], "body")
@@ -147,8 +145,3 @@ def _read_run(item: Any, known: Knowledge) -> tuple[Receipt, Batch]:
         str(run_id), str(run_id), run.agent_name, len(run.spans or ()), len(run.llm_calls or ())
     )
     return receipt, batch
-
-
-def _in_words(problem: dict[str, Any]) -> str:
-    place = ".".join(map(str, problem["loc"][1:]))
-    return f"{place}: {problem['msg']}" if place else "a run must be a JSON object"

@@ -15,6 +15,9 @@ from spanfold.model.trace import SourceType
 Layout = Literal["one", "array", "bulk", "lines"]
 """One run, an array of them, an object with that array under `traces`, or one run a line."""
 
+STEP_KEYS = ("spans", "llm_calls")
+IMPORT_DEFAULTS = {"source_type": "manual"}
+
 
 def _not_nil(run_id: UUID) -> UUID:
     if not run_id.int:

@@ -46,3 +46,13 @@ def foreign_shape(item: dict[str, Any], has_default_agent: bool) -> str | None:
         named = ", ".join(key[:40] for key in unknown[:8])
         return f"this is not a RunTrace: it has no input, output or steps, and has the unknown keys {named}"
     return None
+
+
+def problems_in_words(detail: list[dict[str, Any]]) -> str:
+    """Takes the items of a 422."""
+    return "; ".join(
+        f"{place}: {problem['msg']}"
+        if (place := ".".join(map(str, problem["loc"][1:])))
+        else "a run must be a JSON object"
+        for problem in detail
+    )

@@ -4,7 +4,9 @@ Each holds its part as JSON, which `dialects.posted` reads. Only what takes sigh
 is settled here.
 """
 
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import count
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -14,31 +16,88 @@ from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import to_text
 from spanfold.mapping.posted.roles import Roles
 from spanfold.mapping.scalars import as_number, first_of
-from spanfold.model.posted import PostedRun, Timed
+from spanfold.model.posted import PostedCall, PostedRun, PostedSpan, Timed
 from spanfold.model.record import to_micros
 from spanfold.otlp.values import write_attributes
 
 SCOPE = "spanfold.posted"
 
 _LAST_NANOSECOND = 2**64 - 1
+_ROOT = 1
 
 _Times = tuple[int, int]
 
 
 def run_spans(trace_id: bytes, run: PostedRun, posted: dict[str, Any], now: int) -> list[Span]:
     """`run` is `posted`, validated. `now` dates a run that has no time at all."""
-    roles, digest = Roles(run), xxh3_64_digest(to_text(posted).encode())
-    steps = list(zip(run.spans or [], posted.get("spans") or [], strict=True))
-    calls = list(zip(run.llm_calls or [], posted.get("llm_calls") or [], strict=True))
-    run_times = _run_times(run, posted, [_times(*part, None) for part in [*steps, *calls]], now)
-    spans: list[Span] = []
+    maker = SpanMaker(trace_id, run, posted, now, digest_of(posted))
+    return [maker.root(), *maker.steps(posted)]
 
-    def add(part: str, name: str, fields: dict[str, Any], times: _Times, extra: dict[str, Any]) -> Span:
-        own = {names.POSTED_PART: part, names.POSTED_DIGEST: digest.hex(), names.POSTED_JSON: to_text(fields)}
+
+def digest_of(posted: dict[str, Any]) -> bytes:
+    """Tells the spans of one posting from those of another under the same id."""
+    return xxh3_64_digest(to_text(posted).encode())
+
+
+class SpanMaker:
+    def __init__(
+        self, trace_id: bytes, run: PostedRun, outline: dict[str, Any], now: int, digest: bytes
+    ) -> None:
+        """`run` is `outline`, validated. Its steps need no more than `step_outline` leaves of them."""
+        self._trace_id, self._run, self._digest = trace_id, run, digest
+        self._roles, self._own_fields = Roles(run), _run_fields(outline)
+        self._times = run_times(run, outline, now)
+        # The number and the start of each span that others may name as their parent.
+        self._parents: dict[object, tuple[int, int]] = {}
+        steps = zip(run.spans or (), outline.get("spans") or (), strict=True)
+        for number, (step, fields) in enumerate(steps, _ROOT + 1):
+            if step.id is not None:
+                self._parents.setdefault(step.id, (number, self._times_of(step, fields, self._times[0])[0]))
+
+    def root(self) -> Span:
+        return self._span(
+            _ROOT, "run", f"invoke_agent {self._run.agent_name}", self._own_fields, self._times, {}
+        )
+
+    def steps(self, posted: dict[str, Any]) -> Iterator[Span]:
+        """Goes once through the spans and the calls of the run with its content."""
+        numbers = count(_ROOT + 1)
+        for step, fields in zip(self._run.spans or (), posted.get("spans") or (), strict=True):
+            yield self._step(next(numbers), step, fields)
+        for call, fields in zip(self._run.llm_calls or (), posted.get("llm_calls") or (), strict=True):
+            yield self._call(next(numbers), call, fields)
+
+    def _step(self, number: int, step: PostedSpan, fields: dict[str, Any]) -> Span:
+        acts_as = {names.POSTED_ACTS_AS: self._roles.acts_as(step, fields)}
+        times = self._times_of(step, fields, self._times[0])
+        span = self._span(number, "span", step.name or "", fields, times, acts_as)
+        span.parent_span_id = self._parent(step.parent_span_id)[0]
+        return span
+
+    def _call(self, number: int, call: PostedCall, fields: dict[str, Any]) -> Span:
+        (parent_id, parent_start), agent = self._parent(call.span_id), fields.get("agent_name")
+        # LangChain gives the graph's node, and the OpenAI Agents SDK the run's agent even after a handoff.
+        is_named = isinstance(agent, str) and agent != self._run.agent_name and not self._roles.is_langchain
+        extra = {
+            names.POSTED_ACTS_AS: agent if is_named else None,
+            names.POSTED_CACHE_ON_TOP: self._roles.cache_is_on_top(call, fields) or None,
+        }
+        name, times = f"chat {call.model_name or ''}".strip(), self._times_of(call, fields, parent_start)
+        span = self._span(number, "call", name, fields, times, extra)
+        span.parent_span_id = parent_id
+        return span
+
+    def _span(
+        self, number: int, part: str, name: str, fields: dict[str, Any], times: _Times, extra: dict[str, Any]
+    ) -> Span:
+        own = {
+            names.POSTED_PART: part,
+            names.POSTED_DIGEST: self._digest.hex(),
+            names.POSTED_JSON: to_text(fields),
+        }
         span = Span(
-            trace_id=trace_id,
-            # Parts that begin at the same time sort by id, and so keep the order in which they were posted.
-            span_id=(len(spans) + 1).to_bytes(3) + digest[:5],
+            trace_id=self._trace_id,
+            span_id=self._span_id(number),
             name=name,
             start_time_unix_nano=times[0],
             end_time_unix_nano=times[1],
@@ -47,31 +106,18 @@ def run_spans(trace_id: bytes, run: PostedRun, posted: dict[str, Any], now: int)
         if fields.get("status") == "error":
             span.status.code = Status.STATUS_CODE_ERROR
             span.status.message = to_text(fields.get("error_message") or "")
-        spans.append(span)
         return span
 
-    root = add("run", f"invoke_agent {run.agent_name}", _run_fields(posted), run_times, {})
-    by_id: dict[object, Span] = {}
-    for step, fields in steps:
-        acts_as = {names.POSTED_ACTS_AS: roles.acts_as(step, fields)}
-        span = add("span", step.name or "", fields, _times(step, fields, run_times[0]) or run_times, acts_as)
-        if step.id is not None:
-            by_id.setdefault(step.id, span)
-    for (step, _), span in zip(steps, spans[1:], strict=True):
-        span.parent_span_id = by_id.get(step.parent_span_id, root).span_id
-    for call, fields in calls:
-        parent, agent = by_id.get(call.span_id, root), fields.get("agent_name")
-        # LangChain gives the graph's node, and the OpenAI Agents SDK the run's agent even after a handoff.
-        is_named = isinstance(agent, str) and agent != run.agent_name and not roles.is_langchain
-        extra = {
-            names.POSTED_ACTS_AS: agent if is_named else None,
-            names.POSTED_CACHE_ON_TOP: roles.cache_is_on_top(call, fields) or None,
-        }
-        times = _times(call, fields, parent.start_time_unix_nano) or run_times
-        add(
-            "call", f"chat {call.model_name or ''}".strip(), fields, times, extra
-        ).parent_span_id = parent.span_id
-    return spans
+    def _span_id(self, number: int) -> bytes:
+        # Parts that begin at the same time sort by id, and so keep the order in which they were posted.
+        return number.to_bytes(3) + self._digest[:5]
+
+    def _parent(self, posted_id: object) -> tuple[bytes, int]:
+        number, start = self._parents.get(posted_id, (_ROOT, self._times[0]))
+        return self._span_id(number), start
+
+    def _times_of(self, part: Timed, fields: dict[str, Any], default_start: int) -> _Times:
+        return _times(part, fields, default_start) or self._times
 
 
 def _run_fields(posted: dict[str, Any]) -> dict[str, Any]:
@@ -91,8 +137,11 @@ def _run_fields(posted: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _run_times(run: Timed, posted: dict[str, Any], parts: list[_Times | None], now: int) -> _Times:
-    known = [time for times in parts if times for time in times]
+def run_times(run: PostedRun, posted: dict[str, Any], now: int) -> _Times:
+    """Its start and end in nanoseconds. What it does not state comes from its steps."""
+    steps: list[Timed] = [*(run.spans or ()), *(run.llm_calls or ())]
+    fields = [*(posted.get("spans") or ()), *(posted.get("llm_calls") or ())]
+    known = [time for part in zip(steps, fields, strict=True) for time in _times(*part, None) or ()]
     start, end = _times(run, posted, min(known, default=now)) or (now, now)
     if _nanoseconds(run.started_at) is None and _latency(posted) is None:
         start = min([start, *known])
