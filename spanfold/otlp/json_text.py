@@ -19,12 +19,21 @@ _SURROGATE_ESCAPE = re.compile(
 
 def json_lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
     """Each line of a JSON file that is not blank, with its number. Closes the stream."""
-    buffered = BufferedReader(stream)  # type: ignore[type-var]
-    with TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]), "surrogateescape") as text:
+    with as_text(stream) as text:
         for number, line in enumerate(text, 1):
-            # Files that were joined end to end may each have begun with a byte order mark.
-            if stripped := line.rstrip(" \t\r\n\ufeff\x1a").lstrip("\ufeff"):
+            if stripped := without_padding(line):
                 yield number, stripped
+
+
+def as_text(stream: IO[bytes]) -> TextIOWrapper:
+    """In whichever Unicode encoding it has, with any line ends."""
+    buffered = BufferedReader(stream)  # type: ignore[type-var]
+    return TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]), "surrogateescape")
+
+
+def without_padding(line: str) -> str:
+    # Files that were joined end to end may each have begun with a byte order mark.
+    return line.rstrip(" \t\r\n\ufeff\x1a").lstrip("\ufeff")
 
 
 def parse_body(body: bytes) -> Any:
