@@ -5,6 +5,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
+from spanfold.otlp import long_lines
 from tests.support.every_run import assert_same_runs, everything_in, send_everything
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_run, post
@@ -29,6 +30,20 @@ def test_export_and_then_import_gives_the_same_runs(source, team, tmp_path, opti
     assert len(source[1]) > 100
     team.cli("import", tmp_path / "runs")
     assert_same_runs(everything_in(team), source[1])
+
+
+def test_runs_that_are_too_large_for_a_row_or_a_post_come_back_the_same(
+    server, source, team, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(long_lines, "LINE_BYTES", 10_000)
+    source[0].cli("export", "--filter", "include_non_runs=true", "-o", file := tmp_path / "runs.parquet")
+    assert pq.read_metadata(file).num_rows > len(source[1]) + 100
+    assert team.cli("import", file).stdout == f"Imported {len(source[1])} runs.\n"
+    assert_same_runs(everything_in(team), source[1])
+    # Their records include the placeholders.
+    team.cli("export", "--filter", "include_non_runs=true", "-o", tmp_path / "records")
+    (third := server.new_workspace()).cli("import", tmp_path / "records")
+    assert_same_runs(everything_in(third), source[1])
 
 
 def test_the_filters_apply_and_parquet_has_typed_columns(team, tmp_path):

@@ -103,7 +103,7 @@ def test_a_score_stays_with_its_prompt_through_export_and_remap(server, team, tm
     expected = everything_in(team, only_runs=True)
     assert team.cli("remap").stdout.endswith("and 0 changed.\n")
     assert_same_runs(everything_in(team, only_runs=True), expected)
-    team.cli("export", "-o", tmp_path / "all")
+    assert team.cli("export", "-o", tmp_path / "all").stderr == f"Exported {len(expected)} runs.\n"
     (other := server.new_workspace()).cli("import", tmp_path / "all")
     assert_same_runs(everything_in(other, only_runs=True), expected)
     one = team.cli("export", "--search", "Which country", "--agent", "codex_exec").stdout

@@ -34,7 +34,8 @@ def import_files(client: Client, files: list[str], agent: str | None) -> int:
             with cast(BinaryIO, click.open_file(name, "rb")) as raw:
                 size = 0 if name == "-" else Path(name).stat().st_size
                 watched: Any = progress.wrap_file(raw, size, description=escape(plain(name))) if size else raw
-                sender.send_file(name, BufferedReader(watched))
+                with BufferedReader(watched) as file:
+                    sender.send_file(name, file)
         sender.finish()
     click.echo(sender.summary())
     return 1 if sender.problems else 0

@@ -6,21 +6,27 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from io import BufferedReader, BytesIO
+from contextlib import ExitStack
+from io import BufferedReader
 from itertools import accumulate
+from shutil import copyfileobj
+from tempfile import TemporaryFile
 from typing import IO, Any
 from uuid import UUID
 
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_128, xxh3_128_digest
 
 from spanfold.errors import BadDataError
-from spanfold.importer.items import Bad, Item, Otlp, Row, Run
+from spanfold.importer.items import Bad, Item, LargeRun, Otlp, Row, Run
+from spanfold.importer.lines import lines_and_runs
 from spanfold.importer.phoenix import downloaded_spans
 from spanfold.importer.platforms import recognises
 from spanfold.importer.tables import csv_delimiter, csv_rows, json_rows, parquet_rows
+from spanfold.otlp import long_lines
 from spanfold.otlp.envelope import split_request
 from spanfold.otlp.json_request import document_to_protobuf
-from spanfold.otlp.json_text import json_lines, parse_line
+from spanfold.otlp.json_text import parse_line
+from spanfold.otlp.long_json import ArrayOnDisk
 from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, TRACES
 from spanfold.receiver.compression import zstd
 
@@ -34,14 +40,14 @@ _DECODER = json.JSONDecoder()
 _NO_FORMAT = "not OTLP JSON, OTLP protobuf or RunTrace JSON"
 
 
-def read_items(file: BufferedReader, agent: str | None) -> Iterator[Item]:
+def read_items(file: BufferedReader, agent: str | None, is_inflated: bool = False) -> Iterator[Item]:
     head = file.peek(4096)
     if head.startswith(_GZIP):
-        yield from read_items(BufferedReader(gzip.GzipFile(fileobj=file)), agent)
+        yield from read_items(BufferedReader(gzip.GzipFile(fileobj=file)), agent, is_inflated=True)
     elif head.startswith(_ZSTD):
-        yield from read_items(BufferedReader(zstd.ZstdFile(file)), agent)
+        yield from read_items(BufferedReader(zstd.ZstdFile(file)), agent, is_inflated=True)
     elif head.startswith(b"PAR1"):
-        yield from _parquet(file, _JsonReader(agent))
+        yield from _parquet(file, _JsonReader(agent), can_seek=file.seekable() and not is_inflated)
     elif head[:1] == b"\n" and _CONTROL.search(head):
         yield _message("", file.read())
     elif head[:1] < b"\x08" and head[4:].startswith((b"\n", _ZSTD)):
@@ -52,18 +58,21 @@ def read_items(file: BufferedReader, agent: str | None) -> Iterator[Item]:
         yield from _JsonReader(agent).read(file)
 
 
-def _parquet(file: BufferedReader, reader: "_JsonReader") -> Iterator[Item]:
+def _parquet(file: IO[bytes], reader: "_JsonReader", can_seek: bool) -> Iterator[Item]:
     # Loaded here so that other formats do not wait for Arrow.
-    from spanfold.exporter.parquet import read_parquet
+    from spanfold.importer.parquet_runs import parquet_runs
 
     try:
-        # Its index is at its end.
-        seekable = file if file.seekable() else BytesIO(file.read())
-        if rows := parquet_rows(seekable, recognises):
-            yield from rows
-            return
-        for number, run in enumerate(read_parquet(seekable), 1):
-            yield from reader.items(f"row {number}", run)
+        with ExitStack() as stack:
+            # Its index is at its end.
+            if not can_seek:
+                copyfileobj(file, copy := stack.enter_context(TemporaryFile()))
+                file = copy
+            if rows := parquet_rows(file, recognises):
+                yield from rows
+                return
+            for run in parquet_runs(file):
+                yield from [run] if isinstance(run, Bad) else reader.items(*run)
     except (ValueError, TypeError) as error:
         yield Bad("", f"not Parquet as `spanfold export`, Langfuse or Phoenix writes it: {error}")
 
@@ -104,9 +113,15 @@ class _JsonReader:
     def read(self, file: IO[bytes]) -> Iterator[Item]:
         """A line that is a value by itself is taken at once. The lines between those may be one together."""
         held: list[tuple[int, str]] = []
-        for number, line in json_lines(file):
-            in_an_array = held and (held[0][1].endswith("[") or held[0][1].startswith("[{"))
-            if in_an_array or line[0] not in "{[" or isinstance(value := parse_line(line), ValueError):
+
+        def in_an_array() -> bool:
+            return bool(held) and (held[0][1].endswith("[") or held[0][1].startswith("[{"))
+
+        for number, line in lines_and_runs(file, needs_text=in_an_array):
+            value: Any = line
+            if isinstance(line, str) and (
+                in_an_array() or line[0] not in "{[" or isinstance(value := parse_line(line), ValueError)
+            ):
                 held.append((number, line))
                 continue
             yield from self._together(held)
@@ -168,10 +183,42 @@ class _JsonReader:
             except BadDataError as error:
                 yield Bad(place, str(error).removeprefix("the body is "))
         if value and not signals:
-            yield Run(place, json.dumps(value | {"id": value.get("id") or self._id_for(value)}).encode())
+            yield self._run(place, value)
+
+    def _run(self, place: str, run: dict[str, Any]) -> Item:
+        try:
+            run = run | {"id": run.get("id") or self._id_for(run)}
+        except ValueError as error:
+            return Bad(place, str(error))
+        if _is_on_disk(run) or len(text := json.dumps(run)) > long_lines.LINE_BYTES:
+            return LargeRun(place, run)
+        return Run(place, text.encode())
 
     def _id_for(self, run: dict[str, Any]) -> str:
         """From its content, so that importing a mended file again adds only the mended lines."""
-        digest = xxh3_128_digest(json.dumps({"agent_name": self._agent} | run, sort_keys=True).encode())
+        hasher = xxh3_128()
+        for text in _sorted_json({"agent_name": self._agent} | run):
+            hasher.update(text.encode())
+        digest = hasher.digest()
         self._seen[digest] += 1
         return str(UUID(bytes=xxh3_128_digest(digest, self._seen[digest]), version=4))
+
+
+def _is_on_disk(run: dict[str, Any]) -> bool:
+    return any(isinstance(value, ArrayOnDisk) for value in run.values())
+
+
+def _sorted_json(value: Any) -> Iterator[str]:
+    """What `json.dumps` gives with sorted keys, in pieces, so that a run has one id however it is read."""
+    if isinstance(value, ArrayOnDisk):
+        yield "["
+        for index, item in enumerate(value):
+            yield (", " if index else "") + json.dumps(item, sort_keys=True)
+        yield "]"
+    elif isinstance(value, dict) and _is_on_disk(value):
+        for index, key in enumerate(sorted(value)):
+            yield (", " if index else "{") + json.dumps(key) + ": "
+            yield from _sorted_json(value[key])
+        yield "}"
+    else:
+        yield json.dumps(value, sort_keys=True)

@@ -22,6 +22,13 @@ class Run(NamedTuple):
     json: bytes
 
 
+class LargeRun(NamedTuple):
+    """Too large to post. Its steps may be on disk, where they last only until the next item is read."""
+
+    place: str
+    fields: dict[str, Any]
+
+
 class Row(NamedTuple):
     """Of another product's export."""
 
@@ -34,7 +41,7 @@ class Bad(NamedTuple):
     reason: str
 
 
-Item = Otlp | Run | Row | Bad
+Item = Otlp | Run | LargeRun | Row | Bad
 
 
 class Converted(NamedTuple):

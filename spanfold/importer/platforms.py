@@ -11,11 +11,13 @@ from spanfold.mapping.remarks import logs_request
 from spanfold.otlp.envelope import join_request, own_origin
 from spanfold.otlp.signals import LOGS, TRACES
 
+RUN_KEYS = frozenset({"agent_name", "user_input", "llm_calls"})
+"""No other platform's row has any of these."""
+
 
 def recognises(fields: dict[str, Any]) -> bool:
     """Goes by the keys, so that it can also be asked about a table's header."""
-    is_a_run = not fields.keys().isdisjoint({"agent_name", "user_input", "llm_calls"})
-    return not is_a_run and (phoenix.recognises(fields) or langfuse.recognises(fields))
+    return RUN_KEYS.isdisjoint(fields) and (phoenix.recognises(fields) or langfuse.recognises(fields))
 
 
 class Platforms:

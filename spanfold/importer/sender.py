@@ -1,14 +1,16 @@
 """Sends the items of files to the server in batches, and accounts for each one."""
 
+import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
 from typing import Any
 
 from spanfold.client import Client, RefusedError
 from spanfold.display.units import counted
 from spanfold.importer.formats import read_items
-from spanfold.importer.items import Bad, Item, Otlp, Row, Run
+from spanfold.importer.items import Bad, Item, LargeRun, Otlp, Row, Run
+from spanfold.importer.large_runs import UNFINISHED, RunInPieces
 from spanfold.importer.platforms import Platforms
 from spanfold.otlp.envelope import join_request, split_request
 from spanfold.otlp.rejections import HEADER, Rejection, from_header, in_words
@@ -58,7 +60,7 @@ class Sender:
             lines.append(f"{self.problems:,} could not be imported, as shown above.")
         return " ".join(lines)
 
-    def _items(self, name: str, file: BufferedReader) -> Iterator[Otlp | Run | Bad]:
+    def _items(self, name: str, file: BufferedReader) -> Iterator[Otlp | Run | LargeRun | Bad]:
         is_empty = True
         for item in _until_broken(read_items(file, self._agent)):
             is_empty = False
@@ -67,12 +69,17 @@ class Sender:
         if is_empty:
             yield Bad(name, "it holds no runs and no OTLP requests")
 
-    def _send_all(self, items: Iterator[Otlp | Run | Bad]) -> None:
+    def _send_all(self, items: Iterable[Otlp | Run | LargeRun | Bad]) -> None:
         batch: list[Otlp | Run] = []
         size = 0
         for item in items:
             if isinstance(item, Bad):
                 self._report(*item)
+                continue
+            if isinstance(item, LargeRun):
+                self._send(batch)
+                batch, size = [], 0
+                self._send_large(item)
                 continue
             for piece in _pieces(item) if isinstance(item, Otlp) else [item]:
                 if batch and (size + len(piece[-1]) > _BATCH_BYTES or len(batch) >= _BATCH_RECORDS):
@@ -95,22 +102,68 @@ class Sender:
 
     def _send_runs(self, runs: list[Run]) -> None:
         try:
-            reply = self._client.api(
-                "POST",
-                "/traces/import",
-                files={"file": ("runs.jsonl", b"\n".join(run.json for run in runs))},
-                data={"agent_name": self._agent or ""},
-            )
+            reply = self._post([run.json for run in runs])
         except RefusedError as error:
             for half in self._halves(runs, error):
                 self._send_runs(half)
             return
         self._stored["runs"] += reply["imported_count"]
         for refused in reply["errors"]:
-            if refused["code"] == "trace_id_conflict":
-                self._skipped[f"runs ({'deleted earlier' if refused['deleted'] else 'there already'})"] += 1
-            else:
-                self._report(runs[refused["index"] - 1].place, refused["error"])
+            self._note_refusal(runs[refused["index"] - 1].place, refused)
+
+    def _post(self, runs: list[bytes]) -> Any:
+        return self._client.api(
+            "POST",
+            "/traces/import",
+            files={"file": ("runs.jsonl", b"\n".join(runs))},
+            data={"agent_name": self._agent or ""},
+        )
+
+    def _note_refusal(self, place: str, refused: dict[str, Any]) -> None:
+        if refused["code"] == "trace_id_conflict":
+            self._skipped[f"runs ({'deleted earlier' if refused['deleted'] else 'there already'})"] += 1
+        else:
+            self._report(place, refused["error"])
+
+    def _send_large(self, item: LargeRun) -> None:
+        try:
+            run = RunInPieces(item, self._agent)
+        except ValueError as error:
+            self._report(item.place, str(error))
+            return
+        if not self._claim(item.place, run):
+            return
+        # The pieces have a sender of their own, because they count as one run and not as spans.
+        pieces = Sender(self._client, self._agent, self._say)
+        pieces._send_all(run.requests())
+        if not pieces.problems:
+            pieces._send_all([run.last_request()])
+        if pieces.problems:
+            self.problems += 1
+        elif pieces._skipped.total():
+            self._skipped["runs (deleted earlier)"] += 1
+        else:
+            self._stored["runs"] += 1
+
+    def _claim(self, place: str, run: RunInPieces) -> bool:
+        """True if the run's id was free, or if an import of this very run was cut short."""
+        if not (errors := self._post([json.dumps(run.placeholder).encode()])["errors"]):
+            return True
+        if errors[0]["code"] == "trace_id_conflict" and not errors[0]["deleted"]:
+            try:
+                mark = self._client.get(f"/traces/{run.id}", include_content=False)["error_code"] or ""
+            except RefusedError as error:
+                if error.status != 403:
+                    raise
+                self._skipped["runs (there already; finishing a cut import takes a key that may read)"] += 1
+                return False
+            if mark == run.placeholder["error_code"]:
+                return True
+            if mark.startswith(UNFINISHED):
+                self._report(place, f"an import of other content as {run.id} was cut short: finish that one")
+                return False
+        self._note_refusal(place, errors[0])
+        return False
 
     def _send_otlp(self, signal: Signal, requests: list[Otlp]) -> None:
         # Protobuf messages laid end to end are one message with all their records.
