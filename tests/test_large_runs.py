@@ -7,6 +7,7 @@ import tracemalloc
 from io import BufferedReader
 from threading import Thread
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -198,6 +199,13 @@ def test_a_run_that_lacks_a_row_is_refused_whole(server, parquet, missing):
 def test_parquet_from_before_there_were_parts_is_read(server, parquet):
     pq.write_table(pq.read_table(parquet).slice(0, 1).drop_columns(["part", "part_count"]), parquet)
     assert server.new_workspace().cli("import", parquet).stdout == IMPORTED
+
+
+@pytest.mark.parametrize("steps", [[{"name": "find"}], '[{"name": "find"}]'])
+def test_parquet_from_another_tool_may_hold_steps_as_lists_or_as_text(team, tmp_path, steps):
+    pq.write_table(pa.Table.from_pylist([run := a_run(spans=steps, llm_calls=None)]), tmp_path / "runs")
+    assert team.cli("import", tmp_path / "runs").stdout == IMPORTED
+    assert team.run(run["id"])["spans"][0]["name"] == "find"
 
 
 def test_a_long_line_is_never_held_whole(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from spanfold.cli.terminal import progress_bar, written_whole
 from spanfold.cli.traces import filter_options, parameters
 from spanfold.client import Client
 from spanfold.display.units import counted
+from spanfold.server.runtime import keep_large_blocks_off_the_heap
 
 
 @click.command()
@@ -59,6 +60,7 @@ def export(client: Client, form: str | None, output: str, genai: bool, **filters
             # Loaded here so that the other commands do not wait for Arrow.
             from spanfold.exporter.parquet import write_parquet
 
+            keep_large_blocks_off_the_heap()
             write_parquet(pieces(), file)
         else:
             file.writelines(pieces())

@@ -10,6 +10,7 @@ from rich.markup import escape
 from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import plain, progress_bar
 from spanfold.client import Client
+from spanfold.server.runtime import keep_large_blocks_off_the_heap
 
 
 @click.command("import")
@@ -28,6 +29,7 @@ def import_files(client: Client, files: list[str], agent: str | None) -> int:
     # Loaded here so that the other commands do not wait for the OTLP libraries.
     from spanfold.importer.sender import Sender
 
+    keep_large_blocks_off_the_heap()
     with progress_bar() as progress:
         sender = Sender(client, agent, lambda problem: progress.console.out(plain(problem), highlight=False))
         for name in files:

@@ -21,6 +21,8 @@ PART, PART_COUNT = "part", "part_count"
 
 _GROUP_BYTES = 8 * 2**20
 _BATCH_ROWS = 64
+# Arrow's default of 1 looks back too little to find the history that a long run's calls repeat.
+_ZSTD_LEVEL = 3
 _JSON = pa.json_()
 _TYPES = {
     str: pa.string(),
@@ -54,7 +56,12 @@ _Cells = dict[str, Any]
 def write_parquet(pieces: Iterable[bytes], file: IO[bytes]) -> None:
     """Takes RunTrace JSON lines, cut anywhere."""
     with pq.ParquetWriter(
-        file, _SCHEMA, compression="zstd", use_dictionary=_SUMMARISED, write_statistics=_SUMMARISED
+        file,
+        _SCHEMA,
+        compression="zstd",
+        compression_level=_ZSTD_LEVEL,
+        use_dictionary=_SUMMARISED,
+        write_statistics=_SUMMARISED,
     ) as writer:
         rows, size = [], 0
         for line in long_lines.split_lines(pieces):
@@ -68,15 +75,23 @@ def write_parquet(pieces: Iterable[bytes], file: IO[bytes]) -> None:
 
 
 def read_parquet(file: IO[bytes]) -> Iterator[dict[str, Any]]:
-    """Each row. Raises ValueError or OSError for a file that is broken."""
+    """Each row, with its steps left as JSON in UTF-8. Raises ValueError or OSError for a broken file."""
     table = pq.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
     for index in range(table.num_row_groups):
         # Another tool may have written the file again, with far larger groups.
         group = table.metadata.row_group(index)
         rows = min(max(group.num_rows * _GROUP_BYTES // (group.total_byte_size or 1), 1), _BATCH_ROWS)
         for batch in table.iter_batches(rows, [index], use_threads=False):
-            for row in batch.to_pylist():
+            for row in _with_steps_as_bytes(batch).to_pylist():
                 yield {name: _from_cell(name, cell) for name, cell in row.items()}
+
+
+def _with_steps_as_bytes(batch: Any) -> Any:
+    """One emoji would make Python's text of them four times as large."""
+    for index, name in enumerate(batch.schema.names):
+        if name in STEP_KEYS and not pa.types.is_nested(batch[name].type):
+            batch = batch.set_column(index, name, batch[name].cast(pa.large_binary()))
+    return batch
 
 
 def _rows(line: bytes | IO[bytes]) -> Iterator[tuple[_Cells, int]]:

@@ -1,7 +1,7 @@
 """The runs in Spanfold's own Parquet, where a large one takes several rows."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -32,7 +32,7 @@ def parquet_runs(file: IO[bytes]) -> Iterator[tuple[str, _Row] | Bad]:
             yield Bad(place, _out_of_place(run))
             continue
         if count == 1:
-            yield place, run
+            yield place, run | {key: json.loads(cell) for key, cell in run.items() if _is_json(key, cell)}
         else:
             with TemporaryFile() as steps:
                 joined = _joined(run, count, rows, steps)
@@ -41,22 +41,26 @@ def parquet_runs(file: IO[bytes]) -> Iterator[tuple[str, _Row] | Bad]:
             yield Bad(f"after {place}", _out_of_place(stray))
 
 
+def _is_json(key: str, cell: Any) -> bool:
+    """Another tool may write the steps as lists."""
+    return key in STEP_KEYS and isinstance(cell, bytes)
+
+
 def _joined(run: _Row, count: int, rows: Iterator[_Row], file: IO[bytes]) -> _Row | None:
     """None if a row is missing, as after the file was filtered or sorted."""
     arrays = {key: ArrayOnDisk(file) for key in STEP_KEYS}
-    _add_steps(run, arrays.items())
+    _add_steps(run, arrays)
     for part in range(1, count):
         row = next(rows, {})
         if (row.get("id"), row.get(PART)) != (run.get("id"), part):
             return None
-        _add_steps(row, arrays.items())
+        _add_steps(row, arrays)
     return run | arrays
 
 
-def _add_steps(row: _Row, arrays: Iterable[tuple[str, ArrayOnDisk]]) -> None:
-    for key, array in arrays:
-        for step in row.pop(key, None) or ():
-            array.append(json.dumps(step).encode())
+def _add_steps(row: _Row, arrays: dict[str, ArrayOnDisk]) -> None:
+    for key, array in arrays.items():
+        array.extend(row.pop(key, None) or b"[]")
 
 
 def _out_of_place(row: _Row) -> str:

@@ -37,9 +37,11 @@ class ArrayOnDisk:
     def text_at(self, place: range) -> bytes:
         return _read(self._file, place)
 
-    def append(self, text: bytes) -> None:
+    def extend(self, array: bytes) -> None:
+        """Writes a JSON array at the file's end, and adds its items."""
         start = self._file.seek(0, SEEK_END)
-        self.places.append(range(start, start + self._file.write(text)))
+        self._file.write(array)
+        self.places += _Scanner(self._file, start).items()
 
 
 def read_object(
@@ -60,7 +62,7 @@ def read_object(
         scanner.take(":")
         if key in arrays and scanner.peek() == "[":
             members[key] = array = ArrayOnDisk(file)
-            array.places += (scanner.value() for _ in scanner.inside("[", "]"))
+            array.places += scanner.items()
         else:
             members[key] = _parse(_read(file, scanner.value()))
     while following := scanner.peek():
@@ -73,9 +75,9 @@ def read_object(
 class _Scanner:
     """Its window on the file is decoded as Latin-1, so that places in it count bytes."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], start: int = 0) -> None:
         self._file = file
-        self._start = self._at = 0
+        self._start, self._at = start, 0
         self._move_window(_WINDOW_BYTES)
 
     def begins_an_object(self) -> bool:
@@ -106,6 +108,10 @@ class _Scanner:
                 self.take(",")
                 yield
         self.take(closing)
+
+    def items(self) -> list[range]:
+        """Passes over an array, and gives the places of its items."""
+        return [self.value() for _ in self.inside("[", "]")]
 
     def value(self) -> range:
         """Passes over the next value, and gives its place in the file."""

@@ -20,6 +20,15 @@ def tune_allocator() -> None:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
 
 
+def keep_large_blocks_off_the_heap() -> None:
+    """For a command that goes through a long run.
+
+    Each call is larger than the last, so the holes that the earlier ones left in the heap would stay empty.
+    """
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 2**20)
+
+
 def return_free_memory() -> None:
     """By itself, glibc gives back only the top of its heap."""
     if _GLIBC:
