@@ -10,6 +10,7 @@ from rich.markup import escape
 from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import plain, progress_bar
 from spanfold.client import Client
+from spanfold.server.runtime import keep_large_blocks_off_the_heap
 
 
 @click.command("import")
@@ -28,13 +29,15 @@ def import_files(client: Client, files: list[str], agent: str | None) -> int:
     # Loaded here so that the other commands do not wait for the OTLP libraries.
     from spanfold.importer.sender import Sender
 
+    keep_large_blocks_off_the_heap()
     with progress_bar() as progress:
         sender = Sender(client, agent, lambda problem: progress.console.out(plain(problem), highlight=False))
         for name in files:
             with cast(BinaryIO, click.open_file(name, "rb")) as raw:
                 size = 0 if name == "-" else Path(name).stat().st_size
                 watched: Any = progress.wrap_file(raw, size, description=escape(plain(name))) if size else raw
-                sender.send_file(name, BufferedReader(watched))
+                with BufferedReader(watched) as file:
+                    sender.send_file(name, file)
         sender.finish()
     click.echo(sender.summary())
     return 1 if sender.problems else 0
