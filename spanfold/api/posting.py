@@ -15,7 +15,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from spanfold.api.access import App, ToWrite, api_router
 from spanfold.errors import InvalidError
 from spanfold.ingest.posted import PostJob
-from spanfold.model.posted import ItemError, Layout, Posted, Receipt
+from spanfold.model.posted import IMPORT_DEFAULTS, ItemError, Layout, Posted, Receipt
 from spanfold.receiver.compression import content_encoding
 from spanfold.receiver.upload import inflated, read_body
 
@@ -27,7 +27,6 @@ _FORM = {
     "required": ["file"],
     "properties": {"file": {"type": "string", "format": "binary"}, "agent_name": {"type": "string"}},
 }
-_IMPORTED = {"source_type": "manual"}
 
 
 @dataclass
@@ -74,13 +73,13 @@ async def ingest_batch(app: App, workspace: ToWrite, request: Request) -> BatchR
 @router.post("/traces/import-bulk", openapi_extra=_takes({"$ref": "#/components/schemas/PostedRuns"}))
 async def import_bulk(app: App, workspace: ToWrite, request: Request) -> ImportReceipt:
     """As a batch, but `source_type` is `manual` by default."""
-    return _import_receipt(await _post(app, workspace, request, "bulk", _IMPORTED))
+    return _import_receipt(await _post(app, workspace, request, "bulk", IMPORT_DEFAULTS))
 
 
 @router.post("/traces/import", openapi_extra=_takes(_FORM, "multipart/form-data"))
 async def import_file(app: App, workspace: ToWrite, request: Request) -> ImportReceipt:
     """A file with one run a line. `agent_name` is for the runs that have none."""
-    return _import_receipt(await _post(app, workspace, request, "lines", _IMPORTED))
+    return _import_receipt(await _post(app, workspace, request, "lines", IMPORT_DEFAULTS))
 
 
 async def _post(

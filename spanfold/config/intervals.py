@@ -8,7 +8,7 @@ class Intervals:
     """In seconds."""
 
     fold: float = 1.3
-    """Fewer rounds make fewer parts to merge, and fold a run that is still arriving less often."""
+    """Between two rounds of folding, while records keep trickling in."""
     flush: float = 15
     """The longest that records stay in the write-ahead log, if no read asks for them."""
     save_position: float = 15

@@ -27,6 +27,7 @@ from spanfold.storage.runs.table import RunStore
 
 logger = logging.getLogger(__name__)
 
+_SHORTEST_ROUND_SECONDS, _QUICK_ROUNDS = 0.4, 6
 _TRACES_AN_INSERT = 3000
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
@@ -140,7 +141,7 @@ class Refolder:
         self._recent.knows_the_store = True
 
     def _run(self) -> None:
-        next_save = 0.0
+        next_save = next_round = 0.0
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._backlog or self._stopping, INTERVALS.save_position)
@@ -148,6 +149,10 @@ class Refolder:
             began = time.monotonic()
             if save := stopping or began >= next_save:
                 next_save = began + INTERVALS.save_position
+            # Each round makes a part to merge, which a trickle of records is not worth for long.
+            is_busy = self._backlog.due >= _MAX_BACKLOG
+            next_round = max(0 if is_busy else next_round + INTERVALS.fold, began - _QUICK_ROUNDS * INTERVALS.fold)
+            next_round = min(next_round, began + INTERVALS.fold)
             succeeded = self._round(stopping, save)
             if stopping:
                 # Each round makes the parents of its runs due.
@@ -155,7 +160,7 @@ class Refolder:
                     if succeeded and self._backlog:
                         succeeded = self._round(True, True)
                 return
-            self._pause(began + INTERVALS.fold, may_end_early=succeeded)
+            self._pause(max(next_round, began + _SHORTEST_ROUND_SECONDS), may_end_early=succeeded)
 
     def _pause(self, deadline: float, may_end_early: bool) -> None:
         with self._changed:
