@@ -57,8 +57,30 @@ SETTINGS min_insert_block_size_rows = 10000000, min_insert_block_size_bytes = 0
 """
 
 
+# The text of the ingested runs with its words shuffled, under the ids of the copies.
+_TEXTS = """
+INSERT INTO texts
+WITH {first:UInt64} + number AS n, UUIDToNum(reinterpretAsUUID(sipHash128(n))) AS run_id
+SELECT 'default', addMicroseconds({month:DateTime64(6)}, number * 2000000), toUInt32(cityHash64(n)), run_id,
+    cityHash64(n, step), arrayStringConcat(
+        arrayMap(said -> arrayStringConcat(arrayShuffle(splitByChar(' ', said)), ' '),
+            splitByChar('\\0', step)),
+        '\\0')
+FROM numbers({count:UInt64}) AS counter
+ANY LEFT JOIN (
+    SELECT rowNumberInAllBlocks() AS place, steps FROM (
+        SELECT groupArray(text) AS steps FROM texts
+        WHERE received_at >= toStartOfMonth(now() - INTERVAL 1 HOUR)
+        GROUP BY trace_id LIMIT {seeds:UInt64}
+    )
+) AS seed ON seed.place = counter.number % {seeds:UInt64}
+ARRAY JOIN steps AS step
+SETTINGS max_threads = 1, max_block_size = 8192, min_insert_block_size_bytes = 134217728
+"""
+
+
 def load(database: Database, first_month: int, last_month: int) -> None:
-    """A million runs for each month, counted back from now."""
+    """A million runs for each month, counted back from now. The first million have their text too."""
     with database.writing() as client:
         for month in range(first_month, last_month + 1):
             manifests = [_register(database, agent, month) for agent in AGENTS]
@@ -69,6 +91,8 @@ def load(database: Database, first_month: int, last_month: int) -> None:
             for table, insert in (("runs", _RUNS), ("records", _RECORDS)):
                 client.command(insert, values | {"agents": AGENTS, "manifests": manifests})
                 client.command(f"OPTIMIZE TABLE {table} PARTITION ID '{str(start)[:7].replace('-', '')}'")
+            if month == 1:
+                client.command(_TEXTS, values)
     _wait_for_merges(database)
 
 

@@ -65,6 +65,10 @@ def list_queries(
         "search: a common word": lambda: {"search": word(0, 30)},
         "search: a phrase from a run": lambda: {"search": phrase()},
         "search: two common words": lambda: {"search": f"{word(0, 100)} {word(0, 100)}"},
+        "text: a word": lambda: {"text": word(100, 10_000)},
+        "text: a common word": lambda: {"text": word(0, 30)},
+        "text: a phrase from a run": lambda: {"text": phrase()},
+        "text: two common words": lambda: {"text": f"{word(0, 100)} {word(0, 100)}"},
     }
 
 
@@ -74,10 +78,8 @@ def list_times(server: Server, prose: Prose, samples: int) -> Iterator[tuple[str
     answers = [row["final_output"] for row in server.page(limit=100)["traces"]]
     manifests = [row["id"] for row in server.get("/api/v1/manifests", limit=1000)["manifests"]]
     for name, draw in list_queries(prose, answers, manifests, rng).items():
-        # These two may read all the text, for seconds each.
-        count = (
-            samples // 5 if name in ("search: a phrase from a run", "search: two common words") else samples
-        )
+        # A phrase may read all the text, for seconds each.
+        count = samples // 5 if name.endswith("a phrase from a run") else samples
         figures = []
         for sort in ("created_at", "started_at"):
             queries = [draw() | {"sort": "-" * (sample % 2) + sort} for sample in range(count)]

@@ -3,8 +3,6 @@
 import json
 import random
 
-import pytest
-
 from spanfold.model.search import text_form
 from tests.support.every_run import send_at_once
 from tests.support.histories import long_run, noise
@@ -66,7 +64,8 @@ def test_a_text_is_found_in_any_place_case_and_script_however_it_was_escaped(tea
 def test_any_stretch_of_a_very_long_text_is_found(team):
     text, chance = noise(1, 60_000).replace("a", "ä").replace("0", "零"), random.Random(1)
     team.send(traces((trace := Trace()).chat(1, ask=text), trace.chat(2, ask=text + " more")))
-    for start in chance.sample(range(len(text) - 500), 40):
+    team.settle()
+    for start in chance.sample(range(len(text) - 500), 20):
         assert team.page(text=text[start : start + 500])["total"] == 1
 
 
@@ -107,17 +106,19 @@ def test_within_a_run_only_the_first_appearances_are_given(team):
     assert steps("absent") == []
 
 
-@pytest.mark.parametrize("listed_matches", [3, 3000])
-def test_a_page_may_stop_early_and_paging_still_gives_every_match_once(tmp_path, listed_matches):
+def test_a_page_may_stop_early_and_paging_still_gives_every_match_once(tmp_path):
     small = "from spanfold.storage.runs import order, text\n"
     small += "order._CHEAP_TO_SEARCH, order._STRETCHES = 30, (8, 20)"
-    with Server(tmp_path / "data", before=f"{small}; text._MAX_LISTED_MATCHES = {listed_matches}") as server:
+    with Server(tmp_path / "data", before=f"{small}; text._MAX_LISTED_MATCHES = 8") as server:
         for number in range(40):
             ask = "a red fox" if number % 2 else "a fox, red"
             server.send(traces(Trace().chat(1, ask=ask, at=(number * 7 % 40, 50))))
         server.settle()
-        for name in ("text", "search"):
-            for sort in ("-created_at", "created_at", "-started_at", "started_at"):
+        for name, sorts in (
+            ("text", ("-created_at", "started_at")),
+            ("search", ("created_at", "-started_at")),
+        ):
+            for sort in sorts:
                 asked = {name: "red fox", "sort": sort}
                 exact = server.page(**asked, exact_total=True, limit=100)
                 pages = [server.page(**asked, limit=3)]

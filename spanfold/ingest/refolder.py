@@ -151,7 +151,9 @@ class Refolder:
                 next_save = began + INTERVALS.save_position
             # Each round makes a part to merge, which a trickle of records is not worth for long.
             is_busy = self._backlog.due >= _MAX_BACKLOG
-            next_round = max(0 if is_busy else next_round + INTERVALS.fold, began - _QUICK_ROUNDS * INTERVALS.fold)
+            next_round = max(
+                0 if is_busy else next_round + INTERVALS.fold, began - _QUICK_ROUNDS * INTERVALS.fold
+            )
             next_round = min(next_round, began + INTERVALS.fold)
             succeeded = self._round(stopping, save)
             if stopping:

@@ -12,11 +12,14 @@ from uuid import UUID
 from clickhouse_connect.driver import Client
 
 from spanfold.model.query import Cursor, RunQuery
+from spanfold.model.search import search_form
 from spanfold.storage.runs.rows import timestamp
+from spanfold.storage.runs.words import is_one_word
 
 _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
-_CHEAP_TO_SEARCH = 100_000
+# Up to this many runs, all the matches of a phrase are counted. The index finds words twenty times as fast.
+_CHEAP_TO_SEARCH, _WORDS_ARE_FASTER = 100_000, 20
 _STRETCHES = (2000, 60_000)
 
 
@@ -81,12 +84,16 @@ def page_keys(
 
 
 def first_stretches(client: Client, query: RunQuery, condition: str, values: dict[str, Any]) -> Iterator[str]:
-    """Conditions for ever more of the list, from where the page begins. None if the list is short."""
+    """Conditions for ever more of the list, from where the page begins. None if all is to be searched."""
     order = _Order(query.sort)
     time = "fromUnixTimestamp64Micro({})" if order.by_arrival else "{}"
     column, (reached, before) = order.time, (">=", "<=") if order.descending else ("<=", ">=")
-    rows = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {condition} LIMIT {_CHEAP_TO_SEARCH})"
-    if client.query(rows, values).result_rows[0][0] < _CHEAP_TO_SEARCH:
+    has_phrase = not all(is_one_word(search_form(each)) for each in (*query.search, *query.text))
+    if query.exact_total or not (has_phrase or query.text):
+        return
+    short = _CHEAP_TO_SEARCH * (1 if has_phrase else _WORDS_ARE_FASTER)
+    rows = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {condition} LIMIT {short})"
+    if client.query(rows, values).result_rows[0][0] < short:
         return
     start = f"{column} {before} {time.format(Cursor.decode(query.cursor).micros)}" if query.cursor else "true"
     for size in _STRETCHES:

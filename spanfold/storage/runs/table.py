@@ -9,14 +9,12 @@ from clickhouse_connect.driver import Client
 from spanfold.model.compat import CompatFilter
 from spanfold.model.query import Cursor, RunPage, RunQuery
 from spanfold.model.record import RunRow, TraceKey
-from spanfold.model.search import search_form
 from spanfold.model.trace import RunSummary
 from spanfold.storage.engine.database import INDEX_LATER, Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.runs.filters import Selection, client_for, reading, selected, without_searches
 from spanfold.storage.runs.order import RunKey, first_stretches, page_keys
 from spanfold.storage.runs.rows import READ_COLUMNS, WRITTEN_COLUMNS, as_uuid, from_row, timestamp, to_rows
-from spanfold.storage.runs.words import is_one_word
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -68,7 +66,7 @@ class RunStore:
         with client_for(self._database, query) as client:
             # A search reads ever more of the list, from the page's end of it, until the page is full.
             stretches = (
-                first_stretches(client, query, *without_searches(selection)) if _may_stop(query) else ()
+                first_stretches(client, query, *without_searches(selection)) if query.is_search else ()
             )
             for within in chain(stretches, [""]):
                 condition, values = selected(client, selection, within)
@@ -84,12 +82,6 @@ class RunStore:
         # Runs may have arrived since the count.
         total = max(total, query.offset + len(keys)) if keys else total
         return RunPage(runs, total, query.limit, query.offset, cursor, total_is_exact=not within)
-
-
-def _may_stop(query: RunQuery) -> bool:
-    """The index counts the matches of a `search` for a word quickly enough."""
-    has_phrase = not all(is_one_word(search_form(each)) for each in query.search)
-    return not query.exact_total and bool(query.text or has_phrase)
 
 
 def _summaries(client: Client, workspace: str, keys: list[RunKey]) -> list[RunSummary]:
