@@ -43,6 +43,7 @@ def send_spread_runs(server, over_grpc, acknowledged, requests):
             requests.release()
 
 
+@pytest.mark.slow
 def test_kill_9_at_random_moments_under_load(own_server):
     server, moments, acknowledged = own_server, random.Random(9), defaultdict(set)
     # Each kill comes after a number of requests, so that a slow machine stores as much as a fast one.

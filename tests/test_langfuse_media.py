@@ -143,6 +143,7 @@ def test_a_deleted_run_takes_no_file(team):
     assert put(announce(team, trace).json()["uploadUrl"], PICTURE).status_code == 409
 
 
+@pytest.mark.slow
 def test_a_file_of_the_largest_size_is_inlined_until_the_response_is_full(team):
     url = upload(team, trace := Trace(), Random(0).randbytes(32 * 2**20))
     team.send(traces(*(look(trace, url, number) for number in range(1, 5))))

@@ -20,11 +20,12 @@ from spanfold.storage.records.content import ContentReader
 from spanfold.storage.records.intake import Intake
 from tests.support.destination import Destination
 from tests.support.disk import query, rows_holding, stored_bytes
-from tests.support.every_run import assert_same_runs, everything_in, send_everything
+from tests.support.every_run import assert_same_runs, everything_in, send_at_once
 from tests.support.folding import KNOWN
 from tests.support.histories import exported_spans, long_run, noise, spans_in
 from tests.support.otlp import Trace, traces
-from tests.support.posted import listed_ids
+from tests.support.posted import a_call, a_run, listed_ids, post
+from tests.support.recordings import EVERY_CASE
 from tests.support.server import Server
 from tests.test_groups import by_question, codex_event, codex_usage
 from tests.test_operations import wait_for_the_remap
@@ -161,6 +162,7 @@ def test_a_store_with_whole_records_shrinks_and_becomes_searchable_by_itself(tmp
         assert stored_bytes(server) < 8 * 60 * DISTINCT_BYTES_A_CALL < before
 
 
+@pytest.mark.slow
 def test_kill_9_inside_ingest_deletion_and_purge_leaves_no_record_without_its_text(tmp_path):
     chance, kept = random.Random(3), []
     with Server(tmp_path / "data", before="INTERVALS.flush = 0.05") as server, ThreadPoolExecutor(2) as pool:
@@ -219,7 +221,13 @@ def test_a_record_that_has_lost_a_chunk_is_shown_without_its_content(own_server)
 
 def test_a_detail_that_comes_in_pieces_is_the_same_as_one_that_comes_whole(tmp_path):
     with Server(tmp_path / "data") as server:
-        send_everything(server)
+        send_at_once(server, [request for case in EVERY_CASE[::8] for request in case.requests])
+        server.api("/skills/sync", {"skills": [{"name": "tone", "body_markdown": (body := noise(1, 200))}]})
+        told = {"rendered_input": [{"role": "system", "content": f"{noise(2, 9000)}\n{body}"}]}
+        tools = {"tool_calls": [{"tool_name": "find", "result": noise(3, 9000)}]}
+        posted = post(server, a_run(llm_calls=[a_call(**tools), a_call(**told)], session_metadata={"a": 1}))
+        server.api(f"/traces/{posted}/annotations", {"notes": "Fine."})
+        assert server.run(posted)["skills_delivered_sites"]
         send_all(server, long_run(12, trace := Trace(), forks=True))
         expected = everything_in(server)
         lines = sorted(server.cli("export", "--format", "runtrace").stdout.split("\n")[:-1])

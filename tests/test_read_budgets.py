@@ -3,6 +3,8 @@
 import httpx
 import pytest
 
+from tests.support.histories import long_run
+from tests.support.otlp import Trace
 from tests.support.server import Server, eventually
 
 # The list's condition is replaced by one that takes for ever, or by one that takes much memory.
@@ -37,3 +39,12 @@ def test_queries_stop_when_their_clients_leave_and_hold_up_no_plain_list(tmp_pat
 
         eventually(can_search)
         assert server.log == ""
+
+
+def test_a_client_that_leaves_in_the_middle_of_a_large_detail_is_no_error(team):
+    for body in long_run(70, trace := Trace()):
+        team.send(body)
+    with team.http.stream("GET", f"/api/v1/traces/{trace.id.hex()}") as response:
+        assert next(response.iter_raw()).startswith(b"{")
+    assert len(team.run(trace.id)["llm_calls"][-1]["rendered_input"]) == 139
+    assert "Traceback" not in team.log

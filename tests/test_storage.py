@@ -51,7 +51,7 @@ def listed(database, workspace="w", **filters):
 
 def merge(database):
     with database.writing() as client:
-        for table in ("records", "runs"):
+        for table in ("records", "runs", "texts"):
             client.command(f"OPTIMIZE TABLE {table} FINAL")
 
 
@@ -238,3 +238,26 @@ def assert_pages_are_plain(database, sort, search):
             len(expected),
             list(expected[offset : offset + 20]),
         ), (sort, search, offset)
+
+
+def test_searches_find_the_same_whether_all_some_or_no_parts_have_their_index(database):
+    asked = ["Größe 東京タワー", "the red_fox ran", "a fox, red", "unfoxed 100%"]
+    expected = {
+        "RÖSS": [0],
+        "京タ": [0],
+        "fox": [1, 2, 3],
+        "d_fox r": [1],
+        "x, red": [2],
+        "0%": [3],
+        "ed fox": [],
+    }
+    for copies, step in ((1, "insert"), (1, "merge"), (2, "insert")):
+        if step == "merge":
+            merge(database)
+        else:
+            with ingesting(database) as writer:
+                writer.submit("w", columns(*(Trace().chat(1, ask=each) for each in asked)), 1)
+        for text, places in expected.items():
+            for name in ("text", "search"):
+                found = sorted(asked.index(run.user_input) for run in listed(database, **{name: text}))
+                assert found == sorted(places * copies), (step, name, text)

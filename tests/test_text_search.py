@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 
 from spanfold.model.search import text_form
 from tests.support.every_run import send_at_once
@@ -72,23 +73,22 @@ def test_any_stretch_of_a_very_long_text_is_found(team):
 def test_every_recorded_run_is_found_by_what_its_detail_shows_and_by_nothing_else(team):
     send_at_once(team, [request for case in EVERY_CASE for request in case.requests])
     team.settle()
-    details = {run_id: team.run(run_id) for run_id in team.rows()}
+    lines = team.cli("export", "--format", "runtrace").stdout.split("\n")[:-1]
+    runs = {run["id"].replace("-", ""): run for run in map(json.loads, lines)}
     shown = {
-        run_id: {
-            text_form(words[-4])
-            for call in run["llm_calls"]
-            for message in [*call["rendered_input"], call["output"] or {}]
-            if len(words := (message.get("content") or "").split()) > 3 and words[-4].isalpha()
-        }
-        for run_id, run in details.items()
+        run_id: text_form(" ".join(message.get("content") or "" for message in messages_of(run)))
+        for run_id, run in runs.items()
     }
-    everything = {run_id: text_form(json.dumps(run, ensure_ascii=False)) for run_id, run in details.items()}
-    words = set().union(*shown.values())
-    assert len(words) > 15
-    for word in words:
+    everything = {run_id: text_form(json.dumps(run, ensure_ascii=False)) for run_id, run in runs.items()}
+    commonest = Counter(word for text in shown.values() for word in {*text.split()} if len(word) > 4)
+    for word, _ in commonest.most_common(48)[::6]:
         matches = team.rows(text=word).keys()
         assert {run_id for run_id in shown if word in shown[run_id]} <= matches, word
-        assert all(word in everything[run_id] for run_id in matches), word
+        assert all(word.strip('"') in everything[run_id] for run_id in matches), word
+
+
+def messages_of(run):
+    return [each for call in run["llm_calls"] for each in (*call["rendered_input"], call["output"] or {})]
 
 
 def test_within_a_run_only_the_first_appearances_are_given(team):

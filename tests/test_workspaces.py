@@ -87,7 +87,8 @@ def call(http, route, names):
     method, path, operation = route
     body = BODIES[operation] if method in ("POST", "PUT") else None
     options = {"files": {"file": body}} if operation == "import_file" else {"json": body}
-    return http.request(method, path.format(**names), **options)
+    query = {"text": "confidential"} if operation == "search_trace" else None
+    return http.request(method, path.format(**names), params=query, **options)
 
 
 def fill(team):

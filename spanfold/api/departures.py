@@ -31,6 +31,10 @@ class WatchForDepartures:
         token, watching = WAITER.set(waiter), asyncio.create_task(watch())
         try:
             await self._app(scope, receive_the_departure, send)
+        except Exception:
+            # A reply that was under way has been cut short on purpose.
+            if not waiter.has_left:
+                raise
         finally:
             watching.cancel()
             WAITER.reset(token)

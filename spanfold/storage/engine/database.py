@@ -1,7 +1,6 @@
 """Connections to ClickHouse: the embedded one, or a server."""
 
 import logging
-import secrets
 import shutil
 import tempfile
 import time
@@ -9,7 +8,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from queue import Empty, LifoQueue
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -23,6 +21,7 @@ from spanfold.config.intervals import INTERVALS
 from spanfold.errors import DiskFullError, StartupError, TooLargeError, UnavailableError
 from spanfold.model.record import TraceKey
 from spanfold.model.waiter import current_waiter
+from spanfold.storage.engine.pool import Pool
 from spanfold.storage.engine.server_checks import count_replicas, prepare
 from spanfold.storage.engine.write_ahead import Entry, Rows, WriteAheadLog, in_safe_order
 
@@ -35,7 +34,7 @@ _READERS = 4
 _SEARCHERS = 2
 _WRITERS = 4
 _LOOK_UPS = 2
-_WAIT_SECONDS = 10
+_LONG_WORK = 64
 _SESSION_SETTINGS: dict[str, Any] = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
@@ -71,21 +70,19 @@ class Database:
         self.is_replicated = is_replicated
         self.make_room: Callable[[], None] = lambda: None
         """Gives up the disk's reserve."""
-        self._connect = connect
         self._clock_offset_us = 0
         self._quorum_of: str | None = None
         self._quorum = 0
-        self._clients: list[Client] = []
         self._log: WriteAheadLog | None = None
-        try:
-            self._writers, self._look_ups = self._pool(_WRITERS), self._pool(_LOOK_UPS)
-            # ClickHouse holds a query back while one with a lower number runs.
-            budget = _READ_SETTINGS | {"max_execution_time": INTERVALS.query}
-            self._readers = self._pool(_READERS, priority=1, **budget)
-            self._searchers = self._pool(_SEARCHERS, priority=2, **budget)
-        except Error:
-            self.close()
-            raise
+        self._writers, self._look_ups = Pool(connect, _WRITERS), Pool(connect, _LOOK_UPS)
+        self._long_work = Pool(connect, _LONG_WORK)
+        # ClickHouse holds a query back while one with a lower number runs.
+        budget = _READ_SETTINGS | {"max_execution_time": INTERVALS.query}
+        self._readers = Pool(connect, _READERS, priority=1, **budget)
+        self._searchers = Pool(connect, _SEARCHERS, priority=2, **budget)
+        # The embedded engine runs for as long as it has a client.
+        with self._writers.lend():
+            pass
 
     @classmethod
     def embedded(cls, data_dir: Path) -> "Database":
@@ -208,14 +205,14 @@ class Database:
     @contextmanager
     def apart(self) -> Iterator[Client]:
         """A client of its own, for work that takes long."""
-        with _failing_as_unavailable(), self._connect() as client:
+        with _lend(self._long_work) as client:
             yield self._with_quorum(client)
 
     def close(self) -> None:
         if self._log:
             self._log.close()
-        for client in self._clients:
-            client.close()
+        for pool in (self._readers, self._searchers, self._look_ups, self._long_work, self._writers):
+            pool.close()
 
     def _insert(self, tables: Sequence[Rows]) -> None:
         with self.writing() as client:
@@ -249,15 +246,6 @@ class Database:
         if self._quorum:
             client.set_client_setting("insert_quorum", self._quorum)
         return client
-
-    def _pool(self, size: int, **settings: float) -> LifoQueue[Client]:
-        pool: LifoQueue[Client] = LifoQueue()
-        for _ in range(size):
-            self._clients.append(client := self._connect())
-            for name, value in (settings | {"log_comment": secrets.token_hex(8)} if settings else {}).items():
-                client.set_client_setting(name, value)
-            pool.put(client)
-        return pool
 
 
 def is_for_lack_of_room(failure: str) -> bool:
@@ -300,16 +288,9 @@ def _failing_as_unavailable() -> Iterator[None]:
 
 
 @contextmanager
-def _lend(pool: LifoQueue[Client]) -> Iterator[Client]:
-    try:
-        client = pool.get(timeout=_WAIT_SECONDS)
-    except Empty:
-        raise UnavailableError("the store is busy; try again") from None
-    try:
-        with _failing_as_unavailable():
-            yield client
-    finally:
-        pool.put(client)
+def _lend(pool: Pool) -> Iterator[Client]:
+    with _failing_as_unavailable(), pool.lend() as client:
+        yield client
 
 
 def _stage_inserts_in(folder: Path) -> None:
