@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -26,13 +27,15 @@ def history(_: Workload, folder: Path) -> None:
         "Six chats of 40 turns": lambda: [list(chat(seed, 40)) for seed in range(6)],
     }
     print_row("Workload", "Sent, MB", "MB/s", "Disk, MB", header=True)
-    for number, (name, senders) in enumerate(workloads.items()):
-        with real_server(folder / str(number)) as server:
-            empty = _disk(server)
-            size, seconds = _send(server, senders())
-            time.sleep(IDLE_SECONDS)
+    with ExitStack() as stack:
+        sent = []
+        for number, (name, senders) in enumerate(workloads.items()):
+            server = stack.enter_context(real_server(folder / str(number)))
+            sent.append((name, server, _disk(server), *_send(server, senders())))
+        time.sleep(IDLE_SECONDS)
+        for name, server, empty, size, seconds in sent:
             disk = (_disk(server) - empty) / 1e6
-        print_row(name, f"{size / 1e6:.0f}", f"{size / 1e6 / seconds:.0f}", f"{disk:.2f}")
+            print_row(name, f"{size / 1e6:.0f}", f"{size / 1e6 / seconds:.0f}", f"{disk:.2f}")
 
 
 def large(workload: Workload, folder: Path) -> None:

@@ -85,7 +85,8 @@ def test_many_large_requests_at_once(own_server, transport):
     outcomes[attempt(0)] += 1
     assert (refused, outcomes.keys()) == (503, {200, 503})
     assert server.metric('spanfold_records_accepted_total{signal="traces"}') == 40 * outcomes[200]
-    assert server.metric('spanfold_requests_refused_total{reason="unavailable"}') == outcomes[503]
+    # The upload that was broken off counts too.
+    assert server.metric('spanfold_requests_refused_total{reason="unavailable"}') == outcomes[503] + 1
     assert server.metric("spanfold_waiting_bytes") == 0
     # 1.9 GB were offered.
     assert server.memory("VmHWM") < 1500 * 10**6
@@ -211,12 +212,16 @@ def test_the_limit_on_a_runs_records(own_server):
     assert server.run(other.id)["span_count"] == 1
 
 
-def test_the_limit_on_content_in_one_response(own_server):
+def size_of_the_detail(server, trace):
+    with server.http.stream("GET", f"/api/v1/traces/{trace.id.hex()}") as response:
+        return sum(map(len, response.raise_for_status().iter_raw()))
+
+
+def test_a_run_of_the_largest_spans_is_answered(own_server):
     trace = Trace()
     for number in range(1, 6):
         own_server.send(traces(trace.span(number, attributes={"large": "x" * 60 * MIB})))
-    response = own_server.http.get(f"/api/v1/traces/{trace.id.hex()}")
-    assert (response.status_code, "256 MiB" in response.json()["detail"]) == (413, True)
+    assert 300 * MIB < size_of_the_detail(own_server, trace) < 301 * MIB
     first = own_server.run(trace.id, include_content=False)["spans"][0]["id"]
     assert len(own_server.run(f"{trace.id.hex()}/spans/{first}")["span"]["attributes"]["large"]) == 60 * MIB
 
@@ -225,7 +230,7 @@ def test_a_large_resource_is_not_multiplied_without_bound(server):
     trace, resource = Trace(), {"large": "x" * MIB}
     body = traces(*[trace.span(number) for number in range(1, 301)], resource=resource)
     server.send(body)
-    assert server.http.get(f"/api/v1/traces/{trace.id.hex()}").status_code == 413
+    assert 300 * MIB < size_of_the_detail(server, trace) < 301 * MIB
     assert server.run(trace.id, include_content=False)["span_count"] == 300
 
     request = TRACES.request_type.FromString(body)

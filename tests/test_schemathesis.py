@@ -1,6 +1,7 @@
 """Requests made up from the OpenAPI document, valid and not."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,5 +33,5 @@ def test_no_request_gets_a_500_and_every_reply_follows_the_schema(own_server, tm
         "--generation-database", "none", "--suppress-health-check", "all",
     ]  # fmt: skip
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1800)
-    assert ended.returncode == 0, ended.stdout[-6000:]
+    assert ended.returncode == 0, re.sub(r"(?m)^(.{200}).+", r"\1", ended.stdout)[-20_000:]
     assert " ERROR " not in own_server.log

@@ -34,8 +34,10 @@ class Problem:
 
 
 _ERRORS: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": description}
+    # The HTTP server gives the 400, as plain text.
+    status: {"description": description} | ({} if status == 400 else {"model": Problem})
     for status, description in {
+        400: "The URL and the headers are too long to be read.",
         401: "The key is missing, unknown or revoked.",
         403: "The key lacks the scope, or may not use that workspace.",
         404: "There is no such id.",
