@@ -247,3 +247,12 @@ def test_reading_needs_the_key_and_its_own_workspace(server):
         assert httpx.get(url, headers={"Authorization": "Bearer wrong"}).status_code == 401
         assert server.http.get(url, headers={"X-Workspace-Id": "other"}).status_code == 403
     assert server.http.get("/api/v1/traces", headers={"X-Workspace-Id": "default"}).status_code == 200
+
+
+def test_the_first_read_of_a_server_that_nobody_has_read_is_up_to_date(tmp_path):
+    dozing = "from spanfold.ingest import pace, refolder; pace._QUICK_ROUNDS, pace._DOZE_SECONDS = -1, 3600"
+    with Server(tmp_path / "data", before=f"{dozing}; refolder._WAKE_UP_SECONDS = 60") as server:
+        server.send(traces(Trace().chat(1)))
+        server.settle()
+        server.send(traces(Trace().chat(1)))
+        assert server.page()["total"] == 2

@@ -4,8 +4,9 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
-from threading import Condition, Thread
+from threading import Condition, Thread, current_thread
 
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
@@ -15,6 +16,7 @@ from spanfold.fold.run import fold
 from spanfold.ingest.backlog import Backlog
 from spanfold.ingest.limits import MAX_RUN_RECORDS
 from spanfold.ingest.linker import Linker
+from spanfold.ingest.pace import Pace
 from spanfold.ingest.recent import RecentFacts
 from spanfold.ingest.recovery import Recovery
 from spanfold.metrics import Metrics
@@ -27,7 +29,7 @@ from spanfold.storage.runs.table import RunStore
 
 logger = logging.getLogger(__name__)
 
-_SHORTEST_ROUND_SECONDS, _QUICK_ROUNDS = 0.4, 6
+_WAKE_UP_SECONDS = 1
 _TRACES_AN_INSERT = 3000
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
@@ -58,11 +60,13 @@ class Refolder:
         self._recent = RecentFacts()
         self._linker = Linker(database, intake, self._note_derived)
         self._stopping = self._is_awaited = False
+        self._pace = Pace(may_doze=not database.is_shared)
         # Guards the backlog, the recent facts and the flags.
         self._changed = Condition()
         metrics.fold_lag.set_function(self._lag_seconds)
         self._thread = Thread(target=self._run, name="refolder")
         self._thread.start()
+        database.before_a_read = self.before_a_read
 
     def note(self, batches: Sequence[tuple[str, RecordColumns]], stamp: Stamp, all_stored: bool) -> None:
         """Call after each insert, in the order of the inserts. One that failed may have stored some rows."""
@@ -100,21 +104,27 @@ class Refolder:
             self._backlog.wake(keys)
             self._changed.notify_all()
 
+    def before_a_read(self) -> None:
+        """While nobody reads, a trickle of records is seldom folded. The first read then waits for it."""
+        if current_thread() is not self._thread:
+            self._pace.note_a_read()
+            if self._pace.is_dozing:
+                with suppress(UnavailableError):
+                    self.catch_up(_WAKE_UP_SECONDS)
+
     def hurry(self) -> None:
         """Begins the next round without the usual pause."""
         with self._changed:
             self._is_awaited = bool(self._backlog.due)
             self._changed.notify_all()
 
-    def catch_up(self) -> None:
+    def catch_up(self, seconds: float = _MAX_CATCH_UP_SECONDS) -> None:
         """Returns once the list shows what arrived here before now, but for runs that are resting."""
         self.hurry()
         with self._changed:
             # After the clock has stepped back, the writer's stamps are ahead of it.
             now_us = max(self._database.now_us(), self._backlog.noted_before_us)
-            if not self._changed.wait_for(
-                lambda: not self._backlog.has_due_before(now_us), _MAX_CATCH_UP_SECONDS
-            ):
+            if not self._changed.wait_for(lambda: not self._backlog.has_due_before(now_us), seconds):
                 raise UnavailableError("folding is behind; try again")
 
     def wait_for_room(self) -> bool:
@@ -141,20 +151,14 @@ class Refolder:
         self._recent.knows_the_store = True
 
     def _run(self) -> None:
-        next_save = next_round = 0.0
+        next_save = 0.0
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._backlog or self._stopping, INTERVALS.save_position)
-                stopping = self._stopping
+                stopping, is_busy = self._stopping, self._backlog.due >= _MAX_BACKLOG
             began = time.monotonic()
             if save := stopping or began >= next_save:
                 next_save = began + INTERVALS.save_position
-            # Each round makes a part to merge, which a trickle of records is not worth for long.
-            is_busy = self._backlog.due >= _MAX_BACKLOG
-            next_round = max(
-                0 if is_busy else next_round + INTERVALS.fold, began - _QUICK_ROUNDS * INTERVALS.fold
-            )
-            next_round = min(next_round, began + INTERVALS.fold)
             succeeded = self._round(stopping, save)
             if stopping:
                 # Each round makes the parents of its runs due.
@@ -162,7 +166,7 @@ class Refolder:
                     if succeeded and self._backlog:
                         succeeded = self._round(True, True)
                 return
-            self._pause(max(next_round, began + _SHORTEST_ROUND_SECONDS), may_end_early=succeeded)
+            self._pause(self._pace.next_round(began, is_busy), may_end_early=succeeded)
 
     def _pause(self, deadline: float, may_end_early: bool) -> None:
         with self._changed:

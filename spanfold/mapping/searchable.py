@@ -1,12 +1,13 @@
 """What the `text` filter finds in a record: its messages, tool arguments, tool results and errors."""
 
 import re
+import secrets
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 from pyfastcdc import FastCDC
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
 from spanfold.mapping.content.gist import conversation_in
 from spanfold.mapping.content.json_values import decode_any_json, decode_json, to_text
@@ -39,25 +40,35 @@ Searchable = tuple[Mapping[int, bytes], int]
 _NOTHING: Searchable = {}, 0
 
 
-class _Forms(dict[str, dict[int, bytes]]):
+class _Forms:
     """Each text's pieces in search form, by digest. Most texts come again with the next call."""
 
-    size = 0
+    def __init__(self) -> None:
+        self._known: dict[int, dict[int, bytes]] = {}
+        self._size = 0
+        # Secret, so that no sender can make its text pass for another's.
+        self._seed = secrets.randbits(64)
 
-    def __missing__(self, text: str) -> dict[int, bytes]:
-        if self.size > _MAX_REMEMBERED_CHARS:
-            self.clear()
-            self.size = 0
-        self.size += len(text) + 200
+    def of(self, texts: list[str]) -> dict[int, bytes]:
+        found: dict[int, bytes] = {}
+        for text in texts:
+            key = xxh3_128_intdigest(text.encode(errors="replace"), self._seed)
+            found |= self._known.get(key) or self._add(key, text)
+        return found
+
+    def _add(self, key: int, text: str) -> dict[int, bytes]:
+        if self._size > _MAX_REMEMBERED_CHARS:
+            self._known, self._size = {}, 0
+        self._size += len(text) + 200
         if len(text) < 2 * _PIECE_BYTES and "\\" not in text and ";base64," not in text and " " in text[:256]:
             form = text_form(text).encode(errors="replace")
-            pieces = self[text] = {xxh3_64_intdigest(form): form}
+            pieces = self._known[key] = {xxh3_64_intdigest(form): form}
         else:
-            pieces = self[text] = {xxh3_64_intdigest(piece): piece for piece in _pieces(text)}
+            pieces = self._known[key] = {xxh3_64_intdigest(piece): piece for piece in _pieces(text)}
         return pieces
 
 
-_forms = _Forms()
+in_search_form = _Forms().of
 
 
 def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
@@ -76,14 +87,6 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
         texts = {digest ^ scope: text for digest, text in texts.items()}
     conversation = facts.session_id or (questions[0] if questions else None)
     return texts, xxh3_64_intdigest(conversation.encode(errors="replace")) >> 32 if conversation else 0
-
-
-def in_search_form(texts: list[str]) -> dict[int, bytes]:
-    """By digest."""
-    found: dict[int, bytes] = {}
-    for text in texts:
-        found |= _forms[text]
-    return found
 
 
 def taken_in(facts: Facts, reading: Reading, questions: list[str]) -> list[str]:

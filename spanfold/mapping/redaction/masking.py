@@ -132,7 +132,8 @@ class Masker:
     def _value(self, value: AnyValue, name: str) -> None:
         kind = value.WhichOneof("value")
         if kind == "string_value":
-            value.string_value = self._string(value.string_value, name)
+            if (masked_text := self._string(text := value.string_value, name)) is not text:
+                value.string_value = masked_text
         elif kind == "bytes_value":
             with suppress(UnicodeError):
                 value.bytes_value = self._string(value.bytes_value.decode(), name).encode()

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ahocorasick_rs import BytesAhoCorasick
+
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import as_items, read_message, read_messages, tool_output
@@ -27,12 +29,13 @@ _REFUSAL = re.compile(
     re.IGNORECASE,
 )
 _LOADER_NAMES = frozenset({*_LOADERS, _FILE_READER})
+_find_the_word = BytesAhoCorasick([b"kill", b"KILL"]).find_matches_as_indexes
 _OTHER_ROLES = ("user", "assistant", "tool")
 
 
 def add_observed(facts: Facts, reading: Reading, source: Source, known: SkillMatcher) -> None:
     # Most records have no word of skills, and their content need not be read again.
-    mentions_skills = source.mentions(b"kill") or source.mentions(b"KILL")
+    mentions_skills = bool(_find_the_word(source.payload))
     loads: list[SkillLoad] = []
     if facts.kind is Kind.TOOL:
         loads += _executed(facts, reading, source, known) if mentions_skills else ()

@@ -68,6 +68,7 @@ class Database:
         self.is_shared = is_shared
         """Whether other processes may be writing too."""
         self.is_replicated = is_replicated
+        self.before_a_read: Callable[[], None] = lambda: None
         self.make_room: Callable[[], None] = lambda: None
         """Gives up the disk's reserve."""
         self._clock_offset_us = 0
@@ -179,6 +180,7 @@ class Database:
     def reading(self, is_search: bool = False) -> Iterator[Client]:
         """Each query has a budget of time and memory, and stops when its client leaves."""
         waiter = current_waiter()
+        self.before_a_read()
         with _lend(self._searchers if is_search else self._readers) as client:
             try:
                 with waiter.stopping_with(partial(self._kill_the_query_of, client)):
