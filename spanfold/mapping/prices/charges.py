@@ -76,6 +76,9 @@ def _add_surcharge(
     is_itemised = bool(units)
     is_whole &= _split_by_modality(usage, price, units, reading)
     is_whole &= _split_the_cache(usage, price.table, units)
+    if not any(units.values()):
+        call.has_unpriced_part = not is_whole
+        return
     counts: dict[str, Any] = {
         "input_tokens": usage.input or 0,
         "output_tokens": usage.output or 0,

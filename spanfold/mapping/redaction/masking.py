@@ -100,21 +100,22 @@ class Masker:
 
     def _attributes(self, pairs: Iterable[KeyValue]) -> None:
         for pair in pairs:
-            if self._is_secret_attribute(pair.key):
+            is_secret, is_plain = _kind_of_name(key) if len(key := pair.key) < 200 else _kind_of(key)
+            if is_secret and self._credentials:
                 # Headers are recorded as arrays.
                 for value in pair.value.array_value.values or [pair.value]:
                     if value.string_value or value.bytes_value:
                         value.string_value = MASK
-            elif pair.key == names.POSTED_JSON:
+            elif key == names.POSTED_JSON:
                 pair.value.string_value = self._posted(pair.value.string_value)
             else:
-                self._value(pair.value, pair.key)
+                self._value(pair.value, key)
             # Dialects know attributes by their names, which a pattern such as `\d+` would break.
-            if not _PLAIN_NAME.fullmatch(pair.key):
-                pair.key = self.text(pair.key)
+            if not is_plain:
+                pair.key = self.text(key)
 
     def _is_secret_attribute(self, name: str) -> bool:
-        return self._credentials and _SECRET_ATTRIBUTE.search(name[-200:]) is not None
+        return self._credentials and _kind_of(name)[0]
 
     def _posted(self, text: str) -> str:
         """A posted span's attributes are masked as those of any other span are."""
@@ -238,6 +239,14 @@ class Masker:
         """Adds a keyed digest of the original. It has no digits, which a second masking might match."""
         digest = hmac.digest(self._salt, original.encode(), "sha256")[:8].hex().translate(_AS_LETTERS)
         return f"{masked}-{digest}"
+
+
+def _kind_of(name: str) -> tuple[bool, bool]:
+    """Whether an attribute of this name holds a credential, and whether the name is plain."""
+    return _SECRET_ATTRIBUTE.search(name[-200:]) is not None, _PLAIN_NAME.fullmatch(name) is not None
+
+
+_kind_of_name = lru_cache(maxsize=4096)(_kind_of)
 
 
 @lru_cache(maxsize=4096)
