@@ -18,7 +18,7 @@ from tests.support.collector import DISCARDING, RELAYING, Collector
 from tests.support.otlp import Trace, traces
 from tests.support.server import Server
 
-INGEST_SECONDS = 30
+INGEST_SECONDS = 20
 SOAK_MINUTES = 10
 TRANSPORTS = ("http", "grpc")
 
