@@ -36,6 +36,11 @@ SELECT seed.* EXCEPT place REPLACE (
     ['offered:skill-1', 'active:skill-' || toString(n % 200)] AS skill_steps,
     if(n % 5 = 0, 'exp_' || toString(intDiv(n, 1000000)), '') AS experiment_id,
     if(n % 5 = 0, ['a', 'b'][n % 2 + 1], '') AS experiment_arm,
+    'user-' || toString(cityHash64(n) % 1000000) AS user_id,
+    if(n % 20 = 0, 'staging', 'production') AS environment,
+    '1.' || toString(intDiv(n, 500000)) AS release,
+    ['tag-' || toString(n % 30)] AS tags,
+    ['plan=' || ['free', 'pro'][n % 2 + 1], 'tenant=t' || toString(cityHash64(n, 1) % 300)] AS metadata,
     n % 7 AS prompt_version,
     n % 7 = 0 AS prompt_is_fallback
 )

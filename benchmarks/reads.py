@@ -61,6 +61,13 @@ def list_queries(
         "skill_name": lambda: {"skill_name": f"skill-{rng.randrange(200)}"},
         "experiment and arm": lambda: {"experiment": "exp_1", "experiment_arm": rng.choice("ab")},
         "started_at range": day,
+        "user_id": lambda: {"user_id": f"user-{rng.randrange(10**6)}"},
+        "environment": lambda: {"environment": rng.choice(["staging", "production"])},
+        "release": lambda: {"release": f"1.{rng.randint(2, 3)}"},
+        "tag": lambda: {"tag": f"tag-{rng.randrange(30)}"},
+        "metadata": lambda: {"metadata": f"tenant=t{rng.randrange(300)}"},
+        "min_cost_usd": lambda: {"min_cost_usd": rng.uniform(0, 0.04)},
+        "sorted by cost": lambda: {"sort": "-cost_usd", "max_duration_ms": rng.randrange(10**6, 10**7)},
         "search: a word": lambda: {"search": word(100, 10_000)},
         "search: a common word": lambda: {"search": word(0, 30)},
         "search: a phrase from a run": lambda: {"search": phrase()},
@@ -82,7 +89,7 @@ def list_times(server: Server, prose: Prose, samples: int) -> Iterator[tuple[str
         count = samples // 5 if name.endswith("a phrase from a run") else samples
         figures = []
         for sort in ("created_at", "started_at"):
-            queries = [draw() | {"sort": "-" * (sample % 2) + sort} for sample in range(count)]
+            queries = [{"sort": "-" * (sample % 2) + sort} | draw() for sample in range(count)]
             figures.append(p95([_time(server, "/traces", query) for query in queries]))
         yield name, figures
 
@@ -98,6 +105,29 @@ def total_times(server: Server, samples: int) -> Iterator[tuple[str, float]]:
     """The routes that sum over runs."""
     for path in ("/traces/stats", "/traces/eval/stats", "/agents", "/sessions", "/sessions/session-1250001"):
         yield path.replace("session-1250001", "{id}"), p95([_time(server, path, {}) for _ in range(samples)])
+
+
+def question_times(server: Server, samples: int) -> Iterator[tuple[str, float]]:
+    """Breakdowns, errors and explanations, over one month's million runs and over all."""
+    last_month = _MONTH_START - timedelta(days=1)
+    month = {"started_at_from": last_month.replace(day=1).date(), "started_at_to": last_month.date()}
+    questions = {
+        "runs by agent": ("/breakdown", {"by": "agent_name"}),
+        "runs by day and tenant": ("/breakdown", {"by": "metadata.tenant", "interval": "day", "limit": 10}),
+        "runs by user (1M values)": ("/breakdown", {"by": "user_id"}),
+        "calls by model": ("/breakdown", {"of": "calls", "by": "model_name"}),
+        "tools by name": ("/breakdown", {"of": "tools", "by": "tool_name"}),
+        "errors": ("/errors", {}),
+    }
+    for name, (path, parameters) in questions.items():
+        for reach, filters in (("a month", month), ("all", {})):
+            yield f"{name}, {reach}", p95([_time(server, path, parameters | filters) for _ in range(samples)])
+    for measure in ("cost", "error_rate"):
+        releases = {"measure": measure, "field": "release", "before": "1.2", "after": "1.3"}
+        yield (
+            f"explain {measure}, two releases",
+            p95([_time(server, "/explain", releases) for _ in range(samples)]),
+        )
 
 
 def p95(times: list[float]) -> float:

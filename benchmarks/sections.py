@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from threading import Event
 
 from benchmarks import phoenix
 from benchmarks.measures import check_totals, connection_to, megabytes, offline, print_row, real_server
-from benchmarks.reads import detail_times, list_times, total_times
+from benchmarks.reads import detail_times, list_times, question_times, total_times
 from benchmarks.senders import Delivered, deliver, for_seconds, http_sender
 from benchmarks.workload import Sending, Workload
 from tests.support.browser import chromium, sign_in
@@ -241,7 +242,8 @@ def _read_times(server: Server, workload: Workload, seeded: Delivered, samples: 
     times = {"detail": f"{detail_times(server, list(seeded.tokens)):.0f}"}
     for name, figures in list_times(server, workload.prose, samples):
         times[name] = " / ".join(f"{figure:,.0f}" for figure in figures)
-    return times | {name: f"{figure:,.0f}" for name, figure in total_times(server, samples // 2)}
+    sums = chain(total_times(server, samples // 2), question_times(server, max(samples // 4, 2)))
+    return times | {name: f"{figure:,.0f}" for name, figure in sums}
 
 
 def _huge_run(server: Server, spans: int) -> float:

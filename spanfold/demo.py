@@ -1,4 +1,7 @@
-"""A made-up week of a shop's support agent, with a new prompt and a changed tool half-way through."""
+"""A made-up week of a shop's support agent, with a release half-way through.
+
+That release gives better answers, but its prompt is twice as long and its refund tool often fails.
+"""
 
 import random
 from collections.abc import Iterator
@@ -29,7 +32,11 @@ SKILLS = [
 _SKILL_HASHES = {
     each["name"]: "sha256:" + sha256(each["body_markdown"].encode()).hexdigest() for each in SKILLS
 }
-_SESSIONS_A_RELEASE = 30
+RELEASES = ("1.4.0", "1.5.0")
+_CUSTOMERS = ("acme", "acme", "acme", "globex", "globex", "initech")
+_USERS_A_CUSTOMER = 6
+_USUAL_FAULT_RATE, _BROKEN_FAULT_RATE = 0.046, 0.36
+_SESSIONS_A_RELEASE = 200
 _RELEASE = timedelta(days=3.5)
 
 
@@ -74,6 +81,7 @@ _REVIEW = _Case(
 )
 _SEARCH = _Case("Which lamps are like the one in {}?", "search_catalog", {"hits": 3}, "Three lamps match {}.")
 _FAULTS = ("ConnectionError: the order service closed the connection", "HTTP 503 from the order service")
+_NEW_FAULT = "TimeoutError: no answer from the payment service for {} after 5000 ms"
 
 
 def manifest(release: int) -> Json:
@@ -87,7 +95,7 @@ def manifest(release: int) -> Json:
         for tool in ("find_order", "refund_order", "change_address")
     ]
     components.append(
-        {"component_type": "model", "component_name": "default", "schema_json": {"model": "gpt-4o-mini"}}
+        {"component_type": "model", "component_name": "default", "schema_json": {"model": "gpt-4o"}}
     )
     return {"agent_name": SUPPORT, "components": components, "is_closed_world": True}
 
@@ -97,6 +105,7 @@ class Week:
         self._random = random.Random(7)
         self._began = datetime.now(UTC) - 2 * _RELEASE - timedelta(minutes=10)
         self._clock = self._began
+        self._dimensions: Json = {}
 
     def runs(self, release: int, saved: Json, manifest_id: str) -> Iterator[Json]:
         chance = self._random
@@ -109,12 +118,23 @@ class Week:
         for when in sorted(chance.random() for _ in range(_SESSIONS_A_RELEASE)):
             self._clock = self._began + _RELEASE * (release + when)
             order, session = f"A-{chance.randrange(100, 999)}", f"chat-{uuid4().hex[:6]}"
+            customer = chance.choice(_CUSTOMERS)
+            self._dimensions = {
+                "user_id": f"{customer}-{chance.randrange(_USERS_A_CUSTOMER) + 1}",
+                "environment": "production",
+                "release": RELEASES[release],
+                "tags": [chance.choice(("web", "web", "mobile"))],
+                "metadata": {"customer": customer},
+            }
             if chance.random() < 0.3:
-                yield self._run("demo-catalog", "gemini-2.5-flash", "Find products.", _SEARCH, order, 0.1)
-            for turn, case in enumerate(chance.sample(_CASES, chance.randint(1, 3))):
-                run = self._run(
-                    SUPPORT, "gpt-4o-mini", PROMPTS[release], case, order, 0.1 if release else 0.3
+                yield self._run(
+                    "demo-catalog", "gemini-2.5-flash", "Find products.", _SEARCH, order, _USUAL_FAULT_RATE
                 )
+            for turn, case in enumerate(chance.sample(_CASES, chance.randint(1, 3))):
+                fault_rate = (
+                    _BROKEN_FAULT_RATE if release and case.tool == "refund_order" else _USUAL_FAULT_RATE
+                )
+                run = self._run(SUPPORT, "gpt-4o", PROMPTS[release], case, order, fault_rate)
                 run |= {
                     "session_id": session,
                     "turn_index": turn,
@@ -140,7 +160,10 @@ class Week:
 
     def _run(self, agent: str, model: str, system: str, case: _Case, order: str, fault_rate: float) -> Json:
         """The model asks for a tool. If that fails, the run ends there or the model apologises."""
-        fault = self._random.choice(_FAULTS) if self._random.random() < fault_rate else None
+        faults = (
+            _FAULTS if fault_rate <= _USUAL_FAULT_RATE else (*_FAULTS[:1], *[_NEW_FAULT.format(order)] * 7)
+        )
+        fault = self._random.choice(faults) if self._random.random() < fault_rate else None
         gives_up, question = fault is not None and self._random.random() < 0.7, case.question.format(order)
         answer = (
             "I cannot reach the order system just now. Please try again soon."
@@ -182,7 +205,7 @@ class Week:
             "output": ending.get("final_output"),
         }
         run = {"id": str(uuid4()), "agent_name": agent, "source_type": "demo", "user_input": question}
-        return run | times | ending | {"spans": [root | times, tool], "llm_calls": calls}
+        return run | self._dimensions | times | ending | {"spans": [root | times, tool], "llm_calls": calls}
 
     def _call(self, model: str, sent: list[Json], output: Json) -> Json:
         return self._lasting(0.4, 1.8) | {
@@ -192,7 +215,10 @@ class Week:
             "temperature": 0.2,
             "rendered_input": sent,
             "output": output,
-            "input_tokens": 400 * len(sent) + self._random.randrange(200),
+            "input_tokens": (2400 if sent[0]["content"] == PROMPTS[1] else 1000)
+            + 100 * len(sent)
+            + self._random.randrange(200),
+            "time_to_first_token_ms": self._random.randrange(150, 400),
             "output_tokens": self._random.randrange(20, 120),
             "finish_reason": "tool_calls" if "tool_calls" in output else "stop",
         }

@@ -19,9 +19,13 @@ from spanfold.manifests.history import Manifests
 from spanfold.providers.playground import Playground
 from spanfold.runs.agents import Agents
 from spanfold.runs.backups import Backups
+from spanfold.runs.breakdowns import Breakdowns
 from spanfold.runs.cohorts import Cohorts
 from spanfold.runs.deletion import Deletion
 from spanfold.runs.details import Details
+from spanfold.runs.erasure import Erasure
+from spanfold.runs.explain.explainer import Explainer
+from spanfold.runs.failures import Failures
 from spanfold.runs.finding import Finding
 from spanfold.runs.reading import Runs
 from spanfold.runs.remapping import Remapping
@@ -50,10 +54,14 @@ class Features:
     finding: Finding
     sessions: Sessions
     sums: Sums
+    breakdowns: Breakdowns
+    failures: Failures
+    explainer: Explainer
     cohorts: Cohorts
     agents: Agents
     sources: Sources
     deletion: Deletion
+    erasure: Erasure
     repair: Repair
     remapping: Remapping
     backups: Backups

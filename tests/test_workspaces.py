@@ -22,6 +22,7 @@ NAMES = {
     "agent_name": AGENT,
     "name": AGENT,
     "skill_name": SKILL,
+    "user_id": "u-1",
 }
 BODIES = {
     "ingest_trace": a_run(AGENT, id=RUN_ID, session_id=SESSION),
@@ -46,6 +47,11 @@ BODIES = {
     "remap": None,
     "purge": None,
     "backup": None,
+}
+QUERIES = {
+    "search_trace": {"text": "confidential"},
+    "get_breakdown_of_runs": {"by": "metadata.plan"},
+    "explain": {"field": "agent_name", "before": AGENT, "after": "aide"},
 }
 # What each scope alone may do, beyond `verify`. For `read`, it is every GET but the last set.
 INGEST = {
@@ -87,7 +93,7 @@ def call(http, route, names):
     method, path, operation = route
     body = BODIES[operation] if method in ("POST", "PUT") else None
     options = {"files": {"file": body}} if operation == "import_file" else {"json": body}
-    query = {"text": "confidential"} if operation == "search_trace" else None
+    query = QUERIES.get(operation)
     return http.request(method, path.format(**names), params=query, **options)
 
 
@@ -95,6 +101,7 @@ def fill(team):
     """Returns the values for the routes' paths."""
     old = team.api("/manifests", recorded("manifest_v1"))["manifest_id"]
     secret = {"user_input": "confidential", "session_id": SESSION, "manifest_id": old}
+    secret |= {"user_id": "u-1", "metadata": {"plan": "confidential"}}
     post(
         team, a_run(AGENT, id=RUN_ID, tools=["lookup_order"], **secret), a_run("aide", parent_trace_id=RUN_ID)
     )

@@ -13,6 +13,7 @@ from pydantic.json_schema import models_json_schema
 
 from spanfold.api import (
     agents,
+    analysis,
     evaluations,
     experiments,
     keys,
@@ -61,6 +62,7 @@ def create_app(features: Features) -> FastAPI:
     app.add_middleware(WatchForDepartures)
     for module in (
         traces,
+        analysis,
         posting,
         evaluations,
         sessions,

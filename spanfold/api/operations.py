@@ -55,13 +55,19 @@ def delete_trace(app: App, workspace: ToManage, trace_id: str) -> Deleted:
 @router.delete("/sessions/{session_id:text}")
 def delete_session(app: App, workspace: ToManage, session_id: Named) -> Deleted:
     """The runs that the session has now."""
-    return Deleted(app.deletion.delete_matching(workspace, RunFilters.of(session_id=session_id)))
+    return Deleted(app.deletion.delete_matching(workspace, RunFilters.given(session_id=session_id)))
 
 
 @router.delete("/agents/{agent_name:text}/traces")
 def delete_agents_traces(app: App, workspace: ToManage, agent_name: Named) -> Deleted:
     """The runs that the agent has now. Its manifests, prompts and skills stay."""
-    return Deleted(app.deletion.delete_matching(workspace, RunFilters.of(agent_name=agent_name)))
+    return Deleted(app.deletion.delete_matching(workspace, RunFilters.given(agent_name=agent_name)))
+
+
+@router.delete("/users/{user_id:text}/traces")
+def delete_users_traces(app: App, workspace: ToManage, user_id: Named) -> Deleted:
+    """The runs that the user has now."""
+    return Deleted(app.erasure.erase(workspace, user_id))
 
 
 @router.get("/retention")

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import click
 
+from spanfold.cli.analysis import breakdown, errors, explain
 from spanfold.cli.demo import demo
 from spanfold.cli.experiments import compare, experiments
 from spanfold.cli.exporting import export
@@ -45,6 +46,9 @@ class _Commands(click.Group):
         serve,
         demo,
         traces,
+        breakdown,
+        errors,
+        explain,
         sources,
         import_files,
         keys,

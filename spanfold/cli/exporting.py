@@ -1,6 +1,7 @@
 """`spanfold export`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import click
@@ -30,15 +31,25 @@ from spanfold.server.runtime import keep_large_blocks_off_the_heap
 @click.option(
     "--genai", is_flag=True, help="In OTLP, add the current GenAI attributes to spans of any dialect."
 )
+@click.option(
+    "--of",
+    "table",
+    type=click.Choice(["runs", "calls", "tools"]),
+    default="runs",
+    help="Calls and tools give a flat Parquet table, without content.",
+)
 @filter_options
 @with_client()
-def export(client: Client, form: str | None, output: str, genai: bool, **filters: Any) -> None:
+def export(client: Client, form: str | None, output: str, genai: bool, table: str, **filters: Any) -> None:
     """Write the runs that the list would show as OTLP JSON lines, RunTrace JSON lines or Parquet.
 
-    `spanfold import` reads each of them back.
+    `spanfold import` reads the runs back.
     """
-    form = form or ("parquet" if output.lower().endswith(".parquet") else "otlp")
-    query = parameters(**filters) | {"format": "otlp" if form == "otlp" else "runtrace", "genai": genai}
+    form = form or ("parquet" if output.lower().endswith(".parquet") or table != "runs" else "otlp")
+    if table != "runs" and form != "parquet":
+        raise click.UsageError(f"--of {table} is written as Parquet: leave out --format")
+    asked_for = table if table != "runs" else "otlp" if form == "otlp" else "runtrace"
+    query = parameters(**filters) | {"format": asked_for, "genai": genai}
     written = 0
 
     def pieces() -> Iterator[bytes]:
@@ -58,10 +69,10 @@ def export(client: Client, form: str | None, output: str, genai: bool, **filters
     with written_whole(output) as file, progress_bar() as progress:
         if form == "parquet":
             # Loaded here so that the other commands do not wait for Arrow.
-            from spanfold.exporter.parquet import write_parquet
+            from spanfold.exporter.parquet import write_flat_parquet, write_parquet
 
             keep_large_blocks_off_the_heap()
-            write_parquet(pieces(), file)
+            (write_parquet if table == "runs" else partial(write_flat_parquet, table))(pieces(), file)
         else:
             file.writelines(pieces())
-    click.echo(f"Exported {counted(written, 'runs')}.", err=True)
+    click.echo(f"Exported {counted(written, 'tool steps' if table == 'tools' else table)}.", err=True)

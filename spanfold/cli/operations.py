@@ -11,7 +11,12 @@ from spanfold.config.settings import load_settings
 from spanfold.display.units import counted
 from spanfold.server.start import restore_into
 
-_PATHS = {"run": "/traces/{}", "session": "/sessions/{}", "agent": "/agents/{}/traces"}
+_PATHS = {
+    "run": "/traces/{}",
+    "session": "/sessions/{}",
+    "agent": "/agents/{}/traces",
+    "user": "/users/{}/traces",
+}
 
 
 @click.command()
@@ -20,7 +25,7 @@ _PATHS = {"run": "/traces/{}", "session": "/sessions/{}", "agent": "/agents/{}/t
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @with_client()
 def delete(client: Client, what: str, name: str, yes: bool) -> None:
-    """Delete a run by its id, or all the runs of a session or an agent. It cannot be undone."""
+    """Delete a run by its id, or all the runs of a session, an agent or a user. It cannot be undone."""
     if not yes:
         click.confirm(
             plain(f"Delete {'the' if what == 'run' else 'every run of the'} {what} {name} for good?"),

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from itertools import chain
-from typing import Any
+from typing import Any, get_args
 
 import click
 from pydantic import TypeAdapter
@@ -14,11 +14,15 @@ from spanfold.cli.run_tree import run_lines
 from spanfold.cli.terminal import json_option, moment, one_line, print_json, print_table
 from spanfold.client import Client, segment
 from spanfold.display.units import count, dollars, duration
-from spanfold.model.filters import FIELD_FILTERS
-from spanfold.model.trace import RunTrace
+from spanfold.model.query import Sort
+from spanfold.model.trace import FIELD_FILTERS, RunTrace
 
 _FILTERS = (
-    *((each.flag, name, "VALUE", each.help) for name, each in FIELD_FILTERS.items() if each.flag),
+    *(
+        (each.flag, name, "KEY=VALUE" if each.match == "has_pair" else "VALUE", each.help)
+        for name, each in FIELD_FILTERS.items()
+        if each.flag
+    ),
     ("--verdict", "eval_verdict", "VERDICT", "Such as pass, fail or unevaluated."),
     ("--search", "search", "TEXT", "In the input, the output or the agent's name."),
     ("--text", "text", "TEXT", "In any message, tool argument, tool result or error."),
@@ -56,11 +60,17 @@ def traces() -> None:
 @traces.command("list")
 @filter_options
 @click.option("--limit", type=click.IntRange(1), default=20, show_default=True)
+@click.option(
+    "--sort",
+    type=click.Choice(get_args(Sort)),
+    metavar="FIELD",
+    help="Such as -cost_usd.  [default: -created_at]",
+)
 @json_option
 @with_client()
-def list_traces(client: Client, limit: int, as_json: bool, **filters: Any) -> None:
+def list_traces(client: Client, limit: int, sort: str | None, as_json: bool, **filters: Any) -> None:
     """List runs, the newest first."""
-    query = parameters(**filters)
+    query = parameters(**filters) | ({"sort": sort} if sort else {})
     page = client.api("GET", "/traces", params=query | {"limit": min(limit, 100)})
     while page["next_cursor"] and (wanted := limit - len(page["traces"])):
         rest = {"limit": min(wanted, 100), "offset": 0, "cursor": page["next_cursor"]}

@@ -31,7 +31,7 @@ def agent_page(
         return show_list(request, app, workspace, name)
     prompts, served_version = app.prompts.versions(workspace, name)
     experiments = [
-        (each, app.cohorts.compare(workspace, name, RunFilters.of(experiment=each.id)))
+        (each, app.cohorts.compare(workspace, name, RunFilters.given(experiment=each.id)))
         for each in app.experiments.all(workspace, name)[:_EXPERIMENTS_SHOWN]
     ]
     return render(
@@ -43,5 +43,5 @@ def agent_page(
         cohorts=app.cohorts.compare(workspace, name, RunFilters()),
         experiments=experiments,
         skills={skill.name: skill for skill in app.served.skills_of(workspace, name)},
-        usage=app.sums.skill_usage(workspace, RunFilters.of(agent_name=name, include_trials=False)),
+        usage=app.sums.skill_usage(workspace, RunFilters.given(agent_name=name, include_trials=False)),
     )

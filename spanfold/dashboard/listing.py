@@ -56,7 +56,7 @@ class Listing(RunFilters):
         chosen = {name: getattr(self, name) for name in RunFilters.model_fields} | _VIEWS.get(self.view, {})
         if self.range in _RANGES:
             chosen |= {"started_at_from": datetime.now(UTC) - _RANGES[self.range][1], "started_at_to": None}
-        return RunFilters.of(**chosen)
+        return RunFilters.given(**chosen)
 
     def one(self, name: str) -> Any:
         """The value that a menu or a box shows."""
@@ -134,7 +134,7 @@ def _menus_for_all(app: Features, workspace: str) -> dict[str, _Menu]:
 
 
 def _menus_for_one(app: Features, workspace: str, agent: str) -> dict[str, _Menu]:
-    cohorts = app.cohorts.by_prompt(workspace, RunFilters.of(agent_name=agent))
+    cohorts = app.cohorts.by_prompt(workspace, RunFilters.given(agent_name=agent))
     verdicts = (*get_args(Verdict), "evaluated", "unevaluated")
     return {
         "status": _Menu("Status", "Any", {name: name.capitalize() for name in get_args(RunStatus)}),

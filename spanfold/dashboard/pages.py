@@ -17,7 +17,7 @@ from spanfold.api.access import MAX_BODY_BYTES, query_parameters, refuse_repeats
 from spanfold.api.caller import caller_of, has_bearer, refuse_other_sites
 from spanfold.dashboard.rendering import render
 from spanfold.errors import InvalidError, RefusalError, UnauthenticatedError
-from spanfold.model.schema import problems
+from spanfold.model.schema import mistakes_in_words
 from spanfold.receiver.refusals import http_status, log_cause
 from spanfold.receiver.upload import read_body
 
@@ -59,7 +59,7 @@ class _OpenPage(APIRoute):
                     request.state.form = await _read_form(request, self.max_form_bytes)
                 response = await handle(request)
             except (ValidationError, RequestValidationError) as invalid:
-                response = _failure(request, InvalidError(in_words(invalid)))
+                response = _failure(request, InvalidError(mistakes_in_words(invalid.errors())))
             except RefusalError as error:
                 response = _failure(request, error)
             if "location" in response.headers and (workspace := request.query_params.get("workspace")):
@@ -96,15 +96,6 @@ def filled(model: type[_Model], fields: Iterable[tuple[str, str]]) -> _Model:
             is_list = name in model.model_fields and get_origin(model.model_fields[name].annotation) is list
             given[name] = [*given.get(name, ()), value] if is_list else value
     return model.model_validate(given)
-
-
-def in_words(invalid: ValidationError | RequestValidationError) -> str:
-    found = problems(invalid.errors())
-    return "; ".join(f"{name}: {each['msg']}" if (name := _field_of(each)) else each["msg"] for each in found)
-
-
-def _field_of(problem: dict[str, Any]) -> str | None:
-    return next((part for part in reversed(problem["loc"]) if isinstance(part, str)), None)
 
 
 async def _read_form(request: Request, limit: int) -> ImmutableMultiDict[str, str]:

@@ -9,7 +9,7 @@ from starlette.datastructures import ImmutableMultiDict
 
 from spanfold.access.keys import Access
 from spanfold.api.access import App, Caller
-from spanfold.dashboard.pages import Form, filled, in_words, page_router
+from spanfold.dashboard.pages import Form, filled, page_router
 from spanfold.dashboard.rendering import render
 from spanfold.errors import InvalidError, NotFoundError
 from spanfold.features import Features
@@ -17,6 +17,7 @@ from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.scalars import first_of
 from spanfold.model.message import Message
 from spanfold.model.provider import PROVIDERS
+from spanfold.model.schema import mistakes_in_words
 from spanfold.model.trace import LlmCallRecord
 from spanfold.providers.shapes import ModelChoice, Prompt, Sampling
 
@@ -56,7 +57,7 @@ def run_prompt(request: Request, app: App, viewer: Caller, trace: str, call: str
         )
         values["answer"] = app.playground.run(viewer, prompt)
     except ValidationError as invalid:
-        values["problem"] = in_words(invalid)
+        values["problem"] = mistakes_in_words(invalid.errors())
     except InvalidError as error:
         values["problem"] = str(error)
     choice = {name: form.get(name) for name in ModelChoice.model_fields}

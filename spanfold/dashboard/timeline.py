@@ -37,22 +37,19 @@ def step_link(span_id: str | None, call_id: str | None) -> str:
 
 def _row(step: Step, run: RunTrace, whole: timedelta) -> Row:
     span, call = step.span, step.call
-    parts = [part for part in (span, call) if part]
     start, end = (
         min(max((time - run.started_at) / whole, 0), 1) for time in (step.started_at, step.ended_at)
     )
     tokens = call and call.total_tokens is not None and f"{count(call.total_tokens)} tokens"
     return Row(
         step_link(span.id if span else None, call.id if call else None),
-        (span and (span.tool_name or span.name))
-        or (call and call.model_name)
-        or ("model call" if call else "unnamed"),
-        "llm" if call or not span else span.span_type,
+        step.name,
+        step.kind,
         step.depth + 1,
         bool(step.children),
-        any(part.status == "error" for part in parts),
-        next((part.error_message for part in parts if part.error_message), None),
+        step.failed,
+        step.error,
         " · ".join(filter(None, (tokens or None, dollars(call.cost_usd)))) if call else "",
-        duration(span.duration_ms if span else call.latency_ms if call else None),
+        duration(step.duration_ms),
         f"{start * 100:.2f} {max(end - start, 0) * 100:.2f}",
     )

@@ -23,6 +23,31 @@ class Step:
     """Among its parent's children."""
     children: list["Step"] = field(default_factory=list)
 
+    @property
+    def name(self) -> str:
+        span, call = self.span, self.call
+        return (
+            (span and (span.tool_name or span.name))
+            or (call and call.model_name)
+            or ("model call" if call else "unnamed")
+        )
+
+    @property
+    def kind(self) -> str:
+        return self.span.span_type if self.span and not self.call else "llm"
+
+    @property
+    def failed(self) -> bool:
+        return any(part and part.status == "error" for part in (self.span, self.call))
+
+    @property
+    def error(self) -> str | None:
+        return (self.span and self.span.error_message) or (self.call and self.call.error_message) or None
+
+    @property
+    def duration_ms(self) -> int | None:
+        return self.span.duration_ms if self.span else self.call.latency_ms if self.call else None
+
 
 class StepContent(NamedTuple):
     span: TraceSpan | None

@@ -31,3 +31,20 @@ def count(number: int | None) -> str | None:
 def counted(number: int, plural: str) -> str:
     noun, bracket, rest = plural.partition(" (")
     return f"{number:,} {noun.removesuffix('s') if number == 1 else noun}{bracket}{rest}"
+
+
+def signed_dollars(change: float) -> str:
+    return f"{'-' if change < 0 else '+'}{dollars(abs(change))}"
+
+
+def level(factor: str, value: float | None) -> str | None:
+    """A factor of cost, such as the calls a run."""
+    if value is None:
+        return None
+    return (
+        percent(value)
+        if factor == "cache_hits"
+        else f"{value:,.2f}"
+        if factor == "calls_per_run"
+        else f"{value:,.0f}"
+    )

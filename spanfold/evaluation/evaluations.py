@@ -84,7 +84,10 @@ class Evaluations:
 
     async def decide_all(self, workspace: str, chosen: RunsToDecide) -> BatchDecisions:
         trace_ids = chosen.trace_ids or await asyncio.to_thread(
-            self._runs.ids, workspace, RunFilters.of(manifest_id=chosen.manifest_id), MAX_MANIFEST_DECISIONS
+            self._runs.ids,
+            workspace,
+            RunFilters.given(manifest_id=chosen.manifest_id),
+            MAX_MANIFEST_DECISIONS,
         )
         decisions, not_found = [], []
         for start in range(0, len(trace_ids), MAX_BATCH_DECISIONS):

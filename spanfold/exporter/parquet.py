@@ -11,7 +11,9 @@ from typing import IO, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from more_itertools import chunked
 
+from spanfold.model.flat_steps import column_hints
 from spanfold.model.posted import STEP_KEYS
 from spanfold.model.trace import RunTrace
 from spanfold.otlp import long_lines
@@ -21,6 +23,7 @@ PART, PART_COUNT = "part", "part_count"
 
 _GROUP_BYTES = 8 * 2**20
 _BATCH_ROWS = 64
+_FLAT_GROUP_ROWS = 20_000
 # Arrow's default of 1 looks back too little to find the history that a long run's calls repeat.
 _ZSTD_LEVEL = 3
 _JSON = pa.json_()
@@ -72,6 +75,22 @@ def write_parquet(pieces: Iterable[bytes], file: IO[bytes]) -> None:
                     rows, size = [], 0
         if rows:
             writer.write_table(_table(rows))
+
+
+def write_flat_parquet(table: str, pieces: Iterable[bytes], file: IO[bytes]) -> None:
+    """Takes the JSON lines of `calls` or `tools`, cut anywhere."""
+    types = {name: _column_type(hint) for name, hint in column_hints(table).items()}
+    schema = pa.schema((types := types | {"metadata": pa.map_(pa.string(), pa.string())}).items())
+    rows = (
+        json.loads(line if isinstance(line, bytes) else line.read())
+        for line in long_lines.split_lines(pieces)
+    )
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for group in chunked(rows, _FLAT_GROUP_ROWS):
+            columns = [
+                pa.array([_to_cell(kind, row[name]) for row in group], kind) for name, kind in types.items()
+            ]
+            writer.write_table(pa.table(columns, schema=schema))
 
 
 def read_parquet(file: IO[bytes]) -> Iterator[dict[str, Any]]:

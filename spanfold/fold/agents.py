@@ -22,6 +22,8 @@ class Cast:
     children: list[tuple[str, RunStatus]]
     """How each other agent's invocations ended, without repeats."""
     prompt: PromptRecord | None
+    others: list[Node]
+    """The spans in which another agent begins to act."""
 
 
 def find_cast(tree: Tree, by_depth: list[Node]) -> Cast:
@@ -34,7 +36,13 @@ def find_cast(tree: Tree, by_depth: list[Node]) -> Cast:
     others = [node for node in entered if node.agent and node.agent != own_name and node.agent != name]
     own = [node for node in outermost if node.agent in (own_name, None)]
     cast = Cast(
-        name, entry, outermost, own, _outcomes(tree, others), _own_prompt(by_depth, own, name, own_name)
+        name,
+        entry,
+        outermost,
+        own,
+        _outcomes(tree, others),
+        _own_prompt(by_depth, own, name, own_name),
+        others,
     )
     if name != own_name:
         for node in own_spans:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from spanfold.fold.grouping import Group, group_calls
-from spanfold.fold.tree import Node, Tree
+from spanfold.fold.tree import Node, Tree, milliseconds
 from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
 
 
@@ -32,6 +32,21 @@ class Call:
     @property
     def model_name(self) -> str | None:
         return self.facts.response_model or self.facts.request_model
+
+
+def agent_of(call: Call, runs_agent: str) -> str:
+    acting = call.node and call.node.agent
+    return (
+        call.lead.agent_name or acting if call.lead.posted else acting or call.lead.agent_name
+    ) or runs_agent
+
+
+def latency_of(call: Call) -> int | None:
+    """In milliseconds. A posted call may have no times at all."""
+    latency = milliseconds(call.lead.duration)
+    if posted := call.lead.posted:
+        return (latency or None) if posted.latency_ms is None else posted.latency_ms
+    return latency
 
 
 def find_calls(tree: Tree, logs: list[Facts]) -> list[Call]:
@@ -97,6 +112,7 @@ def _merge_records(group: Group, tree: Tree) -> Call:
         usage=_merge_usage([call.usage for call in counted if call.usage]),
         stated_cost=next((call.stated_cost for call in told if call.stated_cost is not None), None),
         senders_cost=next((call.senders_cost for call in counted if call.senders_cost), None),
+        first_token_ms=next((call.first_token_ms for call in told if call.first_token_ms is not None), None),
     )
     _merge_prices(facts, counted + told)
     lead = group.lead

@@ -15,10 +15,14 @@ def settle_roles(tree: Tree, has_roles: bool) -> None:
         if node.is_aside and node.facts.kind is Kind.TOOL and (outer := _same_execution(node)):
             node.facts.kind, node.facts.tool_name, node.facts.span_type = Kind.OTHER, None, None
             _pass_error(node, outer)
+            part: Node | None = node
+            while part and part is not outer:
+                part.is_inner_part, part = True, part.parent
     if has_roles:
         for node in reversed(tree.downward):
             if node.facts.role.is_phase and node.parent:
                 _pass_error(node, node.parent)
+                node.is_inner_part = True
         _settle_tentative_calls(tree)
         if not any(node.facts.kind in _CALLS for node in tree.nodes):
             for node in tree.nodes:

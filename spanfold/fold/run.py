@@ -8,16 +8,18 @@ from spanfold.fold.agents import find_cast
 from spanfold.fold.calls import Call, cost_of, find_calls
 from spanfold.fold.events import add_steps
 from spanfold.fold.experiments import find_experiment
+from spanfold.fold.labels import merged_labels
 from spanfold.fold.loops import complete_loops
 from spanfold.fold.outcome import final_output_of, first_set, status_of, user_input_of
 from spanfold.fold.posted import add_stated, is_step
 from spanfold.fold.roles import settle_roles
 from spanfold.fold.scores import Scored, add_verdict, current_scores
 from spanfold.fold.skills import add_skills
+from spanfold.fold.step_rows import step_rows
 from spanfold.fold.stored import WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, weight_of
 from spanfold.fold.strays import call_keys, score_keys, stray_scores, tracer_key
 from spanfold.fold.totals import sum_usage, token_fields
-from spanfold.fold.tree import Node, Tree
+from spanfold.fold.tree import Node, Tree, milliseconds
 from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind, Labels
 from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, StoredFacts, TraceKey, from_micros
@@ -27,12 +29,13 @@ from spanfold.model.trace import PREVIEW_CHARS, RunSummary
 _PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
 _CHAT = Kind.CHAT
 _CALLS = (Kind.CHAT, Kind.EMBEDDING)
-_NO_LABELS = Labels()
 # A label becomes the run's field of the same name, unless the fold has more to go by.
 _COPIED_LABELS = (RunSummary.__dataclass_fields__.keys() & Labels.__struct_fields__) - {
     "agent_name",
     "prompt",
     "source_type",
+    "tags",
+    "metadata",
 }
 
 
@@ -102,7 +105,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     user_input = user_input_of(tree, cast, chats)
     final_output = final_output_of(tree, cast, chats, status)
     records = [node.facts for node in by_depth] + logs
-    labels = _merged([facts.labels for facts in records if facts.labels])
+    labels = merged_labels(records, tree, cast, calls)
     start, end = _time_range([posted] if posted else records[: len(by_depth)] or logs or remarks)
     tools = [node.facts.tool_name for node in tree.nodes if node.facts.tool_name is not None]
     arrivals = first_arrivals(stored, notes)
@@ -133,6 +136,8 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
         child_agents=_distinct(name for name, _ in cast.children),
         prompt=cast.prompt,
         source_type=labels.source_type or "production",
+        tags=list(labels.tags or ()),
+        metadata=labels.metadata or {},
         **{name: getattr(labels, name) for name in _COPIED_LABELS},
         **token_fields(totals.usage, totals.cost),
     )
@@ -168,6 +173,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
         if totals.cost_partial
         else [],
         [facts.record_id for facts in records if facts.copied_from is not None],
+        step_rows(summary, tree, cast, calls, totals, scores),
     )
     lone_call = calls[0] if is_lone else None
     return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_call, strays, {key: None})
@@ -212,19 +218,6 @@ def parent_named(facts: Facts) -> bytes | None:
         )
     except ValueError:
         return None
-
-
-def milliseconds(nanoseconds: int) -> int:
-    return (nanoseconds + 500_000) // 1_000_000
-
-
-def _merged(labels: list[Labels]) -> Labels:
-    """Each from the span nearest the root that has it."""
-    return (
-        Labels(**{name: first_set(labels, name) for name in Labels.__struct_fields__})
-        if labels
-        else _NO_LABELS
-    )
 
 
 def _time_range(records: list[Facts]) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from spanfold.fold.calls import Call, cost_is_partial, cost_of
 from spanfold.fold.tree import Node, Tree
-from spanfold.mapping.facts import Usage
+from spanfold.mapping.facts import CallFacts, Usage
 
 _MAX_TOTAL = 2**63 - 1
 _UNREPORTED = Usage()
@@ -20,6 +20,9 @@ class Totals:
     usage: Usage
     cost: int | None
     cost_partial: bool
+    counted: Sequence[CallFacts] = ()
+    """What the sums are over. A call that failed before it used anything is not among them."""
+    roll_ups: Sequence[Node] = ()
 
 
 def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
@@ -39,6 +42,8 @@ def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
         Usage(*map(_sum, zip(*usages, strict=True))),
         sum(filter(None, costs)) if costs.count(None) < len(costs) else None,
         None in costs or any(map(cost_is_partial, calls)) or any(call.has_unpriced_part for call in counted),
+        counted,
+        roll_ups,
     )
 
 

@@ -9,7 +9,7 @@ _CHECKS = ("guardrail", "judge")
 
 
 class Node:
-    __slots__ = ("agent", "children", "depth", "facts", "is_aside", "parent", "top")
+    __slots__ = ("agent", "children", "depth", "facts", "is_aside", "is_inner_part", "parent", "top")
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -19,6 +19,8 @@ class Node:
         self.top = self
         self.is_aside = False
         """Below a tool, a guardrail or a judge, and so no part of the run's own conversation."""
+        self.is_inner_part = False
+        """It tells of a part of the step above it, and is no step of its own. Set by `roles`."""
         self.agent: str | None = None
         """The agent that was acting. Set by `agents`."""
 
@@ -108,3 +110,18 @@ def _ancestors_until_repeat(start: Node) -> Iterator[Node]:
         seen.add(node)
         yield node
         node = node.parent
+
+
+def milliseconds(nanoseconds: int) -> int:
+    return (nanoseconds + 500_000) // 1_000_000
+
+
+def duration_of(facts: Facts) -> int:
+    """In milliseconds. An exported span states it, since its times have lost their nanoseconds."""
+    stated = facts.posted.latency_ms if facts.posted else None
+    return milliseconds(facts.duration) if stated is None else stated
+
+
+def shown_id(facts: Facts) -> str:
+    """A span's id as its sender knows it."""
+    return (facts.posted and facts.posted.id) or facts.span_id.hex()

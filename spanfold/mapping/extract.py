@@ -19,6 +19,7 @@ from spanfold.mapping.content.gist import (
 from spanfold.mapping.content.messages import as_items
 from spanfold.mapping.dialects import read_record
 from spanfold.mapping.facts import CallFacts, Facts, Kind
+from spanfold.mapping.first_token import first_token_ms
 from spanfold.mapping.prices.book import PriceBook
 from spanfold.mapping.prices.charges import add_price
 from spanfold.mapping.prices.sellers import likely_provider
@@ -67,7 +68,7 @@ def span_facts(span: Span, source: Source, known: Knowledge) -> tuple[Facts, Rea
     # Some emitters set the status to OK before they know how the step ended, and then tell in their own way.
     is_told = reading.failed and (reading.error is not None or span.status.code != _SUCCEEDED)
     if (source.failure is not None or is_told) and not reading.is_control_flow:
-        facts.error = _error_message(source, reading)
+        _add_error(facts, source, reading)
     return facts, reading
 
 
@@ -80,7 +81,7 @@ def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) ->
     if source.name == MEDIA_EVENT:
         facts.media_id = as_label(source.attributes.get(MEDIA_ID))
     if reading.failed and not reading.is_control_flow:
-        facts.error = _error_message(source, reading)
+        _add_error(facts, source, reading)
     return facts, reading
 
 
@@ -116,10 +117,10 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name
     if kind is _CHAT or (source.is_log and kind in (_EMBEDDING, _OTHER)):
-        facts.call = _call_facts(source, reading, facts.start, prices)
+        facts.call = _call_facts(facts, source, reading, prices)
         _add_exchange(facts, facts.call, reading)
     elif kind is _EMBEDDING or reading.counts:
-        facts.call = _call_facts(source, reading, facts.start, prices)
+        facts.call = _call_facts(facts, source, reading, prices)
     if kind in _CONTAINERS or (kind is _OTHER and source.is_root):
         facts.question = excerpt(question_in(reading.input), RUN_TEXT_CHARS)
         facts.answer = excerpt(answer_in(reading.output), RUN_TEXT_CHARS)
@@ -132,7 +133,8 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
         facts.seen_finish = (response_id, reason) if response_id and reason else None
 
 
-def _call_facts(source: Source, reading: Reading, time: int, prices: PriceBook) -> CallFacts:
+def _call_facts(facts: Facts, source: Source, reading: Reading, prices: PriceBook) -> CallFacts:
+    time = facts.start
     asked, answered = as_label(reading.request_model), as_label(reading.response_model)
     call = CallFacts(
         asked,
@@ -146,7 +148,10 @@ def _call_facts(source: Source, reading: Reading, time: int, prices: PriceBook) 
     )
     if call.provider is None and (model := answered or asked):
         call.likely_provider = likely_provider(model)
-    call.ends_early = reading.ends_early
+    call.ends_early, call.first_token_ms = (
+        reading.ends_early,
+        first_token_ms(source, reading, time, facts.duration),
+    )
     add_price(call, source, reading, time, prices)
     return call
 
@@ -162,7 +167,7 @@ def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
             call.finish_reason = finish_reason(dig(as_items(reading.output), 0, "finish_reason"))
 
 
-def _error_message(source: Source, reading: Reading) -> str:
+def _add_error(facts: Facts, source: Source, reading: Reading) -> None:
     exception: dict[str, Any] = next(
         (event.attributes for event in reversed(source.events) if event.name == "exception"), {}
     )
@@ -174,4 +179,12 @@ def _error_message(source: Source, reading: Reading) -> str:
         source.attributes.get("error.message"),
         source.attributes.get("error.type"),
     )
-    return next((str(text) for text in candidates if text), "")[:ERROR_CHARS]
+    facts.error = next((str(text) for text in candidates if text), "")[:ERROR_CHARS]
+    posted_code = dig(reading.posted_object, "error_code")
+    facts.error_type = as_label(
+        exception.get("exception.type") or source.attributes.get("error.type") or posted_code
+    )
+
+
+def user_as_stored(user_id: str, known: Knowledge) -> str:
+    return known.redactor.user_id(user_id)[:MAX_LABEL_CHARS]

@@ -13,9 +13,11 @@ from spanfold.model.evaluation import Decision
 from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 32
+REVISION = 33
 # Records of an earlier revision have no rows in `texts`. Each remap raises a record's own, hence the gap.
 FIRST_SEARCHABLE_REVISION = 32
+# Of a run's tags, and of its metadata.
+MAX_ITEMS = 50
 
 
 class Kind(IntEnum):
@@ -84,6 +86,7 @@ class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
     """The emitter's own estimate, for a model that has no rates."""
     ends_early: bool = False
     """The span ends when a stream is set up, before the request is made."""
+    first_token_ms: int | None = None
     is_counted_elsewhere: bool = False
     """Set by the fold: it has no usage of its own, because another call's includes it."""
 
@@ -100,6 +103,13 @@ class Labels(msgspec.Struct, omit_defaults=True, gc=False):
     routing_id: str | None = None
     experiment_id: str | None = None
     experiment_arm: Arm | None = None
+    user_id: str | None = None
+    environment: str | None = None
+    release: str | None = None
+    tags: tuple[str, ...] | None = None
+    metadata: dict[str, str] | None = None
+    own_attributes: dict[str, str] | None = None
+    """The sender's own. They are the run's metadata only if this span is around the agent."""
 
 
 class SkillRef(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -238,6 +248,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     """Set when the type does not follow from `kind`."""
     error: str | None = None
     """Set, though perhaps empty, when the span failed."""
+    error_type: str | None = None
     agent_name: str | None = None
     """An agent's or a workflow's own name; on any other record, the agent that it says it is part of."""
     session_id: str | None = None

@@ -78,6 +78,7 @@ class Reading:
     output_type: Any = None
     counts: dict[str, int] = field(default_factory=dict)
     """Under the keys input, output, cache_read, cache_write, reasoning and total."""
+    first_token_ms: Any = None
     ends_early: bool = False
     stated_cost: float | None = None
     """Stands in place of any price."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
+from pydantic import Field
+
 
 @dataclass(frozen=True)
 class Filter:
@@ -17,13 +19,34 @@ class Filter:
     column: str = ""
     takes: Any = None
     """The type of one value."""
-    match: Literal["equals", "has", "is_set"] = "equals"
-    """`has` is for a list. `is_set` takes true or false."""
+    match: Literal["equals", "has", "has_all", "has_pair", "is_set", "at_least", "at_most"] = "equals"
+    """`has` and `has_all` are for a list, and `has_pair` takes KEY=VALUE. `is_set` takes true or false."""
     prefix: str = ""
     """What the column puts before each value."""
     flag: str | None = None
     """The command line's option. Without one, it is reached through `--filter`."""
     help: str | None = None
+
+
+def between(field: str, kind: type, flag: str) -> tuple[Filter, Filter]:
+    """The filters `min_` and `max_` of an amount."""
+    takes: Any = Annotated[kind, Field(ge=0, le=2**62)]
+    return (
+        Filter(
+            f"min_{field}",
+            takes=takes,
+            match="at_least",
+            flag=f"--min-{flag}",
+            help=f"`{field}` is at least this.",
+        ),
+        Filter(
+            f"max_{field}",
+            takes=takes,
+            match="at_most",
+            flag=f"--max-{flag}",
+            help=f"`{field}` is at most this.",
+        ),
+    )
 
 
 def filters_of(shape: type) -> dict[str, Filter]:

@@ -1,20 +1,21 @@
 """The list's filters: those that `RunSummary` declares on its fields, and the few that span several."""
 
 import re
+from collections.abc import Mapping
 from datetime import date, datetime, time
 from functools import partial
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin
+from urllib.parse import urlencode
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, create_model
 
 from spanfold.model.evaluation import Decision, Verdict
-from spanfold.model.fields import Filter, filters_of
+from spanfold.model.fields import Filter
+from spanfold.model.groupings import Clause
 from spanfold.model.schema import Moment, Parameters
 from spanfold.model.search import MAX_TEXT_CHARS
-from spanfold.model.trace import RunStatus, RunSummary
-
-FIELD_FILTERS: dict[str, Filter] = filters_of(RunSummary)
+from spanfold.model.trace import FIELD_FILTERS, RunStatus
 
 Text = Annotated[str, Field(max_length=4096)]
 
@@ -40,6 +41,8 @@ def _whole_day(edge: time, value: Any) -> Any:
     return value
 
 
+Since = Annotated[Moment, BeforeValidator(partial(_whole_day, time.min))]
+Until = Annotated[Moment, BeforeValidator(partial(_whole_day, time.max))]
 AnyOf = Annotated[list[_Value], Field(max_length=_MAX_VALUES), BeforeValidator(_given)]
 """A filter that is given several times matches a run with any of its values."""
 
@@ -64,6 +67,11 @@ else:
     )
 
 
+def _a_clause(text: str) -> str:
+    Clause.read(text)
+    return text
+
+
 class RunFilters(_FieldFilters):
     child_agent_name: AnyOf[Text] = Field(default=[])
     child_status: AnyOf[RunStatus] = Field(default=[])
@@ -76,14 +84,14 @@ class RunFilters(_FieldFilters):
     """Runs with a record from this `service.name`."""
     scope_name: AnyOf[Text] = Field(default=[])
     """Runs with a record from this instrumentation scope."""
+    error_group: AnyOf[Annotated[str, Field(pattern="^[0-9a-f]{16}$")]] = Field(default=[])
+    """Runs with a failure in this group of `/errors`."""
+    where: AnyOf[Annotated[Text, AfterValidator(_a_clause)]] = Field(default=[])
+    """FIELD=VALUE or FIELD!=VALUE for any field of a breakdown, such as `calls.provider`. All must hold."""
     prompt_source: AnyOf[Literal["fallback"]] = Field(default=[])
-    started_at_from: AnyOf[Annotated[Moment, BeforeValidator(partial(_whole_day, time.min))]] = Field(
-        default=[]
-    )
+    started_at_from: AnyOf[Since] = Field(default=[])
     """Inclusive. A time with no zone is UTC."""
-    started_at_to: AnyOf[Annotated[Moment, BeforeValidator(partial(_whole_day, time.max))]] = Field(
-        default=[]
-    )
+    started_at_to: AnyOf[Until] = Field(default=[])
     """Inclusive. A time with no zone is UTC, and a date includes that whole day."""
     include_fixtures: bool = True
     """False hides agents `__*`, `live-*`, `cuj*` and `soak-*`, unless an agent, tool or skill is named."""
@@ -98,7 +106,7 @@ class RunFilters(_FieldFilters):
     """Against `target_manifest_id`, or else against each agent's active manifest."""
 
     @classmethod
-    def of(cls, **values: Any) -> Self:
+    def given(cls, **values: Any) -> Self:
         """Each filter takes one value, or a list of them."""
         return cls.model_validate(values)
 
@@ -107,7 +115,15 @@ class RunFilters(_FieldFilters):
         return values
 
     def but(self, **values: Any) -> Self:
-        return self.of(**dict(self) | values)
+        return self.given(**dict(self) | values)
+
+    def only_filters(self) -> "RunFilters":
+        """Without the parameters that a route has added."""
+        return RunFilters.given(**{name: getattr(self, name) for name in RunFilters.model_fields})
+
+    def parameters(self) -> dict[str, Any]:
+        """The filters that are set, as a URL gives them."""
+        return self.only_filters().model_dump(mode="json", exclude_defaults=True)
 
     @property
     def is_search(self) -> bool:
@@ -120,3 +136,21 @@ class RunFilters(_FieldFilters):
     @property
     def until(self) -> datetime | None:
         return max(self.started_at_to, default=None)
+
+
+def query_string(parameters: Mapping[str, Any]) -> str:
+    """Empty values are left out."""
+    pairs = ((name, value) for name, values in parameters.items() for value in _given(values))
+    return urlencode(
+        [(name, str(value).lower() if isinstance(value, bool) else value) for name, value in pairs]
+    )
+
+
+def list_link(parameters: Mapping[str, Any]) -> str:
+    """The dashboard's list of exactly the runs that the API gives. By default it hides some kinds."""
+    return "/traces?" + query_string(
+        {
+            **parameters,
+            **{name: parameters.get(name, True) for name in ("include_fixtures", "include_trials")},
+        }
+    )

@@ -57,6 +57,7 @@ class PostedCall(Timed):
     cache_read_tokens: Any = None
     cache_creation_tokens: Any = None
     latency_ms: Any = None
+    time_to_first_token_ms: Any = None
     cost_usd: Any = None
 
 
@@ -67,6 +68,13 @@ class PostedRun(Timed):
     status: Literal["success", "error", "degraded", "partial", "running"] | None = None
     source_type: SourceType | None = None
     session_id: str | int | None = None
+    user_id: Any = None
+    environment: Any = None
+    release: Any = None
+    tags: Any = None
+    """A list of texts."""
+    metadata: Any = None
+    """An object of short texts, numbers and flags."""
     manifest_id: str | None = None
     parent_trace_id: str | None = None
     user_input: Any = None

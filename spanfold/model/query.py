@@ -11,7 +11,10 @@ from spanfold.model.filters import RunFilters, Text
 from spanfold.model.schema import Parameters, documented
 from spanfold.model.trace import RunSummary
 
-Sort = Literal["-created_at", "created_at", "-started_at", "started_at"]
+Sort = Literal[
+    "-created_at", "created_at", "-started_at", "started_at", "-cost_usd", "cost_usd", "-duration_ms",
+    "duration_ms", "-total_tokens", "total_tokens",
+]  # fmt: skip
 
 _Item = TypeVar("_Item")
 _INT64 = 2**63 - 1
@@ -21,19 +24,19 @@ class Cursor(NamedTuple):
     """The place of the last run on a page."""
 
     sort: str
-    micros: int
+    value: int
     run_id: UUID
 
     def encode(self) -> str:
-        return urlsafe_b64encode(f"{self.sort} {self.micros} {self.run_id.hex}".encode()).decode().rstrip("=")
+        return urlsafe_b64encode(f"{self.sort} {self.value} {self.run_id.hex}".encode()).decode().rstrip("=")
 
     @classmethod
     def decode(cls, text: str) -> Self:
         try:
-            sort, micros, run_id = urlsafe_b64decode(text + "==").decode().split(" ")
-            if not 0 <= int(micros) < 2**55:
-                raise ValueError(micros)
-            return cls(sort, int(micros), UUID(run_id))
+            sort, value, run_id = urlsafe_b64decode(text + "==").decode().split(" ")
+            if not (0 <= int(value) < 2**55 if sort.endswith("_at") else -1 <= int(value) <= _INT64):
+                raise ValueError(value)
+            return cls(sort, int(value), UUID(run_id))
         except ValueError:
             raise ValueError("not a next_cursor that this API gave") from None
 
@@ -54,7 +57,7 @@ class LongPaging(Paging):
 
 class SortedPaging(Paging):
     sort: Sort = "-created_at"
-    """A leading `-` puts the newest first."""
+    """A leading `-` puts the newest or the largest first. Runs with no value come last."""
     cursor: Text | None = None
     """The `next_cursor` of the page before. Unlike `offset`, it keeps its place while runs arrive."""
 
@@ -76,7 +79,8 @@ class RunQuery(RunFilters, SortedPaging):
 
 
 class ExportQuery(RunFilters):
-    format: Literal["otlp", "runtrace"] = "otlp"
+    format: Literal["otlp", "runtrace", "calls", "tools"] = "otlp"
+    """The last two give a flat line for each model call or tool step, without content."""
     genai: bool = False
     """In OTLP, add the current GenAI attributes to spans of any dialect."""
     cursor: Text | None = None

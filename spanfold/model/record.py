@@ -6,6 +6,7 @@ from itertools import chain
 from types import MappingProxyType
 from typing import NamedTuple, Self
 
+from spanfold.model.step_rows import StepRows
 from spanfold.model.trace import RunStatus, RunSummary
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -118,6 +119,7 @@ class RunRow(NamedTuple):
     unpriced_models: Sequence[str] = ()
     record_ids: Sequence[int] = ()
     """Those of its records that arrived under another id than the run's."""
+    steps: StepRows = StepRows()
     group_id: bytes = b""
     """Set for one of the runs into which a group is split."""
     part_id: bytes = b""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime, timedelta, timezone, tzinfo
 from itertools import islice
 from typing import Annotated, Any
 
@@ -13,7 +13,11 @@ documented = with_config(use_attribute_docstrings=True)
 _MAX_PROBLEMS = 20
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
-Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+# UTC, but told apart from a zone that was stated, so that a query's own zone can take its place.
+_NO_ZONE = timezone(timedelta(0), "UTC")
+Moment = Annotated[
+    datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=_NO_ZONE))
+]
 Name = Annotated[str, Field(min_length=1, max_length=1024)]
 WorkspaceName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
@@ -52,6 +56,17 @@ def _echo(value: Any) -> Any:
     return None if isinstance(value, dict | list | bytes) else str(value)[:200]
 
 
+def in_zone(time: datetime, zone: tzinfo) -> datetime:
+    """A `Moment` that named no zone is read as one in this zone."""
+    return time.replace(tzinfo=zone) if time.tzinfo is _NO_ZONE else time
+
+
+def a_pair(text: str) -> str:
+    if "=" not in text[1:]:
+        raise ValueError("write it as KEY=VALUE")
+    return text
+
+
 def one_spelling(name: str | None) -> str | None:
     """A UUID in lower case, and any other id as it is."""
     return name.lower() if name and _UUID.fullmatch(name) else name
@@ -67,3 +82,17 @@ class Parameters(BaseModel):
     """A request's query. A misspelt filter that was ignored would give a wrong answer that looks right."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+def mistakes_in(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """Pydantic's errors by the name of their field, which is empty for one about the whole."""
+    return {
+        next((part for part in reversed(each["loc"]) if isinstance(part, str)), ""): each["msg"]
+        for each in problems(errors)
+    }
+
+
+def mistakes_in_words(errors: Iterable[Mapping[str, Any]]) -> str:
+    return "; ".join(
+        f"{name}: {message}" if name else message for name, message in mistakes_in(errors).items()
+    )

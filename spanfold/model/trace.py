@@ -8,10 +8,10 @@ from pydantic import AfterValidator, Field
 
 from spanfold.model.evaluation import Breakdown, Outcome, Score, Verdict
 from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm, RunExperiment
-from spanfold.model.fields import Filter
+from spanfold.model.fields import Filter, between, filters_of
 from spanfold.model.manifest import Compat
 from spanfold.model.message import Message
-from spanfold.model.schema import documented, one_spelling
+from spanfold.model.schema import a_pair, documented, one_spelling
 from spanfold.model.skill import DeliverySite, RunSkill
 
 RunStatus = Literal["success", "error", "degraded"]
@@ -52,12 +52,14 @@ class TokenCounts:
         int | None, Field(description="Includes cache reads and writes. Null means not reported.")
     ]
     output_tokens: Annotated[int | None, Field(description="Includes reasoning.")]
-    total_tokens: int | None
+    total_tokens: Annotated[int | None, *between("total_tokens", int, "tokens")]
     cache_read_tokens: int | None
     cache_creation_tokens: int | None
     reasoning_tokens: int | None
     cost_usd: Annotated[
-        float | None, Field(description="An estimate from price tables. Null when no price is known.")
+        float | None,
+        Field(description="An estimate from price tables. Null when no price is known."),
+        *between("cost_usd", float, "cost"),
     ]
 
 
@@ -82,7 +84,7 @@ class RunSummary(TokenCounts):
     ended_at: datetime
     created_at: datetime
     """When the first record of the trace arrived."""
-    duration_ms: int
+    duration_ms: Annotated[int, *between("duration_ms", int, "duration-ms")]
     user_input: str | None
     """Up to 20,000 characters."""
     final_output: str | None
@@ -108,6 +110,21 @@ class RunSummary(TokenCounts):
         PromptRecord | None,
         Filter("prompt_version", "prompt_version", Annotated[int, Field(ge=1, le=2**63 - 1)]),
     ]
+    user_id: Annotated[str | None, Filter(flag="--user", help="The end user whom the run served.")] = None
+    environment: Annotated[str | None, Filter(flag="--environment", help="Such as production.")] = None
+    release: Annotated[str | None, Filter(flag="--release", help="The version of the application.")] = None
+    tags: Annotated[
+        list[str], Filter("tag", takes=str, match="has_all", flag="--tag", help="Several must all hold.")
+    ] = field(default_factory=list)
+    metadata: Annotated[
+        dict[str, str],
+        Filter(
+            takes=Annotated[str, Field(max_length=4096), AfterValidator(a_pair)],
+            match="has_pair",
+            flag="--metadata",
+            help="KEY=VALUE. Different keys must all hold.",
+        ),
+    ] = field(default_factory=dict)
     routing_id: str | None = None
     experiment: Annotated[
         RunExperiment | None,
@@ -227,6 +244,8 @@ class LlmCallRecord(TokenCounts):
     tool_calls: list[ToolCallRecord]
     cost_partial: bool = False
     """True when `cost_usd` leaves out a charge that has no known price, or tokens that were not reported."""
+    time_to_first_token_ms: int | None = None
+    """Null unless the sender measured it, which most do only for a streamed call."""
     call_role: str | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None
@@ -264,3 +283,6 @@ class SpanDetail:
 
     span: TraceSpan
     llm_calls: list[LlmCallRecord]
+
+
+FIELD_FILTERS: dict[str, Filter] = filters_of(RunSummary)

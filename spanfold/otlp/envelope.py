@@ -45,7 +45,7 @@ def _define_envelope() -> tuple[Any, Any]:
 Request, Group = _define_envelope()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Origin:
     """Who sent a record: its resource and its instrumentation scope."""
 

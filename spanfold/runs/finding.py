@@ -6,8 +6,9 @@ from typing import Literal
 
 from spanfold.fold.detail import batches
 from spanfold.fold.detail.content import records_of_spans
-from spanfold.fold.detail.outline import call_id, shown_id
+from spanfold.fold.detail.outline import call_id
 from spanfold.fold.run import FoldedRun
+from spanfold.fold.tree import shown_id
 from spanfold.ingest.helpers import Helpers
 from spanfold.mapping.facts import Facts
 from spanfold.model.schema import documented

@@ -18,12 +18,12 @@ from spanfold.fold.detail.content import (
     tools_offered,
 )
 from spanfold.fold.detail.library import Library
-from spanfold.fold.detail.outline import call_id, outline, shown_id, steps
+from spanfold.fold.detail.outline import call_id, outline, steps
 from spanfold.fold.detail.uploads import records_of_files
 from spanfold.fold.family import Family, join_families
 from spanfold.fold.groups import fold_runs
 from spanfold.fold.run import FoldedRun
-from spanfold.fold.tree import Node
+from spanfold.fold.tree import Node, shown_id
 from spanfold.manifests.compatibility import Compatibility, judge
 from spanfold.manifests.contract import Term, own_calls, terms
 from spanfold.manifests.shapes import Manifest
@@ -113,6 +113,8 @@ class Runs:
         run = self.find(workspace, trace_id)
         node = _node(run, span_id) if span_id else None
         calls = [call for call in run.calls if call_id(call) == llm_call_id][:1]
+        if node and not llm_call_id:
+            calls = _the_call_of(run, node)
         if not calls and (llm_call_id or not node):
             raise NotFoundError("no such model call in this trace")
         library = self._library(run, node, calls)
@@ -193,6 +195,13 @@ def _node(run: FoldedRun, span_id: str) -> Node:
         if shown_id(node.facts) in (span_id, span_id.lower()):
             return node
     raise NotFoundError("no such span in this trace")
+
+
+def _the_call_of(run: FoldedRun, node: Node) -> list[Call]:
+    """The call that the span tells of, if it is one call's."""
+    own = [call for call in run.calls if node in call.spans or node in call.wrappers]
+    calls = own or (calls_of(run, node.facts.span_id) if node.facts.span_type == "llm" else [])
+    return calls if len(calls) == 1 else []
 
 
 def _existing(run: FoldedRun | None) -> FoldedRun:

@@ -25,7 +25,7 @@ class Sessions:
         found = self._totals.sessions(Selection(workspace, RunFilters()), [session_id])
         if not found or not session_id:
             raise NotFoundError("no such session")
-        page = self._runs.page(workspace, RunQuery.of(**dict(query), session_id=session_id))
+        page = self._runs.page(workspace, RunQuery.given(**dict(query), session_id=session_id))
         return Session(
             **asdict(found[0]),
             traces=page.traces,

@@ -21,6 +21,7 @@ from spanfold.errors import StartupError
 from spanfold.features import Features
 from spanfold.ingest.workers import OwnPrices, Workers
 from spanfold.mapping.facts import REVISION
+from spanfold.mcp.endpoint import mcp_route
 from spanfold.receiver.grpc import grpc_server
 from spanfold.receiver.http import otlp_routes
 from spanfold.server.banner import banner, local_url
@@ -87,6 +88,7 @@ async def _listen(
     app = create_app(features)
     add_dashboard(app)
     app.router.routes[:0] = otlp_routes(pipeline, keyring)
+    app.router.routes.append(mcp_route(features))
     http = _HttpServer(
         uvicorn.Config(
             app,

@@ -34,9 +34,13 @@ from spanfold.metrics import Metrics
 from spanfold.providers.playground import Playground
 from spanfold.runs.agents import Agents
 from spanfold.runs.backups import Backups
+from spanfold.runs.breakdowns import Breakdowns
 from spanfold.runs.cohorts import Cohorts
 from spanfold.runs.deletion import PURGE, Deletion
 from spanfold.runs.details import Details
+from spanfold.runs.erasure import Erasure
+from spanfold.runs.explain.explainer import Explainer
+from spanfold.runs.failures import Failures
 from spanfold.runs.finding import Finding
 from spanfold.runs.reading import Runs
 from spanfold.runs.remapping import Remapping
@@ -53,6 +57,8 @@ from spanfold.storage.engine.removal import Removal
 from spanfold.storage.entities.editing import Entities
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.table import RecordStore
+from spanfold.storage.runs.breakdown import BreakdownStore
+from spanfold.storage.runs.failures import FailureStore
 from spanfold.storage.runs.sources import SourceStore
 from spanfold.storage.runs.table import RunStore
 from spanfold.storage.runs.totals import TotalsStore
@@ -101,6 +107,7 @@ def start_features(
     removal = Removal(database, disk, jobs.pause)
     deletion = Deletion(database, entities, pipeline, removal, [credentials.purge])
     repair = Repair(database, pipeline.refolder, deletion, removal, partial(jobs.holds, PURGE))
+    remapping = Remapping(database, workers, pipeline, deletion)
 
     def problems() -> list[str]:
         held = [problem for forwarder in forwarders for problem in forwarder.problems()]
@@ -123,12 +130,16 @@ def start_features(
         finding=Finding(database, runs, helpers),
         sessions=Sessions(runs, totals),
         sums=Sums(runs, totals, served),
+        breakdowns=Breakdowns(runs, BreakdownStore(database), remapping),
+        failures=Failures(runs, FailureStore(database), remapping),
+        explainer=Explainer(database, runs, remapping),
+        erasure=Erasure(deletion, remapping, workers),
         cohorts=Cohorts(runs, totals, experiments),
         agents=Agents(totals, manifests, served),
         sources=Sources(SourceStore(database), pipeline.sources),
         deletion=deletion,
         repair=repair,
-        remapping=Remapping(database, workers, pipeline, deletion),
+        remapping=remapping,
         backups=Backups(database, disk, deletion),
         evaluations=Evaluations(runs, compat, pipeline),
         uploads=Uploads(runs, pipeline, seal),

@@ -2,11 +2,11 @@
 
 from dataclasses import fields
 
-from spanfold.fold.calls import Call, cost_is_partial, cost_of
+from spanfold.fold.calls import Call, agent_of, cost_is_partial, cost_of, latency_of
 from spanfold.fold.posted import is_step
-from spanfold.fold.run import FoldedRun, milliseconds
+from spanfold.fold.run import FoldedRun
 from spanfold.fold.totals import token_fields
-from spanfold.fold.tree import Node
+from spanfold.fold.tree import Node, duration_of, shown_id
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Facts, Kind
 from spanfold.model.evaluation import Score
@@ -43,11 +43,6 @@ def outline(run: FoldedRun, children: list[RunSummary]) -> RunTrace:
 
 def steps(run: FoldedRun) -> list[Node]:
     return [node for node in run.tree.nodes if is_step(node)]
-
-
-def shown_id(facts: Facts) -> str:
-    """A span's id as its sender knows it."""
-    return (facts.posted and facts.posted.id) or facts.span_id.hex()
 
 
 def call_id(call: Call) -> str:
@@ -96,14 +91,13 @@ def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
         error_message=facts.error or None,
         started_at=from_micros(facts.start // 1000),
         ended_at=from_micros(facts.end // 1000),
-        duration_ms=milliseconds(facts.duration),
+        duration_ms=duration_of(facts),
         agent_name=node.agent,
         tool_name=facts.tool_name,
         scope=facts.scope,
     )
     if (posted := facts.posted) and posted.scope is not None:
         span.scope, span.agent_name = posted.scope, posted.agent_name
-        span.duration_ms = span.duration_ms if posted.latency_ms is None else posted.latency_ms
     return span
 
 
@@ -112,7 +106,7 @@ def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
     record = LlmCallRecord(
         id=call_id(call),
         span_id=lead.span_id.hex() or None,
-        agent_name=(call.node and call.node.agent) or lead.agent_name or run.row.summary.agent_name,
+        agent_name=agent_of(call, run.row.summary.agent_name),
         operation="embeddings" if lead.kind is Kind.EMBEDDING else "chat",
         provider=facts.provider or facts.likely_provider,
         model_name=call.model_name,
@@ -123,13 +117,12 @@ def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
         finish_reason=call.finish_reason,
         started_at=from_micros(lead.start // 1000),
         ended_at=from_micros(lead.end // 1000),
-        latency_ms=milliseconds(lead.duration),
+        latency_ms=latency_of(call),
+        time_to_first_token_ms=facts.first_token_ms,
         tool_calls=[ToolCallRecord(id=None, tool_name=name) for name in facts.tool_names],
         cost_partial=cost_is_partial(call),
         **token_fields(facts.usage, cost_of(facts)),
     )
     if posted := lead.posted:
         record.span_id, record.call_role = posted.parent_id, posted.call_role
-        record.agent_name = lead.agent_name or record.agent_name
-        record.latency_ms = (record.latency_ms or None) if posted.latency_ms is None else posted.latency_ms
     return record

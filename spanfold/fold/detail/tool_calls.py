@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from spanfold.fold.calls import Call
 from spanfold.fold.detail.library import Library
-from spanfold.fold.detail.outline import shown_id
-from spanfold.fold.run import FoldedRun, milliseconds
-from spanfold.fold.tree import Node
+from spanfold.fold.run import FoldedRun
+from spanfold.fold.tree import Node, milliseconds, shown_id
 from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.content.messages import tool_output
 from spanfold.mapping.facts import Facts, Kind

@@ -8,6 +8,7 @@ from typing import Any
 from spanfold.mapping.attribute_meanings import by_meaning
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
 from spanfold.mapping.control_flow import is_control_flow
+from spanfold.mapping.dimensions import add_dimensions
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads import read_payloads
 from spanfold.mapping.reading import Dialect, Layer, Reading
@@ -36,6 +37,7 @@ def read_record(source: Source) -> Reading:
         read_payloads(reading)
     if source.failure is not None or reading.failed:
         reading.is_control_flow |= is_control_flow(source, reading)
+    add_dimensions(source, reading)
     return reading
 
 

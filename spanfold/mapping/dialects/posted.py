@@ -7,6 +7,7 @@ from spanfold.mapping.content.gist import question_in
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.content.messages import as_items, read_message
 from spanfold.mapping.dialects.decimalai import read_labels
+from spanfold.mapping.dimensions import read_dimensions, read_posted
 from spanfold.mapping.facts import Kind, PostedFacts, SkillFacts
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, as_number, dig, first_of
@@ -78,6 +79,7 @@ def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> 
         | {name: prompt.get(key) for key, name in _PROMPT_FIELDS.items()}
         | {f"decimal.experiment.{key}": dig(fields, "experiment", key) for key in ("id", "arm")}
     )
+    reading.label(read_posted(fields))
     reading.skills = SkillFacts(
         skill_names(fields.get("skills_offered_in_prompt")),
         skill_names(fields.get("skills_delivered")),
@@ -117,6 +119,9 @@ def _read_span(fields: dict[str, Any], reading: Reading, posted: PostedFacts, ac
         reading.kind, reading.tool_name = Kind.TOOL, acts_as
     if attributes := as_dict(fields.get("attributes")):
         reading.labels = read_labels(attributes)
+        # An exported run states all that its spans' attributes gave it.
+        if posted.scope is None and (found := read_dimensions(attributes)):
+            reading.label(found)
 
 
 def _read_call(fields: dict[str, Any], reading: Reading, posted: PostedFacts, cache_on_top: bool) -> None:
@@ -135,6 +140,7 @@ def _read_call(fields: dict[str, Any], reading: Reading, posted: PostedFacts, ca
     reading.response = {key: fields.get(key) for key in ("output", "usage")}
     reading.input = [_message(item) for item in as_items(fields.get("rendered_input"))]
     reading.output = _replies(fields)
+    reading.first_token_ms = first_of(fields, "time_to_first_token_ms", "ttft_ms")
     latency = as_number(fields.get("latency_ms"))
     posted.latency_ms = None if latency is None else as_count(round(latency))
     posted.call_role = as_label(fields.get("call_role"))

@@ -18,7 +18,9 @@ from spanfold.mapping.content.messages import read_messages
 from spanfold.mapping.dialects import read_record
 from spanfold.mapping.dialects.contentless import what_was_read
 from spanfold.mapping.dialects.decimalai import DECLARED
+from spanfold.mapping.dimensions import DIMENSIONS, as_attributes
 from spanfold.mapping.facts import Kind
+from spanfold.mapping.first_token import IN_SECONDS, first_token_ms
 from spanfold.mapping.genai import current_attributes
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.masking import CONVENTIONAL_EVENT
@@ -48,7 +50,8 @@ _SAFE_PARTS = {
 
 
 def drop_from_span(span: Span, source: Source) -> None:
-    _rewrite(span.attributes, source)
+    start = span.start_time_unix_nano
+    _rewrite(span.attributes, source, start, max(span.end_time_unix_nano - start, 0))
     span.status.ClearField("message")
     for event in span.events:
         event.name = event.name if CONVENTIONAL_EVENT.fullmatch(event.name) else "event"
@@ -60,10 +63,10 @@ def drop_from_log(log: LogRecord, source: Source) -> None:
     # An annotation is a reviewer's own words.
     if source.name != names.ANNOTATION_EVENT:
         log.ClearField("body")
-        _rewrite(log.attributes, source)
+        _rewrite(log.attributes, source, log.time_unix_nano, 0)
 
 
-def _rewrite(pairs: Any, source: Source) -> None:
+def _rewrite(pairs: Any, source: Source, start: int, duration: int) -> None:
     reading = read_record(source)
     _keep_safe(pairs)
     if (posted := reading.posted_object) is not None:
@@ -74,6 +77,14 @@ def _rewrite(pairs: Any, source: Source) -> None:
         found = current_attributes(reading, with_content=False) | {
             names.CONTENTLESS: what_was_read(source, reading)
         }
+        if (milliseconds := first_token_ms(source, reading, start, duration)) is not None:
+            # A time of 0 would read as not measured.
+            found[IN_SECONDS] = max(milliseconds, 0.1) / 1000
+        if reading.labels:
+            kept = {pair.key for pair in pairs}
+            found |= {
+                name: value for name, value in as_attributes(reading.labels).items() if name not in kept
+            }
         if requests := _requests(reading):
             parts = [{"type": "tool_call", **request} for request in requests]
             found[names.OUTPUT_MESSAGES] = to_text([{"role": "assistant", "parts": parts}])
@@ -92,11 +103,15 @@ def _keep_safe(pairs: MutableSequence[KeyValue]) -> None:
 
 def _posted(fields: dict[str, Any], reading: Reading) -> dict[str, Any]:
     kept = _safe_fields(fields)
+    if reading.posted and reading.posted.part == "run":
+        kept |= {name: getattr(reading.labels, name) for name in DIMENSIONS}
     for key in ("eval_scores", "tool_calls"):
         kept[key] = [_safe_fields(as_dict(item)) for item in as_list(fields.get(key))]
     kept["attributes"] = {
         key: value for key, value in as_dict(fields.get("attributes")).items() if _is_safe(key)
     }
+    if reading.posted and reading.posted.part == "span" and reading.labels:
+        kept["attributes"] |= {name: value for name, value in as_attributes(reading.labels).items() if value}
     return kept | ({"output": {"tool_calls": requests}} if (requests := _requests(reading)) else {})
 
 

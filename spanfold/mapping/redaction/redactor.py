@@ -12,6 +12,7 @@ from spanfold.mapping.redaction.masking import Masker
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.skill import SkillText
 from spanfold.otlp.envelope import Origin
+from spanfold.otlp.values import write_attributes
 
 _Message = TypeVar("_Message", Span, LogRecord, ResourceSpans)
 
@@ -37,6 +38,10 @@ class Redactor:
 
     def origin(self, origin: bytes) -> bytes:
         return self._masked(origin, ResourceSpans, self._masker.origin)
+
+    def user_id(self, stated: str) -> str:
+        self._masker.span(span := Span(attributes=write_attributes({"user.id": stated})))
+        return span.attributes[0].value.string_value
 
     def skills(self, texts: Sequence[SkillText]) -> list[SkillText]:
         """As they will read in a record."""

@@ -6,20 +6,24 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from clickhouse_connect.driver import Client
+from more_itertools import map_reduce
 
 from spanfold.model.compat import CompatFilter
 from spanfold.model.fields import Filter
-from spanfold.model.filters import FIELD_FILTERS, RunFilters
+from spanfold.model.filters import RunFilters
+from spanfold.model.groupings import Clause
 from spanfold.model.record import to_micros
+from spanfold.model.trace import FIELD_FILTERS
 from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.compat import compat_condition
+from spanfold.storage.runs.groupings import bind, runs_where
 from spanfold.storage.runs.rows import child_outcome
 from spanfold.storage.runs.search import with_search
 from spanfold.storage.runs.text import with_text
 
 _FIXTURE_NAMES = "^(__|live-|cuj|soak-)"
-_MATCHES = {"equals": "{} = @", "has": "has({}, @)", "is_set": "({} > 0) = @"}
-_TYPES = {str: "String", bool: "Bool", int: "Int64"}
+_MATCHES = {"equals": "{} = @", "is_set": "({} > 0) = @", "at_least": "{} >= @", "at_most": "{} <= @"}
+_TYPES = {str: "String", bool: "Bool", int: "Int64", float: "Float64"}
 
 _Choice = tuple[str, Any]
 """A condition with @ for its value, and the value."""
@@ -55,16 +59,19 @@ def selected(client: Client, selection: Selection, within: str = "") -> tuple[st
     return with_search(client, search, condition, values) if search else (condition, values)
 
 
-def without_searches(selection: Selection) -> tuple[str, dict[str, Any]]:
+def without_searches(
+    selection: Selection, values: dict[str, Any] | None = None
+) -> tuple[str, dict[str, Any]]:
+    """Adds to `values`, if the condition is to stand beside another."""
     conditions: list[str] = []
-    values: dict[str, Any] = {}
+    values = {} if values is None else values
     for choices in filter(None, _filters(selection.workspace, selection.filters)):
         either = []
         for condition, value in choices:
-            name = f"filter{len(values)}"
-            either.append(condition.replace("@", f"{{{name}:{_TYPES[type(value)]}}}"))
-            values[name] = value
+            either.append(condition.replace("@", bind(values, value, _TYPES[type(value)])))
         conditions.append(f"({' OR '.join(either)})")
+    if clauses := selection.filters.where:
+        conditions.append(runs_where([*map(Clause.read, clauses)], values))
     if selection.compat:
         compat, compat_values = compat_condition(selection.compat)
         conditions.append(compat)
@@ -77,7 +84,10 @@ def _filters(workspace: str, query: RunFilters) -> Iterator[list[_Choice]]:
     yield [("workspace = @", workspace)]
     yield [] if query.include_non_runs else [("is_run = @", True)]
     for name, declared in FIELD_FILTERS.items():
-        yield [_choice(declared, value) for value in query[name]]
+        yield from (
+            [_choice(declared, value) for value in values] for values in _alternatives(declared, query[name])
+        )
+    yield [("has(failures.group_id, reinterpretAsUInt64(unhex(@)))", group) for group in query.error_group]
     if query.child_status or query.child_agent_name:
         outcomes = product(query["child_status"] or [""], query.child_agent_name or [""])
         yield [("has(child_outcomes, @)", child_outcome(*outcome)) for outcome in outcomes]
@@ -97,7 +107,15 @@ def _filters(workspace: str, query: RunFilters) -> Iterator[list[_Choice]]:
     yield [] if query.include_fixtures or is_named else [("NOT match(agent_name, @)", _FIXTURE_NAMES)]
 
 
+def _alternatives(declared: Filter, values: list[Any]) -> list[list[Any]]:
+    """One value of each list must hold."""
+    if declared.match == "has_all":
+        return [[value] for value in values]
+    if declared.match == "has_pair":
+        return list(map_reduce(values, lambda pair: pair.partition("=")[0]).values())
+    return [values]
+
+
 def _choice(declared: Filter, value: Any) -> _Choice:
-    return _MATCHES[declared.match].format(
-        declared.column
-    ), declared.prefix + value if declared.prefix else value
+    condition = _MATCHES.get(declared.match, "has({}, @)").format(declared.column)
+    return condition, declared.prefix + value if declared.prefix else value

@@ -21,10 +21,17 @@ _CHEAP_TO_SORT = 50_000
 # Up to this many runs, all the matches of a phrase are counted. The index finds words twenty times as fast.
 _CHEAP_TO_SEARCH, _WORDS_ARE_FASTER = 100_000, 20
 _STRETCHES = (2000, 60_000)
+# As whole numbers, which a cursor holds exactly.
+_AMOUNTS = {
+    "cost_usd": "round(cost_usd * 1e10)",
+    "duration_ms": "toInt64(duration_ms)",
+    "total_tokens": "toInt64(total_tokens)",
+}
+_LARGEST = 2**52
 
 
 class RunKey(NamedTuple):
-    sort_us: int
+    sort_value: int
     created_us: int
     run_id: UUID
 
@@ -33,10 +40,17 @@ class _Order:
     def __init__(self, sort: str) -> None:
         self.descending = sort.startswith("-")
         self.by_arrival = sort.endswith("created_at")
-        self.time = "created_at" if self.by_arrival else "started_us"
+        self.by_start = sort.endswith("started_at")
+        self.value = "created_at" if self.by_arrival else "started_us"
+        if amount := _AMOUNTS.get(sort.removeprefix("-")):
+            # Runs with no value come last either way.
+            last = -1 if self.descending else _LARGEST + 1
+            self.value = f"toInt64(ifNull(if({amount} > {_LARGEST}, {_LARGEST}, {amount}), {last}))"
         micros, direction = "toUnixTimestamp64Micro(created_at)", "DESC" if self.descending else "ASC"
-        self.columns = f"{micros if self.by_arrival else self.time} AS sort_us, {micros} AS created_us, id"
-        self.clause = f"ORDER BY {self.time} {direction}, id {direction}"
+        self.columns = (
+            f"{micros if self.by_arrival else self.value} AS sort_value, {micros} AS created_us, id"
+        )
+        self.clause = f"ORDER BY {self.value} {direction}, id {direction}"
 
     def beyond(self, name: str) -> str:
         """Rows that sort after the key in the parameters `name`_us and `name`_id."""
@@ -50,8 +64,8 @@ class _Order:
         if self.by_arrival:
             time = f"fromUnixTimestamp64Micro({time})"
         # Not as a comparison of tuples, which no index serves.
-        tie = f"{self.time} != {time} OR id {sign}{or_equal} {{{name}_id:UUID}}"
-        return f"{self.time} {sign}= {time} AND ({tie})"
+        tie = f"{self.value} != {time} OR id {sign}{or_equal} {{{name}_id:UUID}}"
+        return f"{self.value} {sign}= {time} AND ({tie})"
 
 
 def page_keys(
@@ -62,12 +76,12 @@ def page_keys(
     if query.cursor:
         cursor = Cursor.decode(query.cursor)
         condition += f" AND {order.beyond('cursor')}"
-        values = values | {"cursor_us": cursor.micros, "cursor_id": cursor.run_id}
+        values = values | {"cursor_us": cursor.value, "cursor_id": cursor.run_id}
     # A quarter more than the page needs allows for outdated rows. If there are more of those, look further.
     reach = (query.offset + query.limit + 1) * 5 // 4 + 4
     while True:
         near = "true"
-        if not order.by_arrival and total > _CHEAP_TO_SORT:
+        if order.by_start and total > _CHEAP_TO_SORT:
             near = _start_bound(client, order, condition, values, reach)
         first_rows = (
             f"SELECT {order.columns} FROM runs WHERE {condition} AND {near} {order.clause} LIMIT {reach}"
@@ -87,7 +101,7 @@ def first_stretches(client: Client, query: RunQuery, condition: str, values: dic
     """Conditions for ever more of the list, from where the page begins. None if all is to be searched."""
     order = _Order(query.sort)
     time = "fromUnixTimestamp64Micro({})" if order.by_arrival else "{}"
-    column, (reached, before) = order.time, (">=", "<=") if order.descending else ("<=", ">=")
+    column, (reached, before) = order.value, (">=", "<=") if order.descending else ("<=", ">=")
     has_phrase = not all(is_one_word(search_form(each)) for each in (*query.search, *query.text))
     if query.exact_total or not (has_phrase or query.text):
         return
@@ -95,11 +109,11 @@ def first_stretches(client: Client, query: RunQuery, condition: str, values: dic
     rows = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {condition} LIMIT {short})"
     if client.query(rows, values).result_rows[0][0] < short:
         return
-    start = f"{column} {before} {time.format(Cursor.decode(query.cursor).micros)}" if query.cursor else "true"
+    start = f"{column} {before} {time.format(Cursor.decode(query.cursor).value)}" if query.cursor else "true"
     for size in _STRETCHES:
         near = (
             "true"
-            if order.by_arrival
+            if not order.by_start
             else _start_bound(client, order, f"{condition} AND {start}", values, size)
         )
         last = client.query(
@@ -140,7 +154,7 @@ def _narrow(
         return "false", {}, True
     bounds = {
         "times": sorted({timestamp(key.created_us) for key in keys}),
-        "last_us": keys[-1].sort_us,
+        "last_us": keys[-1].sort_value,
         "last_id": keys[-1].run_id,
     }
     return (

@@ -12,6 +12,7 @@ from spanfold.model.fields import is_optional_text
 from spanfold.model.record import RunRow, from_micros, to_micros
 from spanfold.model.search import search_form
 from spanfold.model.skill import RunSkill
+from spanfold.model.step_rows import STEP_COLUMNS, UNPRICED, StepRows
 from spanfold.model.trace import PREVIEW_CHARS, PromptRecord, RunSummary
 
 DELETED_VERSION = 2**63
@@ -29,12 +30,13 @@ _SKILL_FIELDS = (
 # These have columns of another form, or none. Every other field of a summary is a column of its own name.
 _NOT_COPIED = {
     "started_at", "ended_at", "created_at", "user_input_preview", "final_output_preview", "prompt",
-    "experiment", "compat", *_SKILL_FIELDS,
+    "experiment", "compat", "metadata", *_SKILL_FIELDS,
 }  # fmt: skip
 _COPIED = {name: hint for name, hint in get_type_hints(RunSummary).items() if name not in _NOT_COPIED}
 # An empty string stands for null in these.
 _OPTIONAL_TEXT = tuple(name for name, hint in _COPIED.items() if is_optional_text(hint))
 _PLAIN = tuple(name for name in _COPIED if name not in _OPTIONAL_TEXT)
+_NO_STEPS = [((),) * len(fields) for fields in STEP_COLUMNS.values()]
 _Names = list[str] | None
 _Versions = list[RunSkill] | None
 _skills = attrgetter(*_SKILL_FIELDS)
@@ -46,7 +48,8 @@ WRITTEN_COLUMNS = (
     "workspace", "created_at", "is_deleted", "version", "started_us", "ended_us", "child_outcomes", "prompt",
     "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
     "experiment_arm", "group_id", "part_id", "call_keys", "seeks", "joined_ids", "source_services",
-    "source_scopes", "source_records", "unpriced_models", "record_ids",
+    "source_scopes", "source_records", "unpriced_models", "record_ids", "metadata", "unpriced_calls",
+    *(f"{name}.{field}" for name, fields in STEP_COLUMNS.items() for field in fields),
     *_PLAIN, *_OPTIONAL_TEXT,
 )  # fmt: skip
 READ_COLUMNS = ", ".join(
@@ -55,6 +58,7 @@ READ_COLUMNS = ", ".join(
         *_OPTIONAL_TEXT,
         "prompt",
         "skills",
+        "metadata",
         "experiment_id",
         "experiment_arm",
         "started_us",
@@ -90,6 +94,11 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
         list(run.sources.values()),
         run.unpriced_models,
         run.record_ids,
+        [f"{key}={value}" for key, value in summary.metadata.items()],
+        sum(call.pricing == UNPRICED and call.operation != "" for call in run.steps.calls)
+        if summary.cost_partial
+        else 0,
+        *_step_columns(run.steps),
         *_copied(summary),
     )
     yield (run.workspace, timestamp(to_micros(summary.created_at)), int(run.deleted), *values)
@@ -104,6 +113,7 @@ def from_row(row: dict[str, Any]) -> RunSummary:
         fields |= zip(_SKILL_FIELDS, _decode_skills(row["skills"]), strict=True)
     return RunSummary(
         **fields,
+        metadata=dict(pair.split("=", 1) for pair in row["metadata"]),
         user_input_preview=row["user_input"][:PREVIEW_CHARS] or None,
         final_output_preview=row["final_output"][:PREVIEW_CHARS] or None,
         started_at=from_micros(row["started_us"]),
@@ -126,6 +136,13 @@ def child_outcome(status: str | None, name: str | None) -> str:
 
 def skill_step(step: str, name: str) -> str:
     return f"{step}:{name}"
+
+
+def _step_columns(steps: StepRows) -> list[Any]:
+    columns: list[Any] = []
+    for rows, empty in zip(steps, _NO_STEPS, strict=True):
+        columns += zip(*rows, strict=True) if rows else empty
+    return columns
 
 
 def _skill_columns(summary: RunSummary) -> tuple[str, list[str]]:

@@ -78,7 +78,9 @@ class RunStore:
                     break
             shown = keys[: query.limit]
             runs = _summaries(client, workspace, shown)
-        cursor = Cursor(query.sort, shown[-1].sort_us, shown[-1].run_id).encode() if keys != shown else None
+        cursor = (
+            Cursor(query.sort, shown[-1].sort_value, shown[-1].run_id).encode() if keys != shown else None
+        )
         # Runs may have arrived since the count.
         total = max(total, query.offset + len(keys)) if keys else total
         return RunPage(runs, total, query.limit, query.offset, cursor, total_is_exact=not within)

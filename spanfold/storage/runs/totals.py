@@ -4,11 +4,11 @@ from typing import Any
 
 from clickhouse_connect.driver import Client
 
-from spanfold.model.filters import FIELD_FILTERS
 from spanfold.model.query import Paging
 from spanfold.model.record import from_micros
 from spanfold.model.skill import SkillUsage
 from spanfold.model.totals import AgentSummary, Cohort, EvalStats, Interval, RunStats, SessionSummary
+from spanfold.model.trace import FIELD_FILTERS
 from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.filters import Selection, reading
 

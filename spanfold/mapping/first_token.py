@@ -1,0 +1,63 @@
+"""How long a model call took to its first token, in any emitter's words."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+from spanfold.mapping.reading import Reading
+from spanfold.mapping.scalars import as_number
+from spanfold.mapping.source import Source
+from spanfold.model.record import to_micros
+
+IN_SECONDS = "gen_ai.response.time_to_first_chunk"
+# Milliseconds in each attribute's unit.
+_DURATIONS = {
+    IN_SECONDS: 1000,
+    "gen_ai.response.time_to_first_token": 1000,
+    "gen_ai.server.time_to_first_token": 1000,
+    "gen_ai.client.operation.time_to_first_chunk": 1000,
+    "gen_ai.latency.time_to_first_token": 1000,
+    "metrics.ttfb": 1000,
+    "ai.response.msToFirstChunk": 1,
+    "ai.stream.msToFirstChunk": 1,
+    "time_to_first_token_ms": 1,
+    "ttft_ms": 1,
+}
+_MOMENTS = ("langfuse.observation.completion_start_time", "mastra.completion_start_time")
+_ATTRIBUTES = frozenset((*_DURATIONS, *_MOMENTS))
+_EVENTS = frozenset(
+    (
+        "First Token Stream Event",
+        "ai.stream.firstChunk",
+        "llm.content.completion.chunk",
+        "gen_ai.content.completion.chunk",
+        "new_token",
+    )
+)
+_A_DAY_MS, _SLACK_MS = 86_400_000, 100
+
+
+def first_token_ms(source: Source, reading: Reading, start: int, duration: int) -> int | None:
+    """Takes the record's times in nanoseconds."""
+    if reading.first_token_ms is None and not source.events and _ATTRIBUTES.isdisjoint(source.attributes):
+        return None
+    longest = duration / 10**6 + _SLACK_MS if duration and not reading.ends_early else _A_DAY_MS
+    # Some emitters send 0 for a call that was not streamed.
+    return next(
+        (round(each) for each in _candidates(source, reading, start) if each and 0 < each < longest), None
+    )
+
+
+def _candidates(source: Source, reading: Reading, start: int) -> Iterator[float | None]:
+    get = source.attributes.get
+    yield as_number(reading.first_token_ms)
+    yield from ((as_number(get(name)) or 0) * unit for name, unit in _DURATIONS.items())
+    # Strands puts milliseconds here, which as seconds would end after the call.
+    yield as_number(get("gen_ai.server.time_to_first_token"))
+    for name in _MOMENTS:
+        # A time with no zone could be any zone's.
+        with suppress(TypeError, ValueError):
+            yield to_micros(datetime.fromisoformat(str(get(name)).strip('"'))) / 1000 - start / 10**6
+    yield min(
+        ((event.time - start) / 10**6 for event in source.events if event.name in _EVENTS), default=None
+    )

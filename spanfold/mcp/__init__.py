@@ -1,0 +1,1 @@
+"""The MCP server at /mcp, through which an assistant reads a workspace's runs."""

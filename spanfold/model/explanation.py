@@ -1,0 +1,102 @@
+"""What made the difference between two sets of runs."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from spanfold.model.breakdown import InAZone
+from spanfold.model.filters import Since, Text, Until
+from spanfold.model.groupings import Grouping, Unit
+from spanfold.model.schema import documented
+
+Explained = Literal["cost", "error_rate", "failure_rate", "latency"]
+Factor = Literal[
+    "runs", "calls_per_run", "prompt_length", "answer_length", "cache_hits", "model_mix", "prices"
+]
+
+
+class ExplainQuery(InAZone):
+    measure: Explained = "cost"
+    """`failure_rate` counts degraded runs too. `latency` is the mean duration."""
+    field: Text | None = None
+    """Compare two values of this field, such as `release`. Without it, give two periods."""
+    before: Text | None = None
+    after: Text | None = None
+    before_from: Since | None = None
+    before_to: Until | None = None
+    """By default, just before `after_from`."""
+    after_from: Since | None = None
+    after_to: Until | None = None
+
+    @model_validator(mode="after")
+    def _has_two_sides(self) -> Self:
+        has_times = self.before_from or self.before_to or self.after_from or self.after_to
+        if self.field:
+            if has_times or not (self.before and self.after) or self.before == self.after:
+                raise ValueError("with field, give two different values as before and after, and no periods")
+            Grouping.read(self.field)
+        elif self.before or self.after or not self.after_from:
+            raise ValueError("give field with before and after, or after_from to compare two periods")
+        elif self.before_to and self.before_to >= self.after_from:
+            raise ValueError("the periods overlap: before_to must be earlier than after_from")
+        return self
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class SideSummary:
+    label: str
+    run_count: int
+    value: float
+    """Dollars in all, a share of the runs, or milliseconds."""
+    per_run: float
+    link: str
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class CostPart:
+    factor: Factor
+    description: str
+    change: float
+    """In dollars. The parts sum to the whole change."""
+    before: float | None
+    """The factor itself, such as input tokens a call."""
+    after: float | None
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class Cause:
+    of: Unit
+    """Whether it is about some of the runs, or about some calls or tool steps."""
+    field: str
+    value: str | None
+    share: float
+    """How much of the change it accounts for. Causes of different fields may overlap."""
+    before: float | None
+    """Its own cost, rate or mean duration. Null if it had no runs or steps."""
+    after: float | None
+    before_count: int
+    after_count: int
+    description: str
+    link: str
+    """Its runs on the `after` side, or on the other if it has none there."""
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class Explanation:
+    measure: Explained
+    summary: str
+    before: SideSummary
+    after: SideSummary
+    change: float
+    within_noise: bool
+    """True if chance alone gives such a difference more than once in a hundred times."""
+    parts: list[CostPart]
+    """For cost only."""
+    causes: list[Cause]
+    """Those that stand out from noise, the largest first."""
+    notice: str | None

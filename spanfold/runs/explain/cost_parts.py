@@ -1,0 +1,148 @@
+"""Splits a change in cost among its factors.
+
+The factors multiply, so what each adds depends on which have changed before it. Each gets its mean over every
+such order, the Shapley value. That favours none, and the parts sum to the change.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+from math import comb, fsum, inf
+from typing import NamedTuple
+
+from more_itertools import map_reduce
+
+from spanfold.model.explanation import CostPart, Factor
+from spanfold.storage.runs.sides import Spending
+
+_WORDS: dict[Factor, tuple[str, str]] = {
+    "runs": ("fewer runs", "more runs"),
+    "calls_per_run": ("fewer calls a run", "more calls a run"),
+    "prompt_length": ("shorter prompts", "longer prompts"),
+    "answer_length": ("shorter answers", "longer answers"),
+    "cache_hits": ("more cache hits", "fewer cache hits"),
+    "model_mix": ("a cheaper mix of models", "a dearer mix of models"),
+    "prices": ("lower prices and charges", "higher prices and charges"),
+}
+# For a model whose cost is stated and whose rates are unknown. Most sellers charge about this.
+_OUTPUT_TO_INPUT = 4
+
+
+class _Model(NamedTuple):
+    """One model on one side. Tokens are for a call, and prices in dollars."""
+
+    calls: int
+    input: float
+    output: float
+    paid_share: float
+    """Of the input's full price, what is left to pay after the cache."""
+    input_price: float | None
+    output_price: float | None
+    charges: float
+
+
+def cost_parts(spending: list[Spending], runs: tuple[int, int]) -> list[CostPart]:
+    by_model = map_reduce(spending, lambda each: each.model)
+    models = [_both_sides(own) for own in by_model.values()]
+    calls = [sum(model[side].calls for model in models) for side in (0, 1)]
+    costs = {
+        sides: _cost(models, runs, calls, dict(zip(_WORDS, sides, strict=True)))
+        for sides in product((0, 1), repeat=len(_WORDS))
+    }
+    levels = _levels(spending, runs, calls)
+    parts = []
+    for place, (factor, words) in enumerate(_WORDS.items()):
+        change = fsum(
+            (costs[(*sides[:place], 1, *sides[place + 1 :])] - cost)
+            / (len(_WORDS) * comb(len(_WORDS) - 1, sum(sides)))
+            for sides, cost in costs.items()
+            if not sides[place]
+        )
+        before, after = levels.get(factor, (None, None))
+        change = round(change, 12) + 0.0
+        description = words[change > 0] if change else factor.replace("_", " ")
+        parts.append(
+            CostPart(factor=factor, description=description, change=change, before=before, after=after)
+        )
+    return sorted(parts, key=lambda part: -abs(part.change))
+
+
+def _cost(
+    models: list[list[_Model]], runs: tuple[int, int], calls: list[int], side: dict[Factor, int]
+) -> float:
+    """With each factor as it was on the given side."""
+    mix = side["model_mix"] if calls[side["model_mix"]] else 1 - side["model_mix"]
+    a_call = 0.0
+    for model in models:
+        priced = model[side["prices"]]
+        prompt = (
+            model[side["prompt_length"]].input
+            * (priced.input_price or 0)
+            * model[side["cache_hits"]].paid_share
+        )
+        answer = model[side["answer_length"]].output * (priced.output_price or 0)
+        a_call += model[mix].calls / calls[mix] * (prompt + answer + priced.charges)
+    return runs[side["runs"]] * calls[side["calls_per_run"]] / runs[side["calls_per_run"]] * a_call
+
+
+def _both_sides(spending: list[Spending]) -> list[_Model]:
+    """What one side does not show is taken from the other, so that a new model counts as mix alone."""
+    before, after = (_model([each for each in spending if each.is_after == side]) for side in (False, True))
+    return [
+        own._replace(
+            input_price=other.input_price if own.input_price is None else own.input_price,
+            output_price=other.output_price if own.output_price is None else own.output_price,
+        )
+        if own.calls
+        else other._replace(calls=0)
+        for own, other in ((before, after), (after, before))
+    ]
+
+
+def _model(spending: list[Spending]) -> _Model:
+    full = paid = answers = 0.0
+    for each in spending:
+        if each.rates:
+            fresh, read, written, output = (int(rate) / 10**12 for rate in each.rates.split())
+        else:
+            fresh = read = written = each.cost / (each.input + _OUTPUT_TO_INPUT * each.output or inf)
+            output = _OUTPUT_TO_INPUT * fresh
+        full += each.input * fresh
+        paid += (
+            (each.input - each.cache_read - each.cache_write) * fresh
+            + each.cache_read * read
+            + each.cache_write * written
+        )
+        answers += each.output * output
+    calls, sent, produced, cost = (
+        sum(getattr(each, name) for each in spending) for name in ("calls", "input", "output", "cost")
+    )
+    paid = paid if full else 0
+    return _Model(
+        calls,
+        sent / (calls or 1),
+        produced / (calls or 1),
+        paid / full if full else 1,
+        full / sent if sent else None,
+        answers / produced if produced else None,
+        (cost - paid - answers) / (calls or 1),
+    )
+
+
+def _levels(
+    spending: list[Spending], runs: tuple[int, int], calls: list[int]
+) -> dict[Factor, Sequence[float | None]]:
+    def summed(name: str) -> list[int]:
+        return [
+            sum(getattr(each, name) for each in spending if each.is_after == side) for side in (False, True)
+        ]
+
+    def ratios(above: Sequence[int], below: Sequence[int]) -> list[float | None]:
+        return [first / second if second else None for first, second in zip(above, below, strict=True)]
+
+    return {
+        "runs": runs,
+        "calls_per_run": ratios(calls, runs),
+        "prompt_length": ratios(summed("input"), calls),
+        "answer_length": ratios(summed("output"), calls),
+        "cache_hits": ratios(summed("cache_read"), summed("input")),
+    }

@@ -1,0 +1,244 @@
+"""Groups runs, or the steps in their rows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isnan
+from typing import Any, NamedTuple
+
+from clickhouse_connect.driver.client import Client
+from clickhouse_connect.driver.exceptions import DatabaseError
+
+from spanfold.errors import TooLargeError
+from spanfold.model.breakdown import MAX_ROWS, BreakdownQuery, Figures, ScoreTotals
+from spanfold.model.groupings import STEP_FIELDS, Unit
+from spanfold.model.step_rows import PRICED, STEP_COLUMNS, UNPRICED
+from spanfold.storage.engine.database import Database
+from spanfold.storage.runs.calendar import Calendar
+from spanfold.storage.runs.filters import Selection, reading
+from spanfold.storage.runs.groupings import each_step, key_of, narrowing
+
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens")
+# Exact, and its memory grows only with the number of different values.
+_QUANTILES = "quantilesExactWeightedInterpolated{}(0.5, 0.95)"
+_STEPS_QUANTILES = _QUANTILES.format("") + "(toFloat64({}), 1)"
+_PICODOLLARS = "sum(toInt128(round({} * 1e12)))"
+_SUMS: dict[Unit, dict[str, str]] = {
+    "runs": {
+        "count": "count()",
+        "error_count": "countIf(status = 'error')",
+        "degraded_count": "countIf(status = 'degraded')",
+        "llm_call_count": "sum(llm_call_count)",
+        **{name: f"sum({name})" for name in _TOKENS},
+        "picodollars": _PICODOLLARS.format("cost_usd"),
+        "cost_partial": "max(cost_partial)",
+        "unpriced_call_count": "sum(unpriced_calls)",
+        "duration_ms": _STEPS_QUANTILES.format("duration_ms"),
+        "first_token_ms": _QUANTILES.format("Array") + "(first_tokens, arrayMap(each -> 1, first_tokens))",
+    },
+    "calls": {
+        "count": "countIf(step_operation != '')",
+        "error_count": "countIf(step_status = 'error')",
+        "llm_call_count": "countIf(step_operation != '')",
+        **{name: f"sum(step_{name})" for name in _TOKENS},
+        "picodollars": _PICODOLLARS.format("step_cost_usd"),
+        "cost_partial": f"toBool(max(step_pricing) != {PRICED})",
+        "unpriced_call_count": f"countIf(step_pricing = {UNPRICED} AND step_operation != '')",
+        "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
+        "first_token_ms": _STEPS_QUANTILES.format("step_first_token_ms"),
+    },
+    "tools": {
+        "count": "count()",
+        "error_count": "countIf(step_status = 'error')",
+        "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
+    },
+}
+_FIRST_TOKENS = (
+    "arrayMap(each -> toFloat64(assumeNotNull(each)), arrayFilter(isNotNull, calls.first_token_ms))"
+)
+_RANKS = {
+    "error_rate": "{error_count} / {count}",
+    "cost_usd": "{picodollars}",
+    "total_tokens": "ifNull({input_tokens}, 0) + ifNull({output_tokens}, 0)",
+    **{
+        f"{name}_{of}": f"{{{of}}}[{place}]"
+        for place, name in enumerate(("p50", "p95"), 1)
+        for of in ("duration_ms", "first_token_ms")
+    },
+}
+_SCORE_SUMS = "count(), sum(step_value), count(step_value), countIf(step_passed), countIf(NOT step_passed)"
+_TOO_MANY_ROWS = 158
+
+
+class Cell(NamedTuple):
+    """The key of a row."""
+
+    keys: tuple[str, ...]
+    """Empty for the rest."""
+    slot: int
+
+
+class Grouped(NamedTuple):
+    cells: dict[Cell, Figures]
+    total: Figures
+
+
+class BreakdownStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def grouped(self, selection: Selection, query: BreakdownQuery) -> Grouped:
+        with reading(self._database, selection) as (client, condition, values):
+            grouped = _Grouper(client, query, condition, values).all()
+            if any(each.overlaps for each in query.groupings):
+                whole = query.model_copy(update={"by": [], "interval": None})
+                return grouped._replace(total=_Grouper(client, whole, condition, values).all().total)
+            return grouped
+
+
+class _Grouper:
+    def __init__(self, client: Client, query: BreakdownQuery, condition: str, values: dict[str, Any]) -> None:
+        self._client, self._query = client, query
+        self._condition, self._values = condition, values
+        self._sums = _SUMS[query.of]
+        keys = [key_of(each, values) for each in query.groupings]
+        is_own = [each.unit != "runs" for each in query.groupings]
+        self._keys = [
+            key if own else f"key{place}" for place, (key, own) in enumerate(zip(keys, is_own, strict=True))
+        ]
+        slot = Calendar(query.interval, query.timezone).slot(values) if query.interval else None
+        self._of_the_run = [
+            f"{key} AS {name}" for key, name in zip(keys, self._keys, strict=True) if key != name
+        ]
+        self._of_the_run += [f"{slot} AS slot"] if slot else []
+        self._chosen_steps = "true" if query.of == "runs" else narrowing(query, query.of, values)
+
+    def all(self) -> Grouped:
+        """Most fields have few values, and one pass does. Else a pass before it finds the top ones."""
+        query, keys = self._query, self._keys
+        found = self._figures(keys, MAX_ROWS if query.interval else query.limit + 1)
+        if not found or len({cell.keys for cell in found[0].cells if any(cell.keys)}) > query.limit:
+            found = self._figures(keys := self._top_keys(), MAX_ROWS + 2) if keys else None
+        if not found:
+            raise TooLargeError(
+                f"that is over the limit of {MAX_ROWS:,} rows: take a longer interval or a lower limit"
+            )
+        grouped, has_scores = found
+        if has_scores:
+            self._add_scores(grouped, keys)
+        return grouped
+
+    def _top_keys(self) -> list[str]:
+        """The keys with NUL for all but the top ones. The key with no value is always among those."""
+        keys, sums = ", ".join(self._keys), defaultdict(lambda: "NULL", self._sums)
+        measure = self._query.measure
+        rank = _RANKS.get(measure, f"{{{measure}}}").format_map(sums).replace("NULL[", "[NULL][")
+        has_none = " AND ".join(f"empty({key})" for key in self._keys)
+        top = self._select(
+            keys,
+            f"AND NOT ({has_none}) GROUP BY {keys} ORDER BY {rank} DESC, {sums['count']} DESC, {keys} "
+            f"LIMIT {self._query.limit}",
+            False,
+        )
+        first, *others = self._keys
+        return [
+            f"if((({has_none}) OR ({keys}) IN ({top})) AS is_top, {first}, '\\0')",
+            *(f"if(is_top, {key}, '\\0')" for key in others),
+        ]
+
+    def _figures(self, keys: list[str], most: int) -> tuple[Grouped, bool] | None:
+        """Also whether any of the runs has scores. None if there are more rows than that."""
+        columns, names = self._grouped_by(keys)
+        sums = [f"{sum_} AS sum_{name}" for name, sum_ in self._sums.items()]
+        # A roll-up adds a row for the total, which has null for every part.
+        is_total = f"isNull({names[0]})" if names else "true"
+        rest = (
+            f"GROUP BY {', '.join(names)} WITH ROLLUP HAVING is_total OR isNotNull({names[-1]})"
+            if names
+            else ""
+        )
+        statement = self._select(
+            ", ".join([*columns, *sums, "max(is_scored) AS has_scores", f"{is_total} AS is_total"]), rest
+        )
+        statement += f" LIMIT {most + 2} SETTINGS group_by_use_nulls = 1"
+        # This ends the query early. It would also end the search for the top keys.
+        statement += f", max_rows_to_group_by = {most}" if keys is self._keys else ""
+        try:
+            rows = list(self._client.query(statement, self._values).named_results())
+        except DatabaseError as error:
+            if error.code != _TOO_MANY_ROWS:
+                raise
+            return None
+        if len(rows) > most + 1:
+            return None
+        total = next((_as_figures(row) for row in rows if row["is_total"]), Figures())
+        cells = {
+            self._cell([row[name] for name in names]): _as_figures(row) for row in rows if not row["is_total"]
+        }
+        if not names and total.count:
+            cells = {Cell((), 0): replace(total)}
+        return Grouped(cells, total), any(row["has_scores"] for row in rows)
+
+    def _add_scores(self, grouped: Grouped, keys: list[str]) -> None:
+        """A run has all its scores. A call or a tool step has those that name it."""
+        unit, (columns, names) = self._query.of, self._grouped_by(keys)
+        fields, of_the_run, own = ["name", "value", "passed"], self._of_the_run, "true"
+        if unit != "runs":
+            fields.append(place := unit.removesuffix("s"))
+            of_the_run = [*of_the_run, *(f"{unit}.{name} AS list_{name}" for name in STEP_FIELDS[unit])]
+            columns_of_the_step = (f"list_{name}[step_{place}] AS step_{name}" for name in STEP_FIELDS[unit])
+            own = f"step_{place} > 0 AND {self._chosen_steps}"
+        scores = each_step("scores", fields, f"{self._condition} AND notEmpty(scores.name)", of_the_run)
+        aliases = f"WITH {', '.join(columns_of_the_step)} " if unit != "runs" else ""
+        rows = self._client.query(
+            f"{aliases}SELECT {', '.join([*columns, 'step_name', _SCORE_SUMS])} FROM {scores} WHERE {own} "
+            f"GROUP BY {', '.join([*names, 'step_name'])} ORDER BY step_name",
+            self._values,
+        ).result_rows
+        sums: dict[Cell | None, dict[str, list[Any]]] = defaultdict(dict)
+        for row in rows:
+            name, *own_sums = row[len(names) :]
+            for cell in (self._cell(row[: len(names)]), None):
+                earlier = sums[cell].get(name, [0] * len(own_sums))
+                sums[cell][name] = [old + (new or 0) for old, new in zip(earlier, own_sums, strict=True)]
+        for cell, figures in (*grouped.cells.items(), (None, grouped.total)):
+            figures.scores = {
+                name: ScoreTotals(count, round(points / valued, 12) if valued else None, passed, failed)
+                for name, (count, points, valued, passed, failed) in sums[cell].items()
+            }
+
+    def _grouped_by(self, keys: list[str]) -> tuple[list[str], list[str]]:
+        """The columns that make a cell, and their names."""
+        parts = [*keys, *(["slot"] if self._query.interval else [])]
+        names = [f"part{place}" for place in range(len(parts))]
+        return [f"{part} AS {name}" for part, name in zip(parts, names, strict=True)], names
+
+    def _cell(self, parts: Sequence[Any]) -> Cell:
+        keys = tuple(parts[: len(self._keys)])
+        return Cell(() if set(keys) == {"\0"} else keys, parts[-1] if self._query.interval else 0)
+
+    def _select(self, columns: str, rest: str, with_scores: bool = True) -> str:
+        of_the_run = [*self._of_the_run, f"{'notEmpty(scores.name)' if with_scores else '0'} AS is_scored"]
+        if (unit := self._query.of) == "runs":
+            aliases = ", ".join([*of_the_run, f"{_FIRST_TOKENS} AS first_tokens"])
+            return f"WITH {aliases} SELECT {columns} FROM runs FINAL WHERE {self._condition} {rest}"
+        used = f"{columns} {self._chosen_steps} {rest}"
+        fields = [name for name in STEP_COLUMNS[unit] if f"step_{name}" in used] or ["status"]
+        return (
+            f"SELECT {columns} FROM {each_step(unit, fields, self._condition, of_the_run)} WHERE "
+            f"{self._chosen_steps} {rest}"
+        )
+
+
+def _as_figures(row: dict[str, Any]) -> Figures:
+    sums = {name.removeprefix("sum_"): value for name, value in row.items() if name.startswith("sum_")}
+    picodollars, tokens = sums.pop("picodollars", None), [sums.get(name) for name in _TOKENS[:2]]
+    for name in ("duration_ms", "first_token_ms"):
+        for rank, value in zip(("p50", "p95"), sums.pop(name, ()), strict=False):
+            sums[f"{rank}_{name}"] = None if isnan(value) else round(value, 3)
+    return Figures(
+        **sums,
+        error_rate=sums["error_count"] / sums["count"] if sums["count"] else None,
+        total_tokens=None if tokens == [None, None] else sum(filter(None, tokens)),
+        cost_usd=None if picodollars is None else picodollars / 10**12,
+    )
