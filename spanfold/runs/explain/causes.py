@@ -75,10 +75,8 @@ def _weigh(measure: Explained, segments: Segments, part: Pair, runs: Pair) -> tu
     else:
         whole = segments.whole if measure.endswith("_rate") else runs
         by_run = [own._replace(size=every.size) for own, every in zip(part, runs, strict=True)]
-        # With one value, it is no news that the change is all that value's.
-        score = (
-            noise.of_means(*by_run) if segments.values > 1 or segments.grouping.field != "agent_name" else 0
-        )
+        # With one model or agent, it is no news that the change is all that one's.
+        score = noise.of_means(*by_run) if segments.values > 1 or segments.grouping.unit == "tools" else 0
         amounts = [own.total if measure == "cost" else own.mean for own in by_run]
     change = whole[1].total - whole[0].total if measure == "cost" else whole[1].mean - whole[0].mean
     return ((amounts[1] - amounts[0]) / change, score if change > 0 else -score) if change else (0, 0)

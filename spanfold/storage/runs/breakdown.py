@@ -56,6 +56,10 @@ _SUMS: dict[Unit, dict[str, str]] = {
 _FIRST_TOKENS = (
     "arrayMap(each -> toFloat64(assumeNotNull(each)), arrayFilter(isNotNull, calls.first_token_ms))"
 )
+_SUMMED_OF_A_RUN = (
+    "status", "llm_call_count", *_TOKENS, "cost_usd", "cost_partial", "unpriced_calls", "duration_ms",
+    f"{_FIRST_TOKENS} AS first_tokens",
+)  # fmt: skip
 _RANKS = {
     "error_rate": "{error_count} / {count}",
     "cost_usd": "{picodollars}",
@@ -130,25 +134,26 @@ class _Grouper:
 
     def _top_keys(self) -> list[str]:
         """The keys with NUL for all but the top ones. The key with no value is always among those."""
-        keys, sums = ", ".join(self._keys), defaultdict(lambda: "NULL", self._sums)
-        measure = self._query.measure
-        rank = _RANKS.get(measure, f"{{{measure}}}").format_map(sums).replace("NULL[", "[NULL][")
-        has_none = " AND ".join(f"empty({key})" for key in self._keys)
-        top = self._select(
-            keys,
-            f"AND NOT ({has_none}) GROUP BY {keys} ORDER BY {rank} DESC, {sums['count']} DESC, {keys} "
-            f"LIMIT {self._query.limit}",
-            False,
+        query, parts = self._query, self._grouped_by(self._keys)[1][: len(self._keys)]
+        try:
+            rank = _RANKS.get(query.measure, f"{{{query.measure}}}").format_map(self._sums)
+        except KeyError:
+            # Tool steps have no tokens and no cost.
+            rank = "count()"
+        names, (first, *others) = ", ".join(parts), self._keys
+        top = (
+            f"SELECT {names} FROM {self._parts_of_each(self._keys)} WHERE "
+            f"{' OR '.join(f'notEmpty({part})' for part in parts)} "
+            f"GROUP BY {names} ORDER BY {rank} DESC, {self._sums['count']} DESC, {names} LIMIT {query.limit}"
         )
-        first, *others = self._keys
-        return [
-            f"if((({has_none}) OR ({keys}) IN ({top})) AS is_top, {first}, '\\0')",
-            *(f"if(is_top, {key}, '\\0')" for key in others),
-        ]
+        is_top = (
+            f"({' AND '.join(f'empty({key})' for key in self._keys)}) OR ({', '.join(self._keys)}) IN ({top})"
+        )
+        return [f"if(({is_top}) AS is_top, {first}, '\\0')", *(f"if(is_top, {key}, '\\0')" for key in others)]
 
     def _figures(self, keys: list[str], most: int) -> tuple[Grouped, bool] | None:
         """Also whether any of the runs has scores. None if there are more rows than that."""
-        columns, names = self._grouped_by(keys)
+        names = self._grouped_by(keys)[1]
         sums = [f"{sum_} AS sum_{name}" for name, sum_ in self._sums.items()]
         # A roll-up adds a row for the total, which has null for every part.
         is_total = f"isNull({names[0]})" if names else "true"
@@ -157,9 +162,8 @@ class _Grouper:
             if names
             else ""
         )
-        statement = self._select(
-            ", ".join([*columns, *sums, "max(is_scored) AS has_scores", f"{is_total} AS is_total"]), rest
-        )
+        columns = ", ".join([*names, *sums, "max(is_scored) AS has_scores", f"{is_total} AS is_total"])
+        statement = f"SELECT {columns} FROM {self._parts_of_each(keys)} {rest}"
         statement += f" LIMIT {most + 2} SETTINGS group_by_use_nulls = 1"
         # This ends the query early. It would also end the search for the top keys.
         statement += f", max_rows_to_group_by = {most}" if keys is self._keys else ""
@@ -190,11 +194,13 @@ class _Grouper:
             own = f"step_{place} > 0 AND {self._chosen_steps}"
         scores = each_step("scores", fields, f"{self._condition} AND notEmpty(scores.name)", of_the_run)
         aliases = f"WITH {', '.join(columns_of_the_step)} " if unit != "runs" else ""
-        rows = self._client.query(
-            f"{aliases}SELECT {', '.join([*columns, 'step_name', _SCORE_SUMS])} FROM {scores} WHERE {own} "
-            f"GROUP BY {', '.join([*names, 'step_name'])} ORDER BY step_name",
-            self._values,
-        ).result_rows
+        each_score = (
+            f"{aliases}SELECT {', '.join([*columns, 'step_name'])}, step_value, step_passed FROM {scores} "
+            f"WHERE {own}"
+        )
+        by = ", ".join([*names, "step_name"])
+        statement = f"SELECT {by}, {_SCORE_SUMS} FROM ({each_score}) GROUP BY {by} ORDER BY step_name"
+        rows = self._client.query(statement, self._values).result_rows
         sums: dict[Cell | None, dict[str, list[Any]]] = defaultdict(dict)
         for row in rows:
             name, *own_sums = row[len(names) :]
@@ -217,16 +223,19 @@ class _Grouper:
         keys = tuple(parts[: len(self._keys)])
         return Cell(() if set(keys) == {"\0"} else keys, parts[-1] if self._query.interval else 0)
 
-    def _select(self, columns: str, rest: str, with_scores: bool = True) -> str:
-        of_the_run = [*self._of_the_run, f"{'notEmpty(scores.name)' if with_scores else '0'} AS is_scored"]
+    def _parts_of_each(self, keys: list[str]) -> str:
+        """What follows FROM, for a row a run or step. ClickHouse reads only the columns that are used."""
+        of_the_run, parts = (
+            [*self._of_the_run, "notEmpty(scores.name) AS is_scored"],
+            self._grouped_by(keys)[0],
+        )
         if (unit := self._query.of) == "runs":
-            aliases = ", ".join([*of_the_run, f"{_FIRST_TOKENS} AS first_tokens"])
-            return f"WITH {aliases} SELECT {columns} FROM runs FINAL WHERE {self._condition} {rest}"
-        used = f"{columns} {self._chosen_steps} {rest}"
-        fields = [name for name in STEP_COLUMNS[unit] if f"step_{name}" in used] or ["status"]
+            columns = ", ".join([*parts, "is_scored", *_SUMMED_OF_A_RUN])
+            return f"(WITH {', '.join(of_the_run)} SELECT {columns} FROM runs FINAL WHERE {self._condition})"
+        columns = ", ".join([*parts, "is_scored", *(f"step_{name}" for name in STEP_COLUMNS[unit])])
         return (
-            f"SELECT {columns} FROM {each_step(unit, fields, self._condition, of_the_run)} WHERE "
-            f"{self._chosen_steps} {rest}"
+            f"(SELECT {columns} FROM {each_step(unit, STEP_COLUMNS[unit], self._condition, of_the_run)} "
+            f"WHERE {self._chosen_steps})"
         )
 
 
