@@ -11,6 +11,7 @@ from spanfold.catalog.menus import Menus
 from spanfold.catalog.prompts import Prompts
 from spanfold.catalog.served import Served
 from spanfold.catalog.skills import Skills
+from spanfold.evaluation.annotations import Annotations
 from spanfold.evaluation.evaluations import Evaluations
 from spanfold.exporter.runs import RunExport
 from spanfold.ingest.pipeline import Pipeline
@@ -20,6 +21,7 @@ from spanfold.providers.playground import Playground
 from spanfold.runs.agents import Agents
 from spanfold.runs.backups import Backups
 from spanfold.runs.breakdowns import Breakdowns
+from spanfold.runs.browsing import Browsing
 from spanfold.runs.cohorts import Cohorts
 from spanfold.runs.deletion import Deletion
 from spanfold.runs.details import Details
@@ -33,6 +35,7 @@ from spanfold.runs.repair import Repair
 from spanfold.runs.sessions import Sessions
 from spanfold.runs.sources import Sources
 from spanfold.runs.sums import Sums
+from spanfold.runs.transcripts import Transcripts
 from spanfold.runs.uploads import Uploads
 
 
@@ -52,6 +55,8 @@ class Features:
     runs: Runs
     details: Details
     finding: Finding
+    transcripts: Transcripts
+    browsing: Browsing
     sessions: Sessions
     sums: Sums
     breakdowns: Breakdowns
@@ -66,6 +71,7 @@ class Features:
     remapping: Remapping
     backups: Backups
     evaluations: Evaluations
+    annotations: Annotations
     uploads: Uploads
     export: RunExport
     playground: Playground

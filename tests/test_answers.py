@@ -42,7 +42,7 @@ def test_a_filter_that_is_given_twice_means_either_value(team):
         ("/traces?colour=x&utm_source=mail&status=error", "colour"),
         ("/traces?range=1h&started_at_from=2020-01-01", "started_at_from"),
         ("/agents/a?agent_name=b", "agent_name"),
-        ("/agents?status=error", "status"),
+        ("/agents?view=errors", "view"),
         ("/agents/a?tab=prompt&status=error", "status"),
         ("/agents/a?tab=traces&status=error&workspace=", None),
     ],

@@ -82,9 +82,7 @@ def test_each_view_and_filter_keeps_its_runs(team):
     ]:
         assert listed(team, **parameters) == expected, parameters
         assert text_of(team, "/traces", part="summary", **parameters).startswith(f"Runs {len(expected)} ")
-    assert 'value="2026-09-01 12:00:02"' in source_of(
-        team, "/traces", started_at_from="2026-09-01T14:00:02+02:00"
-    )
+    assert 'value="12:00:02"' in source_of(team, "/traces", started_at_from="2026-09-01T14:00:02+02:00")
     assert (listed(team, "/agents/a%2Fb%20c"), listed(team, "/agents/helper", prompt_version=2)) == (
         [fresh],
         [broken],
@@ -95,7 +93,7 @@ def test_each_view_and_filter_keeps_its_runs(team):
     )
     assert "helper 2 1" in text_of(team, "/traces", group="agent")
     assert "/sessions/s%2F1" in links_in(source_of(team, "/traces", group="session"))
-    assert "Range: Input should be" in text_of(team, "/traces", 422, range="soon")
+    assert "Range: Choose one of" in text_of(team, "/traces", 422, range="soon")
 
 
 def test_ids_that_begin_alike_are_all_listed_and_cut_text_says_so(team):
@@ -115,7 +113,7 @@ def test_paging_keeps_the_filters_and_the_chart_adds_up(team):
         run["id"] for run in runs[::-1] if run["status"] == "error"
     ]
     bars = re.findall(
-        r"UTC: (\d+) runs?, (\d+) error", source_of(team, "/traces", part="summary").partition("</svg>")[0]
+        r"\d: (\d+) runs?, (\d+) error", source_of(team, "/traces", part="summary").partition("</svg>")[0]
     )
     assert [sum(map(int, column)) for column in zip(*bars, strict=True)] == [80, 60]
 
@@ -181,7 +179,7 @@ def test_the_contract_and_compatibility_of_a_run(team):
     assert text_of(team, f"/traces/{run}", tab="contract").endswith(
         "Tool lookup_order Yes Yes as declared Tool rogue No Yes not declared Tool send_email Yes No unused "
         "Model gpt-4o-mini Yes Yes as declared Model gpt-4o No Yes not declared Prompt system Yes Yes as "
-        "declared"
+        "declared Times are in UTC."
     )
     team.api("/manifests", recorded("manifest_v2_changed_tool"))
     assert "Status replay Ran on v1 Active now v2" in text_of(team, f"/traces/{run}", tab="compatibility")

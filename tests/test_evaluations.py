@@ -172,7 +172,7 @@ def test_annotations(team):
         ("eval-scores", {"scores": []}),
         ("eval-scores", {"scores": [{"name": "a", "score": 4}]}),
         ("eval-scores", {"scores": [{"score": 1}]}),
-        ("annotations", {"flagged_for_review": True}),
+        ("annotations", {"flagged_for_review": False}),
         ("annotations", {"rating": 6}),
     ],
 )

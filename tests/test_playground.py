@@ -7,9 +7,9 @@ import re
 import pytest
 
 from spanfold.mapping.content.tools import tool_definitions
-from tests.support.model import ScriptedModel
 from tests.support.otlp import Trace, traces
 from tests.support.pages import source_of, submit, text_of
+from tests.support.providers import NAMES, Providers, completion
 from tests.support.server import Server
 
 SECRET = "my-own-model-key-1234567890"
@@ -31,47 +31,26 @@ HISTORY = [
     {"role": "tool", "tool_call_id": "b", "content": "B"},
     {"role": "tool", "tool_call_id": "a", "content": "A"},
 ]
-REPLIES = {
-    "openai": {
-        "choices": [{"message": {"role": "assistant", "content": "Here."}}],
-        "usage": {"prompt_tokens": 9, "completion_tokens": 4},
-    },
-    "anthropic": {
-        "content": [{"type": "text", "text": "Here."}],
-        "usage": {"input_tokens": 2, "cache_read_input_tokens": 7, "output_tokens": 4},
-    },
-    "google": {
-        "candidates": [{"content": {"role": "model", "parts": [{"text": "Here."}]}}],
-        "usageMetadata": {"promptTokenCount": 9, "candidatesTokenCount": 1, "thoughtsTokenCount": 3},
-    },
-}
-
-
-class Provider(ScriptedModel):
-    answer = None
-
-    def reply(self, path, headers, request):
-        self.last = path, headers, request
-        return self.answer or (200, REPLIES[path.split("/")[1]])
 
 
 @pytest.fixture(scope="module")
 def provider():
-    with Provider() as running:
+    with Providers() as running:
         yield running
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, provider):
-    urls = {f"SPANFOLD_{name.upper()}_URL": f"{provider.url}/{name}/" for name in REPLIES}
-    with Server(tmp_path_factory.mktemp("playground") / "data", "--log-level", "debug", env=urls) as running:
+    with Server(
+        tmp_path_factory.mktemp("playground") / "data", "--log-level", "debug", env=provider.env
+    ) as running:
         yield running
         assert (SECRET in running.log, "Traceback" in running.log) == (False, False)
 
 
 @pytest.fixture
 def path(team, provider):
-    provider.answer = None
+    provider.reset()
     attributes = {
         "gen_ai.input.messages": json.dumps(HISTORY),
         "server.address": "elsewhere.test",
@@ -88,7 +67,7 @@ def path(team, provider):
 def run(team, path, name, **changes):
     fields = {
         "provider": name,
-        "model": "m/1",
+        "model": "m-1",
         "temperature": "0",
         "max_tokens": "",
         "url": "http://127.0.0.1:1",
@@ -104,15 +83,19 @@ def run(team, path, name, **changes):
 def sent_to(team, path, provider, name):
     submit(team, f"/settings/credentials/{name}", secret=f" {SECRET}\n")
     page = run(team, path, name)
-    assert ("assistant Before." in page, "9 in 4 out finish: — assistant Here." in page) == (True, True)
+    assert re.search(r"assistant Before.* 9 in 4 out finish: \w+ assistant Here.", page), page
     return provider.last
 
 
 def test_openai(team, path, provider):
     url, headers, body = sent_to(team, path, provider, "openai")
-    assert (url, headers["Authorization"]) == ("/openai/chat/completions", f"Bearer {SECRET}")
-    system, user, asking, second, first, added = body.pop("messages")
-    assert body == {"model": "m/1", "temperature": 0, "tools": [{"type": "function", "function": TOOL}]}
+    assert (url, headers["authorization"]) == ("/openai/chat/completions", f"Bearer {SECRET}")
+    system, user, asking, first, second, added = body.pop("messages")
+    assert (body["model"], body["temperature"], body["tools"]) == (
+        "m-1",
+        0,
+        [{"type": "function", "function": TOOL}],
+    )
     assert (system, added) == (
         {"role": "system", "content": "Be\nkind."},
         {"role": "user", "content": "And?"},
@@ -126,9 +109,9 @@ def test_openai(team, path, provider):
 
 def test_anthropic(team, path, provider):
     url, headers, body = sent_to(team, path, provider, "anthropic")
-    assert (url, headers["x-api-key"], body["system"], body["max_tokens"]) == (
+    assert (url.partition("?")[0], headers["authorization"], body["system"], body["max_tokens"]) == (
         "/anthropic/messages",
-        SECRET,
+        f"Bearer {SECRET}",
         "Be\nkind.",
         4096,
     )
@@ -142,15 +125,19 @@ def test_anthropic(team, path, provider):
 
 def test_google(team, path, provider):
     url, headers, body = sent_to(team, path, provider, "google")
-    assert (url, headers["x-goog-api-key"]) == ("/google/models/m%2F1:generateContent", SECRET)
-    assert (body["systemInstruction"], body["generationConfig"]) == (
-        {"parts": [{"text": "Be\nkind."}]},
-        {"temperature": 0},
+    assert (url, headers["x-goog-api-key"]) == ("/google/models/m-1:generateContent", SECRET)
+    assert (body["systemInstruction"]["parts"], body["generationConfig"]["temperature"]) == (
+        [{"text": "Be\nkind."}],
+        0,
     )
+    # The results were recorded in the other order, and Gemini pairs them with their calls by place.
+    results = [part["functionResponse"]["response"] for part in body["contents"][2]["parts"][:2]]
+    assert [[*each.values()] for each in results] == [["A"], ["B"]]
     assert [(turn["role"], [next(iter(part)) for part in turn["parts"]]) for turn in body["contents"]] == [
         ("user", ["text", "inlineData"]),
         ("model", ["functionCall", "functionCall"]),
-        ("user", ["functionResponse", "functionResponse", "text"]),
+        ("user", ["functionResponse", "functionResponse"]),
+        ("user", ["text"]),
     ]
 
 
@@ -178,6 +165,40 @@ def test_recorded_sampling_goes_again_and_a_removed_result_takes_its_call_along(
     assert "Bad key [REDACTED]" in run(team, path, "openai")
 
 
+@pytest.mark.parametrize(
+    ("name", "left_out"),
+    [
+        ("openai", ["top_k"]),
+        ("anthropic", ["seed", "frequency_penalty", "presence_penalty", "top_p", "JSON mode"]),
+        ("google", ["JSON mode"]),
+    ],
+)
+def test_each_provider_gets_only_what_it_takes_and_the_page_names_the_rest(team, path, name, left_out):
+    submit(team, f"/settings/credentials/{name}", secret=SECRET)
+    sampling = {"top_p": 0.9, "top_k": 5, "seed": 1, "frequency_penalty": 0.1, "presence_penalty": 0.1}
+    page = run(team, path, name, sampling=json.dumps(sampling), temperature="1.5", json_mode="true")
+    assert "assistant Here." in page, page
+    assert re.findall(r"(JSON mode|\w+) was not sent", page) == left_out
+
+
+def test_json_mode_and_the_reasoning_effort_are_sent(team, path, provider):
+    submit(team, "/settings/credentials/openai", secret=SECRET)
+    run(team, path, "openai", json_mode="true", reasoning="low")
+    body = provider.last[2]
+    assert (body["response_format"], body["reasoning_effort"]) == ({"type": "json_object"}, "low")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_providers_reason_is_shown_and_the_call_is_made_once(team, path, provider, name):
+    submit(team, f"/settings/credentials/{name}", secret=SECRET)
+    provider.answer, before = (
+        (429, {"error": {"code": 429, "message": "Out of quota"}}),
+        len(provider.requests),
+    )
+    assert "answered 429: Out of quota" in run(team, path, name)
+    assert len(provider.requests) == before + 1
+
+
 def test_a_credential_serves_only_the_key_that_saved_it_until_it_is_removed(team, path):
     assert "add one in Settings" in text_of(team, path)
     submit(team, "/settings/credentials/openai", secret=SECRET)
@@ -200,10 +221,11 @@ def test_a_credential_serves_only_the_key_that_saved_it_until_it_is_removed(team
             {},
             "answered 400: No model for [REDACTED]",
         ),
-        ((200, {"choices": [{"message": {"content": SECRET}}]}), {}, "assistant [REDACTED]"),
-        ((200, {"choices": [{"message": {"content": None, "refusal": "No."}}]}), {}, "assistant No."),
-        ((200, ["odd"]), {}, "no answer that Spanfold can read"),
-        (None, {"temperature": "hot"}, "temperature: Input should be a valid number"),
+        ((200, completion("m", SECRET)), {}, "assistant [REDACTED]"),
+        ((200, completion("m", None, refusal="No.")), {}, "assistant No."),
+        ((200, ["odd"]), {}, "The call to OpenAI failed"),
+        (None, {"provider": "google"}, "You have no Google key"),
+        (None, {"temperature": "hot"}, "temperature: Enter a number"),
     ],
 )
 def test_a_failure_is_explained_keeps_the_edits_and_shows_no_credential(

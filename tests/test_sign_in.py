@@ -1,6 +1,7 @@
 """Signing in to the dashboard, and what its cookie may do."""
 
 import re
+import signal
 
 import httpx
 import pytest
@@ -31,6 +32,17 @@ def test_the_first_starts_link_signs_in_and_later_logs_have_none(tmp_path):
         assert visitor.get(f"{server.url}/api/v1/traces").status_code == 401
         server.stop(), server.start()
         assert "ticket" not in server.banner
+
+
+def test_the_link_ends_after_a_day_and_the_cookie_after_two_weeks(tmp_path):
+    with Server(tmp_path / "data", key=None) as server, httpx.Client() as visitor:
+        link = re.search(r"\S+ticket=\S+", server.banner)[0]
+        visitor.get(link)
+        for days, expected in ((0.9, [303, 200]), (1.1, [401, 200]), (14.1, [401, 303])):
+            server.stop(signal.SIGKILL)
+            server.before = f"import time; real = time.time; time.time = lambda: real() + {days} * 86_400"
+            server.start_again()
+            assert [httpx.get(link).status_code, visitor.get(f"{server.url}/traces").status_code] == expected
 
 
 def test_a_key_signs_in_until_it_is_revoked(team, visitor):

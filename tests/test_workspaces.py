@@ -33,6 +33,7 @@ BODIES = {
     "decide": None,
     "decide_batch": {"trace_ids": [RUN_ID]},
     "annotate": recorded("annotation"),
+    "change_annotation": {"rating": 2},
     "register_manifest": recorded("manifest_v2_changed_tool"),
     "create_key": {"scopes": ["read"]},
     "create_agent": {"agent_name": AGENT},
@@ -91,7 +92,7 @@ def routes(server):
 
 def call(http, route, names):
     method, path, operation = route
-    body = BODIES[operation] if method in ("POST", "PUT") else None
+    body = BODIES[operation] if method in ("POST", "PUT", "PATCH") else None
     options = {"files": {"file": body}} if operation == "import_file" else {"json": body}
     query = QUERIES.get(operation)
     return http.request(method, path.format(**names), params=query, **options)
@@ -107,7 +108,7 @@ def fill(team):
     )
     team.api("/manifests", recorded("manifest_v2_changed_tool"))
     team.api(f"/traces/{RUN_ID}/eval-scores", {"scores": [{"name": "confidential", "score": 0.7}]})
-    team.api(f"/traces/{RUN_ID}/annotations", {"notes": "confidential"})
+    note = team.api(f"/traces/{RUN_ID}/annotations", {"notes": "confidential"})["id"]
     team.api("/skills/sync", {"skills": [{"name": SKILL, "body_markdown": "confidential"}]})
     team.api(f"/agents/{AGENT}/prompt/versions", {"system_prompt": "confidential"})
     experiment = team.api(f"/agents/{AGENT}/experiments", {"kind": "skill_holdout", "skill_name": SKILL})[
@@ -115,7 +116,7 @@ def fill(team):
     ]
     key_id = team.api("/keys", {"scopes": ["read"], "name": "confidential"})["id"]
     team.settle()
-    return NAMES | {"manifest_id": old, "key_id": key_id, "experiment_id": experiment}
+    return NAMES | {"manifest_id": old, "key_id": key_id, "experiment_id": experiment, "annotation_id": note}
 
 
 def without_routing(reply):
@@ -130,7 +131,10 @@ def walk(team, chosen, names):
         if route[0] != "GET":
             team.settle()
         text = reply.text.replace(team.workspace, "")
-        replies[route] = reply.status_code, re.sub(r'"(\w+_at|id|key|hint|routing_id)":"[^"]*"', "", text)
+        replies[route] = (
+            reply.status_code,
+            re.sub(r'"(\w+_at|id|key|hint|routing_id|author|author_key_id)":"[^"]*"', "", text),
+        )
         if route[2] == "export_runs":
             replies[route] = reply.status_code, text.count("traceId"), "confidential" in text
     return replies
@@ -139,7 +143,7 @@ def walk(team, chosen, names):
 def test_no_key_reads_changes_or_detects_another_workspaces_data(own_server):
     server, everything = own_server, routes(own_server)
     reads = [route for route in everything if route[0] == "GET"]
-    made_up = NAMES | {"key_id": "key_0", "experiment_id": "exp_0"}
+    made_up = NAMES | {"key_id": "key_0", "experiment_id": "exp_0", "annotation_id": "0"}
     owner, before, after = (server.new_workspace() for _ in range(3))
     made_up["manifest_id"] = server.new_workspace().api("/manifests", recorded("manifest_v1"))["manifest_id"]
     # The second half of each walk has runs of its own, under the same ids as the owner's.

@@ -29,7 +29,7 @@ class Credentials:
 
     def set(self, caller: Access, provider: str, secret: str) -> None:
         if not re.fullmatch(r"[!-~]{1,4096}", secret):
-            raise InvalidError("a model key is printable ASCII with no spaces")
+            raise InvalidError("a model key is printable ASCII with no spaces", "body", "secret")
         sealed = self._seal.close(_purpose(caller), secret)
         self._entities.edit(NO_WORKSPACE, lambda edit: edit.put(CREDENTIAL, provider, sealed, caller.key.id))
 

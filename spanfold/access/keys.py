@@ -47,6 +47,10 @@ class Access(NamedTuple):
         return self.workspace
 
     @property
+    def name(self) -> str:
+        return self.key.name or ("the first key" if self.is_operator else self.key.id)
+
+    @property
     def is_operator(self) -> bool:
         return self.key is _FIRST_KEY
 
@@ -90,6 +94,21 @@ class Keyring:
             raise UnauthenticatedError("this API key has been revoked")
         if workspace and workspace not in key.workspaces:
             raise ForbiddenError("this key may not use the workspace in X-Workspace-Id")
+        return Access(key, workspace or key.workspaces[0])
+
+    def workspaces_in_view(self, key: Key) -> list[str]:
+        """In the dashboard the first key also sees each workspace that has a key, since it can make those."""
+        others = (
+            {name for each in self._keys.copy().values() for name in each.workspaces}
+            if key is _FIRST_KEY
+            else set()
+        )
+        return [*key.workspaces, *sorted(others.difference(key.workspaces))]
+
+    def access_in_view(self, digest: str, workspace: str | None) -> Access:
+        key = self.access_by_digest(digest, None).key
+        if workspace and workspace not in self.workspaces_in_view(key):
+            raise ForbiddenError("this key may not use that workspace")
         return Access(key, workspace or key.workspaces[0])
 
     def create(self, by: Access, new: NewKey) -> CreatedKey:

@@ -39,10 +39,10 @@ class SignIns:
 
     def access(self, token: str, workspace: str | None) -> Access:
         _, digest, chosen = self._read(token)
-        return self._keyring.access_by_digest(digest, workspace or chosen)
+        return self._keyring.access_in_view(digest, workspace or chosen)
 
     def _token(self, sign_in_id: str, digest: str, workspace: str | None) -> str:
-        chosen = self._keyring.access_by_digest(digest, workspace).require("read")
+        chosen = self._keyring.access_in_view(digest, workspace).require("read")
         return self._seal.close("sign-in", f"{sign_in_id} {digest} {chosen}")
 
     def _read(self, token: str) -> list[str]:

@@ -14,6 +14,7 @@ from pydantic.json_schema import models_json_schema
 from spanfold.api import (
     agents,
     analysis,
+    annotations,
     evaluations,
     experiments,
     keys,
@@ -65,6 +66,7 @@ def create_app(features: Features) -> FastAPI:
         analysis,
         posting,
         evaluations,
+        annotations,
         sessions,
         sources,
         agents,

@@ -1,4 +1,4 @@
-"""Scores, decisions and annotations."""
+"""Scores and decisions."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -22,7 +22,7 @@ from spanfold.evaluation.shapes import (
     RunsToDecide,
     ScoreSheet,
 )
-from spanfold.model.evaluation import Annotation, Breakdown, NewAnnotation, Verdict
+from spanfold.model.evaluation import Breakdown, Verdict
 from spanfold.model.filters import RunFilters
 from spanfold.model.totals import EvalStats
 
@@ -36,12 +36,6 @@ class ScoresReceipt:
     eval_score: float | None
     eval_verdict: Verdict | None
     status: Literal["ok"] = "ok"
-
-
-@dataclass
-class Annotations:
-    annotations: list[Annotation]
-    total: int
 
 
 @router.get("/traces/eval/stats")
@@ -82,16 +76,3 @@ async def decide(app: App, workspace: ToReadAndWrite, trace_id: TraceId) -> Deci
 async def decide_batch(app: App, workspace: ToReadAndWrite, chosen: RunsToDecide) -> BatchDecisions:
     """The same for the given runs, or for all of a manifest's."""
     return await app.evaluations.decide_all(workspace, chosen)
-
-
-@router.post("/traces/{trace_id}/annotations")
-async def annotate(app: App, workspace: ToWrite, trace_id: TraceIdToWrite, new: NewAnnotation) -> Annotation:
-    """Add a person's view of a run. It does not change the verdict."""
-    return await app.evaluations.annotate(workspace, trace_id, new)
-
-
-@router.get("/traces/{trace_id}/annotations")
-def list_annotations(app: App, workspace: ToRead, trace_id: TraceId) -> Annotations:
-    """Oldest first."""
-    found = app.evaluations.annotations(workspace, trace_id)
-    return Annotations(found, len(found))

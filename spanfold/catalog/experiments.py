@@ -80,7 +80,9 @@ def _stop(experiment: Experiment, keep: Arm | None, edit: Edit) -> Experiment:
         change_agent(edit, agent_name, served_version=experiment.version_b)
     elif keep == "held_out":
         set_agents_skill(edit, agent_name, experiment.skill_name or "", False)
-    return put_experiment(edit, replace(experiment, stopped_at=edit.now))
+    return put_experiment(
+        edit, replace(experiment, stopped_at=edit.now, kept=keep or ARMS[experiment.kind][0])
+    )
 
 
 def _is_in_menu(edit: Edit, agent_name: str, skill_name: str) -> bool:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from spanfold.model.experiment import ExperimentKind
+from spanfold.model.experiment import Arm, ExperimentKind
 from spanfold.model.schema import Body, Name, documented
 
 MAX_PROMPT_CHARS = 500_000
@@ -40,6 +40,8 @@ class Experiment:
     version_b: int | None
     started_at: datetime
     stopped_at: datetime | None = None
+    kept: Arm | None = None
+    """The arm that every run got once it was stopped."""
 
 
 class NewExperiment(Body):

@@ -16,6 +16,7 @@ class Intervals:
     """Between looks at the disk, and for deletes that were cut short."""
     query: float = 30
     """The longest that one query of a read may take."""
+    playground_call: float = 300
     forward_poll: float = 0.5
     upload_stall: float = 10
     fresh: float = 1.5

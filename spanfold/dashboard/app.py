@@ -3,11 +3,37 @@
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from spanfold.dashboard import agents, listing, playground, run, sessions, settings, sign_in
+from spanfold.dashboard import (
+    agents,
+    annotating,
+    explore,
+    failures,
+    listing,
+    playground,
+    run,
+    sessions,
+    settings,
+    sign_in,
+    sources,
+)
 from spanfold.dashboard.rendering import STATIC
+
+_PAGES = (
+    sign_in,
+    listing,
+    run,
+    annotating,
+    sessions,
+    agents,
+    explore,
+    failures,
+    sources,
+    playground,
+    settings,
+)
 
 
 def add_dashboard(app: FastAPI) -> None:
-    for module in (sign_in, listing, run, sessions, agents, playground, settings):
+    for module in _PAGES:
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=STATIC))

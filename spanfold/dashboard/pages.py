@@ -1,25 +1,25 @@
 """What every page shares: who is asking, their form, the headers, and failures as pages."""
 
 import re
-from collections.abc import Callable, Coroutine, Iterable
-from io import BytesIO
-from typing import Annotated, Any, TypeVar, get_origin
-from urllib.parse import parse_qsl, urlencode
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ValidationError
-from starlette.datastructures import URL, ImmutableMultiDict
+from pydantic import ValidationError
+from starlette.datastructures import URL
 
+from spanfold.access.keys import Access
 from spanfold.api.access import MAX_BODY_BYTES, query_parameters, refuse_repeats
 from spanfold.api.caller import caller_of, has_bearer, refuse_other_sites
-from spanfold.dashboard.rendering import render
-from spanfold.errors import InvalidError, RefusalError, UnauthenticatedError
-from spanfold.model.schema import mistakes_in_words
+from spanfold.dashboard.forms import in_a_line, is_scripted, mistakes, read_form
+from spanfold.dashboard.rendering import render, workspaces_in_view
+from spanfold.errors import InvalidError, NotFoundError, RefusalError, UnauthenticatedError
 from spanfold.receiver.refusals import http_status, log_cause
-from spanfold.receiver.upload import read_body
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -28,10 +28,12 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_MAX_FIELDS = 20_000
+_MAX_WORKSPACES_SEARCHED = 100
 # Every page takes the first. Links pick up the others on the way, such as a mail tracker's.
 _IS_ANYONES = re.compile(r"workspace$|utm_|(?:fb|g|ms)clid$")
-_Model = TypeVar("_Model", bound=BaseModel)
+
+
+_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 class _OpenPage(APIRoute):
@@ -40,7 +42,7 @@ class _OpenPage(APIRoute):
     def admit(self, request: Request) -> None:
         refuse_other_sites(request)
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+    def get_route_handler(self) -> _Handler:
         handle = super().get_route_handler()
 
         declared = query_parameters(self)
@@ -56,16 +58,16 @@ class _OpenPage(APIRoute):
                 ]
                 refuse_repeats(request, {*request.state.not_applied, *lists})
                 if request.method == "POST":
-                    request.state.form = await _read_form(request, self.max_form_bytes)
+                    request.state.form = await read_form(request, self.max_form_bytes)
                 response = await handle(request)
-            except (ValidationError, RequestValidationError) as invalid:
-                response = _failure(request, InvalidError(mistakes_in_words(invalid.errors())))
-            except RefusalError as error:
-                response = _failure(request, error)
+            except (ValidationError, RequestValidationError, RefusalError) as error:
+                response = await _elsewhere(request, handle, error) or _failure(request, error)
             if "location" in response.headers and (workspace := request.query_params.get("workspace")):
                 response.headers["location"] = str(
                     URL(response.headers["location"]).include_query_params(workspace=workspace)
                 )
+            if "location" in response.headers and is_scripted(request):
+                response = JSONResponse({"location": response.headers["location"]})
             response.headers.update(_HEADERS)
             return response
 
@@ -88,41 +90,37 @@ def redirect(url: str) -> Response:
     return RedirectResponse(url, 303)
 
 
-def filled(model: type[_Model], fields: Iterable[tuple[str, str]]) -> _Model:
-    """A field that was left blank counts as not given."""
-    given: dict[str, Any] = {}
-    for name, value in fields:
-        if value.strip():
-            is_list = name in model.model_fields and get_origin(model.model_fields[name].annotation) is list
-            given[name] = [*given.get(name, ()), value] if is_list else value
-    return model.model_validate(given)
+async def _elsewhere(request: Request, handle: _Handler, error: Exception) -> Response | None:
+    """A link from a colleague who has one workspace names none.
+
+    What it leads to may be in another of ours.
+    """
+    if not isinstance(error, NotFoundError) or request.method != "GET" or "workspace" in request.query_params:
+        return None
+    viewer: Access = request.state.access
+    for workspace in workspaces_in_view(request)[:_MAX_WORKSPACES_SEARCHED]:
+        if workspace != viewer.workspace:
+            request.state.access = viewer._replace(workspace=workspace)
+            with suppress(RefusalError):
+                await handle(request)
+                return redirect(str(URL(_address(request)).include_query_params(workspace=workspace)))
+    request.state.access = viewer
+    return None
 
 
-async def _read_form(request: Request, limit: int) -> ImmutableMultiDict[str, str]:
-    with request.app.state.features.pipeline.share() as share, BytesIO() as upload:
-        await read_body(request, share, upload, limit)
-        text = upload.getvalue().decode(errors="replace")
-    try:
-        fields = parse_qsl(text, keep_blank_values=True, max_num_fields=_MAX_FIELDS)
-    except ValueError:
-        raise InvalidError(f"the form is over the limit of {_MAX_FIELDS:,} fields") from None
-    # A browser sends each line break as CR LF.
-    return ImmutableMultiDict([(name, value.replace("\r\n", "\n")) for name, value in fields])
-
-
-def _failure(request: Request, error: RefusalError) -> Response:
-    if isinstance(error, UnauthenticatedError) and not has_bearer(request):
-        here = (
-            (request.scope["raw_path"] + b"?" + request.scope["query_string"]).decode("latin-1").rstrip("?")
-        )
-        return redirect("/sign-in?" + urlencode({"next": here} if request.method == "GET" else {}))
+def _failure(request: Request, error: Exception) -> Response:
     log_cause(error)
-    return render(request, "failure", http_status(error), reason=str(error))
+    has_ended = isinstance(error, UnauthenticatedError) and not has_bearer(request)
+    if is_scripted(request):
+        return JSONResponse({"sign_in": True} if has_ended else {"mistakes": mistakes(error)})
+    if has_ended:
+        return redirect(
+            "/sign-in?" + urlencode({"next": _address(request)} if request.method == "GET" else {})
+        )
+    status = http_status(error if isinstance(error, RefusalError) else InvalidError(""))
+    return render(request, "failure", status, reason=in_a_line(mistakes(error)))
 
 
-async def _form(request: Request) -> ImmutableMultiDict[str, str]:
-    form: ImmutableMultiDict[str, str] = request.state.form
-    return form
-
-
-Form = Annotated[ImmutableMultiDict[str, str], Depends(_form)]
+def _address(request: Request) -> str:
+    address: bytes = request.scope["raw_path"] + b"?" + request.scope["query_string"]
+    return address.decode("latin-1").rstrip("?")

@@ -1,27 +1,30 @@
-"""Templates to pages. Every value is escaped, and no template marks one as safe."""
+"""Templates to pages. Every value is escaped. Only `texts.markdown` gives HTML, which it has made itself."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote
+from zoneinfo import ZoneInfo
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from pydantic_core import to_json
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from pydantic import TypeAdapter, ValidationError
 from xxhash import xxh3_64_hexdigest
 
-from spanfold.dashboard.conversation import as_conversation, turns
+from spanfold.dashboard.conversation import as_conversation, as_documents, earlier_and_new
+from spanfold.dashboard.texts import gist, markdown, pretty
+from spanfold.dashboard.timeline import status_of, step_link
 from spanfold.display import units
-from spanfold.mapping.content.json_values import decode_json
-from spanfold.mapping.content.media import json_without_media
+from spanfold.display.turns import turns
+from spanfold.model.breakdown import ZoneName
+from spanfold.model.filters import query_string
 from spanfold.model.trace import RUN_TEXT_CHARS
 
 STATIC = Path(__file__).with_name("static")
-
-_SHOWN_CHARS = 200_000
+_ZONE: TypeAdapter[str] = TypeAdapter(ZoneName)
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -29,6 +32,9 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
     text = _TEMPLATES.get_template(f"{template}.html").render(
         request=request,
         viewer=viewer,
+        workspaces=workspaces_in_view(request) if viewer else [],
+        zone=ZoneInfo(values.pop("zone", None) or zone_of(request)),
+        viewer_zone=unquote(request.cookies.get("spanfold_zone", "")),
         here=partial(_here, request),
         not_applied=getattr(request.state, "not_applied", []),
         # They name the store's disk and the destinations, which are nothing to a stranger.
@@ -39,14 +45,31 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
     return HTMLResponse(text.encode(errors="replace"), status)
 
 
-def path_to(kind: str, name: str, **query: Any) -> str:
-    return f"/{kind}/{quote(name, safe='')}{_query(**query)}".removesuffix("?")
+def zone_of(request: Request) -> str:
+    """The page's script puts the browser's zone in a cookie."""
+    try:
+        return _ZONE.validate_python(unquote(request.cookies.get("spanfold_zone", "UTC")))
+    except ValidationError:
+        return "UTC"
+
+
+def workspaces_in_view(request: Request) -> list[str]:
+    names: list[str] = request.app.state.features.keyring.workspaces_in_view(request.state.access.key)
+    return names
 
 
 def _query(**parameters: Any) -> str:
-    return "?" + urlencode(
-        {name: value for name, value in parameters.items() if value not in (None, "")}, doseq=True
-    )
+    return "?" + query_string(parameters)
+
+
+def moment(time: datetime, zone: tzinfo) -> str:
+    with suppress(OverflowError):
+        time = time.astimezone(zone)
+    return time.isoformat(" ")[:19]
+
+
+def path_to(kind: str, name: str, **query: Any) -> str:
+    return f"/{kind}/{quote(name, safe='')}{_query(**query)}".removesuffix("?")
 
 
 def _here(request: Request, **changes: Any) -> str:
@@ -54,30 +77,9 @@ def _here(request: Request, **changes: Any) -> str:
     kept = {
         name: request.query_params.getlist(name)
         for name in request.query_params
-        if name not in ("cursor", "offset", "part")
+        if name not in ("cursor", "trail", "offset", "part")
     }
     return _query(**kept | changes)
-
-
-def _pretty(value: Any) -> str:
-    """Text as it is, and JSON indented."""
-    if isinstance(value, str) and isinstance(decoded := decode_json(value), dict | list):
-        value = decoded
-    if not isinstance(value, str):
-        value = json_without_media(
-            to_json(value, indent=2, inf_nan_mode="strings", bytes_mode="base64").decode()
-        )
-    rest = len(value) - _SHOWN_CHARS
-    return (
-        value if rest <= 0 else f"{value[:_SHOWN_CHARS]}\n… and {rest:,} more characters, which the API has"
-    )
-
-
-def _moment(time: datetime) -> str:
-    """In UTC. A bound in a URL may be in another zone."""
-    with suppress(OverflowError):
-        time = time.astimezone(UTC)
-    return time.isoformat(" ")[:19]
 
 
 _TEMPLATES = Environment(
@@ -95,13 +97,21 @@ _TEMPLATES.filters |= {
     "percent": units.percent,
     "number": units.count,
     "counted": units.counted,
-    "pretty": _pretty,
-    "moment": _moment,
+    "signed_dollars": units.signed_dollars,
+    "pretty": pretty,
+    "markdown": markdown,
+    "gist": gist,
+    "moment": pass_context(lambda context, time: moment(time, context["zone"])),
+    "earlier_and_new": earlier_and_new,
+    "as_documents": as_documents,
     "turns": turns,
     "as_conversation": as_conversation,
 }
 _TEMPLATES.globals |= {
     "path_to": path_to,
+    "level": units.level,
+    "status_of": status_of,
+    "step_link": step_link,
     "query": _query,
     "RUN_TEXT_CHARS": RUN_TEXT_CHARS,
     # In each file's address, so that no browser keeps one from before an upgrade.

@@ -1,14 +1,19 @@
 """Keys, and the viewer's model credentials."""
 
+import re
+
 from fastapi import Request, Response
 
 from spanfold.access.keys import Access
 from spanfold.access.shapes import CreatedKey, NewKey
 from spanfold.api.access import App, Caller
-from spanfold.dashboard.pages import Form, page_router, redirect
+from spanfold.dashboard.forms import Form
+from spanfold.dashboard.pages import page_router, redirect
 from spanfold.dashboard.rendering import render
+from spanfold.errors import InvalidError
 from spanfold.features import Features
 from spanfold.model.provider import PROVIDERS, Provider
+from spanfold.model.schema import WORKSPACE_NAME
 
 router = page_router()
 
@@ -21,7 +26,12 @@ def settings_page(request: Request, app: App, viewer: Caller) -> Response:
 @router.post("/settings")
 def create_key(request: Request, app: App, viewer: Caller, form: Form) -> Response:
     viewer.require("admin")
-    workspaces = form.get("workspaces", "").replace(",", " ").split()
+    workspaces = [name.strip() for name in form.get("workspaces", "").split(",") if name.strip()]
+    if bad := next((name for name in workspaces if not re.fullmatch(WORKSPACE_NAME, name)), None):
+        advice = (
+            "use up to 64 letters, digits, _, . and -, with no spaces. Put a comma between two workspaces"
+        )
+        raise InvalidError(f"“{bad}” cannot be a workspace's name: {advice}", "body", "workspaces")
     new = NewKey.model_validate(
         {"name": form.get("name", ""), "scopes": form.getlist("scopes"), "workspaces": workspaces}
     )

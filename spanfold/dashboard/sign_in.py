@@ -7,7 +7,8 @@ from fastapi import Request, Response
 from spanfold.access.sign_ins import SIGN_IN_SECONDS
 from spanfold.api.access import App
 from spanfold.api.caller import COOKIE
-from spanfold.dashboard.pages import Form, page_router, redirect
+from spanfold.dashboard.forms import Form
+from spanfold.dashboard.pages import page_router, redirect
 from spanfold.dashboard.rendering import render
 from spanfold.errors import ForbiddenError, UnauthenticatedError
 from spanfold.receiver.refusals import http_status

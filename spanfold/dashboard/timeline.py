@@ -1,18 +1,22 @@
 """A run's steps as the rows of its Timeline and Tree."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from urllib.parse import quote
 
 from spanfold.display.steps import Step, run_steps
 from spanfold.display.units import count, dollars, duration
-from spanfold.model.trace import RunTrace
+from spanfold.model.trace import RunSummary, RunTrace
 
 _MILLISECOND = timedelta(milliseconds=1)
+_LONGEST_SILENCE = timedelta(hours=1)
 
 
 class Row(NamedTuple):
     link: str
+    ids: tuple[str | None, str | None]
+    """Its span's and its call's."""
+    ended_at: datetime
     name: str
     kind: str
     level: int
@@ -23,6 +27,17 @@ class Row(NamedTuple):
     took: str | None
     bar: str
     """Where it begins and how long it is, in per cent of the run."""
+
+
+def status_of(run: RunSummary) -> str:
+    """A run whose root has not arrived is taken to be running, until it has been silent for long."""
+    if run.complete or run.status == "error":
+        return run.status
+    return (
+        "running"
+        if datetime.now(UTC) - max(run.created_at, run.ended_at) < _LONGEST_SILENCE
+        else "incomplete"
+    )
 
 
 def rows(run: RunTrace) -> list[Row]:
@@ -42,7 +57,9 @@ def _row(step: Step, run: RunTrace, whole: timedelta) -> Row:
     )
     tokens = call and call.total_tokens is not None and f"{count(call.total_tokens)} tokens"
     return Row(
-        step_link(span.id if span else None, call.id if call else None),
+        step_link(*(ids := (span.id if span else None, call.id if call else None))),
+        ids,
+        step.ended_at,
         step.name,
         step.kind,
         step.depth + 1,

@@ -3,13 +3,17 @@
 import asyncio
 import time
 from collections import Counter
-from uuid import uuid4
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from spanfold.errors import ConflictError, TooLargeError
 from spanfold.evaluation.foreign import ForeignScore
-from spanfold.evaluation.records import annotation_record, decision_record, foreign_records, score_records
+from spanfold.evaluation.records import (
+    decision_record,
+    foreign_records,
+    score_records,
+    store_remarks,
+)
 from spanfold.evaluation.shapes import (
     MAX_BATCH_DECISIONS,
     MAX_MANIFEST_DECISIONS,
@@ -20,19 +24,13 @@ from spanfold.evaluation.shapes import (
     ScoreSheet,
 )
 from spanfold.fold.decision import COMPAT_SOURCE, breakdown
-from spanfold.fold.detail.annotations import annotations
 from spanfold.fold.detail.outline import scores
 from spanfold.fold.run import FoldedRun
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.manifests.compatibility import Compatibility
-from spanfold.mapping.attribute_names import ANNOTATION_EVENT
-from spanfold.mapping.remarks import logs_request
-from spanfold.model.evaluation import Annotation, Breakdown, NewAnnotation, Score
+from spanfold.model.evaluation import Breakdown, Score
 from spanfold.model.filters import RunFilters
-from spanfold.model.record import from_micros
 from spanfold.model.trace import RunSummary
-from spanfold.otlp.rejections import Rejection, in_words
-from spanfold.otlp.signals import LOGS
 from spanfold.runs.reading import Runs
 
 
@@ -64,7 +62,7 @@ class Evaluations:
 
     async def add_scores(self, workspace: str, trace_id: str, new: NewScores) -> RunSummary:
         run = await asyncio.to_thread(self._runs.find, workspace, trace_id)
-        await self._store(workspace, score_records(run, new, time.time_ns()))
+        await store_remarks(self._pipeline, workspace, score_records(run, new, time.time_ns()))
         return (await asyncio.to_thread(self._runs.find, workspace, run.row.summary.id)).row.summary
 
     async def add_foreign(self, workspace: str, scores: list[ForeignScore]) -> list[str | None]:
@@ -100,20 +98,6 @@ class Evaluations:
             decisions, len(decisions), Counter(each.verdict for each in decisions), not_found
         )
 
-    async def annotate(self, workspace: str, trace_id: str, new: NewAnnotation) -> Annotation:
-        run, now = await asyncio.to_thread(self._runs.find, workspace, trace_id), time.time_ns()
-        annotation = Annotation(
-            **dict(new), id=str(uuid4()), trace_id=run.row.summary.id, created_at=from_micros(now // 1000)
-        )
-        await self._store(workspace, [annotation_record(run, annotation, now)])
-        return annotation
-
-    def annotations(self, workspace: str, trace_id: str) -> list[Annotation]:
-        """Oldest first."""
-        run = self._runs.find(workspace, trace_id)
-        record_ids = [remark.record_id for remark in run.remarks if remark.name == ANNOTATION_EVENT]
-        return annotations(run, self._runs.content(run, record_ids))
-
     async def _decide(self, workspace: str, runs: list[FoldedRun]) -> list[Decided]:
         found = await asyncio.to_thread(
             self.breakdowns, workspace, [(run.row.summary, scores(run)) for run in runs]
@@ -123,7 +107,7 @@ class Evaluations:
             for run, each in zip(runs, found, strict=True)
             if each.decision != each.eval_verdict
         ]
-        await self._store(workspace, records)
+        await store_remarks(self._pipeline, workspace, records)
         return [
             Decided(
                 trace_id=each.trace_id,
@@ -137,15 +121,7 @@ class Evaluations:
 
     async def _refusal(self, workspace: str, records: list[LogRecord]) -> str | None:
         try:
-            await self._store(workspace, records)
+            await store_remarks(self._pipeline, workspace, records)
         except (ConflictError, TooLargeError) as error:
             return str(error)
         return None
-
-    async def _store(self, workspace: str, records: list[LogRecord]) -> None:
-        if records:
-            rejections = await self._pipeline.accept(workspace, LOGS, lambda: logs_request(records))
-            if rejections.total():
-                raise (TooLargeError if rejections[Rejection.RUN_FULL] else ConflictError)(
-                    in_words(rejections)
-                )

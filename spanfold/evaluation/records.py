@@ -8,16 +8,21 @@ from typing import Any
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
+from spanfold.errors import ConflictError, TooLargeError
 from spanfold.evaluation.foreign import ForeignScore
 from spanfold.evaluation.shapes import NewScores
 from spanfold.fold.run import FoldedRun
 from spanfold.fold.scores import scores_digest
+from spanfold.ingest.pipeline import Pipeline
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import to_text
 from spanfold.mapping.dialects.evaluations import ATTRIBUTES
+from spanfold.mapping.remarks import logs_request
 from spanfold.mapping.scalars import as_label, dig
 from spanfold.mapping.scores import evaluator_error
-from spanfold.model.evaluation import Annotation, Decision
+from spanfold.model.evaluation import Annotation, Decision, DeletedAnnotation
+from spanfold.otlp.rejections import Rejection, in_words
+from spanfold.otlp.signals import LOGS
 from spanfold.otlp.values import write_attributes
 
 
@@ -62,7 +67,7 @@ def decision_record(run: FoldedRun, decision: Decision, now: int) -> LogRecord:
     return _record(run, names.DECISION_EVENT, now, attributes)
 
 
-def annotation_record(run: FoldedRun, annotation: Annotation, now: int) -> LogRecord:
+def annotation_record(run: FoldedRun, annotation: Annotation | DeletedAnnotation, now: int) -> LogRecord:
     record = _record(run, names.ANNOTATION_EVENT, now, {})
     record.body.string_value = annotation.model_dump_json()
     return record
@@ -77,3 +82,11 @@ def _record(run: FoldedRun, event: str, now: int, attributes: dict[str, Any]) ->
         time_unix_nano=max(now, latest + 1),
         attributes=write_attributes(attributes),
     )
+
+
+async def store_remarks(pipeline: Pipeline, workspace: str, records: list[LogRecord]) -> None:
+    if (
+        records
+        and (rejections := await pipeline.accept(workspace, LOGS, lambda: logs_request(records))).total()
+    ):
+        raise (TooLargeError if rejections[Rejection.RUN_FULL] else ConflictError)(in_words(rejections))

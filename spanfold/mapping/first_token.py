@@ -42,9 +42,10 @@ def first_token_ms(source: Source, reading: Reading, start: int, duration: int) 
     if reading.first_token_ms is None and not source.events and _ATTRIBUTES.isdisjoint(source.attributes):
         return None
     longest = duration / 10**6 + _SLACK_MS if duration and not reading.ends_early else _A_DAY_MS
-    # Some emitters send 0 for a call that was not streamed.
+    # Some emitters send 0 for a call that was not streamed, so what was measured is at least 1.
     return next(
-        (round(each) for each in _candidates(source, reading, start) if each and 0 < each < longest), None
+        (max(round(each), 1) for each in _candidates(source, reading, start) if each and 0 < each < longest),
+        None,
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, model_validator
 
 from spanfold.model.schema import Body, Moment, Name, documented
 
@@ -74,9 +74,8 @@ class NewAnnotation(Body):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        content = [name for name, field in NewAnnotation.model_fields.items() if field.default is None]
-        content.remove("skill_name")
-        if all(getattr(self, name) in (None, "", []) for name in content):
+        content = [name for name in NewAnnotation.model_fields if name != "skill_name"]
+        if all((value := getattr(self, name)) is False or value in (None, "", []) for name in content):
             raise ValueError(f"give at least one of {', '.join(content)}")
         return self
 
@@ -85,3 +84,16 @@ class Annotation(NewAnnotation):
     id: str
     trace_id: str
     created_at: Moment
+    author: str | None = None
+    """The name of the key that made it."""
+    author_key_id: str | None = None
+    updated_at: Moment | None = None
+
+
+class DeletedAnnotation(Body):
+    """Stands in the store for an annotation that was taken back."""
+
+    deleted_id: str
+
+
+read_annotation = TypeAdapter[Annotation | DeletedAnnotation](Annotation | DeletedAnnotation).validate_json

@@ -126,6 +126,13 @@ class RunFilters(_FieldFilters):
         return self.only_filters().model_dump(mode="json", exclude_defaults=True)
 
     @property
+    def hides_fixtures(self) -> bool:
+        return not (
+            self.include_fixtures
+            or any(self[name] for name in ("agent_name", "tool_name", "skill_name", "child_agent_name"))
+        )
+
+    @property
     def is_search(self) -> bool:
         return bool(self.search or self.text)
 

@@ -19,7 +19,8 @@ Moment = Annotated[
     datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=_NO_ZONE))
 ]
 Name = Annotated[str, Field(min_length=1, max_length=1024)]
-WorkspaceName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+WORKSPACE_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+WorkspaceName = Annotated[str, Field(pattern=WORKSPACE_NAME)]
 
 
 def _plain_name(name: str) -> str:
@@ -84,15 +85,9 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-def mistakes_in(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
-    """Pydantic's errors by the name of their field, which is empty for one about the whole."""
-    return {
-        next((part for part in reversed(each["loc"]) if isinstance(part, str)), ""): each["msg"]
-        for each in problems(errors)
-    }
-
-
 def mistakes_in_words(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's errors in a line, each with the name of its field."""
     return "; ".join(
-        f"{name}: {message}" if name else message for name, message in mistakes_in(errors).items()
+        ": ".join([*(part for part in each["loc"] if isinstance(part, str)), each["msg"]])
+        for each in problems(errors)
     )

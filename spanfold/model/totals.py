@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from spanfold.model.manifest import ManifestSummary
 from spanfold.model.schema import documented
@@ -38,7 +39,6 @@ class RunStats(RunTotals):
 class Interval:
     """The runs that started in one stretch of time."""
 
-    start: datetime
     runs: int = 0
     errors: int = 0
     cost_usd: float = 0
@@ -121,3 +121,14 @@ class AgentSummary:
     """True when every one of its runs has a parent run."""
     child_agents: list[str]
     latest_manifest: ManifestSummary | None = None
+
+
+class AgentFigures(NamedTuple):
+    agent_name: str
+    runs: int = 0
+    nested_runs: int = 0
+    """Those of them in which it worked for another agent. There, its cost is that of its own calls."""
+    error_rate: float | None = None
+    cost_usd: float | None = None
+    p95_duration_ms: float | None = None
+    last_started_at: datetime | None = None

@@ -10,6 +10,7 @@ from typing import IO, Any
 from pydantic_core import from_json
 
 from spanfold.errors import InvalidError
+from spanfold.otlp.as_written import IS_KEPT, parse_as_written
 
 # The first two branches step over an escaped backslash and a whole pair; only the third is a lone half.
 _SURROGATE_ESCAPE = re.compile(
@@ -56,7 +57,9 @@ def parse_line(line: str) -> Any:
 def parse_json(text: str | bytes, *, partial: bool = False) -> Any:
     """Raises ValueError. With `partial`, text that stops early gives all that it holds."""
     try:
-        return from_json(text, allow_partial="trailing-strings" if partial else False, cache_strings="keys")
+        value = from_json(text, allow_partial="trailing-strings" if partial else False, cache_strings="keys")
+        # The first parser decides what is valid, so that both ways of reading agree on that.
+        return parse_as_written(text) if IS_KEPT.get() and not partial else value
     except ValueError:
         data = text.encode() if isinstance(text, str) else text
         mended = _SURROGATE_ESCAPE.sub(lambda match: match[1] or rb"\ufffd", data)

@@ -1,1 +1,1 @@
-"""Clients for the model providers' APIs, and the Playground that uses them."""
+"""Clients for the model providers' APIs, and the Playground. Judges use them too."""

@@ -1,62 +1,31 @@
 """Anthropic's Messages API."""
 
-from spanfold.mapping.scalars import as_count, as_dict, as_label, dig
-from spanfold.model.message import Message
-from spanfold.providers.shapes import Answer, Prompt
-from spanfold.providers.wire import (
-    JSON_HEADERS,
-    Json,
-    Request,
-    instructions,
-    models_message,
-    stated,
-    turns,
-)
+from httpx2 import AsyncClient
+from pydantic_ai.models import Model
+from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
 
+from spanfold.providers.shapes import Plan, Prompt
+
+VERSION_IN_PATH = "/v1"
 # The API has no default.
 _MAX_TOKENS = 4096
-_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-def request(prompt: Prompt, secret: str) -> Request:
-    body = stated(
-        model=prompt.choice.model,
-        temperature=prompt.choice.temperature,
-        max_tokens=prompt.choice.max_tokens or _MAX_TOKENS,
-        **prompt.choice.sampling.model_dump(),
-        system=instructions(prompt.messages),
-        messages=[
-            {"role": "assistant" if is_models else "user", "content": blocks}
-            for is_models, blocks in turns(prompt.messages, _blocks)
-        ],
-        tools=[
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in prompt.tools
-        ],
+def prepare(url: str, secret: str, http: AsyncClient, prompt: Prompt, plan: Plan) -> Model:
+    plan.leave_out("Anthropic does not take it", "seed", "frequency_penalty", "presence_penalty")
+    if prompt.choice.reasoning not in (None, "none"):
+        plan.leave_out("Claude does not take it while it reasons", "temperature", "top_p", "top_k")
+    else:
+        plan.settings.setdefault("max_tokens", _MAX_TOKENS)
+    if "temperature" in plan.settings:
+        plan.leave_out("Claude takes a temperature or top_p, and not both", "top_p")
+    if plan.settings.get("temperature", 0) > 1:
+        plan.settings["temperature"] = 1
+        plan.notes.append("The temperature was sent as 1, the highest that Claude takes.")
+    if plan.answer_schema == {}:
+        plan.answer_schema = None
+        plan.notes.append("JSON mode was not sent: Anthropic has it only with a schema.")
+    return AnthropicModel(
+        prompt.choice.model, provider=AnthropicProvider(api_key=secret, base_url=url, http_client=http)
     )
-    return "/messages", JSON_HEADERS | {"x-api-key": secret, "anthropic-version": "2023-06-01"}, body
-
-
-def answer(reply: Json) -> Answer | None:
-    if "content" not in reply:
-        return None
-    return Answer(
-        models_message({"content": reply["content"]}),
-        as_label(reply.get("stop_reason")),
-        sum(as_count(dig(reply, "usage", name)) or 0 for name in _INPUT_COUNTS) or None,
-        as_count(dig(reply, "usage", "output_tokens")),
-    )
-
-
-def _blocks(message: Message) -> list[Json]:
-    blocks: list[Json] = [{"type": "text", "text": message.content}] if message.content else []
-    blocks += [
-        {"type": "image", "source": {"type": "base64", "media_type": image.image_type, "data": image.data}}
-        for image in message.media
-    ]
-    if message.role == "tool":
-        return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}]
-    return blocks + [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": as_dict(call.arguments)}
-        for call in message.tool_calls
-    ]

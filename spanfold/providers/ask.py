@@ -1,89 +1,66 @@
 """One request to a provider. Nothing that it returns or raises holds the credential."""
 
-import time
-from collections import deque
+import asyncio
+import re
 from dataclasses import replace
-from threading import BoundedSemaphore
-from typing import Any
+from importlib import import_module
+
+from pydantic import TypeAdapter
 
 from spanfold.errors import InvalidError
-from spanfold.mapping.content.json_values import decode_json, to_text
+from spanfold.mapping.content.json_values import to_text
 from spanfold.mapping.redaction.credentials import MASK
-from spanfold.mapping.scalars import as_dict, dig
-from spanfold.model.message import Message, ToolDefinition
+from spanfold.mapping.scalars import dig
+from spanfold.model.message import Message
 from spanfold.model.provider import PROVIDERS
-from spanfold.providers import anthropic, google, openai
+from spanfold.providers.history import completed
 from spanfold.providers.shapes import Answer, Prompt
 
-_FORMATS: dict[str, Any] = {"openai": openai, "anthropic": anthropic, "google": google}
-_TIMEOUT_SECONDS = 300
-# Each holds one of the threads that also serve the API.
-_AT_ONCE = BoundedSemaphore(8)
+_MESSAGE = TypeAdapter(Message)
+# A provider may quote the start or the end of a key that it refuses.
+_TELLING_CHARS = 8
 
 
-def ask(url: str, secret: str, prompt: Prompt) -> Answer:
-    # Loaded here so that a start does not wait for it.
-    import httpx
-
-    form, name = _FORMATS[prompt.choice.provider], PROVIDERS[prompt.choice.provider]
-    if not (prompt := _completed(prompt)).messages:
+async def ask(url: str, secret: str, prompt: Prompt, seconds: float) -> Answer:
+    """Raises InvalidError with the provider's own reason. Cancelling it ends the request."""
+    provider = prompt.choice.provider
+    name = PROVIDERS[provider]
+    if not (prompt := completed(prompt)).messages:
         raise InvalidError("Write a message first.")
-    path, headers, body = form.request(prompt, secret)
-    if not _AT_ONCE.acquire(blocking=False):
-        raise InvalidError("Too many Playground calls are running. Try again in a moment.")
-    began = time.monotonic()
+    # The clients take seconds to load and tens of megabytes, so a server that calls no model never loads
+    # them.
+    client, calling = [
+        await asyncio.to_thread(import_module, f"{__package__}.{each}") for each in (provider, "calling")
+    ]
     try:
-        response = httpx.post(url + path, headers=headers, content=to_text(body), timeout=_TIMEOUT_SECONDS)
-    except httpx.HTTPError as error:
-        raise InvalidError(f"{name} could not be reached ({type(error).__name__}).") from None
-    finally:
-        _AT_ONCE.release()
-    # A provider may quote a part of the key that it refuses.
-    if response.status_code == 401:
-        raise InvalidError(f"{name} refused your key. Replace it under Settings, Model credentials.")
-    reply = as_dict(_masked(decode_json(response.text), secret))
-    if response.status_code != 200:
-        reason = to_text(dig(reply, "error", "message") or reply.get("error") or response.reason_phrase)
-        raise InvalidError(f"{name} answered {response.status_code}: {reason.replace(secret, MASK)[:1000]}")
-    answer: Answer | None = form.answer(reply)
-    if not answer:
-        raise InvalidError(f"{name} sent no answer that Spanfold can read.")
-    return replace(answer, latency_ms=round((time.monotonic() - began) * 1000))
-
-
-def _masked(value: Any, secret: str) -> Any:
+        async with asyncio.timeout(seconds):
+            answer: Answer = await calling.call(client, url, secret, prompt)
+    except TimeoutError:
+        raise InvalidError(f"{name} did not answer within {seconds:g} s.") from None
+    except Exception as error:
+        raise InvalidError(_without_the_key(_in_words(name, error), secret)[:1000]) from None
     # A local server takes any word for a key, and masking that word would spoil the answer.
-    return decode_json(to_text(value).replace(to_text([secret])[2:-2], MASK)) if len(secret) >= 12 else value
+    if len(secret) < 12:
+        return answer
+    return replace(
+        answer, message=_MESSAGE.validate_json(to_text(answer.message).replace(to_text([secret])[2:-2], MASK))
+    )
 
 
-def _completed(prompt: Prompt) -> Prompt:
-    """Providers want ids on tool calls and results, and each tool's definition. Traces may lack them."""
-    messages: list[Message] = []
-    waiting: deque[tuple[str | None, str, str]] = deque()
-    tools = {tool.name: tool for tool in prompt.tools}
-    for index, message in enumerate(prompt.messages):
-        if message.role == "tool" and waiting:
-            answered = next((each for each in waiting if each[0] == message.tool_call_id), waiting[0])
-            waiting.remove(answered)
-            message = replace(message, tool_call_id=answered[1], name=answered[2])
-        elif message.role not in ("system", "developer", "assistant"):
-            message = replace(message, role="user")
-        calls = [replace(call, id=f"call_{index}_{place}") for place, call in enumerate(message.tool_calls)]
-        for old, new in zip(message.tool_calls, calls, strict=True):
-            waiting.append((old.id, str(new.id), old.name))
-            tools.setdefault(old.name, ToolDefinition(old.name, "", {}))
-        messages.append(
-            replace(message, tool_calls=calls, media=[each for each in message.media if each.is_inline_image])
+def _in_words(name: str, error: BaseException) -> str:
+    if status := getattr(error, "status_code", None):
+        body = getattr(error, "body", None)
+        reason = to_text(dig(body, "error", "message") or dig(body, "message") or body or "no reason")
+        return (
+            f"{name} refused your key: {reason}" if status == 401 else f"{name} answered {status}: {reason}"
         )
-    # A call whose result was taken out goes with it.
-    unanswered = {each[1] for each in waiting}
-    for message in messages:
-        message.tool_calls = [call for call in message.tool_calls if call.id not in unanswered]
-    messages = [
-        each for each in messages if each.content or each.tool_calls or each.media or each.role == "tool"
-    ]
-    whole = [
-        tool._replace(parameters=tool.parameters or {"type": "object", "properties": {}})
-        for tool in tools.values()
-    ]
-    return Prompt(prompt.choice, messages, whole)
+    cause = error
+    while cause.__cause__:
+        cause = cause.__cause__
+    told = dict.fromkeys(str(each) or type(each).__name__ for each in (error, cause))
+    return f"The call to {name} failed: {' '.join(told)}"
+
+
+def _without_the_key(text: str, secret: str) -> str:
+    ends = "|".join(map(re.escape, (secret[:_TELLING_CHARS], secret[-_TELLING_CHARS:])))
+    return " ".join(MASK if re.search(ends, word) else word for word in text.split())

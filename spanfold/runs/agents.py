@@ -1,9 +1,11 @@
 """The agents that a workspace knows of."""
 
+from operator import attrgetter
+
 from spanfold.catalog.served import Served
 from spanfold.manifests.history import Manifests
 from spanfold.model.filters import RunFilters
-from spanfold.model.totals import AgentSummary
+from spanfold.model.totals import AgentFigures, AgentSummary
 from spanfold.storage.runs.filters import Selection
 from spanfold.storage.runs.totals import TotalsStore
 
@@ -32,3 +34,20 @@ class Agents:
                 agent.agent_name,
             ),
         )
+
+    def ranked(self, workspace: str, filters: RunFilters, sort: str) -> list[AgentFigures]:
+        """By a field of theirs, the largest first if it has a `-`.
+
+        Trials are no part of an agent's numbers.
+        """
+        found = {
+            each.agent_name: each
+            for each in self._totals.agent_figures(Selection(workspace, filters.but(include_trials=False)))
+        }
+        for name in (*self._served.agent_names(workspace), *self._manifests.heads(workspace)):
+            found.setdefault(name, AgentFigures(name))
+        by_name, value = sorted(found.values()), attrgetter(sort.removeprefix("-"))
+        ranked = sorted(
+            (each for each in by_name if value(each) is not None), key=value, reverse=sort.startswith("-")
+        )
+        return ranked + [each for each in by_name if value(each) is None]

@@ -6,9 +6,11 @@ from statistics import NormalDist
 from typing import get_args
 
 from spanfold.catalog.experiments import Experiments
+from spanfold.catalog.shapes import Experiment
 from spanfold.errors import InvalidError
 from spanfold.model.experiment import Arm
 from spanfold.model.filters import RunFilters
+from spanfold.model.query import RunQuery
 from spanfold.model.totals import Cohort, Estimate
 from spanfold.runs.reading import Runs
 from spanfold.storage.runs.totals import TotalsStore
@@ -30,13 +32,28 @@ class Cohorts:
         started = self._experiments.find(workspace, experiment_id) if experiment_id else None
         # The SDK may file an experiment's runs under the name that a framework knows the agent by.
         if not started or started.agent_name != agent_name:
-            filters = filters.but(agent_name=agent_name)
+            own = filters.but(agent_name=agent_name)
+            is_nested = (
+                experiment_id
+                and not self._runs.page(workspace, RunQuery(**dict(own.only_filters()), limit=1)).total
+            )
+            filters = filters.but(child_agent_name=agent_name) if is_nested else own
         # A trial runs on made-up cases, and often without some of its skills.
         filters = filters.but(include_trials=False)
         if not experiment_id:
             return _with_rates(self.by_prompt(workspace, filters))
-        arms = self._totals.grouped(self._runs.select(workspace, filters), "experiment_arm")
+        arms = self._totals.grouped(self._runs.select(workspace, filters), "experiment_arm", agent_name)
         return _with_rates([arms[arm] for arm in get_args(Arm) if arm in arms])
+
+    def experiments_of(self, workspace: str, agent_name: str) -> dict[str, Experiment | None]:
+        """By id: those that were started here, newest first, and then those that only its runs state."""
+        started = {each.id: each for each in self._experiments.all(workspace, agent_name)}
+        selections = (
+            self._runs.select(workspace, RunFilters.given(**{role: agent_name}))
+            for role in ("agent_name", "child_agent_name")
+        )
+        stated = [each for selection in selections for each in self._totals.grouped(selection, "experiment")]
+        return {**started, **{each: None for each in stated if each and each not in started}}
 
     def by_prompt(self, workspace: str, filters: RunFilters) -> list[Cohort]:
         """Runs on their fallback first, then each version. Those with no prompt record are left out."""

@@ -13,12 +13,13 @@ from spanfold.fold.decision import breakdown
 from spanfold.fold.detail.content import (
     calls_of,
     calls_with_content,
+    fill_call,
     records_for_step,
     span_with_content,
     tools_offered,
 )
 from spanfold.fold.detail.library import Library
-from spanfold.fold.detail.outline import call_id, outline, steps
+from spanfold.fold.detail.outline import call_id, outline, outline_call, steps
 from spanfold.fold.detail.uploads import records_of_files
 from spanfold.fold.family import Family, join_families
 from spanfold.fold.groups import fold_runs
@@ -30,7 +31,7 @@ from spanfold.manifests.shapes import Manifest
 from spanfold.model.filters import RunFilters
 from spanfold.model.query import RunPage, RunQuery
 from spanfold.model.record import RunRow, StoredContent, StoredRecord, TraceKey
-from spanfold.model.trace import RunSummary, RunTrace, SpanDetail
+from spanfold.model.trace import LlmCallRecord, RunSummary, RunTrace, SpanDetail
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.content import ContentReader
 from spanfold.storage.records.table import RecordStore
@@ -103,7 +104,7 @@ class Runs:
         run = self.find(workspace, trace_id)
         node = _node(run, span_id)
         calls = calls_of(run, node.facts.span_id)
-        library = self._library(run, node, calls)
+        library = self._library(run, records_for_step(run, node, calls))
         return SpanDetail(span_with_content(run, node, library), calls_with_content(run, calls, library))
 
     def step(
@@ -117,12 +118,17 @@ class Runs:
             calls = _the_call_of(run, node)
         if not calls and (llm_call_id or not node):
             raise NotFoundError("no such model call in this trace")
-        library = self._library(run, node, calls)
+        library = self._library(run, records_for_step(run, node, calls))
         return StepContent(
             span_with_content(run, node, library) if node else None,
             next(iter(calls_with_content(run, calls, library)), None),
             tools_offered(calls[0], library) if calls else [],
         )
+
+    def call_alone(self, run: FoldedRun, call: Call) -> LlmCallRecord:
+        """With its messages, but without what came of its tools."""
+        library = self._library(run, {facts.record_id for facts in call.records})
+        return fill_call(outline_call(call, run), call.records, library).record
 
     def contract(self, workspace: str, run: RunTrace) -> tuple[Manifest | None, list[Term]]:
         """The manifest under which the run was made, and what the run used against what that declares."""
@@ -158,8 +164,9 @@ class Runs:
                 if (key := owners.get((each.key, None)) or owners.get((each.key, each.record.record_id)))
             ]
 
-    def _library(self, run: FoldedRun, node: Node | None, calls: list[Call]) -> Library:
-        content = self.content(run, records_for_step(run, node, calls))
+    def _library(self, run: FoldedRun, record_ids: Collection[int]) -> Library:
+        if len(content := self.content(run, record_ids)) < len(record_ids):
+            raise NotFoundError("the trace was deleted while it was being read")
         if files := records_of_files(run.remarks, content):
             content |= self.content(run, files)
         return Library(content, run.remarks)

@@ -1,11 +1,12 @@
 """Sums over the runs that the list would show."""
 
 from spanfold.catalog.served import Served
+from spanfold.model.breakdown import IntervalName
 from spanfold.model.filters import RunFilters
 from spanfold.model.skill import SkillUsage
-from spanfold.model.totals import Cohort, EvalStats, RunStats
+from spanfold.model.totals import Cohort, EvalStats, Interval, RunStats
 from spanfold.runs.reading import Runs
-from spanfold.runs.time_chart import TimeChart, time_chart
+from spanfold.runs.time_chart import TimeAxis, time_axis
 from spanfold.storage.runs.totals import TotalsStore
 
 
@@ -21,8 +22,13 @@ class Sums:
     def verdicts(self, workspace: str, filters: RunFilters) -> EvalStats:
         return self._totals.eval_stats(self._runs.select(workspace, filters))
 
-    def over_time(self, workspace: str, filters: RunFilters) -> TimeChart | None:
-        return time_chart(self._totals, self._runs.select(workspace, filters))
+    def time_axis(
+        self, workspace: str, filters: RunFilters, zone: str, interval: IntervalName | None = None
+    ) -> TimeAxis | None:
+        return time_axis(self._totals, self._runs.select(workspace, filters), zone, interval)
+
+    def over_time(self, workspace: str, filters: RunFilters, axis: TimeAxis) -> list[Interval]:
+        return self._totals.over_time(self._runs.select(workspace, filters), *axis)
 
     def grouped(self, workspace: str, filters: RunFilters, field: str) -> list[Cohort]:
         """By the values of a filter, the busiest first."""

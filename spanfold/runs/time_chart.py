@@ -1,44 +1,51 @@
-"""The stretches of time that a chart of runs has a bar for."""
+"""The stretches of time that a chart has a bar for."""
 
-import time
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from spanfold.model.record import to_micros
-from spanfold.model.totals import Interval
+from spanfold.model.breakdown import IntervalName
+from spanfold.model.record import from_micros
+from spanfold.storage.runs.calendar import SECONDS, Calendar, interval_for
 from spanfold.storage.runs.filters import Selection
 from spanfold.storage.runs.totals import TotalsStore
 
-_MINUTE = 60 * 10**6
-_HOUR, _DAY = 60 * _MINUTE, 1440 * _MINUTE
-_STEPS = {
-    "minute": _MINUTE,
-    "5 minutes": 5 * _MINUTE,
-    "30 minutes": 30 * _MINUTE,
-    "hour": _HOUR,
-    "3 hours": 3 * _HOUR,
-    "12 hours": 12 * _HOUR,
-    "day": _DAY,
-    "week": 7 * _DAY,
-    "30 days": 30 * _DAY,
-    "365 days": 365 * _DAY,
-}
-_FEWEST_BARS, _MOST_BARS = 30, 62
+_FEWEST_BARS, _MOST_BARS = 12, 170
 
 
-class TimeChart(NamedTuple):
-    step: str
-    intervals: list[Interval]
+class TimeAxis(NamedTuple):
+    calendar: Calendar
+    slots: list[int]
+
+    @property
+    def interval(self) -> IntervalName:
+        return self.calendar.interval
+
+    @property
+    def edges(self) -> list[datetime]:
+        """The start of each bar, and the end of the last."""
+        bounds = [*map(self.calendar.bounds, self.slots)]
+        return [*(start for start, _ in bounds), bounds[-1][1]]
 
 
-def time_chart(totals: TotalsStore, selection: Selection) -> TimeChart | None:
+def time_axis(
+    totals: TotalsStore, selection: Selection, zone: str, interval: IntervalName | None = None
+) -> TimeAxis | None:
+    """None if no run has a plausible time.
+
+    An interval that would give too many bars gives way to a longer one.
+    """
     if not (bounds := totals.first_and_last_start(selection)):
         return None
-    first, last = bounds
+    first, last = map(from_micros, bounds)
     if since := selection.filters.since:
-        now, until = time.time_ns() // 1000, selection.filters.until
-        first, last = max(to_micros(since), 0), max(last, min(to_micros(until), now) if until else now)
-    name, step = next(
-        (each for each in _STEPS.items() if last - first < each[1] * _MOST_BARS), list(_STEPS.items())[-1]
-    )
-    start = min(first // step, last // step - _FEWEST_BARS + 1) * step
-    return TimeChart(name, totals.over_time(selection, range(start, last + 1, step)))
+        now = datetime.now(UTC)
+        # A range that begins long before the first run would leave the chart mostly empty.
+        first, last = (
+            max(since, first - timedelta(days=31)),
+            max(last, min(selection.filters.until or now, now)),
+        )
+    shortest = interval_for(last - first, _MOST_BARS * (3 if interval else 1))
+    calendar = Calendar(max(interval or shortest, shortest, key=SECONDS.__getitem__), zone)
+    if not since:
+        first = min(first, last - timedelta(seconds=SECONDS[calendar.interval] * (_FEWEST_BARS - 1)))
+    return TimeAxis(calendar, calendar.slots(first, last))

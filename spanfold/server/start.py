@@ -25,7 +25,11 @@ def start(settings: Settings) -> None:
         raise StartupError("with --clickhouse-url, set SPANFOLD_API_KEY, to the same key for every server")
     destinations = read_destinations(settings.forward_to)
     check_certificate(settings.tls_cert, settings.tls_key)
-    logging.basicConfig(level=settings.log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
+    # Below a warning, the libraries that call models and send alerts would log prompts and addresses.
+    others = "ERROR" if settings.log_level == "error" else "WARNING"
+    logging.basicConfig(level=others, format="%(asctime)s %(levelname)s %(message)s")
+    for name in ("spanfold", "uvicorn"):
+        logging.getLogger(name).setLevel(settings.log_level.upper())
     os.umask(0o077)
     tune_allocator()
     # Imports make no garbage, and collecting takes a quarter of their time. Serving turns it on again.

@@ -17,6 +17,7 @@ from spanfold.config.destinations import Destination
 from spanfold.config.intervals import INTERVALS
 from spanfold.config.settings import Settings
 from spanfold.errors import UnavailableError
+from spanfold.evaluation.annotations import Annotations
 from spanfold.evaluation.evaluations import Evaluations
 from spanfold.exporter.forwarder import Forwarder
 from spanfold.exporter.requests import Requests
@@ -35,6 +36,7 @@ from spanfold.providers.playground import Playground
 from spanfold.runs.agents import Agents
 from spanfold.runs.backups import Backups
 from spanfold.runs.breakdowns import Breakdowns
+from spanfold.runs.browsing import Browsing
 from spanfold.runs.cohorts import Cohorts
 from spanfold.runs.deletion import PURGE, Deletion
 from spanfold.runs.details import Details
@@ -48,6 +50,7 @@ from spanfold.runs.repair import Repair
 from spanfold.runs.sessions import Sessions
 from spanfold.runs.sources import Sources
 from spanfold.runs.sums import Sums
+from spanfold.runs.transcripts import Transcripts
 from spanfold.runs.uploads import Uploads
 from spanfold.server.runtime import return_free_memory
 from spanfold.storage.engine.database import Database
@@ -58,6 +61,7 @@ from spanfold.storage.entities.editing import Entities
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs.breakdown import BreakdownStore
+from spanfold.storage.runs.browsing import BrowsingStore
 from spanfold.storage.runs.failures import FailureStore
 from spanfold.storage.runs.sources import SourceStore
 from spanfold.storage.runs.table import RunStore
@@ -128,6 +132,8 @@ def start_features(
         runs=runs,
         details=details,
         finding=Finding(database, runs, helpers),
+        transcripts=Transcripts(runs),
+        browsing=Browsing(runs, BrowsingStore(database)),
         sessions=Sessions(runs, totals),
         sums=Sums(runs, totals, served),
         breakdowns=Breakdowns(runs, BreakdownStore(database), remapping),
@@ -142,6 +148,7 @@ def start_features(
         remapping=remapping,
         backups=Backups(database, disk, deletion),
         evaluations=Evaluations(runs, compat, pipeline),
+        annotations=Annotations(runs, pipeline),
         uploads=Uploads(runs, pipeline, seal),
         export=RunExport(runs, details, requests),
         playground=Playground(credentials, settings.model_urls),

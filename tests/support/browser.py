@@ -3,7 +3,12 @@
 import shutil
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import sync_playwright
+
+from tests.support.needs import needs
+
+IN_A_BROWSER = [pytest.mark.slow, needs("chromium", "to test the dashboard in a browser")]
 
 
 @contextmanager

@@ -1,5 +1,4 @@
-// What any page may have: the theme switch, copying, forms and the search key.
-
+// What any page may have: the theme switch, copying, raw text, images, rows that are links, and the search key.
 const actions = {
   "#theme"() {
     const root = document.documentElement;
@@ -8,70 +7,46 @@ const actions = {
     localStorage.setItem("theme", root.dataset.theme);
   },
   async "[data-copy]"(button) {
+    const text = button.dataset.copy || button.closest(".text").querySelector(":scope > pre").textContent;
     // Browsers have no clipboard over plain HTTP, but for loopback.
-    if (!navigator.clipboard) return prompt("Copy this:", button.dataset.copy);
-    await navigator.clipboard.writeText(button.dataset.copy);
-    button.dataset.label ??= button.textContent;
-    button.textContent = "Copied";
-    setTimeout(() => (button.textContent = button.dataset.label), 1500);
+    if (!navigator.clipboard) return prompt("Copy this:", text);
+    await navigator.clipboard.writeText(text);
+    const words = button.ariaLabel ? "ariaLabel" : "textContent";
+    button.dataset.label ??= button[words];
+    button[words] = "Copied";
+    setTimeout(() => (button[words] = button.dataset.label), 1500);
   },
-  "[data-add]"() {
-    const messages = document.querySelector("#messages");
-    messages.append(document.querySelector("template").content.cloneNode(true));
-    messages.lastElementChild.querySelector("textarea").focus();
+  "[data-raw]"(button) {
+    const [formatted, raw] = button.closest(".text").children;
+    button.ariaPressed = raw.hidden;
+    [formatted.hidden, raw.hidden] = [raw.hidden, formatted.hidden];
   },
-  "[data-remove]"(button) {
-    button.closest(".message").remove();
+  ".attached"(button) {
+    const dialog = document.body.appendChild(document.createElement("dialog"));
+    dialog.append(button.firstChild.cloneNode());
+    dialog.onclick = () => dialog.close();
+    dialog.onclose = () => dialog.remove();
+    dialog.showModal();
   },
-  ".rows td:not(:has(a))"(cell) {
-    if (getSelection().isCollapsed) cell.parentElement.querySelector("a").click();
+  ".rows tbody td"(cell, target) {
+    if (!target.closest("a, button, input") && getSelection().isCollapsed) cell.parentElement.querySelector("a")?.click();
   },
 };
 
 addEventListener("click", ({ target }) => {
   for (const [selector, act] of Object.entries(actions)) {
     const element = target.closest(selector);
-    if (element) act(element);
+    if (element) act(element, target);
   }
-});
-
-// Arrow keys change a closed menu at each press, so the keyboard applies its choice with Enter.
-let byKeyboard = false;
-addEventListener("pointerdown", () => (byKeyboard = false));
-addEventListener("change", ({ target }) => {
-  if (!byKeyboard && target.matches("[data-auto] :is(select, [type=checkbox])")) target.form.requestSubmit();
 });
 
 addEventListener("keydown", (event) => {
-  byKeyboard = true;
-  const { key, target } = event;
   const search = document.querySelector("[type=search]");
-  if (key === "/" && search && !target.matches("input, textarea, select")) {
+  if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
     event.preventDefault();
     search.select();
-  } else if (key === "Enter" && target.form && (event.ctrlKey || event.metaKey || target.matches("[data-auto] select"))) {
-    event.preventDefault();
-    target.form.requestSubmit();
   }
 });
 
-addEventListener("submit", (event) => {
-  const form = event.target;
-  if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return event.preventDefault();
-  if (form.dataset.busy) {
-    form.ariaBusy = "true";
-    form.querySelector(".primary").textContent = form.dataset.busy;
-  }
-});
-
-// Keeps the list's address short, and free of filters that the form no longer means.
-document.querySelector("[role=search]")?.addEventListener("formdata", ({ formData }) => {
-  const agent = new URLSearchParams(location.search).get("agent_name") ?? "";
-  if (formData.has("agent_name") && formData.get("agent_name") !== agent) formData.delete("manifest_id");
-  for (const [name, value] of [...formData]) {
-    if (!value || (name.startsWith("started_at") && formData.get("range") !== "custom")) formData.delete(name);
-  }
-});
-
-// A reload would otherwise post the form again, and make another key.
-if (document.querySelector("#created")) history.replaceState(null, "", location);
+// Behind a proxy, only the browser knows the address by which the server is reached.
+for (const lines of document.querySelectorAll("[data-origin]")) lines.textContent = lines.textContent.replace(lines.dataset.origin, location.origin);

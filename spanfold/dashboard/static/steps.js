@@ -1,11 +1,9 @@
 // A run's steps: their bars, folding, and fetching the one that is selected.
 
 const DEEPEST_INDENT = 16;
-const rows = [...document.querySelectorAll("#steps a")];
 const [overview, panel] = ["#overview", "#step"].map((id) => document.querySelector(id));
-let selected = rows.find((row) => row.ariaSelected);
-let tabStop = selected ?? rows[0];
-let loading;
+const list = document.querySelector("#steps");
+let rows, selected, tabStop, loading;
 
 const level = (row) => Number(row.ariaLevel);
 
@@ -27,11 +25,18 @@ function fold(row, isOpen) {
 
 function withStep(address, step) {
   const query = new URLSearchParams(address);
-  for (const name of ["span", "call"]) query.delete(name);
+  for (const name of ["span", "call", "offset"]) query.delete(name);
   return `?${new URLSearchParams([...query, ...new URLSearchParams(step)])}`;
 }
 
-async function select(step) {
+// A step starts at its top. On a phone it stands below the list, where a tap would seem to do nothing.
+function revealDetail(wasPointedAt) {
+  const { top, left } = panel.parentElement.getBoundingClientRect();
+  const isBelow = left < list.getBoundingClientRect().right;
+  if (isBelow ? wasPointedAt : top < 0) panel.parentElement.scrollIntoView();
+}
+
+async function select(step, wasPointedAt = false) {
   if (selected) selected.ariaSelected = null;
   selected = rows.find((row) => row.getAttribute("href") === step);
   if (selected) {
@@ -41,7 +46,7 @@ async function select(step) {
     selected.focus();
   }
   history.replaceState(null, "", withStep(location.search, step));
-  for (const link of document.querySelectorAll("[aria-label=Layout] a")) link.search = withStep(link.search, step);
+  for (const link of document.querySelectorAll("[aria-label=Layout] a, [data-keeps-step]")) link.search = withStep(link.search, step);
   loading?.abort();
   loading = new AbortController();
   try {
@@ -53,6 +58,7 @@ async function select(step) {
     panel.textContent = "Spanfold did not answer. Select the step again to retry.";
   }
   overview.hidden = step !== "?";
+  revealDetail(wasPointedAt);
 }
 
 function onClick(event) {
@@ -61,16 +67,20 @@ function onClick(event) {
   event.preventDefault();
   const isOnTheArrow = link.ariaExpanded && event.detail && event.clientX < link.firstChild.getBoundingClientRect().left;
   if (isOnTheArrow) fold(link, link.ariaExpanded === "false");
-  else select(link.getAttribute("href"));
+  else select(link.getAttribute("href"), true);
 }
 
 function onKey(event) {
-  if (event.target.closest("input, select, textarea, pre") || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (event.target.closest("input, select, textarea, dialog") || event.altKey || event.ctrlKey || event.metaKey) return;
   const row = event.target.closest("#steps a");
   const visible = rows.filter((each) => !each.hidden);
   const place = visible.indexOf(row ?? selected);
   const moves = { j: place + 1, k: place - 1 };
-  if (row) Object.assign(moves, { ArrowDown: place + 1, ArrowUp: place - 1, Home: 0, End: visible.length - 1 });
+  // In a long text the arrows scroll it.
+  if (!event.target.matches("pre") || event.target.scrollHeight <= event.target.clientHeight) {
+    if (row || selected) Object.assign(moves, { ArrowDown: place + 1, ArrowUp: place - 1 });
+  }
+  if (row) Object.assign(moves, { Home: 0, End: visible.length - 1 });
   if (visible[moves[event.key]]) select(visible[moves[event.key]].getAttribute("href"));
   else if (row?.ariaExpanded && ["ArrowLeft", "ArrowRight"].includes(event.key)) fold(row, event.key === "ArrowRight");
   else if (event.key === "Escape") select("?");
@@ -78,10 +88,33 @@ function onKey(event) {
   event.preventDefault();
 }
 
-if (panel) {
+function takeUp(chosen, folded = []) {
+  rows = [...list.querySelectorAll("a")];
   rows.forEach(draw);
+  selected = rows.find((row) => (chosen ? row.getAttribute("href") === chosen : row.ariaSelected));
+  if (selected) selected.ariaSelected = "true";
+  tabStop = selected ?? rows[0];
   if (tabStop) tabStop.tabIndex = 0;
-  selected?.scrollIntoView({ block: "nearest" });
+  for (const row of rows) if (row.ariaExpanded && folded.includes(row.getAttribute("href"))) fold(row, false);
+}
+
+// While a run goes on, its list is replaced. The choice, the folds, the focus and the place in it stay.
+function keepAcrossTheSwap() {
+  const chosen = selected?.getAttribute("href");
+  const folded = rows.filter((row) => row.ariaExpanded === "false").map((row) => row.getAttribute("href"));
+  const [scrolled, hadFocus] = [list.scrollTop, list.contains(document.activeElement)];
+  const putBack = () => {
+    takeUp(chosen, folded);
+    list.scrollTop = scrolled;
+    if (hadFocus) tabStop?.focus({ preventScroll: true });
+  };
+  addEventListener("swapped", putBack, { once: true });
+}
+
+if (panel) {
+  takeUp();
+  if (selected) list.scrollTop = selected.getBoundingClientRect().top - list.getBoundingClientRect().top - list.clientHeight / 3;
   addEventListener("click", onClick);
   addEventListener("keydown", onKey);
+  addEventListener("swapping", keepAcrossTheSwap);
 }

@@ -10,7 +10,9 @@ function pinned(address) {
 
 function pinLink({ target }) {
   const link = target.closest?.("a:not(#steps a, [data-step], .skip)");
-  if (link) link.href = pinned(link.href);
+  // A link in a message leads to another site.
+  const address = link && new URL(link.getAttribute("href") ?? "", location);
+  if (address?.origin === location.origin && link.hasAttribute("href")) link.setAttribute("href", pinned(address));
 }
 
 if (workspace) {

@@ -199,6 +199,8 @@ def fill_call(record: LlmCallRecord, records: list[Facts], library: Library) -> 
     parameters: dict[str, Any] = {}
     for entry in reversed(wholes):
         parameters |= settings_in(entry.reading.request) | read_parameters(entry.source)
+    if any(reading.output_type == "json" for reading in readings):
+        parameters.setdefault("response_format", {"type": "json_object"})
     record.parameters = {name: value for name, value in parameters.items() if value is not None}
     record.temperature = as_number(parameters.get("temperature"))
     record.max_output_tokens = as_count(

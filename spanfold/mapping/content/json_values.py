@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from spanfold.otlp.as_written import IS_KEPT, write_as_written
 from spanfold.otlp.json_text import parse_json
 
 _MAX_REPR_CHARS = 20_000
@@ -62,7 +63,9 @@ def _opens_a_container(value: Any) -> bool:
 
 
 def to_text(value: Any) -> str:
-    return value if isinstance(value, str) else to_json(value, inf_nan_mode="null").decode()
+    if isinstance(value, str):
+        return value
+    return write_as_written(value) if IS_KEPT.get() else to_json(value, inf_nan_mode="null").decode()
 
 
 def unquoted(value: Any) -> Any:

@@ -9,7 +9,8 @@ _MESSAGE_KEYS = ("messages", "contents", "input", "prompt")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _SETTINGS = (
     "temperature", "top_p", "top_k", "max_tokens", "max_output_tokens", "max_completion_tokens", "stop",
-    "stop_sequences", "seed", "frequency_penalty", "presence_penalty", "stream",
+    "stop_sequences", "seed", "frequency_penalty", "presence_penalty", "stream", "response_format",
+    "reasoning_effort",
 )  # fmt: skip
 
 

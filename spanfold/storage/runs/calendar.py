@@ -41,6 +41,20 @@ class Calendar(NamedTuple):
         }
         return f"{day} - {days_in[self.interval]}"
 
+    def slots(self, first: datetime, last: datetime) -> list[int]:
+        """Those of the intervals from the one time to the other."""
+        found = [self._slot_at(first)]
+        while (end := self.bounds(found[-1])[1]).timestamp() <= last.timestamp():
+            found.append(max(self._slot_at(end), found[-1] + 1))
+        return found
+
+    def _slot_at(self, moment: datetime) -> int:
+        local, seconds = moment.astimezone(ZoneInfo(self.zone)), SECONDS[self.interval]
+        if seconds < SECONDS["day"]:
+            return int(local.timestamp()) - (local.minute * 60 + local.second) % seconds
+        days_in = {"day": 0, "week": local.weekday(), "month": local.day - 1}
+        return local.toordinal() - _FIRST_DAY - days_in[self.interval]
+
     def bounds(self, slot: int) -> tuple[datetime, datetime]:
         """Its start, and that of the next."""
         zone, seconds = ZoneInfo(self.zone), SECONDS[self.interval]

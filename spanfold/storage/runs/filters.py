@@ -21,7 +21,7 @@ from spanfold.storage.runs.rows import child_outcome
 from spanfold.storage.runs.search import with_search
 from spanfold.storage.runs.text import with_text
 
-_FIXTURE_NAMES = "^(__|live-|cuj|soak-)"
+FIXTURE_NAMES = "^(__|live-|cuj|soak-)"
 _MATCHES = {"equals": "{} = @", "is_set": "({} > 0) = @", "at_least": "{} >= @", "at_most": "{} <= @"}
 _TYPES = {str: "String", bool: "Bool", int: "Int64", float: "Float64"}
 
@@ -103,8 +103,7 @@ def _filters(workspace: str, query: RunFilters) -> Iterator[list[_Choice]]:
         for verdict in query.eval_verdict
     ]
     yield [] if query.include_trials or query["source_type"] else [("source_type != @", "evaluation")]
-    is_named = any(query[name] for name in ("agent_name", "tool_name", "skill_name", "child_agent_name"))
-    yield [] if query.include_fixtures or is_named else [("NOT match(agent_name, @)", _FIXTURE_NAMES)]
+    yield [("NOT match(agent_name, @)", FIXTURE_NAMES)] if query.hides_fixtures else []
 
 
 def _alternatives(declared: Filter, values: list[Any]) -> list[list[Any]]:

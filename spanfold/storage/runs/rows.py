@@ -18,6 +18,10 @@ from spanfold.model.trace import PREVIEW_CHARS, PromptRecord, RunSummary
 DELETED_VERSION = 2**63
 # The id under which a run is deleted.
 OWN_ID = "UUIDToNum(if(empty(group_id), id, part_id))"
+SOME_RUNS = (
+    "workspace = {workspace:String} AND created_at IN {times:Array(DateTime64(6, 'UTC'))} AND id IN "
+    "{ids:Array(UUID)}"
+)
 _NO_ID = str(UUID(int=0))
 
 _SKILL_FIELDS = (

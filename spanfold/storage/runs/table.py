@@ -14,7 +14,15 @@ from spanfold.storage.engine.database import INDEX_LATER, Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.runs.filters import Selection, client_for, reading, selected, without_searches
 from spanfold.storage.runs.order import RunKey, first_stretches, page_keys
-from spanfold.storage.runs.rows import READ_COLUMNS, WRITTEN_COLUMNS, as_uuid, from_row, timestamp, to_rows
+from spanfold.storage.runs.rows import (
+    READ_COLUMNS,
+    SOME_RUNS,
+    WRITTEN_COLUMNS,
+    as_uuid,
+    from_row,
+    timestamp,
+    to_rows,
+)
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -90,8 +98,7 @@ def _summaries(client: Client, workspace: str, keys: list[RunKey]) -> list[RunSu
     if not keys:
         return []
     rows = client.query(
-        f"SELECT {READ_COLUMNS} FROM runs FINAL PREWHERE workspace = {{workspace:String}} "
-        "AND created_at IN {times:Array(DateTime64(6, 'UTC'))} AND id IN {ids:Array(UUID)}",
+        f"SELECT {READ_COLUMNS} FROM runs FINAL PREWHERE {SOME_RUNS}",
         {
             "workspace": workspace,
             "times": [timestamp(key.created_us) for key in keys],

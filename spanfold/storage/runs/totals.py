@@ -7,9 +7,18 @@ from clickhouse_connect.driver import Client
 from spanfold.model.query import Paging
 from spanfold.model.record import from_micros
 from spanfold.model.skill import SkillUsage
-from spanfold.model.totals import AgentSummary, Cohort, EvalStats, Interval, RunStats, SessionSummary
+from spanfold.model.totals import (
+    AgentFigures,
+    AgentSummary,
+    Cohort,
+    EvalStats,
+    Interval,
+    RunStats,
+    SessionSummary,
+)
 from spanfold.model.trace import FIELD_FILTERS
 from spanfold.storage.engine.database import Database
+from spanfold.storage.runs.calendar import Calendar
 from spanfold.storage.runs.filters import Selection, reading
 
 # The names differ from the columns', or ClickHouse would read a column as the sum of it.
@@ -22,6 +31,10 @@ _TOTALS = """
 """
 _QUANTILES = "quantilesExactInclusive(0.5, 0.95)(duration_ms) AS quantiles"
 _OUTCOMES = "countIf(eval_outcome = 'pass') AS passed, countIf(eval_outcome = 'fail') AS failed"
+_AGENTS_STATUS = (
+    "if(has(nested.agent_name, {agent:String}), nested.status[indexOf(nested.agent_name, "
+    "{agent:String})], toString(status))"
+)
 _GROUP_KEYS = {"equals": "{}", "has": "arrayJoin({})", "is_set": "toBool({} > 0)"}
 _LAST_ARRIVAL = "toUnixTimestamp64Micro(max(created_at)) AS last_us"
 
@@ -72,26 +85,30 @@ class TotalsStore:
         )
         return None if row["first"] is None else (row["first"], row["last"])
 
-    def over_time(self, selection: Selection, starts_us: range) -> list[Interval]:
-        rows = self._aggregate(
-            selection,
-            "intDiv(started_us - {first:Int64}, {step:Int64}) AS slot, count() AS runs, "
-            "countIf(status = 'error') AS errors, sum(cost_usd) AS cost",
-            "AND started_us >= {first:Int64} AND started_us < {end:Int64} GROUP BY slot",
-            {"first": starts_us.start, "step": starts_us.step, "end": starts_us[-1] + starts_us.step},
-        )
-        found = {row["slot"]: (row["runs"], row["errors"], row["cost"] or 0) for row in rows}
-        return [Interval(from_micros(start), *found.get(slot, ())) for slot, start in enumerate(starts_us)]
+    def over_time(self, selection: Selection, calendar: Calendar, slots: list[int]) -> list[Interval]:
+        with reading(self._database, selection) as (client, condition, values):
+            rows = client.query(
+                f"SELECT {calendar.slot(values)} AS slot, count(), countIf(status = 'error'), "
+                f"ifNull(sum(cost_usd), 0) "
+                f"FROM runs FINAL WHERE {condition} AND slot BETWEEN {slots[0]} AND {slots[-1]} GROUP "
+                f"BY slot",
+                values,
+            ).result_rows
+        found = {slot: Interval(*sums) for slot, *sums in rows}
+        return [found.get(slot, Interval()) for slot in slots]
 
-    def grouped(self, selection: Selection, field: str) -> dict[Any, Cohort]:
-        """By each value of a field that is declared as a filter, in the order of the values."""
-        declared = FIELD_FILTERS[field]
+    def grouped(self, selection: Selection, field: str, of_agent: str = "") -> dict[Any, Cohort]:
+        """By each value of a field that is declared as a filter, in the order of the values.
+
+        In a run where `of_agent` is nested, the errors that count are that agent's own.
+        """
+        declared, totals = FIELD_FILTERS[field], _TOTALS.replace("status", _AGENTS_STATUS)
         rows = self._aggregate(
             selection,
-            f"{_GROUP_KEYS[declared.match].format(declared.column)} AS cohort, {_TOTALS}, {_OUTCOMES}, "
+            f"{_GROUP_KEYS[declared.match].format(declared.column)} AS cohort, {totals}, {_OUTCOMES}, "
             f"{_QUANTILES}, avg(total_tokens) AS mean_tokens, avgIf(cost_usd, NOT cost_partial) AS mean_cost",
             "AND startsWith(toString(cohort), {prefix:String}) GROUP BY cohort ORDER BY cohort",
-            {"prefix": declared.prefix},
+            {"prefix": declared.prefix, "agent": of_agent},
         )
         values = [
             row["cohort"].removeprefix(declared.prefix) if declared.prefix else row["cohort"] for row in rows
@@ -127,6 +144,30 @@ class TotalsStore:
                 child_agents=sorted(row["children"]),
             )
             for row in rows
+        ]
+
+    def agent_figures(self, selection: Selection) -> list[AgentFigures]:
+        """An agent counts for each run that is its own, and for each in which it is nested."""
+        own = {
+            "agent_name": "agent_name",
+            "status": "toString(status)",
+            "duration_ms": "duration_ms",
+            "cost_usd": "cost_usd",
+        }
+        lists = ", ".join(
+            f"arrayPushFront(nested.{name}, {value}) AS step_{name}" for name, value in own.items()
+        )
+        with reading(self._database, selection) as (client, condition, values):
+            rows = client.query(
+                "SELECT step_agent_name, count(), countIf(step_agent_name != agent_name), "
+                "avg(step_status = 'error'), "
+                "sum(step_cost_usd), quantileExactInclusive(0.95)(step_duration_ms), max(started_us) "
+                f"FROM runs FINAL ARRAY JOIN {lists} WHERE {condition} GROUP BY step_agent_name",
+                values,
+            ).result_rows
+        return [
+            AgentFigures(name, runs, nested, error_rate, cost, p95, from_micros(last))
+            for name, runs, nested, error_rate, cost, p95, last in rows
         ]
 
     def session_ids(self, selection: Selection, paging: Paging) -> tuple[list[str], int]:

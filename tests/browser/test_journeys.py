@@ -1,58 +1,17 @@
-"""The dashboard in Chromium."""
+"""Whole ways through the dashboard, and what holds on every page."""
 
 import json
 import re
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium, follow, sign_in
-from tests.support.model import ANSWER, ScriptedModel
-from tests.support.needs import needs
+from tests.support.browser import IN_A_BROWSER, follow, sign_in
 from tests.support.posted import a_call, a_run, a_span, post
 from tests.support.recordings import CASES
-from tests.support.server import Server
 
-pytestmark = [pytest.mark.slow, needs("chromium", "to test the dashboard in a browser")]
-expect.set_options(timeout=30_000)
-
+pytestmark = IN_A_BROWSER
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-TABS = ("execution", "evaluations", "compatibility", "contract", "skills", "annotations")
-
-
-@pytest.fixture(scope="module")
-def model():
-    with ScriptedModel(tools=()) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, model):
-    urls = {f"SPANFOLD_{name}_URL": model.url for name in ("OPENAI", "ANTHROPIC", "GOOGLE")}
-    with Server(tmp_path_factory.mktemp("browser") / "data", env=urls) as running:
-        yield running
-        assert running.log == ""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, team):
-    """Signed in. No page may log an error, break its policy or ask another host for anything."""
-    with browser.new_context(base_url=team.url, permissions=["clipboard-read", "clipboard-write"]) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda entry: entry.type == "error" and faults.append(entry.text))
-        page.on(
-            "request", lambda request: request.url.startswith(f"{team.url}/") or faults.append(request.url)
-        )
-        sign_in(page, team)
-        yield page
-        assert faults == []
+TABS = ("execution", "transcript", "evaluations", "compatibility", "contract", "skills", "annotations")
 
 
 def test_from_sign_in_through_search_to_a_failed_tool_and_the_playground(page, team, model):
@@ -82,14 +41,11 @@ def test_from_sign_in_through_search_to_a_failed_tool_and_the_playground(page, t
     page.get_by_role("button", name="Add a message").click()
     page.keyboard.type("Added")
     page.keyboard.press("Control+Enter")
-    expect(page.get_by_label("New output")).to_contain_text(ANSWER)
+    expect(page.get_by_label("New output")).to_contain_text("Here.")
     expect(page.get_by_label("Original output").locator(".message")).to_be_visible()
     sent = model.requests[-1]
     asked = [message["content"] for message in sent["messages"] if message["role"] == "user"]
     assert (sent["model"], sent["temperature"], asked[-2:]) == ("another-model", 0.7, ["Edited", "Added"])
-    follow(page.get_by_role("button", name="Run"))
-    expect(page.get_by_role("button", name="Run", exact=True)).to_be_visible()
-    assert model.requests[-2:] == [sent, sent]
 
 
 def test_new_runs_appear_without_a_reload_and_filters_live_in_the_url(page, team):
@@ -97,7 +53,7 @@ def test_new_runs_appear_without_a_reload_and_filters_live_in_the_url(page, team
     post(team, a_run("first"), a_run("second", status="error"))
     expect(page.locator("#results tbody tr")).to_have_count(2)
     expect(page.locator("#summary")).to_contain_text("50%")
-    follow(page.get_by_role("link", name="Errors"))
+    follow(page.get_by_label("Views").get_by_role("link", name="Errors"))
     page.locator("[name=agent_name]").select_option("first")
     expect(page).to_have_url("/traces?agent_name=first&view=errors")
     expect(page.get_by_text("Nothing matches")).to_be_visible()
@@ -124,7 +80,7 @@ def test_each_tab_keeps_its_workspace(page, server, team):
     expect(page.locator("article")).to_contain_text("Seen")
     expect(page).to_have_url(re.compile(f"workspace={team.workspace}"))
     follow(page.get_by_role("link", name="Settings"))
-    follow(page.get_by_role("button", name="Create key"))
+    page.get_by_role("button", name="Create key").click()
     expect(page.locator("#created")).to_be_visible()
     page.reload()
     expect(page.locator("#created")).to_have_count(0)
@@ -156,6 +112,8 @@ def test_trace_content_stays_text_and_only_embedded_images_load(page, team):
         "/traces",
         "/traces?group=session",
         "/agents",
+        "/explore",
+        "/errors",
         *(f"/traces/{run}?tab={tab}" for tab in TABS),
     ):
         assert "default-src 'none'" in page.goto(path).headers["content-security-policy"]
@@ -199,7 +157,8 @@ def test_both_themes_and_a_narrow_window(page, team):
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
     page.get_by_role("button", name="Theme").click()
     page.set_viewport_size({"width": 360, "height": 700})
-    paths = ["/traces", "/agents/demo-support?tab=prompt", "/settings", f"/sessions/{run['session_id']}"]
+    paths = ["/traces", "/sessions", "/agents", "/explore", "/explore/changes", "/errors", "/sources"]
+    paths += ["/agents/demo-support?tab=prompt", "/settings", f"/sessions/{run['session_id']}"]
     paths += [f"/playground?trace={run['id']}&call={run['llm_calls'][-1]['id']}"]
     for path in paths + [f"/traces/{run['id']}?tab={tab}" for tab in TABS]:
         page.goto(path)

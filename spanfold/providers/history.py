@@ -1,0 +1,36 @@
+"""Makes a recorded conversation one that a provider takes."""
+
+from dataclasses import replace
+
+from spanfold.display.turns import turns
+from spanfold.model.message import Message, ToolDefinition
+from spanfold.providers.shapes import Prompt
+
+
+def completed(prompt: Prompt) -> Prompt:
+    """Providers want an id on each tool call, its result straight after it, and each tool's definition."""
+    messages: list[Message] = []
+    tools = {tool.name: tool for tool in prompt.tools}
+    for number, (message, exchanges) in enumerate(turns(prompt.messages)):
+        # A call whose result was taken out goes with it. The results take the order of their calls.
+        answered = [
+            (f"call_{number}_{place}", each.request, each.result)
+            for place, each in enumerate(exchanges)
+            if each.result
+        ]
+        role = message.role if message.role in ("system", "developer", "assistant") else "user"
+        calls = [replace(request, id=call_id) for call_id, request, _ in answered]
+        images = [each for each in message.media if each.is_inline_image]
+        if message.content or calls or images:
+            messages.append(Message(role, message.content, calls, media=images))
+        for call_id, request, result in answered:
+            tools.setdefault(request.name, ToolDefinition(request.name, "", {}))
+            images = [each for each in result.media if each.is_inline_image]
+            messages.append(
+                Message("tool", result.content, tool_call_id=call_id, name=request.name, media=images)
+            )
+    whole = [
+        tool._replace(parameters=tool.parameters or {"type": "object", "properties": {}})
+        for tool in tools.values()
+    ]
+    return prompt._replace(messages=messages, tools=whole)
