@@ -24,6 +24,10 @@ class TooLargeError(RefusalError):
     """The request is past a stated limit."""
 
 
+class TooFrequentError(RefusalError):
+    """The key has used up its requests for now."""
+
+
 class UnsupportedEncodingError(RefusalError):
     """The content type or the compression is not one that we read."""
 

@@ -6,13 +6,23 @@ from dataclasses import dataclass
 from spanfold.access.credentials import Credentials
 from spanfold.access.keys import Keyring
 from spanfold.access.sign_ins import SignIns
+from spanfold.alerts.alerts import Alerts
 from spanfold.catalog.experiments import Experiments
 from spanfold.catalog.menus import Menus
 from spanfold.catalog.prompts import Prompts
+from spanfold.catalog.scales import Scales
 from spanfold.catalog.served import Served
 from spanfold.catalog.skills import Skills
 from spanfold.evaluation.annotations import Annotations
+from spanfold.evaluation.datasets.datasets import Datasets
 from spanfold.evaluation.evaluations import Evaluations
+from spanfold.evaluation.evaluators.grading import Grading
+from spanfold.evaluation.evaluators.judge import Judge
+from spanfold.evaluation.evaluators.registry import Evaluators
+from spanfold.evaluation.feedback import Feedback
+from spanfold.evaluation.releases.comparisons import Comparisons
+from spanfold.evaluation.releases.regression import RegressionChecks
+from spanfold.evaluation.releases.replays import Replays
 from spanfold.exporter.runs import RunExport
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.manifests.compatibility import Compatibility
@@ -72,6 +82,16 @@ class Features:
     backups: Backups
     evaluations: Evaluations
     annotations: Annotations
+    scales: Scales
+    feedback: Feedback
+    evaluators: Evaluators
+    judge: Judge
+    grading: Grading
+    datasets: Datasets
+    comparisons: Comparisons
+    replays: Replays
+    regression_checks: RegressionChecks
+    alerts: Alerts
     uploads: Uploads
     export: RunExport
     playground: Playground

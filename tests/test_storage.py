@@ -58,7 +58,11 @@ def merge(database):
 @contextmanager
 def ingesting(database):
     refolder = Refolder(
-        database, intake := Intake(database), metrics := Metrics(), recovery := SoleWriter(database)
+        database,
+        intake := Intake(database),
+        metrics := Metrics(),
+        recovery := SoleWriter(database),
+        lambda _: {},
     )
     writer = Writer(database, intake, refolder, metrics, recovery)
     if not database.is_shared:

@@ -23,6 +23,11 @@ NAMES = {
     "name": AGENT,
     "skill_name": SKILL,
     "user_id": "u-1",
+    "score_name": "stars",
+    "evaluator_id": "mine",
+    "dataset_id": "mine",
+    "alert_id": "mine",
+    "version": "v1",
 }
 BODIES = {
     "ingest_trace": a_run(AGENT, id=RUN_ID, session_id=SESSION),
@@ -45,6 +50,25 @@ BODIES = {
     "start_experiment": {"kind": "prompt_split"},
     "stop_experiment": None,
     "set_retention": {"days": 30},
+    "add_feedback": {"score": 1},
+    "define_score": {"max": 5},
+    "add_evaluator": {"template_id": "finished", "name": "mine", "enabled": False},
+    "register_evaluators": {"evaluators": [{"name": "own"}]},
+    "try_evaluator": {"template_id": "finished", "filters": {"session_id": SESSION}},
+    "change_evaluator": {"agent_name": "nobody"},
+    "start_backfill": None,
+    "evaluate_trace": None,
+    "set_judge": {"provider": "openai", "model": "gpt-4o-mini", "api_key": "none"},
+    "create_dataset": {"name": "mine", "trace_ids": [RUN_ID]},
+    "build_dataset": None,
+    "change_dataset_rows": {"trace_ids": [RUN_ID]},
+    "create_replay_batch": {"trace_ids": [RUN_ID]},
+    "submit_replay": {},
+    "link_replay": {"original_trace_id": RUN_ID, "replayed_trace_id": RUN_ID},
+    "run_regression_check": {"agent_name": AGENT, "candidate_manifest_id": "none"},
+    "add_alert": {"name": "mine", "measure": "count", "above": 100},
+    "change_alert": {"above": 200},
+    "send_test_alert": None,
     "remap": None,
     "purge": None,
     "backup": None,
@@ -53,6 +77,9 @@ QUERIES = {
     "search_trace": {"text": "confidential"},
     "get_breakdown_of_runs": {"by": "metadata.plan"},
     "explain": {"field": "agent_name", "before": AGENT, "after": "aide"},
+    "compare_releases": {"before": "1", "after": "2"},
+    "export_stale_prompts": {"agent_name": AGENT},
+    "export_stale_sessions": {"agent_name": AGENT},
 }
 # What each scope alone may do, beyond `verify`. For `read`, it is every GET but the last set.
 INGEST = {
@@ -62,6 +89,8 @@ INGEST = {
     "import_file",
     "add_scores",
     "annotate",
+    "add_feedback",
+    "register_evaluators",
     "register_manifest",
 }
 SETUP = {
@@ -115,8 +144,21 @@ def fill(team):
         "id"
     ]
     key_id = team.api("/keys", {"scopes": ["read"], "name": "confidential"})["id"]
+    for path, operation in (
+        ("/evaluators", "add_evaluator"),
+        ("/datasets", "create_dataset"),
+        ("/alerts", "add_alert"),
+    ):
+        team.api(path, BODIES[operation])
+    team.api("/score-definitions/stars", {"passing_labels": ["confidential"]}, method="PUT")
+    task = team.api("/replay/batches", BODIES["create_replay_batch"])["tasks"][0]
+    check = team.api("/regression-check", {"agent_name": AGENT, "candidate_manifest_id": old})
     team.settle()
-    return NAMES | {"manifest_id": old, "key_id": key_id, "experiment_id": experiment, "annotation_id": note}
+    return (
+        NAMES
+        | {"task_id": task["id"], "batch_id": task["batch_id"], "check_id": check["id"]}
+        | {"manifest_id": old, "key_id": key_id, "experiment_id": experiment, "annotation_id": note}
+    )
 
 
 def without_routing(reply):
@@ -133,7 +175,11 @@ def walk(team, chosen, names):
         text = reply.text.replace(team.workspace, "")
         replies[route] = (
             reply.status_code,
-            re.sub(r'"(\w+_at|id|key|hint|routing_id|author|author_key_id)":"[^"]*"', "", text),
+            re.sub(
+                r'"(\w+_at|id|key|hint|routing_id|author|author_key_id|since|(?:dataset|batch|task|current_version|version)_id)":"[^"]*"',
+                "",
+                text,
+            ),
         )
         if route[2] == "export_runs":
             replies[route] = reply.status_code, text.count("traceId"), "confidential" in text
@@ -143,7 +189,11 @@ def walk(team, chosen, names):
 def test_no_key_reads_changes_or_detects_another_workspaces_data(own_server):
     server, everything = own_server, routes(own_server)
     reads = [route for route in everything if route[0] == "GET"]
-    made_up = NAMES | {"key_id": "key_0", "experiment_id": "exp_0", "annotation_id": "0"}
+    made_up = (
+        NAMES
+        | {"key_id": "key_0", "experiment_id": "exp_0", "annotation_id": "0"}
+        | dict.fromkeys(("task_id", "batch_id", "check_id"), "0")
+    )
     owner, before, after = (server.new_workspace() for _ in range(3))
     made_up["manifest_id"] = server.new_workspace().api("/manifests", recorded("manifest_v1"))["manifest_id"]
     # The second half of each walk has runs of its own, under the same ids as the owner's.
@@ -176,11 +226,16 @@ def test_every_route_needs_a_key_and_its_scope(team):
         scope: team.using(team.api("/keys", {"scopes": [scope]})["key"])
         for scope in ("ingest", "agent", "read")
     }
+    origin = {"Origin": "https://app.example.test"}
+    keys["feedback"] = team.using(
+        team.api("/keys", {"scopes": ["feedback"], "origins": [*origin.values()]})["key"], **origin
+    )
     with httpx.Client(base_url=team.url) as anonymous:
         for route in routes(team):
             method, _, operation = route
             assert call(anonymous, route, names).status_code == 401, route
             allowed = {
+                "feedback": operation == "add_feedback",
                 "ingest": operation in INGEST,
                 "agent": operation in INGEST | SETUP | AGENT_WRITES,
                 "read": operation in SETUP or (method == "GET" and operation not in ADMIN_READS),

@@ -28,9 +28,7 @@ class Credentials:
         return {provider: secret for provider, secret in opened.items() if secret}
 
     def set(self, caller: Access, provider: str, secret: str) -> None:
-        if not re.fullmatch(r"[!-~]{1,4096}", secret):
-            raise InvalidError("a model key is printable ASCII with no spaces", "body", "secret")
-        sealed = self._seal.close(_purpose(caller), secret)
+        sealed = self._seal.close(_purpose(caller), checked_secret(secret, "secret"))
         self._entities.edit(NO_WORKSPACE, lambda edit: edit.put(CREDENTIAL, provider, sealed, caller.key.id))
 
     def remove(self, caller: Access, provider: str) -> None:
@@ -46,6 +44,12 @@ class Credentials:
 
         self._entities.edit(NO_WORKSPACE, delete_orphans)
         self._entities.purge(CREDENTIAL, removal)
+
+
+def checked_secret(secret: str, field: str) -> str:
+    if not re.fullmatch(r"[!-~]{1,4096}", secret):
+        raise InvalidError("a model key is printable ASCII with no spaces", "body", field)
+    return secret
 
 
 def _purpose(caller: Access) -> str:

@@ -26,6 +26,7 @@ KEY = Entity("key", Key, is_cached=True)
 # By the id of a sign-in, when it was ended.
 SIGN_OUT = Entity("sign-out", datetime, is_cached=True)
 _SALT = Entity("salt", str)
+_WIDER = {"ingest": ("agent",), "feedback": ("ingest", "agent")}
 _AFTER_THE_SCHEME = re.compile(" |%20")
 _FIRST_KEY = Key(
     id="first", name="", hint="", scopes=["admin"], workspaces=[DEFAULT_WORKSPACE], created_at=None
@@ -37,7 +38,7 @@ class Access(NamedTuple):
     workspace: str
 
     def can(self, scope: Scope) -> bool:
-        return not {scope, "admin", "agent" if scope == "ingest" else scope}.isdisjoint(self.key.scopes)
+        return not {scope, "admin", *_WIDER.get(scope, ())}.isdisjoint(self.key.scopes)
 
     def require(self, *scopes: Scope) -> str:
         """Returns the workspace."""
@@ -81,7 +82,14 @@ class Keyring:
         if not digests:
             raise UnauthenticatedError("no API key: send the header 'Authorization: Bearer <key>'")
         known = (digest for digest in digests if digest == self._first_digest or digest in self._keys)
-        return self.access_by_digest(next(known, digests[0]), workspace or headers.get("x-workspace-id"))
+        access = self.access_by_digest(next(known, digests[0]), workspace or headers.get("x-workspace-id"))
+        if (origins := access.key.origins) and headers.get("origin") not in origins:
+            raise ForbiddenError("this key works only from the web pages that it names as its origins")
+        return access
+
+    def is_an_origin(self, origin: str) -> bool:
+        """Of any key that works. A browser asks before it sends its key."""
+        return any(origin in key.origins and not key.revoked_at for key in self._keys.copy().values())
 
     def access_by_digest(self, digest: str, workspace: str | None) -> Access:
         key = _FIRST_KEY if digest == self._first_digest else self._keys.get(digest)
@@ -127,6 +135,7 @@ class Keyring:
                 scopes=list(dict.fromkeys(new.scopes)),
                 workspaces=workspaces,
                 created_at=edit.now,
+                origins=list(dict.fromkeys(new.origins)),
             )
             return put_key(edit, digest_of(secret), key)
 

@@ -1,14 +1,15 @@
 """What every route shares: the key is checked before the body is read, and the body has a limit."""
 
-from collections.abc import Callable, Container, Coroutine
+from collections.abc import Callable, Container, Coroutine, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, Literal, get_origin
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from spanfold.access.keys import Access
@@ -16,7 +17,7 @@ from spanfold.access.shapes import Scope
 from spanfold.api.caller import caller_of
 from spanfold.errors import InvalidError
 from spanfold.features import Features
-from spanfold.model.schema import AgentName
+from spanfold.model.schema import AgentName, mistakes_in_words
 from spanfold.otlp.json_text import parse_body
 from spanfold.receiver.upload import read_body
 
@@ -31,6 +32,11 @@ _SERIALIZER: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_
 @dataclass
 class Problem:
     detail: str
+
+
+@dataclass
+class Done:
+    status: Literal["ok"] = "ok"
 
 
 _ERRORS: dict[int | str, dict[str, Any]] = {
@@ -117,6 +123,27 @@ def api_router(tag: str, prefix: str = "/api/v1") -> APIRouter:
     return APIRouter(prefix=prefix, tags=[tag], responses=_ERRORS, route_class=_GuardedRoute)
 
 
+def changes_to(shape: type[BaseModel], name: str) -> Any:
+    """The body of a PATCH: the same fields, each of which may be left out."""
+    fields: dict[str, Any] = {
+        field: (
+            Annotated[each.annotation, *each.metadata] if each.metadata else each.annotation,
+            Field(None, description=each.description),
+        )
+        for field, each in shape.model_fields.items()
+    }
+    return create_model(name, __config__=shape.model_config, **fields)
+
+
+@contextmanager
+def as_a_whole() -> Iterator[None]:
+    """Changes that are each valid may not go together with the fields that stay."""
+    try:
+        yield
+    except ValidationError as invalid:
+        raise InvalidError(mistakes_in_words(invalid.errors()), "body") from None
+
+
 def json_response(value: object) -> Response:
     """Serialised here, on the route's own thread, so that a large run never holds up the event loop."""
     return Response(_SERIALIZER.dump_json(value), media_type="application/json")
@@ -153,6 +180,7 @@ async def _workspace_for_setup(caller: Caller) -> str:
 
 ToRead = Annotated[str, _workspace_with("read")]
 ToWrite = Annotated[str, _workspace_with("ingest")]
+ToGiveFeedback = Annotated[str, _workspace_with("feedback")]
 ToReadAndWrite = Annotated[str, _workspace_with("read", "ingest")]
 ToRunAgent = Annotated[str, _workspace_with("agent")]
 ToReadSetup = Annotated[str, Depends(_workspace_for_setup)]

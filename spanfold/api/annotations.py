@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pydantic import ValidationError, create_model
-
 from spanfold.api.access import (
     App,
     Caller,
@@ -14,21 +12,18 @@ from spanfold.api.access import (
     TraceId,
     TraceIdToWrite,
     api_router,
+    as_a_whole,
+    changes_to,
 )
-from spanfold.errors import InvalidError
 from spanfold.model.evaluation import Annotation, NewAnnotation
-from spanfold.model.schema import Body, mistakes_in_words
+from spanfold.model.schema import Body
 
 router = api_router("annotations")
 
 if TYPE_CHECKING:
     AnnotationChanges = Body
 else:
-    AnnotationChanges = create_model(
-        "AnnotationChanges",
-        __base__=Body,
-        **{name: (field.annotation, field) for name, field in NewAnnotation.model_fields.items()},
-    )
+    AnnotationChanges = changes_to(NewAnnotation, "AnnotationChanges")
 
 
 @dataclass
@@ -62,12 +57,10 @@ async def change_annotation(
     changes: AnnotationChanges,
 ) -> Annotation:
     """Change the fields that are given. Null clears one. It needs the key that made it, or an admin key."""
-    try:
+    with as_a_whole():
         return await app.annotations.change(
             caller, trace_id, annotation_id, changes.model_dump(exclude_unset=True)
         )
-    except ValidationError as invalid:
-        raise InvalidError(mistakes_in_words(invalid.errors()), "body") from None
 
 
 @router.delete("/traces/{trace_id}/annotations/{annotation_id}")

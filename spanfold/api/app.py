@@ -4,18 +4,23 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic.json_schema import models_json_schema
+from starlette.exceptions import HTTPException
 
 from spanfold.api import (
     agents,
+    alerts,
     analysis,
     annotations,
+    datasets,
     evaluations,
+    evaluators,
     experiments,
     keys,
     langfuse,
@@ -24,12 +29,14 @@ from spanfold.api import (
     operations,
     posting,
     prompts,
+    releases,
     sessions,
     skills,
     sources,
     traces,
 )
 from spanfold.api.departures import WatchForDepartures
+from spanfold.api.origins import NamedOrigins
 from spanfold.errors import InvalidError, RefusalError
 from spanfold.features import Features
 from spanfold.model.posted import PostedRuns
@@ -61,12 +68,17 @@ def create_app(features: Features) -> FastAPI:
     )
     app.state.features = features
     app.add_middleware(WatchForDepartures)
+    app.add_middleware(NamedOrigins, keyring=features.keyring)
     for module in (
         traces,
         analysis,
         posting,
         evaluations,
         annotations,
+        evaluators,
+        datasets,
+        releases,
+        alerts,
         sessions,
         sources,
         agents,
@@ -115,6 +127,16 @@ def create_app(features: Features) -> FastAPI:
             else str(error)
         )
         return JSONResponse({"detail": detail}, http_status(error), http_headers(error))
+
+    @app.exception_handler(HTTPException)
+    async def not_served(request: Request, error: HTTPException) -> Response:
+        """The SDK has commands for all of DecimalAI's platform, and shows this to whoever runs one."""
+        if error.status_code in (404, 405) and (path := request.url.path).startswith("/api/"):
+            detail = (
+                f"Spanfold does not offer {request.method} {path[:200]}. The routes that it has are at /docs"
+            )
+            error = HTTPException(error.status_code, detail, error.headers)
+        return await http_exception_handler(request, error)
 
     @app.exception_handler(RequestValidationError)
     async def invalid_request(_: Request, invalid: RequestValidationError) -> Response:

@@ -10,7 +10,6 @@ from pydantic import Field
 from spanfold.access.keys import Access
 from spanfold.api.access import App, Caller, ToManage, ToRead, api_router
 from spanfold.errors import ForbiddenError
-from spanfold.model.filters import RunFilters
 from spanfold.model.query import ExportQuery
 from spanfold.model.schema import Body
 from spanfold.runs.remapping import RemapStep
@@ -49,19 +48,19 @@ def export_runs(app: App, workspace: ToRead, query: Annotated[ExportQuery, Query
 @router.delete("/traces/{trace_id}")
 def delete_trace(app: App, workspace: ToManage, trace_id: str) -> Deleted:
     """For good: records that arrive for it later are hidden too. Its child runs stay."""
-    return Deleted(app.deletion.delete(app.runs.find(workspace, trace_id).row))
+    return Deleted(app.deletion.delete_run(workspace, trace_id, app.runs.find))
 
 
 @router.delete("/sessions/{session_id:text}")
 def delete_session(app: App, workspace: ToManage, session_id: Named) -> Deleted:
     """The runs that the session has now."""
-    return Deleted(app.deletion.delete_matching(workspace, RunFilters.given(session_id=session_id)))
+    return Deleted(app.deletion.delete_matching(workspace, "session_id", session_id))
 
 
 @router.delete("/agents/{agent_name:text}/traces")
 def delete_agents_traces(app: App, workspace: ToManage, agent_name: Named) -> Deleted:
     """The runs that the agent has now. Its manifests, prompts and skills stay."""
-    return Deleted(app.deletion.delete_matching(workspace, RunFilters.given(agent_name=agent_name)))
+    return Deleted(app.deletion.delete_matching(workspace, "agent_name", agent_name))
 
 
 @router.delete("/users/{user_id:text}/traces")

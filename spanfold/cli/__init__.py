@@ -5,14 +5,20 @@ from typing import Any, NoReturn
 
 import click
 
+from spanfold.cli.alerts import alerts
 from spanfold.cli.analysis import breakdown, errors, explain
+from spanfold.cli.compare import compare
+from spanfold.cli.datasets import datasets, replays
 from spanfold.cli.demo import demo
-from spanfold.cli.experiments import compare, experiments
+from spanfold.cli.evaluators import evaluators
+from spanfold.cli.experiments import experiments
 from spanfold.cli.exporting import export
 from spanfold.cli.importing import import_files
+from spanfold.cli.judge import judge
 from spanfold.cli.keys import keys
 from spanfold.cli.operations import backup, delete, purge, remap, restore, retention
 from spanfold.cli.prompts import prompts
+from spanfold.cli.scores import scores
 from spanfold.cli.serve import serve
 from spanfold.cli.skills import skills
 from spanfold.cli.sources import sources
@@ -56,6 +62,12 @@ class _Commands(click.Group):
         prompts,
         experiments,
         compare,
+        evaluators,
+        judge,
+        scores,
+        datasets,
+        replays,
+        alerts,
         export,
         delete,
         retention,

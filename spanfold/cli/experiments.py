@@ -1,4 +1,4 @@
-"""`spanfold experiments` and `spanfold compare`."""
+"""`spanfold experiments`."""
 
 from typing import Any, get_args
 
@@ -8,8 +8,7 @@ from spanfold.cli.connecting import with_client
 from spanfold.cli.prompts import version_number
 from spanfold.cli.terminal import json_option, moment, plain, print_json, print_table
 from spanfold.client import Client, segment
-from spanfold.display.units import dollars, duration, percent
-from spanfold.errors import CommandError
+from spanfold.display.units import percent
 from spanfold.model.experiment import Arm
 
 _share_option = click.option(
@@ -85,39 +84,6 @@ def list_experiments(client: Client, as_json: bool) -> None:
     print_table(("ID", "AGENT", "WHAT", "STARTED (UTC)", "STOPPED"), rows)
 
 
-@click.command()
-@click.argument("agent")
-@click.option("--experiment", metavar="ID", help="Compare its arms, and not the prompt versions.")
-@click.option("--source-type", metavar="TYPE", help="Only these runs.  [default: all but evaluation]")
-@json_option
-@with_client()
-def compare(client: Client, agent: str, as_json: bool, **filters: str | None) -> None:
-    """Compare AGENT's prompt versions, with a 95% interval on each rate."""
-    reply = client.get(f"/agents/{segment(agent)}/comparison", **filters)
-    if as_json:
-        print_json(reply)
-        return
-    if not reply["cohorts"]:
-        arms = f"in an arm of that experiment ({', '.join(get_args(Arm))})"
-        raise CommandError(
-            f"{agent} has no run {arms if filters['experiment'] else 'that records its prompt'}"
-        )
-    rows = [
-        (
-            each["label"],
-            f"{each['trace_count']:,}",
-            _estimate(each["error_rate"]),
-            _estimate(each["pass_rate"]),
-            None if each["avg_total_tokens"] is None else f"{each['avg_total_tokens']:,.0f}",
-            dollars(each["avg_cost_usd"]),
-            duration(each["p50_duration_ms"]),
-            duration(each["p95_duration_ms"]),
-        )
-        for each in reply["cohorts"]
-    ]
-    print_table(("", "RUNS", "ERROR RATE", "PASS RATE", "TOKENS/RUN", "COST/RUN", "MEDIAN", "P95"), rows)
-
-
 def _start(client: Client, agent: str, **settings: Any) -> None:
     started = client.api("POST", f"/agents/{segment(agent)}/experiments", json=settings)
     click.echo(plain(f"Started {started['id']}: {_subject(started)}."))
@@ -128,7 +94,3 @@ def _subject(experiment: dict[str, Any]) -> str:
     if experiment["skill_name"]:
         return f"{experiment['skill_name']} held out of {share}"
     return f"a is v{experiment['version_a']}, b is v{experiment['version_b']} for {share}"
-
-
-def _estimate(rate: dict[str, float] | None) -> str | None:
-    return f"{percent(rate['value'])} ({percent(rate['low'])} to {percent(rate['high'])})" if rate else None

@@ -1,6 +1,6 @@
 """`spanfold keys`."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -33,11 +33,18 @@ def keys() -> None:
     metavar="NAME",
     help="May be repeated, and a new name makes a workspace.  [default: your key's]",
 )
+@click.option(
+    "--origin",
+    "origins",
+    multiple=True,
+    metavar="URL",
+    help="Only web pages from here may use it. May be repeated.",
+)
 @json_option
 @with_client(workspace_option=False)
-def create(client: Client, name: str, scopes: list[str], workspaces: list[str], as_json: bool) -> None:
+def create(client: Client, as_json: bool, **new: Any) -> None:
     """Make a key, and print it. It cannot be shown again."""
-    key = client.api("POST", "/keys", json={"name": name, "scopes": scopes, "workspaces": workspaces})
+    key = client.api("POST", "/keys", json=new)
     if as_json:
         print_json(key)
         return

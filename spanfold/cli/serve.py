@@ -19,6 +19,13 @@ from spanfold.server.start import start
 @click.option(
     "--forward-to", multiple=True, metavar="URL", help="Send on what is accepted, as OTLP. May be repeated."
 )
+@click.option(
+    "--alert-to",
+    multiple=True,
+    metavar="NAME=URL",
+    help="A place that alerts may go to, as an Apprise URL. May be repeated.",
+)
+@click.option("--public-url", metavar="URL", help="How people reach the dashboard, for the links in alerts.")
 @click.option("--tls-cert", metavar="FILE", help="Serve TLS on both ports, with this PEM certificate chain.")
 @click.option("--tls-key", metavar="FILE", help="Its private key, unless that is in the same file.")
 @click.option("--drop-content", is_flag=True, default=None, help="Store no messages, arguments or results.")

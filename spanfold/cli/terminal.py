@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -76,3 +76,8 @@ def written_whole(name: str) -> Iterator[IO[bytes]]:
 def moment(text: str | None) -> str | None:
     """In UTC, as the API gives it."""
     return f"{datetime.fromisoformat(text):%Y-%m-%d %H:%M:%S}" if text else None
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the options that were left out, so that the server's defaults hold."""
+    return {name: value for name, value in options.items() if value is not None and value != ()}

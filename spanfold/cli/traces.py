@@ -11,9 +11,10 @@ from pydantic import TypeAdapter
 
 from spanfold.cli.connecting import with_client
 from spanfold.cli.run_tree import run_lines
-from spanfold.cli.terminal import json_option, moment, one_line, print_json, print_table
+from spanfold.cli.terminal import given, json_option, moment, one_line, print_json, print_table
 from spanfold.client import Client, segment
 from spanfold.display.units import count, dollars, duration
+from spanfold.model.filters import is_a_list
 from spanfold.model.query import Sort
 from spanfold.model.trace import FIELD_FILTERS, RunTrace
 
@@ -50,6 +51,13 @@ def parameters(more: list[str], **filters: list[str]) -> dict[str, Any]:
             raise click.UsageError(f"bad --filter {pair!r}: write it as NAME=VALUE")
         given.setdefault(name, []).append(value)
     return given
+
+
+def with_filters(options: dict[str, Any]) -> dict[str, Any]:
+    """A request's body from a command's options, of which the list's filters go under `filters`."""
+    chosen = parameters(**{name: options.pop(name) for name in ("more", *(name for _, name, *_ in _FILTERS))})
+    filters = {name: values if is_a_list(name) else values[-1] for name, values in chosen.items()}
+    return given(options) | ({"filters": filters} if filters else {})
 
 
 @click.group()

@@ -17,6 +17,15 @@ class Intervals:
     query: float = 30
     """The longest that one query of a read may take."""
     playground_call: float = 300
+    judge_call: float = 60
+    quiet: float = 10
+    """How long a run must have been left alone before it is scored. Exporters send a batch every 5 s."""
+    score: float = 2
+    """Between looks for runs to score, and for alerts to send."""
+    alert: float = 30
+    """Between two checks of one alert."""
+    first_retry: float = 10
+    """Of an alert's message. Each further wait is twice as long."""
     forward_poll: float = 0.5
     upload_stall: float = 10
     fresh: float = 1.5

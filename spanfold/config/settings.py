@@ -54,6 +54,8 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     clickhouse_url: SecretStr | None = None
     forward_to: Annotated[list[str], NoDecode, BeforeValidator(partial(_listed, r"[\s,]+"))] = []
+    alert_to: Annotated[list[str], NoDecode, BeforeValidator(partial(_listed, r"\s+"))] = []
+    public_url: HttpUrl | None = None
     tls_cert: UserPath | None = None
     tls_key: UserPath | None = None
     drop_content: bool = False

@@ -64,6 +64,11 @@ def _sentence(text: str) -> str:
     return text[:1].upper() + text[1:].removesuffix(".") + "."
 
 
+def listed(text: str) -> list[str]:
+    """What was typed with commas between."""
+    return [each.strip() for each in text.split(",") if each.strip()]
+
+
 def filled(model: type[_Model], fields: Iterable[tuple[str, str]]) -> _Model:
     """A field that was left blank counts as not given."""
     given: dict[str, Any] = {}

@@ -110,6 +110,8 @@ _TEMPLATES.filters |= {
 _TEMPLATES.globals |= {
     "path_to": path_to,
     "level": units.level,
+    "in_words": units.measure_in_words,
+    "query_string": query_string,
     "status_of": status_of,
     "step_link": step_link,
     "query": _query,

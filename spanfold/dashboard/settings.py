@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from spanfold.access.keys import Access
 from spanfold.access.shapes import CreatedKey, NewKey
 from spanfold.api.access import App, Caller
-from spanfold.dashboard.forms import Form
+from spanfold.dashboard.forms import Form, listed
 from spanfold.dashboard.pages import page_router, redirect
 from spanfold.dashboard.rendering import render
 from spanfold.errors import InvalidError
@@ -26,14 +26,19 @@ def settings_page(request: Request, app: App, viewer: Caller) -> Response:
 @router.post("/settings")
 def create_key(request: Request, app: App, viewer: Caller, form: Form) -> Response:
     viewer.require("admin")
-    workspaces = [name.strip() for name in form.get("workspaces", "").split(",") if name.strip()]
+    workspaces = listed(form.get("workspaces", ""))
     if bad := next((name for name in workspaces if not re.fullmatch(WORKSPACE_NAME, name)), None):
         advice = (
             "use up to 64 letters, digits, _, . and -, with no spaces. Put a comma between two workspaces"
         )
         raise InvalidError(f"“{bad}” cannot be a workspace's name: {advice}", "body", "workspaces")
     new = NewKey.model_validate(
-        {"name": form.get("name", ""), "scopes": form.getlist("scopes"), "workspaces": workspaces}
+        {
+            "name": form.get("name", ""),
+            "scopes": form.getlist("scopes"),
+            "workspaces": workspaces,
+            "origins": listed(form.get("origins", "")),
+        }
     )
     return _page(request, app, viewer, app.keyring.create(viewer, new))
 

@@ -48,3 +48,14 @@ def level(factor: str, value: float | None) -> str | None:
         if factor == "calls_per_run"
         else f"{value:,.0f}"
     )
+
+
+def measure_in_words(name: str, value: float | None) -> str | None:
+    """By what its name says that it is."""
+    if value is None or name.startswith("score."):
+        return None if value is None else f"{value:.3g}"
+    if name.endswith("_rate"):
+        return percent(value)
+    return (
+        duration(value) if name.endswith("_ms") else dollars(value) if "cost" in name else count(round(value))
+    )

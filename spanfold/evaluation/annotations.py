@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
 from spanfold.access.keys import Access
-from spanfold.errors import ForbiddenError, NotFoundError
+from spanfold.errors import ForbiddenError, NotFoundError, TooLargeError
+from spanfold.evaluation.datasets.datasets import Datasets
 from spanfold.evaluation.records import annotation_record, store_remarks
 from spanfold.fold.detail.annotations import annotations
 from spanfold.fold.run import FoldedRun
@@ -19,9 +21,10 @@ from spanfold.runs.reading import Runs
 
 
 class Annotations:
-    def __init__(self, runs: Runs, pipeline: Pipeline) -> None:
+    def __init__(self, runs: Runs, pipeline: Pipeline, datasets: Datasets) -> None:
         self._runs = runs
         self._pipeline = pipeline
+        self._datasets = datasets
 
     def of(self, workspace: str, trace_id: str) -> list[Annotation]:
         """Oldest first."""
@@ -41,7 +44,7 @@ class Annotations:
             author=by.name,
             author_key_id=by.key.id,
         )
-        await store_remarks(self._pipeline, by.workspace, [annotation_record(run, annotation, now)])
+        await self._store(run, annotation, now)
         return annotation
 
     async def change(
@@ -51,14 +54,22 @@ class Annotations:
         (run, old), now = await asyncio.to_thread(self._own, by, trace_id, annotation_id), time.time_ns()
         new = NewAnnotation.model_validate(dict(old) | dict(changes))
         annotation = old.model_copy(update=dict(new) | {"updated_at": from_micros(now // 1000)})
-        await store_remarks(self._pipeline, by.workspace, [annotation_record(run, annotation, now)])
+        await self._store(run, annotation, now)
         return annotation
 
     async def delete(self, by: Access, trace_id: str, annotation_id: str) -> Annotation:
         run, old = await asyncio.to_thread(self._own, by, trace_id, annotation_id)
-        record = annotation_record(run, DeletedAnnotation(deleted_id=old.id), time.time_ns())
-        await store_remarks(self._pipeline, by.workspace, [record])
+        await self._store(run, DeletedAnnotation(deleted_id=old.id), time.time_ns())
         return old
+
+    async def _store(self, run: FoldedRun, told: Annotation | DeletedAnnotation, now: int) -> None:
+        await store_remarks(self._pipeline, run.key.workspace, [annotation_record(run, told, now)])
+        if "add_to_dataset" in run.row.review_marks or (isinstance(told, Annotation) and told.add_to_dataset):
+            # The annotation is stored, and must not be sent again because the dataset is full.
+            with suppress(TooLargeError):
+                await asyncio.to_thread(
+                    self._datasets.follow_annotations, run.key.workspace, run.row.summary.id
+                )
 
     def _own(self, by: Access, trace_id: str, annotation_id: str) -> tuple[FoldedRun, Annotation]:
         run = self._runs.find(by.require("read", "ingest"), trace_id)

@@ -6,7 +6,7 @@ from collections import Counter
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from spanfold.errors import ConflictError, TooLargeError
+from spanfold.errors import ConflictError, NotFoundError, TooLargeError
 from spanfold.evaluation.foreign import ForeignScore
 from spanfold.evaluation.records import (
     decision_record,
@@ -30,8 +30,9 @@ from spanfold.ingest.pipeline import Pipeline
 from spanfold.manifests.compatibility import Compatibility
 from spanfold.model.evaluation import Breakdown, Score
 from spanfold.model.filters import RunFilters
+from spanfold.model.record import TraceKey
 from spanfold.model.trace import RunSummary
-from spanfold.runs.reading import Runs
+from spanfold.runs.reading import Runs, parse_key
 
 
 class Evaluations:
@@ -61,9 +62,10 @@ class Evaluations:
         )
 
     async def add_scores(self, workspace: str, trace_id: str, new: NewScores) -> RunSummary:
-        run = await asyncio.to_thread(self._runs.find, workspace, trace_id)
+        """With its whole id, the run need not have arrived."""
+        run = await asyncio.to_thread(self._run_or_key, workspace, trace_id)
         await store_remarks(self._pipeline, workspace, score_records(run, new, time.time_ns()))
-        return (await asyncio.to_thread(self._runs.find, workspace, run.row.summary.id)).row.summary
+        return (await asyncio.to_thread(self._runs.find, workspace, trace_id)).row.summary
 
     async def add_foreign(self, workspace: str, scores: list[ForeignScore]) -> list[str | None]:
         """The scores' runs need not have arrived. Returns, for each score, why it was not stored."""
@@ -118,6 +120,15 @@ class Evaluations:
             )
             for each in found
         ]
+
+    def _run_or_key(self, workspace: str, trace_id: str) -> FoldedRun | TraceKey:
+        try:
+            return self._runs.find(workspace, trace_id)
+        except NotFoundError:
+            key = parse_key(workspace, trace_id)
+            if not key or not any(key.trace_id) or self._pipeline.deleted.among(workspace, [key.trace_id]):
+                raise
+            return key
 
     async def _refusal(self, workspace: str, records: list[LogRecord]) -> str | None:
         try:

@@ -21,12 +21,14 @@ from spanfold.mapping.remarks import logs_request
 from spanfold.mapping.scalars import as_label, dig
 from spanfold.mapping.scores import evaluator_error
 from spanfold.model.evaluation import Annotation, Decision, DeletedAnnotation
+from spanfold.model.record import TraceKey
 from spanfold.otlp.rejections import Rejection, in_words
 from spanfold.otlp.signals import LOGS
 from spanfold.otlp.values import write_attributes
 
 
-def score_records(run: FoldedRun, new: NewScores, now: int) -> list[LogRecord]:
+def score_records(run: FoldedRun | TraceKey, new: NewScores, now: int) -> list[LogRecord]:
+    """The run may be known only by its key."""
     shared = {"source": new.source, "source_label": as_label(dig(new.metadata, "source_label"))}
     records = []
     for score in new.scores:
@@ -49,7 +51,7 @@ def foreign_records(runs: list[FoldedRun], scores: list[ForeignScore]) -> list[L
             (score.value, score.label, score.reason),
         )
         for run in runs
-        for score, record, step in run.scores
+        for score, record, step, *_ in run.scores
     }
     records = []
     for score in scores:
@@ -60,6 +62,11 @@ def foreign_records(runs: list[FoldedRun], scores: list[ForeignScore]) -> list[L
         current[key] = (time, said)
         records.append(replace(score, time=time).record())
     return records
+
+
+def rules_record(key: TraceKey, scores: list[dict[str, Any]], now: int) -> LogRecord:
+    """Takes the keys of the API's `Score`."""
+    return _record(key, names.RULES_EVENT, now, {names.RULE_SCORES: to_text(scores)})
 
 
 def decision_record(run: FoldedRun, decision: Decision, now: int) -> LogRecord:
@@ -73,11 +80,12 @@ def annotation_record(run: FoldedRun, annotation: Annotation | DeletedAnnotation
     return record
 
 
-def _record(run: FoldedRun, event: str, now: int, attributes: dict[str, Any]) -> LogRecord:
+def _record(run: FoldedRun | TraceKey, event: str, now: int, attributes: dict[str, Any]) -> LogRecord:
+    key, remarks = (run, []) if isinstance(run, TraceKey) else (run.key, run.remarks)
     # The newest remark wins, so this one must be the newest even if the clock has gone back.
-    latest = max((log.start for log in run.remarks if not log.span_id and log.start < 2**63), default=0)
+    latest = max((log.start for log in remarks if not log.span_id and log.start < 2**63), default=0)
     return LogRecord(
-        trace_id=run.key.trace_id,
+        trace_id=key.trace_id,
         event_name=event,
         time_unix_nano=max(now, latest + 1),
         attributes=write_attributes(attributes),

@@ -1,11 +1,11 @@
 """Scores and decisions, as the API takes and gives them."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
-from spanfold.model.evaluation import Decision, Fraction, Score, Verdict
+from spanfold.model.evaluation import Decision, Score, Verdict
 from spanfold.model.schema import Body, Name, documented
 
 MAX_BATCH_DECISIONS = 1000
@@ -35,9 +35,10 @@ class Decided:
 
 class NewScore(Body):
     name: Name
-    score: Fraction | None = None
+    score: FiniteFloat | None = None
+    """From 0 to 1, unless its name has a definition with another range."""
     passed: bool | None = None
-    """By default, whether the score is at least 0.5."""
+    """By default, whether a score from 0 to 1 is at least 0.5."""
     label: Name | None = None
     reason: str | None = None
     category: Name | None = None
@@ -53,6 +54,21 @@ class NewScores(Body):
     scores: list[NewScore] = Field(min_length=1, max_length=1000)
     metadata: dict[str, Any] | None = None
     """Its `source_label` is shown for the source."""
+
+
+class NewFeedback(Body):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,50}$")] | None = None
+    """It is stored as the score `feedback.NAME`, or without a name as `feedback`."""
+    score: Annotated[float, Field(ge=-1e6, le=1e6)] | None = None
+    """Such as 1 and 0 for thumbs up and down, or a number of stars."""
+    label: Annotated[str, Field(min_length=1, max_length=100)] | None = None
+    comment: Annotated[str, Field(min_length=1, max_length=2000)] | None = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.score is None and not (self.label or self.comment):
+            raise ValueError("give a score, a label or a comment")
+        return self
 
 
 class RunsToDecide(Body):

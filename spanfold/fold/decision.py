@@ -16,7 +16,7 @@ _DROP_BELOW = 0.4
 def breakdown(run: RunSummary, scores: list[Score], compat: Compat | None) -> Breakdown:
     """`compat` is against the agent's active manifest."""
     status = compat.status if compat else None
-    decision, reasons = _decide(run, scores, status)
+    decision, reasons = _decide(run, [each for each in scores if each.in_verdict], status)
     groups: dict[str, list[Score]] = defaultdict(list)
     for score in scores + ([_compat_score(run, compat, status)] if compat and status else []):
         groups[score.source].append(score)
@@ -50,7 +50,7 @@ def _decide(run: RunSummary, scores: list[Score], compat: Decision | None) -> tu
 
 def _group(source: str, scores: list[Score]) -> SourceGroup:
     label = next((score.source_label for score in reversed(scores) if score.source_label), source)
-    return SourceGroup(source, label, mean((score.score, score.passed) for score in scores), scores)
+    return SourceGroup(source, label, mean(score.merit for score in scores), scores)
 
 
 def _compat_score(run: RunSummary, compat: Compat, status: Decision) -> Score:
@@ -67,4 +67,5 @@ def _compat_score(run: RunSummary, compat: Compat, status: Decision) -> Score:
         metadata={"target_manifest_id": compat.target_manifest_id},
         span_id=None,
         created_at=run.created_at,
+        merit=_COMPAT_SCORES[status],
     )

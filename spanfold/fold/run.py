@@ -13,7 +13,7 @@ from spanfold.fold.loops import complete_loops
 from spanfold.fold.outcome import final_output_of, first_set, status_of, user_input_of
 from spanfold.fold.posted import add_stated, is_step
 from spanfold.fold.roles import settle_roles
-from spanfold.fold.scores import Scored, add_verdict, current_scores
+from spanfold.fold.scores import Scored, add_verdict, current_scores, evaluated, on_its_scale, review_marks
 from spanfold.fold.skills import add_skills
 from spanfold.fold.step_rows import step_rows
 from spanfold.fold.stored import WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, weight_of
@@ -23,6 +23,7 @@ from spanfold.fold.tree import Node, Tree, milliseconds
 from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind, Labels
 from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, StoredFacts, TraceKey, from_micros
+from spanfold.model.scales import ScalesOf
 from spanfold.model.trace import PREVIEW_CHARS, RunSummary
 
 # From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
@@ -174,9 +175,25 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
         else [],
         [facts.record_id for facts in records if facts.copied_from is not None],
         step_rows(summary, tree, cast, calls, totals, scores),
+        evaluated(scores) if scores else (),
+        review_marks(remarks) if remarks else (),
     )
     lone_call = calls[0] if is_lone else None
     return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_call, strays, {key: None})
+
+
+def with_scales(run: FoldedRun, scales_of: ScalesOf) -> FoldedRun:
+    """Judges the run's scores by its workspace's definitions, the fold's one input beside records."""
+    if not run.scores or not (scales := scales_of(run.key.workspace)):
+        return run
+    run.scores = [on_its_scale(each, scales.get(each.score.name)) for each in run.scores]
+    add_verdict(run.row.summary, run.scores, run.remarks, run.posted)
+    rows = [
+        row._replace(passed=each.score.passed)
+        for row, each in zip(run.row.steps.scores, run.scores, strict=True)
+    ]
+    run.row = run.row._replace(steps=run.row.steps._replace(scores=rows), evaluated=evaluated(run.scores))
+    return run
 
 
 def _is_a_whole_prompt(node: Node) -> bool:

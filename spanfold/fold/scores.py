@@ -1,13 +1,17 @@
 """A run's current scores, and its verdict."""
 
 from collections.abc import Iterable
+from itertools import chain
 from math import fsum
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from spanfold.mapping.facts import Facts, ScoreFacts
 from spanfold.model.evaluation import Outcome, Verdict
+from spanfold.model.marks import EVALUATOR
+from spanfold.model.scales import FEEDBACK_SOURCE, Scale
 from spanfold.model.trace import RunSummary
 
 
@@ -15,6 +19,8 @@ class Scored(NamedTuple):
     score: ScoreFacts
     record: Facts
     span_id: str | None
+    merit: float | None
+    in_verdict: bool
 
 
 def current_scores(spans: Iterable[Facts], remarks: list[Facts]) -> list[Scored]:
@@ -23,32 +29,62 @@ def current_scores(spans: Iterable[Facts], remarks: list[Facts]) -> list[Scored]
     for record in [*spans, *remarks]:
         for score in record.scores:
             step = score.span_id or (None if record.posted else record.span_id.hex() or None)
-            latest[score.source, score.name, step] = Scored(score, record, step)
+            # Anyone can give feedback, so it replaces nothing, and has no say until its name is defined.
+            is_feedback = score.source == FEEDBACK_SOURCE
+            key = (score.source, score.name, step, is_feedback and (record.record_id, score.created_us))
+            latest[key] = Scored(score, record, step, _merit(score), not is_feedback)
     return list(latest.values())
 
 
+def on_its_scale(scored: Scored, scale: Scale | None) -> Scored:
+    if not scale:
+        return scored
+    passed, merit = scale.read(scored.score.value, scored.score.label, scored.score.passed)
+    return scored._replace(
+        score=replace(scored.score, passed=passed), merit=merit, in_verdict=scale.in_verdict
+    )
+
+
+def evaluated(scores: list[Scored]) -> list[tuple[str, str, bool | None]]:
+    own = (each.score for each in scores if each.score.source.startswith(EVALUATOR))
+    return [(each.source.removeprefix(EVALUATOR), each.eval_version or "", each.passed) for each in own]
+
+
+def review_marks(remarks: list[Facts]) -> list[str]:
+    """Of the run's annotations as they stand. Where people disagree, the run counts as bad."""
+    marks = set(chain(*dict(each.annotation for each in remarks if each.annotation).values()))
+    return sorted(marks - {"good"} if "bad" in marks else marks)
+
+
 def add_verdict(summary: RunSummary, scores: list[Scored], remarks: list[Facts], run: Facts | None) -> None:
-    summary.eval_score = mean((each.score.value, each.score.passed) for each in scores)
+    scores = [each for each in scores if each.in_verdict]
+    summary.eval_score = mean(each.merit for each in scores)
     summary.eval_outcome = _outcome({each.score.passed for each in scores})
     verdict: Verdict | None = summary.eval_outcome
     decision = next((remark.decision for remark in reversed(remarks) if remark.decision), None)
     if decision and decision[1] == scores_digest(scores):
         verdict = decision[0]
-    elif run and run.posted and not any(remark.scores for remark in remarks):
+    elif run and run.posted and not any(each.record.log_position for each in scores):
         verdict = run.posted.decision or verdict
     summary.eval_verdict = verdict
 
 
-def mean(scores: Iterable[tuple[float | None, bool | None]]) -> float | None:
-    """Takes values with whether each passed. One with no value from 0 to 1 counts as 1, 0 or not at all."""
-    fractions = [value if value is not None and 0 <= value <= 1 else passed for value, passed in scores]
-    counted = [fraction for fraction in fractions if fraction is not None]
+def mean(merits: Iterable[float | None]) -> float | None:
+    counted = [merit for merit in merits if merit is not None]
     return round(fsum(counted) / len(counted), 12) if counted else None
 
 
 def scores_digest(scores: list[Scored]) -> str:
-    said = [(score.source, score.name, score.value, score.passed, record.end) for score, record, _ in scores]
+    counted = ((each.score, each.record) for each in scores if each.in_verdict)
+    said = [(score.source, score.name, score.value, score.passed, record.end) for score, record in counted]
     return xxh3_64_hexdigest(repr(sorted(map(repr, said))).encode())
+
+
+def _merit(score: ScoreFacts) -> float | None:
+    """One with no value from 0 to 1 counts as 1, 0 or not at all."""
+    if score.value is not None and 0 <= score.value <= 1:
+        return score.value
+    return None if score.passed is None else float(score.passed)
 
 
 def _outcome(passed: set[bool | None]) -> Outcome | None:

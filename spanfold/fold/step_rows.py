@@ -125,7 +125,7 @@ def _score_rows(scores: list[Scored], calls: list[Call], tools: list[Node]) -> l
         ScoreRow(
             score.name, score.value, score.passed, of_calls.get(step or "", 0), of_tools.get(step or "", 0)
         )
-        for score, _, step in scores
+        for score, _, step, *_ in scores
     ]
 
 

@@ -24,6 +24,7 @@ from spanfold.mapping.extract import Knowledge
 from spanfold.metrics import Metrics
 from spanfold.model.posted import ItemError, Posted
 from spanfold.model.record import RecordColumns, TraceKey
+from spanfold.model.scales import ScalesOf
 from spanfold.model.skill import KnownSkills
 from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import TRACES, Signal
@@ -47,6 +48,7 @@ class Pipeline:
         workers: Workers,
         metrics: Metrics,
         skills_of: Callable[[str], KnownSkills],
+        scales_of: ScalesOf,
         recovery: Recovery,
         disk: Disk,
         deleted: DeletedRuns,
@@ -61,7 +63,7 @@ class Pipeline:
         self._claims = Claims()
         self.sources = SourceTally(database)
         self.intake = Intake(database)
-        self.refolder = Refolder(database, self.intake, metrics, recovery)
+        self.refolder = Refolder(database, self.intake, metrics, recovery, scales_of)
         self.writer = Writer(database, self.intake, self.refolder, metrics, recovery)
         self._feeders = ThreadPoolExecutor(WORKERS, thread_name_prefix="feeder")
         metrics.waiting_bytes.set_function(lambda: self.budget.used)

@@ -12,7 +12,7 @@ from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
 from spanfold.fold.family import GENERATIONS, join_families
 from spanfold.fold.groups import SplitGroup, find, fold_runs
-from spanfold.fold.run import fold
+from spanfold.fold.run import fold, with_scales
 from spanfold.ingest.backlog import Backlog
 from spanfold.ingest.limits import MAX_RUN_RECORDS
 from spanfold.ingest.linker import Linker
@@ -21,6 +21,7 @@ from spanfold.ingest.recent import RecentFacts
 from spanfold.ingest.recovery import Recovery
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
+from spanfold.model.scales import ScalesOf
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
@@ -43,11 +44,14 @@ _REST_SECONDS_AFTER_A_FAULT = 300
 
 
 class Refolder:
-    def __init__(self, database: Database, intake: Intake, metrics: Metrics, recovery: Recovery) -> None:
+    def __init__(
+        self, database: Database, intake: Intake, metrics: Metrics, recovery: Recovery, scales_of: ScalesOf
+    ) -> None:
         self._records = records = RecordStore(database)
         self._database, self._runs = database, RunStore(database)
         self.generation = Generation(database)
         self._recovery = recovery
+        self._scales_of = scales_of
         self._metrics = metrics
         self.started_us = database.now_us()
         self.full_runs: dict[str, frozenset[bytes]] = {}
@@ -249,7 +253,7 @@ class Refolder:
                 faulty.add(key)
                 continue
             if run:
-                rows[run.key] = run.row
+                rows[run.key] = with_scales(run, self._scales_of).row
                 if run.row.record_count >= MAX_RUN_RECORDS:
                     self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {
                         key.trace_id

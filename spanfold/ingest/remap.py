@@ -1,5 +1,6 @@
 """Maps stored records again, with today's dialects and prices."""
 
+import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from spanfold.mapping.facts import (
     FIRST_SEARCHABLE_REVISION,
     REVISION,
     Facts,
+    Rates,
     SkillFacts,
     decode_facts,
     encode_facts,
@@ -65,3 +67,8 @@ def _mapped(record: Record, old: Facts, known: Knowledge) -> tuple[Facts, Readin
         skills = facts.skills = facts.skills or SkillFacts()
         skills.named, skills.pasted, skills.loads = old.skills.named, old.skills.pasted, old.skills.loads
     return facts, reading, source
+
+
+def rates_now(provider: str, model: str, known: Knowledge) -> Rates | None:
+    """A job for a worker, since only those hold the price tables."""
+    return known.prices.find(provider, None, (model, None), (None, None), time.time_ns()).rates_at(1)

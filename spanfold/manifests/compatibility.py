@@ -16,7 +16,7 @@ from spanfold.manifests.shapes import CompatSummary, ImpactReport, Manifest
 from spanfold.model.compat import DECISIONS, Change, CompatFilter, Yardstick, decision_for
 from spanfold.model.evaluation import Decision
 from spanfold.model.filters import RunFilters
-from spanfold.model.manifest import Compat
+from spanfold.model.manifest import Compat, ManifestSummary
 from spanfold.model.record import to_micros
 from spanfold.model.trace import RunSummary
 from spanfold.storage.runs.filters import Selection
@@ -29,6 +29,13 @@ class Standing(NamedTuple):
     compat: Compat | None
     source: Manifest | None = None
     target: Manifest | None = None
+
+
+class Forecast(NamedTuple):
+    baseline: ManifestSummary
+    changes: list[Change]
+    felt: list[tuple[list[Change], int]]
+    """How many of the baseline's runs each set of the changes would touch."""
 
 
 class Compatibility:
@@ -139,6 +146,24 @@ class Compatibility:
             component_impact=impact,
         )
         return summary, history.diff(before[-1], after)
+
+    def forecast(
+        self, workspace: str, candidate: Manifest, baseline_id: str | None, filters: RunFilters
+    ) -> Forecast | None:
+        """None if the candidate is the agent's first manifest.
+
+        The baseline is by default the one before it.
+        """
+        (history,) = self._histories_of(workspace, candidate.agent_name)
+        new = history.last_of(candidate.id)
+        if not (sides := history.transition(history.last_of(baseline_id) if baseline_id else None, new)):
+            return None
+        yardstick, old = history.yardstick(new), history.last_of(baseline_id) if baseline_id else new - 1
+        changes = yardstick.changes[old]
+        selection = Selection(workspace, filters, CompatFilter([yardstick], periods=sides[0]))
+        counts = self._runs.count_by_tools(selection, [each.component for each in changes])
+        baseline = self._manifests.summary(workspace, candidate.agent_name, history.periods[old].manifest_id)
+        return Forecast(baseline, changes, [(_felt(changes, tools), count) for tools, count in counts])
 
     def _histories_of(self, workspace: str, *agent_names: str) -> list[PeriodHistory]:
         """Of the named agents, or of all that have a manifest."""

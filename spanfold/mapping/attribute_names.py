@@ -107,12 +107,15 @@ POSTED_CACHE_ON_TOP = "spanfold.posted.cache_on_top"
 
 EVENT_PREFIX = "gen_ai."
 EVALUATION_EVENT = "gen_ai.evaluation.result"
+# All of a run's scores by rules in one record, which costs a fraction of one record for each.
+RULES_EVENT = "spanfold.rules"
+RULE_SCORES = "spanfold.evaluation.scores"
 DECISION_EVENT = "spanfold.decision"
 ANNOTATION_EVENT = "spanfold.annotation"
 MEDIA_EVENT = "spanfold.media"
 MEDIA_ID = "spanfold.media.id"
 # Sent about a run, and no step of it.
-REMARK_EVENTS = frozenset({EVALUATION_EVENT, DECISION_EVENT, ANNOTATION_EVENT, MEDIA_EVENT})
+REMARK_EVENTS = frozenset({EVALUATION_EVENT, RULES_EVENT, DECISION_EVENT, ANNOTATION_EVENT, MEDIA_EVENT})
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 CHOICE_EVENT = "gen_ai.choice"
 PROMPT_EVENT = "gen_ai.content.prompt"

@@ -114,6 +114,7 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
         facts.start = end - facts.duration
     facts.labels, facts.skills = reading.labels, reading.skills
     facts.posted, facts.scores, facts.decision = reading.posted, reading.scores, reading.decision
+    facts.annotation = reading.annotation
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name
     if kind is _CHAT or (source.is_log and kind in (_EMBEDDING, _OTHER)):

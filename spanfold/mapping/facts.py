@@ -13,7 +13,7 @@ from spanfold.model.evaluation import Decision
 from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 33
+REVISION = 34
 # Records of an earlier revision have no rows in `texts`. Each remap raises a record's own, hence the gap.
 FIRST_SEARCHABLE_REVISION = 32
 # Of a run's tags, and of its metadata.
@@ -267,6 +267,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None
     """With the digest of the scores on which it was taken."""
+    annotation: tuple[str, tuple[str, ...]] | None = None
+    """Its id, and the marks by which the list finds its run. One that was deleted has none."""
     media_id: str | None = None
     """Set on a record that holds an uploaded file."""
     role: Role = NO_ROLE

@@ -106,6 +106,7 @@ class Reading:
     skills: SkillFacts | None = None
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None
+    annotation: tuple[str, tuple[str, ...]] | None = None
     posted: PostedFacts | None = None
     posted_object: dict[str, Any] | None = None
 

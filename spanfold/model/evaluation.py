@@ -32,6 +32,9 @@ class Score:
     span_id: str | None
     """The step that was evaluated. Null for the whole run."""
     created_at: datetime
+    merit: float | None = None
+    """How good it is, from 0 to 1, by its name's definition. `eval_score` is the mean of these."""
+    in_verdict: bool = True
 
 
 @documented

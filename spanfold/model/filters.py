@@ -6,14 +6,15 @@ from datetime import date, datetime, time
 from functools import partial
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin
-from urllib.parse import urlencode
+from urllib.parse import parse_qs, urlencode
 
-from pydantic import AfterValidator, BeforeValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, create_model
 
 from spanfold.model.evaluation import Decision, Verdict
 from spanfold.model.fields import Filter
 from spanfold.model.groupings import Clause
-from spanfold.model.schema import Moment, Parameters
+from spanfold.model.marks import AnnotationMark
+from spanfold.model.schema import Moment, Parameters, mistakes_in_words
 from spanfold.model.search import MAX_TEXT_CHARS
 from spanfold.model.trace import FIELD_FILTERS, RunStatus
 
@@ -93,6 +94,15 @@ class RunFilters(_FieldFilters):
     """Inclusive. A time with no zone is UTC."""
     started_at_to: AnyOf[Until] = Field(default=[])
     """Inclusive. A time with no zone is UTC, and a date includes that whole day."""
+    ended_at_from: AnyOf[Since] = Field(default=[])
+    """As `started_at_from`, for when the run ended."""
+    ended_at_to: AnyOf[Until] = Field(default=[])
+    annotation: AnyOf[AnnotationMark] = Field(default=[])
+    """Runs that people have annotated so. `good` and `bad` sum up the labels, correctness and ratings."""
+    annotated_by: AnyOf[Text] = Field(default=[])
+    """The `author` of one of the run's annotations."""
+    flagged: AnyOf[bool] = Field(default=[])
+    """Whether an annotation flags the run for review."""
     include_fixtures: bool = True
     """False hides agents `__*`, `live-*`, `cuj*` and `soak-*`, unless an agent, tool or skill is named."""
     include_trials: bool = True
@@ -143,6 +153,33 @@ class RunFilters(_FieldFilters):
     @property
     def until(self) -> datetime | None:
         return max(self.started_at_to, default=None)
+
+
+def _as_parameters(given: Any) -> Any:
+    if isinstance(given, str):
+        # As it is copied from the address of the dashboard's list.
+        pairs = parse_qs(
+            given.strip().partition("/traces?")[2] or given.strip().lstrip("?"), strict_parsing=True
+        )
+        given = {
+            name: values if is_a_list(name) else values[-1]
+            for name, values in pairs.items()
+            if name != "workspace"
+        }
+    try:
+        return RunFilters.model_validate(given).parameters()
+    except ValidationError as invalid:
+        raise ValueError(mistakes_in_words(invalid.errors())) from None
+
+
+def is_a_list(name: str) -> bool:
+    return name in RunFilters.model_fields and get_origin(RunFilters.model_fields[name].annotation) is list
+
+
+SavedFilters = Annotated[
+    dict[str, Any], BeforeValidator(_as_parameters, json_schema_input_type=dict[str, Any] | str)
+]
+"""The list's filters in a body: an object, or a query such as `status=error&tag=beta`."""
 
 
 def query_string(parameters: Mapping[str, Any]) -> str:

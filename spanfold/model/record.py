@@ -120,6 +120,11 @@ class RunRow(NamedTuple):
     record_ids: Sequence[int] = ()
     """Those of its records that arrived under another id than the run's."""
     steps: StepRows = StepRows()
+    evaluated: Sequence[tuple[str, str, bool | None]] = ()
+    """Of each score by one of Spanfold's evaluators: that one's id, the score's version, and whether it
+    passed.
+    """
+    review_marks: Sequence[str] = ()
     group_id: bytes = b""
     """Set for one of the runs into which a group is split."""
     part_id: bytes = b""

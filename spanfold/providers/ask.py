@@ -13,7 +13,7 @@ from spanfold.mapping.redaction.credentials import MASK
 from spanfold.mapping.scalars import dig
 from spanfold.model.message import Message
 from spanfold.model.provider import PROVIDERS
-from spanfold.providers.history import completed
+from spanfold.providers.history import completed_history
 from spanfold.providers.shapes import Answer, Prompt
 
 _MESSAGE = TypeAdapter(Message)
@@ -21,11 +21,16 @@ _MESSAGE = TypeAdapter(Message)
 _TELLING_CHARS = 8
 
 
+class UnansweredError(InvalidError):
+    """The provider took too long."""
+
+
 async def ask(url: str, secret: str, prompt: Prompt, seconds: float) -> Answer:
     """Raises InvalidError with the provider's own reason. Cancelling it ends the request."""
     provider = prompt.choice.provider
     name = PROVIDERS[provider]
-    if not (prompt := completed(prompt)).messages:
+    messages, tools = completed_history(prompt.messages, prompt.tools)
+    if not messages:
         raise InvalidError("Write a message first.")
     # The clients take seconds to load and tens of megabytes, so a server that calls no model never loads
     # them.
@@ -34,9 +39,11 @@ async def ask(url: str, secret: str, prompt: Prompt, seconds: float) -> Answer:
     ]
     try:
         async with asyncio.timeout(seconds):
-            answer: Answer = await calling.call(client, url, secret, prompt)
+            answer: Answer = await calling.call(
+                client, url, secret, prompt._replace(messages=messages, tools=tools)
+            )
     except TimeoutError:
-        raise InvalidError(f"{name} did not answer within {seconds:g} s.") from None
+        raise UnansweredError(f"{name} did not answer within {seconds:g} s.") from None
     except Exception as error:
         raise InvalidError(_without_the_key(_in_words(name, error), secret)[:1000]) from None
     # A local server takes any word for a key, and masking that word would spoil the answer.

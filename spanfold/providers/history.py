@@ -4,14 +4,15 @@ from dataclasses import replace
 
 from spanfold.display.turns import turns
 from spanfold.model.message import Message, ToolDefinition
-from spanfold.providers.shapes import Prompt
 
 
-def completed(prompt: Prompt) -> Prompt:
+def completed_history(
+    recorded: list[Message], offered: list[ToolDefinition]
+) -> tuple[list[Message], list[ToolDefinition]]:
     """Providers want an id on each tool call, its result straight after it, and each tool's definition."""
     messages: list[Message] = []
-    tools = {tool.name: tool for tool in prompt.tools}
-    for number, (message, exchanges) in enumerate(turns(prompt.messages)):
+    tools = {tool.name: tool for tool in offered}
+    for number, (message, exchanges) in enumerate(turns(recorded)):
         # A call whose result was taken out goes with it. The results take the order of their calls.
         answered = [
             (f"call_{number}_{place}", each.request, each.result)
@@ -33,4 +34,4 @@ def completed(prompt: Prompt) -> Prompt:
         tool._replace(parameters=tool.parameters or {"type": "object", "properties": {}})
         for tool in tools.values()
     ]
-    return prompt._replace(messages=messages, tools=whole)
+    return messages, whole

@@ -24,7 +24,7 @@ class Sampling(Parameters):
 class ModelChoice(Body):
     provider: Provider
     model: Annotated[str, Field(min_length=1, max_length=200)]
-    temperature: float | None = Field(None, ge=0, le=2)
+    temperature: float | None = Field(default=None, ge=0, le=2)
     max_tokens: int | None = Field(None, ge=1, le=1_000_000)
     reasoning: Effort | None = None
     sampling: Json[Sampling] = Sampling()

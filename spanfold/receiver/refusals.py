@@ -31,6 +31,7 @@ _CODES: dict[type, tuple[str, int, StatusCode]] = {
     errors.TooLargeError: ("too_large", 413, StatusCode.RESOURCE_EXHAUSTED),
     errors.UnsupportedEncodingError: ("unsupported_encoding", 415, StatusCode.INVALID_ARGUMENT),
     errors.InvalidError: ("invalid", 422, StatusCode.INVALID_ARGUMENT),
+    errors.TooFrequentError: ("too_frequent", 429, StatusCode.RESOURCE_EXHAUSTED),
     errors.UnavailableError: _UNAVAILABLE,
 }
 
@@ -46,7 +47,11 @@ def log_cause(error: Exception) -> None:
 
 
 def http_headers(error: Exception) -> dict[str, str]:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
+    headers = {
+        401: {"WWW-Authenticate": "Bearer"},
+        429: {"Retry-After": "60"},
+        503: {"Retry-After": str(RETRY_SECONDS)},
+    }
     cause = {errors.CAUSE_HEADER: "disk_full"} if isinstance(error, errors.DiskFullError) else {}
     return headers.get(http_status(error), {}) | cause
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+from more_itertools import constrained_batches
+
 from spanfold.errors import NotFoundError
 from spanfold.fold.detail.batches import with_library
 from spanfold.fold.detail.library import Library
@@ -35,7 +37,7 @@ class Batching:
 
     def map(self, work: Callable[[list[Any], Library], _Result], steps: Iterable[_Step]) -> Iterator[_Result]:
         """What `work` gives for each batch. Both must pickle."""
-        for batch in self._batches(steps):
+        for batch in map(list, constrained_batches(steps, BATCH_BYTES, get_len=self._size, strict=False)):
             content = self._read({facts.record_id for _, records in batch for facts in records})
             if files := records_of_files(self._files, content):
                 content |= self._read(files)
@@ -48,15 +50,5 @@ class Batching:
             raise NotFoundError("the trace was deleted while it was being read")
         return content
 
-    def _batches(self, steps: Iterable[_Step]) -> Iterator[list[_Step]]:
-        batch: list[_Step] = []
-        size = 0
-        for step in steps:
-            own = sum(self._sizes.get(facts.record_id, 0) for facts in step[1])
-            if batch and size + own > BATCH_BYTES:
-                yield batch
-                batch, size = [], 0
-            batch.append(step)
-            size += own
-        if batch:
-            yield batch
+    def _size(self, step: _Step) -> int:
+        return sum(self._sizes.get(facts.record_id, 0) for facts in step[1])

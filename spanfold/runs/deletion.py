@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from threading import Lock
+from typing import Literal
 
+from spanfold.errors import NotFoundError
 from spanfold.fold.groups import find
+from spanfold.fold.run import FoldedRun
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.mapping.facts import TOMBSTONE
 from spanfold.model.filters import RunFilters
 from spanfold.model.record import RunRow
+from spanfold.runs.reading import parse_key
+from spanfold.storage.datasets import DatasetStore
 from spanfold.storage.engine.checkpoints import Checkpoints
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
@@ -17,6 +22,7 @@ from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.expiry import Expiry
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs.filters import Selection
+from spanfold.storage.runs.rows import as_uuid
 
 PURGE = "purge"
 
@@ -46,9 +52,21 @@ class Deletion:
         self._deleting, self.purging = Lock(), Lock()
         """Held by work that must not see records without their chunks."""
 
-    def delete_matching(self, workspace: str, filters: RunFilters) -> int:
+    def delete_matching(
+        self, workspace: str, field: Literal["session_id", "agent_name", "user_id"], *values: str
+    ) -> int:
         """Traces that are no runs go too."""
-        return self.delete(Selection(workspace, filters.but(include_non_runs=True)))
+        count = self.delete(Selection(workspace, RunFilters.given(**{field: values}, include_non_runs=True)))
+        return count + self._delete_expired(workspace, field, *values)
+
+    def delete_run(self, workspace: str, trace_id: str, find: Callable[[str, str], FoldedRun]) -> int:
+        try:
+            return self.delete(find(workspace, trace_id).row)
+        except NotFoundError:
+            key = parse_key(workspace, trace_id)
+            if not key or not self._delete_expired(workspace, "trace_id", as_uuid(key.trace_id)):
+                raise
+            return 1
 
     def delete(self, chosen: RunRow | Selection) -> int:
         """Returns how many runs that was, once no read shows them."""
@@ -102,7 +120,7 @@ class Deletion:
             self._pipeline.intake.sweep(self._removal, thinned)
             for purge in self._other_purges:
                 purge(self._removal)
-            self._removal.wait_for_the_files("records", "chunks", "texts", "runs", "entities")
+            self._removal.wait_for_the_files("records", "chunks", "texts", "runs", "entities", "dataset_rows")
             self._checkpoints.save(PURGE, {"began_us": began_us})
             self._pipeline.disk.measure()
 
@@ -114,6 +132,14 @@ class Deletion:
             except Exception:
                 self._pipeline.metrics.purge_failures.inc()
                 raise
+
+    def _delete_expired(self, workspace: str, field: str, *values: str) -> int:
+        """A run that has expired may still have rows in datasets."""
+        count = DatasetStore(self._database).note_as_deleted(
+            workspace, field, list(values), self._database.now_us()
+        )
+        self.finish_deleting()
+        return count
 
     def _expire(self, expiry: Expiry) -> None:
         if not expiry.is_due():

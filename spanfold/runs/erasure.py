@@ -1,18 +1,26 @@
 """Deleting all of one user's runs."""
 
+from collections.abc import Callable, Collection
 from functools import partial
 
 from spanfold.errors import ConflictError
 from spanfold.ingest.workers import Workers
 from spanfold.mapping.extract import user_as_stored
 from spanfold.mapping.scalars import MAX_LABEL_CHARS
-from spanfold.model.filters import RunFilters
 from spanfold.runs.deletion import Deletion
 from spanfold.runs.remapping import Remapping
 
 
 class Erasure:
-    def __init__(self, deletion: Deletion, remapping: Remapping, workers: Workers) -> None:
+    def __init__(
+        self,
+        deletion: Deletion,
+        remapping: Remapping,
+        workers: Workers,
+        forget: Callable[[str, Collection[str]], None],
+    ) -> None:
+        """`forget` takes a user's id out of whatever else has it."""
+        self._forget = forget
         self._deletion = deletion
         self._remapping = remapping
         self._workers = workers
@@ -25,7 +33,7 @@ class Erasure:
                 f"until then some "
                 "do not show their user: try again when that has ended"
             )
-        masked = self._workers.run(partial(user_as_stored, user_id))
-        return self._deletion.delete_matching(
-            workspace, RunFilters.given(user_id=[user_id[:MAX_LABEL_CHARS], masked])
-        )
+        spellings = user_id[:MAX_LABEL_CHARS], self._workers.run(partial(user_as_stored, user_id))
+        count = self._deletion.delete_matching(workspace, "user_id", *spellings)
+        self._forget(workspace, spellings)
+        return count

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from uuid import UUID
 
@@ -23,14 +24,15 @@ from spanfold.fold.detail.outline import call_id, outline, outline_call, steps
 from spanfold.fold.detail.uploads import records_of_files
 from spanfold.fold.family import Family, join_families
 from spanfold.fold.groups import fold_runs
-from spanfold.fold.run import FoldedRun
+from spanfold.fold.run import FoldedRun, with_scales
 from spanfold.fold.tree import Node, shown_id
 from spanfold.manifests.compatibility import Compatibility, judge
 from spanfold.manifests.contract import Term, own_calls, terms
 from spanfold.manifests.shapes import Manifest
 from spanfold.model.filters import RunFilters
-from spanfold.model.query import RunPage, RunQuery
+from spanfold.model.query import RunPage, RunQuery, Sort
 from spanfold.model.record import RunRow, StoredContent, StoredRecord, TraceKey
+from spanfold.model.scales import ScalesOf
 from spanfold.model.trace import LlmCallRecord, RunSummary, RunTrace, SpanDetail
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.content import ContentReader
@@ -41,14 +43,18 @@ from spanfold.storage.runs.table import RunStore
 
 # `decimalai traces list` shows only the first eight.
 _FIRST_DIGITS = re.compile(r"[0-9a-f]{8,31}")
+_SHORT_RUN_RECORDS = 40
 
 
 class Runs:
-    def __init__(self, database: Database, compat: Compatibility, skills: RunSkills) -> None:
+    def __init__(
+        self, database: Database, compat: Compatibility, skills: RunSkills, scales_of: ScalesOf
+    ) -> None:
         self._database = database
         self._records, self._runs = RecordStore(database), RunStore(database)
         self._compat = compat
         self._skills = skills
+        self._scales_of = scales_of
 
     def select(self, workspace: str, filters: RunFilters) -> Selection:
         return Selection(workspace, filters, self._compat.filter_for(workspace, filters))
@@ -70,7 +76,7 @@ class Runs:
 
     def find_all(self, workspace: str, trace_ids: list[str]) -> tuple[list[FoldedRun], list[str]]:
         """Takes whole ids. Returns the runs, and the ids that name none."""
-        keys = {trace_id: _parse_key(workspace, trace_id) for trace_id in trace_ids}
+        keys = {trace_id: parse_key(workspace, trace_id) for trace_id in trace_ids}
         folded = self._fold_each(list(dict.fromkeys(filter(None, keys.values()))))
         found = {key: run for key, run in folded.items() if not run.row.deleted}
         return list(found.values()), [trace_id for trace_id, key in keys.items() if key not in found]
@@ -82,6 +88,17 @@ class Runs:
         rows = self._rows(self._records.starting_with(workspace, digits, limit))
         families = join_families({key: row for key, row in rows.items() if not row.deleted}, self._rows)
         return [families[key].row.summary for key, row in rows.items() if not row.deleted]
+
+    def summaries(
+        self, workspace: str, filters: RunFilters, sort: Sort = "-started_at"
+    ) -> Iterator[RunSummary]:
+        """Every run that matches, a page at a time."""
+        query = RunQuery(**dict(filters), limit=100, sort=sort)
+        while True:
+            yield from (page := self.page(workspace, query)).traces
+            if not page.next_cursor:
+                return
+            query = query.model_copy(update={"cursor": page.next_cursor})
 
     def ids(self, workspace: str, filters: RunFilters, at_most: int) -> list[str]:
         trace_ids = self._runs.ids(self.select(workspace, filters), at_most + 1)
@@ -164,6 +181,22 @@ class Runs:
                 if (key := owners.get((each.key, None)) or owners.get((each.key, each.record.record_id)))
             ]
 
+    def libraries(self, wanted: list[tuple[FoldedRun, set[int]]]) -> Iterator[tuple[FoldedRun, Library]]:
+        """The given records of each run. Short runs are read together. One that is gone is left out."""
+        short = {run.key: (run, ids) for run, ids in wanted if run.row.record_count <= _SHORT_RUN_RECORDS}
+        contents: dict[TraceKey, dict[int, StoredContent]] = {key: {} for key in short}
+        for piece in self.records_of([run for run, _ in short.values()]):
+            for key, (record, *_) in piece:
+                if record.record_id in short[key][1]:
+                    contents[key][record.record_id] = StoredContent(
+                        record.is_log, record.origin, record.payload
+                    )
+        for run, ids in wanted:
+            content = contents.pop(run.key, {})
+            is_whole = ids <= content.keys() and not any(remark.media_id for remark in run.remarks)
+            with suppress(NotFoundError):
+                yield run, Library(content, run.remarks) if is_whole else self._library(run, ids)
+
     def _library(self, run: FoldedRun, record_ids: Collection[int]) -> Library:
         if len(content := self.content(run, record_ids)) < len(record_ids):
             raise NotFoundError("the trace was deleted while it was being read")
@@ -172,13 +205,14 @@ class Runs:
         return Library(content, run.remarks)
 
     def _fold_each(self, keys: list[TraceKey]) -> dict[TraceKey, FoldedRun]:
-        return fold_runs(keys, self._records.facts_of)
+        folded = fold_runs(keys, self._records.facts_of)
+        return {key: with_scales(run, self._scales_of) for key, run in folded.items()}
 
     def _rows(self, keys: list[TraceKey]) -> dict[TraceKey, RunRow]:
         return {key: run.row for key, run in self._fold_each(keys).items()}
 
     def _key(self, workspace: str, trace_id: str) -> TraceKey:
-        if key := _parse_key(workspace, trace_id):
+        if key := parse_key(workspace, trace_id):
             return key
         if not _FIRST_DIGITS.fullmatch(digits := trace_id.replace("-", "").lower()):
             raise NotFoundError("no such trace: an id is a UUID, its 32 hex digits, or at least the first 8")
@@ -190,7 +224,7 @@ class Runs:
         return found[0]
 
 
-def _parse_key(workspace: str, trace_id: str) -> TraceKey | None:
+def parse_key(workspace: str, trace_id: str) -> TraceKey | None:
     try:
         return TraceKey(workspace, UUID(trace_id).bytes)
     except ValueError:

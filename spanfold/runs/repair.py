@@ -26,7 +26,9 @@ _LOSSES = {
     "chunks": "The large spans that used it are shown without their content",
     "texts": "The `text` filter no longer finds what was in it",
     "sources": "Only counts of rejected records were in it",
-    "entities": "Keys, revocations, prompts, skills or manifests may be missing: check them",
+    "entities": "Keys, revocations, prompts, skills, manifests, evaluators or alerts may be missing: check "
+    "them",
+    "dataset_rows": "Some rows of datasets are missing",
 }
 
 

@@ -64,7 +64,8 @@ def serve(
             key = first_key(
                 settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None
             )
-            features = start_features(stack, settings, database, workers, key.secret, destinations)
+            own_url = local_url(http_socket.getsockname()[0], http_socket.getsockname()[1], settings)
+            features = start_features(stack, settings, database, workers, key.secret, destinations, own_url)
         store = database.place if url else str(settings.data_dir)
         uvloop.run(_listen(settings, features, store, key, http_socket, grpc_socket))
 

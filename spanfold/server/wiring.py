@@ -7,18 +7,34 @@ from spanfold.access.credentials import Credentials
 from spanfold.access.keys import Keyring
 from spanfold.access.seal import Seal
 from spanfold.access.sign_ins import SignIns
+from spanfold.alerts.alerts import Alerts
+from spanfold.alerts.checking import Checking
+from spanfold.alerts.sending import Sending
+from spanfold.alerts.watching import Watching
 from spanfold.catalog.experiments import Experiments
 from spanfold.catalog.menus import Menus
 from spanfold.catalog.prompts import Prompts
 from spanfold.catalog.run_skills import RunSkills
+from spanfold.catalog.scales import Scales
 from spanfold.catalog.served import Served
 from spanfold.catalog.skills import Skills
 from spanfold.config.destinations import Destination
 from spanfold.config.intervals import INTERVALS
+from spanfold.config.recipients import read_recipients
 from spanfold.config.settings import Settings
 from spanfold.errors import UnavailableError
 from spanfold.evaluation.annotations import Annotations
+from spanfold.evaluation.datasets.datasets import Datasets
 from spanfold.evaluation.evaluations import Evaluations
+from spanfold.evaluation.evaluators.grading import Grading
+from spanfold.evaluation.evaluators.judge import Judge
+from spanfold.evaluation.evaluators.registry import Evaluators
+from spanfold.evaluation.evaluators.scoring import Scoring
+from spanfold.evaluation.evaluators.shapes import EvalType
+from spanfold.evaluation.feedback import Feedback
+from spanfold.evaluation.releases.comparisons import Comparisons
+from spanfold.evaluation.releases.regression import RegressionChecks
+from spanfold.evaluation.releases.replays import Replays
 from spanfold.exporter.forwarder import Forwarder
 from spanfold.exporter.requests import Requests
 from spanfold.exporter.runs import RunExport
@@ -47,6 +63,7 @@ from spanfold.runs.finding import Finding
 from spanfold.runs.reading import Runs
 from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
+from spanfold.runs.rescaling import Rescaling
 from spanfold.runs.sessions import Sessions
 from spanfold.runs.sources import Sources
 from spanfold.runs.sums import Sums
@@ -69,6 +86,7 @@ from spanfold.storage.runs.totals import TotalsStore
 
 _SLOW_CHECK_SECONDS = 60
 _TRIM_SECONDS = 15
+_EVALUATE, _SEND_ALERTS = "evaluate", "send alerts"
 # A small store is whole again before it serves. A large one goes on with its repair in the background.
 _WAIT_FOR_REPAIR_SECONDS = 20
 
@@ -80,15 +98,21 @@ def start_features(
     workers: Workers,
     first_secret: str,
     destinations: list[Destination],
+    own_url: str,
 ) -> Features:
     """Closing `running` stops the jobs, then the pipeline, and then what those use."""
     entities, records, metrics = Entities(database), RecordStore(database), Metrics()
     disk = running.enter_context(closing(Disk(database)))
     deleted, served = DeletedRuns(Deletions(database)), Served(entities)
     requests = running.enter_context(closing(Requests(records)))
-    members = (
-        Members(database, [PURGE, *(each.task for each in destinations)]) if database.is_shared else None
-    )
+    recipients, scales = read_recipients(settings.alert_to), Scales(entities)
+    duties = [
+        PURGE,
+        _EVALUATE,
+        *([_SEND_ALERTS] if recipients else []),
+        *(each.task for each in destinations),
+    ]
+    members = Members(database, duties) if database.is_shared else None
     jobs = Jobs(members.leads) if members else Jobs()
     forwarders = [
         running.enter_context(
@@ -97,7 +121,7 @@ def start_features(
         for each in destinations
     ]
     recovery = OneOfSeveral(database, members) if members else SoleWriter(database)
-    pipeline = Pipeline(database, workers, metrics, served.known_skills, recovery, disk, deleted)
+    pipeline = Pipeline(database, workers, metrics, served.known_skills, scales.of, recovery, disk, deleted)
     running.callback(pipeline.stop)
     running.callback(jobs.stop)
 
@@ -106,12 +130,21 @@ def start_features(
     prompts, experiments, manifests = Prompts(entities, served), Experiments(entities), Manifests(entities)
     compat, totals = Compatibility(manifests, RunStore(database)), TotalsStore(database)
     run_skills, helpers = RunSkills(entities), running.enter_context(closing(Helpers()))
-    runs = Runs(database, compat, run_skills)
+    runs = Runs(database, compat, run_skills, scales.of)
     details = Details(database, runs, run_skills, helpers)
     removal = Removal(database, disk, jobs.pause)
-    deletion = Deletion(database, entities, pipeline, removal, [credentials.purge])
+    datasets = Datasets(database, entities, runs, pipeline.refolder)
+    judge = Judge(entities, seal, settings.model_urls, workers, datasets)
+    evaluators = Evaluators(database, entities, runs, judge)
+    grading = Grading(runs, evaluators, judge, pipeline)
+    sending = Sending(entities, recipients, str(settings.public_url or own_url).rstrip("/"))
+    alerts = Alerts(entities, runs, sending)
+    purges = [credentials.purge, judge.purge, datasets.purge, alerts.purge]
+    deletion = Deletion(database, entities, pipeline, removal, purges)
     repair = Repair(database, pipeline.refolder, deletion, removal, partial(jobs.holds, PURGE))
     remapping = Remapping(database, workers, pipeline, deletion)
+
+    breakdowns = Breakdowns(runs, BreakdownStore(database), remapping)
 
     def problems() -> list[str]:
         held = [problem for forwarder in forwarders for problem in forwarder.problems()]
@@ -136,10 +169,10 @@ def start_features(
         browsing=Browsing(runs, BrowsingStore(database)),
         sessions=Sessions(runs, totals),
         sums=Sums(runs, totals, served),
-        breakdowns=Breakdowns(runs, BreakdownStore(database), remapping),
+        breakdowns=breakdowns,
         failures=Failures(runs, FailureStore(database), remapping),
         explainer=Explainer(database, runs, remapping),
-        erasure=Erasure(deletion, remapping, workers),
+        erasure=Erasure(deletion, remapping, workers, alerts.forget),
         cohorts=Cohorts(runs, totals, experiments),
         agents=Agents(totals, manifests, served),
         sources=Sources(SourceStore(database), pipeline.sources),
@@ -148,7 +181,17 @@ def start_features(
         remapping=remapping,
         backups=Backups(database, disk, deletion),
         evaluations=Evaluations(runs, compat, pipeline),
-        annotations=Annotations(runs, pipeline),
+        annotations=Annotations(runs, pipeline, datasets),
+        scales=scales,
+        feedback=Feedback(runs, pipeline),
+        evaluators=evaluators,
+        judge=judge,
+        grading=grading,
+        datasets=datasets,
+        comparisons=Comparisons(database, runs, breakdowns, datasets, pipeline.refolder),
+        replays=Replays(entities, runs, grading),
+        regression_checks=RegressionChecks(entities, runs, manifests, compat, pipeline.refolder),
+        alerts=alerts,
         uploads=Uploads(runs, pipeline, seal),
         export=RunExport(runs, details, requests),
         playground=Playground(credentials, settings.model_urls),
@@ -165,7 +208,21 @@ def start_features(
     for forwarder in forwarders:
         forwarder.start()
     _start_upkeep(jobs, features, settings.purge_hours)
+    _start_evaluating(jobs, features, database, entities)
+    jobs.every(INTERVALS.score, "send alerts", sending.send_what_is_due, _SEND_ALERTS)
     return features
+
+
+def _start_evaluating(jobs: Jobs, features: Features, database: Database, entities: Entities) -> None:
+    refolder, is_our_turn = features.pipeline.refolder, partial(jobs.holds, _EVALUATE)
+    eval_types: tuple[EvalType, ...] = ("deterministic", "llm_judge")
+    for eval_type, what in zip(eval_types, ("apply rules", "ask judges"), strict=True):
+        scoring = Scoring(eval_type, database, entities, features.runs, features.grading, features.pipeline)
+        jobs.every(INTERVALS.score, what, partial(scoring.work, is_our_turn, jobs.pause), _EVALUATE)
+    rescale = partial(Rescaling(database, entities, refolder).follow, jobs.pause)
+    jobs.every(INTERVALS.score, "apply a score's new definition", rescale, _EVALUATE)
+    checking = Checking(entities, Watching(features.breakdowns, features.failures), refolder)
+    jobs.every(INTERVALS.score, "check alerts", checking.check_what_is_due, _EVALUATE)
 
 
 def _keep_in_step(jobs: Jobs, database: Database, members: Members, keyring: Keyring) -> None:

@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, sign_in
+from tests.support.inbox import Inbox
 from tests.support.providers import Providers
 from tests.support.server import Server
 
@@ -21,8 +22,14 @@ def model(providers):
 
 
 @pytest.fixture(scope="package")
-def server(tmp_path_factory, providers):
-    with Server(tmp_path_factory.mktemp("browser") / "data", env=providers.env) as running:
+def inbox():
+    with Inbox() as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory, providers, inbox):
+    with Server(tmp_path_factory.mktemp("browser") / "data", *inbox.flags, env=providers.env) as running:
         yield running
         assert running.log == ""
 

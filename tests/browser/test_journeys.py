@@ -114,6 +114,7 @@ def test_trace_content_stays_text_and_only_embedded_images_load(page, team):
         "/agents",
         "/explore",
         "/errors",
+        "/review",
         *(f"/traces/{run}?tab={tab}" for tab in TABS),
     ):
         assert "default-src 'none'" in page.goto(path).headers["content-security-policy"]
@@ -158,6 +159,7 @@ def test_both_themes_and_a_narrow_window(page, team):
     page.get_by_role("button", name="Theme").click()
     page.set_viewport_size({"width": 360, "height": 700})
     paths = ["/traces", "/sessions", "/agents", "/explore", "/explore/changes", "/errors", "/sources"]
+    paths += ["/evaluators", "/evaluators/new", "/datasets", "/compare", "/alerts", "/review"]
     paths += ["/agents/demo-support?tab=prompt", "/settings", f"/sessions/{run['session_id']}"]
     paths += [f"/playground?trace={run['id']}&call={run['llm_calls'][-1]['id']}"]
     for path in paths + [f"/traces/{run['id']}?tab={tab}" for tab in TABS]:

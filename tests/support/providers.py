@@ -63,7 +63,7 @@ def _read_through(value):
             _read_through(each)
 
 
-def _check_openai(request):
+def check_openai(request):
     _read_through(_adapter("completions").validate_python([request]))
     asked = [call["id"] for message in request["messages"] for call in message.get("tool_calls", ())]
     answered = [message["tool_call_id"] for message in request["messages"] if message["role"] == "tool"]
@@ -92,7 +92,7 @@ def _check_google(request):
         TypeAdapter(shapes[name]).validate_python(value)
 
 
-_CHECKS = {"openai": _check_openai, "anthropic": _check_anthropic, "google": _check_google}
+_CHECKS = {"openai": check_openai, "anthropic": _check_anthropic, "google": _check_google}
 
 
 def completion(model, text, **message):

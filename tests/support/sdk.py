@@ -24,10 +24,10 @@ class Sdk:
     def python(self, script):
         return self._run("-c", dedent(script))
 
-    def cli(self, *arguments):
-        return self._run("-m", "decimalai.cli", *map(str, arguments))
+    def cli(self, *arguments, code=0):
+        return self._run("-m", "decimalai.cli", *map(str, arguments), code=code)
 
-    def _run(self, *arguments):
+    def _run(self, *arguments, code=0):
         ended = subprocess.run(
             [sys.executable, *arguments],
             env=self._env,
@@ -36,6 +36,6 @@ class Sdk:
             text=True,
             timeout=300,
         )
-        assert ended.returncode == 0, ended.stdout + ended.stderr
+        assert ended.returncode == code, ended.stdout + ended.stderr
         self.warnings = ended.stderr
         return ended.stdout

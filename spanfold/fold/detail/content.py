@@ -71,7 +71,7 @@ def records_for_step(run: FoldedRun, node: Node | None, calls: list[Call]) -> se
     if calls:
         later = [call for call in run.calls if call.lead.start > calls[-1].lead.start][:_LOOK_AHEAD_CALLS]
         needed += [record for call in calls + later for record in call.records]
-        needed += _agent_of(calls[0])
+        needed += agent_around(calls[0])
         tools = [each.facts for each in run.tree.nodes if each.facts.kind is Kind.TOOL]
         tools = [tool for tool in tools if tool.start >= needed[0].start][:_LOOK_AHEAD_SPANS]
         tool_ids = {tool.span_id for tool in tools}
@@ -103,12 +103,12 @@ def _join_tools(calls: list[tuple[CallContent, Call]], run: FoldedRun, library: 
 def tools_offered(call: Call, library: Library) -> list[ToolDefinition]:
     found = (
         tool_definitions(library[facts].source.attributes, library[facts].reading.request)
-        for facts in call.records + _agent_of(call)
+        for facts in call.records + agent_around(call)
     )
     return next(filter(None, found), [])
 
 
-def _agent_of(call: Call) -> list[Facts]:
+def agent_around(call: Call) -> list[Facts]:
     """Some frameworks list an agent's tools once, on its own span."""
     above = call.node.path_from_top() if call.node else []
     return [node.facts for node in above if node.facts.kind is Kind.AGENT][-1:]

@@ -64,8 +64,10 @@ def scores(run: FoldedRun) -> list[Score]:
             metadata=decode_json(score.metadata),
             span_id=span_id,
             created_at=from_micros(score.created_us or record.end // 1000),
+            merit=merit and round(merit, 12),
+            in_verdict=in_verdict,
         )
-        for score, record, span_id in run.scores
+        for score, record, span_id, merit, in_verdict in run.scores
     ]
 
 
@@ -126,3 +128,14 @@ def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
     if posted := lead.posted:
         record.span_id, record.call_role = posted.parent_id, posted.call_role
     return record
+
+
+def last_chat(run: FoldedRun) -> Call | None:
+    """The call that gave the run's answer: the last of its conversation, its own agent's first."""
+    agent = run.row.summary.agent_name
+    chats = [
+        call for call in run.calls if call.lead.kind is Kind.CHAT and not (call.node and call.node.is_aside)
+    ]
+    answered = [call for call in chats if call.answer and call.answer == run.row.summary.final_output]
+    own = [call for call in chats if agent_of(call, agent) == agent]
+    return next(reversed(answered or own or chats), None)

@@ -1,14 +1,21 @@
-"""`gen_ai.evaluation.result` as a log record, a span event or a span's own attributes; and decisions."""
+"""`gen_ai.evaluation.result` as a log record, a span event or a span's own attributes.
 
-from typing import get_args
+Also Spanfold's own remarks.
+"""
+
+from typing import Any, get_args
+
+from pydantic import ValidationError
 
 from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.facts import ScoreFacts
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, as_label
+from spanfold.mapping.scalars import as_dict, as_label, as_list
 from spanfold.mapping.scores import read_score
 from spanfold.mapping.source import Source
-from spanfold.model.evaluation import Decision
+from spanfold.model.evaluation import Annotation, Decision, read_annotation
+from spanfold.model.marks import annotation_marks
 from spanfold.otlp.values import Attributes
 
 ATTRIBUTES = {
@@ -31,6 +38,13 @@ def read(source: Source, reading: Reading) -> None:
         if basis and decision in get_args(Decision):
             reading.decision = (decision, basis)  # type: ignore[assignment]
         return
+    if source.is_log and source.name == names.RULES_EVENT:
+        listed = as_list(decode_json(attributes.get(names.RULE_SCORES)))
+        reading.scores = tuple(filter(None, (read_score(as_dict(each), "otel") for each in listed)))
+        return
+    if source.is_log and source.name == names.ANNOTATION_EVENT:
+        reading.annotation = _annotation(source.body)
+        return
     if (
         source.is_log
         and not source.has_trace
@@ -48,6 +62,15 @@ def _score(attributes: Attributes) -> ScoreFacts | None:
         return None
     fields = {key: attributes.get(name) for key, name in ATTRIBUTES.items()}
     return read_score(fields | {"error": attributes.get("error.type")}, "otel")
+
+
+def _annotation(body: Any) -> tuple[str, tuple[str, ...]] | None:
+    try:
+        told = read_annotation(to_text(body))
+    except ValidationError:
+        # Any OTLP sender can send an event of that name.
+        return None
+    return (told.id, annotation_marks(told)) if isinstance(told, Annotation) else (told.deleted_id, ())
 
 
 DIALECT = Dialect(Layer.CONVENTIONS, read)

@@ -27,7 +27,7 @@ _STEPS = (
     ("versions", "positions"),
     ("runs",),
     ("records", "entities", "deletions", "deleted_records", "sources"),
-    ("chunks", "texts"),
+    ("chunks", "texts", "dataset_rows"),
 )
 _FOLDER = "backups"
 # CHECKSUM_DOESNT_MATCH, NO_FILE_IN_DATA_PART, BAD_SIZE_OF_FILE_IN_DATA_PART and CORRUPTED_DATA.

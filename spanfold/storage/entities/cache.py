@@ -34,3 +34,21 @@ class Cache(Generic[_Value]):
         with self._lock:
             self._held[workspace, *keys] = revision, value
         return value
+
+
+class Everywhere(Generic[_Value]):
+    """All the entities of one kind, for a job that looks at them often.
+
+    It reads nothing while none changes.
+    """
+
+    def __init__(self, entities: Entities, kind: Entity[_Value]) -> None:
+        self._entities = entities
+        self._kind = kind
+        self._held: tuple[int, list[tuple[str, str, _Value]]] = -1, []
+
+    def get(self) -> list[tuple[str, str, _Value]]:
+        """Each with its workspace and its key."""
+        if (revisions := self._entities.sum_of_revisions(self._kind)) != self._held[0]:
+            self._held = revisions, self._entities.in_every_workspace(self._kind)
+        return self._held[1]

@@ -36,6 +36,10 @@ class Edit:
         value: _Value | None = self._seen[kind, (parent, key)]
         return value
 
+    def all(self, kind: Entity[_Value], parent: str = "") -> list[_Value]:
+        """As they were before this edit, in the order of their positions."""
+        return list(self._table.all(kind, self.workspace, [parent]).values()) if self._table else []
+
     def read_ahead(self, kind: Entity[Any], places: Collection[Place]) -> None:
         """Reads in one query what `get` will be asked for."""
         missing = {place for place in places if (kind, place) not in self._seen}
@@ -89,6 +93,10 @@ class Entities(EntityTable):
     def revision(self, workspace: str, *kinds: Entity[Any]) -> int:
         """Rises whenever an entity of those kinds changes. Does no I/O."""
         return max(self._revisions.get((workspace, kind.name), 0) for kind in kinds)
+
+    def sum_of_revisions(self, kind: Entity[Any]) -> int:
+        """The same for all workspaces together."""
+        return sum(revision for (_, name), revision in self._revisions.copy().items() if name == kind.name)
 
     def follow_the_others(self) -> None:
         """Call several times in `INTERVALS.fresh`, so that `revision` shows other servers' edits."""

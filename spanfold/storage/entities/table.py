@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from more_itertools import constrained_batches
 from pydantic import ConfigDict, TypeAdapter
 
 from spanfold.model.query import Paging
@@ -159,17 +160,9 @@ class EntityTable:
 
 
 def _in_groups(items: Collection[tuple[str, ...]]) -> Iterator[list[tuple[str, ...]]]:
-    group: list[tuple[str, ...]] = []
-    chars = 0
-    for item in items:
-        size = sum(len(text) + 4 for text in item)
-        # Nothing has so long a key, and it could not be sent.
-        if size > _CHARS_A_QUERY:
-            continue
-        if chars + size > _CHARS_A_QUERY:
-            yield group
-            group, chars = [], 0
-        group.append(item)
-        chars += size
-    if group:
-        yield group
+    def size(item: tuple[str, ...]) -> int:
+        return sum(len(text) + 4 for text in item)
+
+    # Nothing has a longer key, and it could not be sent.
+    fitting = (item for item in items if size(item) <= _CHARS_A_QUERY)
+    return map(list, constrained_batches(fitting, _CHARS_A_QUERY, get_len=size))

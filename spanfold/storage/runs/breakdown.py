@@ -209,7 +209,9 @@ class _Grouper:
                 sums[cell][name] = [old + (new or 0) for old, new in zip(earlier, own_sums, strict=True)]
         for cell, figures in (*grouped.cells.items(), (None, grouped.total)):
             figures.scores = {
-                name: ScoreTotals(count, round(points / valued, 12) if valued else None, passed, failed)
+                name: ScoreTotals(
+                    count, round(points / valued, 12) if valued else None, passed, failed, valued
+                )
                 for name, (count, points, valued, passed, failed) in sums[cell].items()
             }
 

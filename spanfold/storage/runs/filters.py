@@ -12,6 +12,7 @@ from spanfold.model.compat import CompatFilter
 from spanfold.model.fields import Filter
 from spanfold.model.filters import RunFilters
 from spanfold.model.groupings import Clause
+from spanfold.model.marks import AUTHOR, FLAGGED
 from spanfold.model.record import to_micros
 from spanfold.model.trace import FIELD_FILTERS
 from spanfold.storage.engine.database import Database
@@ -96,6 +97,14 @@ def _filters(workspace: str, query: RunFilters) -> Iterator[list[_Choice]]:
     yield [("prompt_is_fallback = @", True)] if query.prompt_source else []
     yield [("started_us >= @", to_micros(query.since))] if query.since else []
     yield [("started_us <= @", to_micros(query.until))] if query.until else []
+    yield [("ended_us >= @", to_micros(min(query.ended_at_from)))] if query.ended_at_from else []
+    yield [("ended_us <= @", to_micros(max(query.ended_at_to)))] if query.ended_at_to else []
+    yield [
+        ("NOT has(review_marks, @)", "any") if mark == "none" else ("has(review_marks, @)", mark)
+        for mark in query.annotation
+    ]
+    yield [("has(review_marks, @)", AUTHOR + name) for name in query.annotated_by]
+    yield [(f"has(review_marks, '{FLAGGED}') = @", is_flagged) for is_flagged in query.flagged]
     yield [
         ("(eval_verdict != '') = @", verdict == "evaluated")
         if verdict in ("evaluated", "unevaluated")

@@ -9,6 +9,7 @@ import msgspec
 
 from spanfold.model.experiment import in_arm
 from spanfold.model.fields import is_optional_text
+from spanfold.model.marks import score_marks
 from spanfold.model.record import RunRow, from_micros, to_micros
 from spanfold.model.search import search_form
 from spanfold.model.skill import RunSkill
@@ -53,6 +54,7 @@ WRITTEN_COLUMNS = (
     "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
     "experiment_arm", "group_id", "part_id", "call_keys", "seeks", "joined_ids", "source_services",
     "source_scopes", "source_records", "unpriced_models", "record_ids", "metadata", "unpriced_calls",
+    "folded_us", "score_marks", "review_marks",
     *(f"{name}.{field}" for name, fields in STEP_COLUMNS.items() for field in fields),
     *_PLAIN, *_OPTIONAL_TEXT,
 )  # fmt: skip
@@ -72,7 +74,7 @@ READ_COLUMNS = ", ".join(
 )
 
 
-def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
+def to_rows(run: RunRow, folded_us: int) -> Iterator[tuple[Any, ...]]:
     """The run's row, then a tombstone for each other key that it may have had."""
     summary, prompt = run.summary, run.summary.prompt
     values = (
@@ -102,6 +104,9 @@ def to_rows(run: RunRow) -> Iterator[tuple[Any, ...]]:
         sum(call.pricing == UNPRICED and call.operation != "" for call in run.steps.calls)
         if summary.cost_partial
         else 0,
+        folded_us,
+        score_marks(summary, run.evaluated) if run.evaluated else (),
+        run.review_marks,
         *_step_columns(run.steps),
         *_copied(summary),
     )

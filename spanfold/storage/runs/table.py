@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from itertools import chain
+from typing import Any
 
 import msgspec
 from clickhouse_connect.driver import Client
@@ -33,7 +34,8 @@ class RunStore:
 
     def upsert(self, runs: Iterable[RunRow]) -> None:
         """Returns once the rows are on disk. Of a run's rows, the one with the highest version is read."""
-        if lines := _encode_lines([row for run in runs for row in to_rows(run)]):
+        now_us = self._database.now_us()
+        if lines := _encode_lines([row for run in runs for row in to_rows(run, now_us)]):
             with self._database.writing() as client:
                 client.raw_insert("runs", WRITTEN_COLUMNS, lines, INDEX_LATER, fmt="JSONCompactEachRow")
 
@@ -94,16 +96,18 @@ class RunStore:
         return RunPage(runs, total, query.limit, query.offset, cursor, total_is_exact=not within)
 
 
+def some_runs(workspace: str, keys: list[RunKey]) -> dict[str, Any]:
+    """The values for `SOME_RUNS`."""
+    times = sorted({timestamp(key.created_us) for key in keys})
+    return {"workspace": workspace, "times": times, "ids": [key.run_id for key in keys]}
+
+
 def _summaries(client: Client, workspace: str, keys: list[RunKey]) -> list[RunSummary]:
     if not keys:
         return []
     rows = client.query(
         f"SELECT {READ_COLUMNS} FROM runs FINAL PREWHERE {SOME_RUNS}",
-        {
-            "workspace": workspace,
-            "times": [timestamp(key.created_us) for key in keys],
-            "ids": [key.run_id for key in keys],
-        },
+        some_runs(workspace, keys),
     ).named_results()
     by_id = {row["id"]: from_row(row) for row in rows}
     return [by_id[key.run_id] for key in keys if key.run_id in by_id]

@@ -1,0 +1,1 @@
+"""Watches a measure of the runs, and tells people when it crosses a threshold."""

@@ -1,0 +1,92 @@
+"""Sends alerts' events through Apprise, until each destination has taken them."""
+
+import logging
+import re
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from operator import itemgetter
+
+from spanfold.alerts.history import EVENT, UNSENT, put_event
+from spanfold.alerts.shapes import AlertEvent, Delivery
+from spanfold.config.intervals import INTERVALS
+from spanfold.storage.entities.cache import Everywhere
+from spanfold.storage.entities.editing import Edit, Entities
+
+logger = logging.getLogger(__name__)
+# With waits that double up to an hour, these last about a day.
+_ATTEMPTS, _LONGEST_WAIT_SECONDS = 32, 3600
+# An agent's name or a user's id must not ring a whole channel.
+_MENTION = re.compile(r"(?<=@)(?=everyone|here|channel|all\b)|(?<=<)(?=[@!#])")
+
+
+class Sending:
+    def __init__(self, entities: Entities, recipients: dict[str, str], public_url: str) -> None:
+        self._entities, self._unsent = entities, Everywhere(entities, UNSENT)
+        self._recipients = recipients
+        self._public_url = public_url
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._recipients)
+
+    def send_what_is_due(self) -> None:
+        """A job. Each destination gets its messages in order, and one that is slow holds up no other."""
+        queues: dict[str, list[tuple[str, AlertEvent]]] = defaultdict(list)
+        for workspace, event_id, alert_id in sorted(self._unsent.get(), key=itemgetter(1)):
+            if event := self._entities.get(EVENT, workspace, event_id, alert_id):
+                for each in event.deliveries:
+                    queues[each.destination] += [(workspace, event)] if each.status == "pending" else []
+        if queues:
+            with ThreadPoolExecutor(len(queues)) as pool:
+                list(pool.map(self._send_in_order, queues, queues.values()))
+
+    def send(self, destination: str, event: AlertEvent) -> str | None:
+        """Returns why it failed.
+
+        Apprise's own words go to the log alone, since they may quote the address.
+        """
+        if not (url := self._recipients.get(destination)):
+            return "the operator has set up no destination of this name"
+        from apprise import Apprise, NotifyFormat, NotifyType
+
+        title, body = (_MENTION.sub("\u200b", text) for text in (event.title, event.body))
+        kind = {"fired": NotifyType.FAILURE, "ended": NotifyType.SUCCESS, "test": NotifyType.INFO}[event.kind]
+        if Apprise(url).notify(f"{body}\n{self._public_url}{event.path}", title, kind, NotifyFormat.TEXT):
+            return None
+        logger.warning("could not send an alert to %s", destination)
+        return "the destination did not take it, and the server's log says why"
+
+    def _send_in_order(self, destination: str, queue: list[tuple[str, AlertEvent]]) -> None:
+        held: set[str] = set()
+        for workspace, event in queue:
+            (old,) = (each for each in event.deliveries if each.destination == destination)
+            if event.alert_id in held or (old.next_attempt_at and old.next_attempt_at > datetime.now(UTC)):
+                held.add(event.alert_id)
+                continue
+            new = _after_an_attempt(old, self.send(destination, event))
+            self._entities.edit(workspace, partial(_note, event, new))
+            if new.status == "pending":
+                return
+
+
+def _after_an_attempt(old: Delivery, error: str | None) -> Delivery:
+    new = Delivery(
+        destination=old.destination,
+        status="failed" if error else "sent",
+        attempts=old.attempts + 1,
+        error=error,
+    )
+    if error and new.attempts < _ATTEMPTS:
+        wait = min(INTERVALS.first_retry * 2**old.attempts, _LONGEST_WAIT_SECONDS)
+        new.status, new.next_attempt_at = "pending", datetime.now(UTC) + timedelta(seconds=wait)
+    return new
+
+
+def _note(event: AlertEvent, delivery: Delivery, edit: Edit) -> None:
+    if stored := edit.get(EVENT, event.id, event.alert_id):
+        stored.deliveries = [
+            delivery if each.destination == delivery.destination else each for each in stored.deliveries
+        ]
+        put_event(edit, stored)

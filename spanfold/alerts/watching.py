@@ -1,0 +1,150 @@
+"""Measures what an alert watches. Nothing that it gives holds what was said in a run."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple, get_args
+
+from cachetools import LRUCache
+from more_itertools import chunked
+
+from spanfold.alerts.shapes import NEW_ERROR, SCORE, SILENCE, Alert
+from spanfold.display.units import counted, measure_in_words
+from spanfold.model.breakdown import BreakdownQuery, Figures, Measure
+from spanfold.model.failures import FailureGroup, FailureQuery
+from spanfold.model.filters import RunFilters, list_link
+from spanfold.model.groupings import Grouping
+from spanfold.runs.breakdowns import Breakdowns, narrowed
+from spanfold.runs.failures import Failures
+
+_MAX_KEYS = 5000
+# A sender's clock may be a little ahead of ours.
+_CLOCK_SLACK = timedelta(minutes=5)
+# With `per`, silence is of the values that have been seen within this long, or within ten windows.
+_MEMORY = timedelta(days=7)
+_SUMS = ("count", "error_count", "cost_usd", "total_tokens", "input_tokens", "output_tokens")
+
+
+class Sighting(NamedTuple):
+    is_firing: bool
+    subject: str
+    """What it is about, if not about all the runs."""
+    words: str
+    path: str
+
+
+class Watching:
+    def __init__(self, breakdowns: Breakdowns, failures: Failures) -> None:
+        self._breakdowns = breakdowns
+        self._failures = failures
+        self._old_errors: LRUCache[tuple[str, str], bool] = LRUCache(100_000)
+
+    def look(
+        self, workspace: str, alert: Alert, firing: Mapping[str, str], now: datetime
+    ) -> dict[str, Sighting]:
+        """By key. It has every key that is firing, unless there are too many to tell."""
+        start = (now - timedelta(minutes=alert.window_minutes)).replace(microsecond=0)
+        chosen = RunFilters.given(**alert.filters)
+        window = chosen.but(ended_at_from=start, ended_at_to=(now + _CLOCK_SLACK).replace(microsecond=0))
+        if alert.measure == NEW_ERROR:
+            return self._new_errors(workspace, alert, firing, window, chosen.but(ended_at_to=start))
+        rows, has_more = self._rows(workspace, alert, window)
+        keys = {*rows, *(() if has_more else firing), *(() if alert.per else [""])}
+        if alert.measure == SILENCE and alert.per and not has_more:
+            since = now - max(_MEMORY, (now - start) * 10)
+            keys |= self._rows(workspace, alert, chosen.but(ended_at_from=since))[0].keys()
+        # A silence is explained by the last runs before it.
+        shown = chosen if alert.measure == SILENCE else window
+        return {key: _sighting(alert, key, rows.get(key, Figures()), shown) for key in keys}
+
+    def _rows(self, workspace: str, alert: Alert, filters: RunFilters) -> tuple[dict[str, Figures], bool]:
+        """Also whether some keys are left out."""
+        sort = alert.measure if alert.measure in get_args(Measure) and alert.above is not None else "count"
+        query = BreakdownQuery.given(**dict(filters), of=alert.of, by=alert.per, sort=sort, limit=_MAX_KEYS)
+        table = self._breakdowns.of(workspace, query)
+        if not alert.per:
+            return {"": table.total}, False
+        values = ((row, row.key[alert.per]) for row in table.rows if not row.is_rest)
+        rows: dict[str, Figures] = {
+            str(value).lower() if isinstance(value, bool) else str(value): row
+            for row, value in values
+            if value is not None
+        }
+        return rows, any(row.is_rest for row in table.rows)
+
+    def _new_errors(
+        self, workspace: str, alert: Alert, firing: Mapping[str, str], window: RunFilters, before: RunFilters
+    ) -> dict[str, Sighting]:
+        def groups(filters: RunFilters) -> list[FailureGroup]:
+            query = FailureQuery.given(**dict(filters), sort="first_seen", limit=1000, interval="month")
+            return self._failures.groups(workspace, query).groups
+
+        recent = {group.id: group for group in groups(window)}
+        unknown = [each for each in recent if each not in firing and (alert.id, each) not in self._old_errors]
+        for some in chunked(unknown, 100):
+            self._old_errors.update(
+                {(alert.id, group.id): True for group in groups(before.but(error_group=some))}
+            )
+        gone = {
+            key: Sighting(
+                False,
+                subject,
+                f"It has not occurred in the last {_window(alert)}.",
+                list_link(alert.filters | {"error_group": key}),
+            )
+            for key, subject in firing.items()
+        }
+        return gone | {
+            key: Sighting(
+                True,
+                " in ".join(filter(None, (group.exception_type, f"{group.step_type} {group.step}"))),
+                f"A new kind of error has occurred {counted(group.count, 'times')}.",
+                list_link(alert.filters | group.filter),
+            )
+            for key, group in recent.items()
+            if key in firing or ((alert.id, key) not in self._old_errors and group.count >= alert.min_count)
+        }
+
+
+def _sighting(alert: Alert, key: str, figures: Figures, shown: RunFilters) -> Sighting:
+    parameters = (
+        narrowed(shown.parameters(), Grouping.read(alert.per, alert.of), key)
+        if alert.per
+        else shown.parameters()
+    )
+    subject, path = f"{alert.per} {key}" if alert.per else "", list_link(parameters)
+    amount = (
+        f"{counted(figures.count, 'tool steps' if alert.of == 'tools' else alert.of)} in the last "
+        f"{_window(alert)}"
+    )
+    if alert.measure == SILENCE:
+        return Sighting(not figures.count, subject, f"{amount}.", path)
+    if (value := _value(alert, figures)) is None:
+        return Sighting(False, subject, f"There is too little to measure {alert.measure}: {amount}.", path)
+    side, bound = ("above", alert.above) if alert.above is not None else ("below", alert.below or 0)
+    is_firing = value > bound if side == "above" else value < bound
+    now, limit = (measure_in_words(alert.measure, each) for each in (value, bound))
+    return Sighting(
+        is_firing,
+        subject,
+        f"{alert.measure} is {now}, {'' if is_firing else 'no longer '}{side} {limit}, over {amount}.",
+        path,
+    )
+
+
+def _value(alert: Alert, figures: Figures) -> float | None:
+    if alert.measure in _SUMS:
+        return getattr(figures, alert.measure) or 0
+    if alert.measure.startswith(SCORE):
+        score = figures.scores.get(alert.measure.removeprefix(SCORE))
+        return score.mean if score and score.valued >= alert.min_count else None
+    if figures.count < alert.min_count:
+        return None
+    if alert.measure == "failure_rate":
+        return (figures.error_count + figures.degraded_count) / figures.count
+    value: float | None = getattr(figures, alert.measure)
+    return value
+
+
+def _window(alert: Alert) -> str:
+    minutes = alert.window_minutes
+    return f"{minutes / 60:g} h" if minutes % 60 == 0 else f"{minutes:g} min"

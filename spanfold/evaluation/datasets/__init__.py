@@ -1,0 +1,1 @@
+"""Runs that are kept as examples, in versions that do not change."""

@@ -1,0 +1,84 @@
+"""Makes a dataset's row from a run."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from spanfold.evaluation.datasets.shapes import DatasetRow
+from spanfold.fold.detail.annotations import annotations
+from spanfold.fold.detail.content import agent_around, fill_call, tools_offered
+from spanfold.fold.detail.outline import last_chat, outline_call
+from spanfold.fold.run import FoldedRun
+from spanfold.mapping.attribute_names import ANNOTATION_EVENT
+from spanfold.mapping.content.json_values import to_text
+from spanfold.model.message import Message
+from spanfold.model.trace import RUN_TEXT_CHARS
+from spanfold.providers.history import completed_history
+from spanfold.runs.reading import Runs
+
+
+def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tuple[FoldedRun, DatasetRow]]:
+    def records(run: FoldedRun) -> set[int]:
+        call = last_chat(run)
+        return {facts.record_id for facts in (*call.records, *agent_around(call))} if call else set()
+
+    for run, library in runs.libraries([(run, records(run)) for run in folded]):
+        summary, call = run.row.summary, last_chat(run)
+        notes = [remark.record_id for remark in run.remarks if remark.name == ANNOTATION_EVENT]
+        corrections = (
+            [each for each in annotations(run, runs.content(run, notes)) if each.corrected_output]
+            if notes
+            else []
+        )
+        correction = max(corrections, key=lambda each: each.updated_at or each.created_at, default=None)
+        record = fill_call(outline_call(call, run), call.records, library).record if call else None
+        history = (record and record.rendered_input) or [Message("user", summary.user_input)]
+        asked = (message.content for message in reversed(history) if message.role == "user")
+        answer = _uncut(summary.final_output, [record.output.content] if record and record.output else [])
+        expected = correction.corrected_output if correction else answer
+        messages, tools = completed_history(
+            [*history, Message("assistant", expected)], tools_offered(call, library) if call else []
+        )
+        yield (
+            run,
+            DatasetRow(
+                id=f"{dataset_id}.{run.key.trace_id.hex()}",
+                trace_id=summary.id,
+                agent_name=summary.agent_name,
+                input=_uncut(summary.user_input, asked),
+                expected_output=expected,
+                is_corrected=bool(correction),
+                messages=[*map(_as_chat, messages)],
+                tools=[{"type": "function", "function": tool._asdict()} for tool in tools],
+            ),
+        )
+
+
+def _uncut(text: str | None, candidates: Iterable[str | None]) -> str | None:
+    """A run has only the start of a long text, and its call has all of it."""
+    if not text or len(text) < RUN_TEXT_CHARS:
+        return text
+    return next((whole for whole in candidates if whole and whole.lstrip().startswith(text[:1000])), text)
+
+
+def _as_chat(message: Message) -> dict[str, Any]:
+    chat: dict[str, Any] = {
+        "role": "system" if message.role == "developer" else message.role,
+        "content": message.content,
+    }
+    if message.role == "tool":
+        return chat | {"content": message.content or "", "tool_call_id": message.tool_call_id}
+    if message.media and message.role == "user":
+        texts = [{"type": "text", "text": message.content}] if message.content else []
+        chat["content"] = texts + [
+            {"type": "image_url", "image_url": {"url": each.data_uri}} for each in message.media
+        ]
+    if message.tool_calls:
+        chat["tool_calls"] = [
+            {
+                "id": each.id,
+                "type": "function",
+                "function": {"name": each.name, "arguments": to_text(each.arguments or {})},
+            }
+            for each in message.tool_calls
+        ]
+    return chat

@@ -1,0 +1,1 @@
+"""Rules and model judges that score runs by themselves."""

@@ -1,0 +1,179 @@
+"""A workspace's evaluators: adding and changing them, and what each has done."""
+
+import secrets
+from collections import Counter
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
+from typing import Any
+
+from spanfold.catalog.named import one_named
+from spanfold.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
+from spanfold.evaluation.evaluators.judge import Judge
+from spanfold.evaluation.evaluators.shapes import (
+    Agreement,
+    Backfill,
+    Check,
+    Evaluator,
+    EvaluatorReport,
+    NewEvaluator,
+)
+from spanfold.model.marks import ScoreState, score_mark
+from spanfold.model.record import from_micros, to_micros
+from spanfold.runs.reading import Runs
+from spanfold.storage.engine.database import Database
+from spanfold.storage.entities.editing import Edit, Entities
+from spanfold.storage.entities.table import Entity
+from spanfold.storage.runs.scoring import ScoringStore, Wish
+
+# All by the evaluator's id.
+EVALUATOR_ENTITY = Entity("evaluator", Evaluator, is_cached=True)
+BACKFILL = Entity("backfill", Backfill)
+PROBLEM = Entity("evaluator problem", str)
+_MAX_EVALUATORS = 200
+_REPORTED = timedelta(days=30)
+
+
+class Evaluators:
+    def __init__(self, database: Database, entities: Entities, runs: Runs, judge: Judge) -> None:
+        self._database, self._store = database, ScoringStore(database)
+        self._entities = entities
+        self._runs = runs
+        self._judge = judge
+
+    def all(self, workspace: str) -> list[Evaluator]:
+        """Oldest first."""
+        return list(self._entities.all(EVALUATOR_ENTITY, workspace).values())
+
+    def get(self, workspace: str, id_or_name: str) -> Evaluator:
+        return one_named(self.all(workspace), id_or_name, "evaluator")
+
+    def reports(self, workspace: str, evaluators: list[Evaluator]) -> list[EvaluatorReport]:
+        since_us = to_micros(datetime.now(UTC) - _REPORTED)
+        tally = self._store.tally(workspace, since_us) if evaluators else Counter()
+        backfills, problems = self._entities.all(BACKFILL, workspace), self._entities.all(PROBLEM, workspace)
+        spent = self._judge.budget.today(workspace)
+
+        def report(evaluator: Evaluator) -> EvaluatorReport:
+            def runs(state: ScoreState, *opinions: str) -> int:
+                return sum(
+                    tally[score_mark(evaluator.id, state), each] for each in opinions or ("good", "bad", "")
+                )
+
+            agreed, lenient, strict = (
+                runs("passed", "good") + runs("failed", "bad"),
+                runs("passed", "bad"),
+                runs("failed", "good"),
+            )
+            compared, backfill = agreed + lenient + strict, backfills.get(("", evaluator.id))
+            is_at_work = evaluator.enabled or (backfill and not backfill.finished)
+            return EvaluatorReport(
+                **dict(evaluator),
+                passed=runs("passed"),
+                failed=runs("failed"),
+                undecided=runs("undecided"),
+                agreement=Agreement(
+                    compared=compared,
+                    rate=agreed / compared if compared else None,
+                    passed_but_bad=lenient,
+                    failed_but_good=strict,
+                ),
+                spent_today_usd=spent.get(evaluator.id, 0),
+                backfill=backfill,
+                problem=problems.get(("", evaluator.id)) if is_at_work else None,
+            )
+
+        return [*map(report, evaluators)]
+
+    def add(self, workspace: str, new: NewEvaluator) -> Evaluator:
+        self._runs.select(workspace, new.chosen)
+        return self._entities.edit(workspace, lambda edit: _add(edit, edit.all(EVALUATOR_ENTITY), new))
+
+    def register(self, workspace: str, declared: list[NewEvaluator]) -> list[Evaluator]:
+        """An agent names the functions in its own code at each start. They replace no evaluator of ours."""
+
+        def register(edit: Edit) -> list[Evaluator]:
+            known = {(each.name, each.agent_name): each for each in edit.all(EVALUATOR_ENTITY)}
+            for new in declared:
+                if not (old := known.get(place := (new.name, new.agent_name))):
+                    known[place] = _add(edit, list(known.values()), new)
+                elif old.eval_type == "sdk" and (changed := old.model_copy(update=dict(new))) != old:
+                    known[place] = _put(edit, changed)
+            return [known[new.name, new.agent_name] for new in declared]
+
+        return self._entities.edit(workspace, register)
+
+    def change(self, workspace: str, id_or_name: str, changes: Mapping[str, Any]) -> Evaluator:
+        """Raises ValidationError if the result is no evaluator."""
+        evaluator_id = self.get(workspace, id_or_name).id
+
+        def change(edit: Edit) -> Evaluator:
+            if not (old := edit.get(EVALUATOR_ENTITY, evaluator_id)):
+                raise NotFoundError("no such evaluator")
+            new = Evaluator.model_validate(dict(old) | dict(changes))
+            self._runs.select(workspace, new.chosen)
+            _refuse_a_twin(new, [each for each in edit.all(EVALUATOR_ENTITY) if each.id != old.id])
+            new.revision += any(getattr(new, name) != getattr(old, name) for name in Check.model_fields)
+            reach = attrgetter("revision", "enabled", "filters", "agent_name", "sample_rate")
+            new.since = old.since if reach(new) == reach(old) else edit.now
+            return _put(edit, new)
+
+        return self._entities.edit(workspace, change)
+
+    def remove(self, workspace: str, id_or_name: str) -> Evaluator:
+        """Its scores stay."""
+        evaluator = self.get(workspace, id_or_name)
+
+        def remove(edit: Edit) -> None:
+            for kind in (EVALUATOR_ENTITY, BACKFILL, PROBLEM):
+                edit.delete(kind, evaluator.id)
+
+        self._entities.edit(workspace, remove)
+        return evaluator
+
+    def backfill(self, workspace: str, id_or_name: str, filters: dict[str, Any]) -> Backfill:
+        """Asks for the stored runs to be scored that match both these filters and its own."""
+        evaluator, now_us = self.get(workspace, id_or_name), self._database.now_us()
+        if evaluator.eval_type == "sdk":
+            raise ConflictError("this evaluator is a function in the agent's code, which Spanfold cannot run")
+        if shared := filters.keys() & evaluator.chosen.parameters().keys():
+            raise InvalidError(f"the evaluator has a filter on {min(shared)} already", "body", "filters")
+        selection = self._runs.select(workspace, evaluator.chosen.but(**filters))
+        total = self._store.count_due(selection, wish_of(evaluator, for_old_runs=True), now_us)
+        backfill = Backfill(filters=filters, requested_at=from_micros(now_us), total=total)
+        self._entities.edit(workspace, lambda edit: edit.put(BACKFILL, evaluator.id, backfill))
+        return backfill
+
+    def stop_backfill(self, workspace: str, id_or_name: str) -> None:
+        evaluator_id = self.get(workspace, id_or_name).id
+        self._entities.edit(workspace, lambda edit: edit.delete(BACKFILL, evaluator_id))
+
+
+def wish_of(evaluator: Evaluator, for_old_runs: bool) -> Wish:
+    return Wish(
+        evaluator.id,
+        evaluator.revision,
+        evaluator.sample_rate,
+        None if for_old_runs else to_micros(evaluator.since),
+    )
+
+
+def _add(edit: Edit, others: list[Evaluator], new: NewEvaluator) -> Evaluator:
+    # Any agent can list its functions, which must not use up the room for an admin's evaluators.
+    if sum((each.eval_type == "sdk") == (new.eval_type == "sdk") for each in others) >= _MAX_EVALUATORS:
+        raise TooLargeError(f"a workspace can have at most {_MAX_EVALUATORS} evaluators")
+    _refuse_a_twin(new, others)
+    # The SDK shows the first eight characters of an id, and removes an evaluator by what it showed.
+    return _put(
+        edit, Evaluator(**dict(new), id=secrets.token_hex(4), revision=1, created_at=edit.now, since=edit.now)
+    )
+
+
+def _put(edit: Edit, evaluator: Evaluator) -> Evaluator:
+    edit.put(EVALUATOR_ENTITY, evaluator.id, evaluator, position=to_micros(evaluator.created_at))
+    return evaluator
+
+
+def _refuse_a_twin(new: NewEvaluator, others: list[Evaluator]) -> None:
+    if any((each.name, each.agent_name) == (new.name, new.agent_name) for each in others):
+        raise ConflictError(f"there is an evaluator named {new.name} already: give another name")

@@ -1,0 +1,108 @@
+"""Two passes over a dataset, row by row."""
+
+from collections.abc import Iterable
+from operator import itemgetter
+from statistics import fmean
+from typing import Any, get_args
+
+import numpy as np
+from more_itertools import map_reduce
+
+from spanfold.evaluation.releases.conditions import SCORE
+from spanfold.evaluation.releases.shapes import ComparedRow, RowChange, RowRun
+
+Run = dict[str, Any]
+"""As `PassStore` gives it."""
+Measured = dict[str, tuple[float | None, int]]
+"""Each measure, with how many runs or scores it rests on."""
+_BADNESS = {"success": 0, "degraded": 1, "error": 2}
+# A judge's mean moves this much by chance.
+_SLIGHT = 0.1
+
+
+def measures_of(runs: list[Run]) -> Measured:
+    def mean(values: Iterable[float | None]) -> tuple[float | None, int]:
+        known = [value for value in values if value is not None]
+        return fmean(known) if known else None, len(known)
+
+    durations = [run["duration_ms"] for run in runs]
+    scores = map_reduce(
+        (pair for run in runs for pair in _scores(run).items()), itemgetter(0), itemgetter(1), mean
+    )
+    return {
+        "error_rate": mean(run["status"] == "error" for run in runs),
+        "failure_rate": mean(run["status"] != "success" for run in runs),
+        "pass_rate": mean(
+            run["eval_outcome"] == "pass" for run in runs if run["eval_outcome"] in ("pass", "fail")
+        ),
+        "cost_per_run": (None, 0) if any(run["cost_partial"] for run in runs) else _per_run(runs, "cost_usd"),
+        "tokens_per_run": _per_run(runs, "total_tokens"),
+        **{
+            f"p{rank}_duration_ms": (float(np.percentile(durations, rank)) if runs else None, len(runs))
+            for rank in (50, 95)
+        },
+        **{SCORE + name: scores[name] for name in sorted(scores)},
+    }
+
+
+def compared_rows(before: dict[str, Run], after: dict[str, Run]) -> list[ComparedRow]:
+    rows = []
+    for row_id in before.keys() | after.keys():
+        old, new = before.get(row_id), after.get(row_id)
+        change, reasons = _change(old, new) if old and new else ("missing" if old else "new", [])
+        rows.append(
+            ComparedRow(id=row_id, change=change, reasons=reasons, before=_shown(old), after=_shown(new))
+        )
+    return sorted(rows, key=lambda row: (get_args(RowChange).index(row.change), -len(row.reasons), row.id))
+
+
+def _per_run(runs: list[Run], name: str) -> tuple[float | None, int]:
+    known = [run[name] for run in runs if run[name] is not None]
+    return sum(known) / len(runs) if known else None, len(runs)
+
+
+def _change(old: Run, new: Run) -> tuple[RowChange, list[str]]:
+    if worse := _losses(old, new):
+        return "worse", worse
+    if _losses(new, old):
+        return "better", []
+    return "same" if old["answer"] == new["answer"] else "changed", []
+
+
+def _losses(old: Run, new: Run) -> list[str]:
+    losses = (
+        [f"from {old['status']} to {new['status']}"]
+        if _BADNESS[new["status"]] > _BADNESS[old["status"]]
+        else []
+    )
+    losses += [f"{name} fails" for name in sorted(_failed(new) - _failed(old)) if name in old["names"]]
+    if (
+        not losses
+        and None not in (old["eval_score"], new["eval_score"])
+        and old["eval_score"] - new["eval_score"] > _SLIGHT
+    ):
+        losses.append(f"the mean score fell from {old['eval_score']:.2f} to {new['eval_score']:.2f}")
+    return losses
+
+
+def _failed(run: Run) -> set[str]:
+    return {name for name, passed in zip(run["names"], run["passed"], strict=True) if passed is False}
+
+
+def _scores(run: Run) -> dict[str, float | None]:
+    return dict(zip(run["names"], run["values"], strict=True))
+
+
+def _shown(run: Run | None) -> RowRun | None:
+    if not run:
+        return None
+    return RowRun(
+        trace_id=str(run["id"]),
+        status=run["status"],
+        eval_outcome=run["eval_outcome"] or None,
+        eval_score=run["eval_score"],
+        scores=_scores(run),
+        cost_usd=run["cost_usd"],
+        duration_ms=run["duration_ms"],
+        output_preview=run["preview"],
+    )

@@ -1,0 +1,46 @@
+"""Brings a changed definition of a score to the list, by folding the runs that have that score again."""
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+
+from more_itertools import chunked
+
+from spanfold.catalog.scales import CHANGED_SCALE
+from spanfold.ingest.refolder import Refolder
+from spanfold.storage.engine.database import Database
+from spanfold.storage.entities.cache import Everywhere
+from spanfold.storage.entities.editing import Edit, Entities
+from spanfold.storage.runs.scoring import ScoringStore
+
+# Under the backlog at which the writer would wait for the refolder.
+_RUNS_A_STEP = 700
+
+
+class Rescaling:
+    def __init__(self, database: Database, entities: Entities, refolder: Refolder) -> None:
+        self._database, self._store = database, ScoringStore(database)
+        self._entities, self._changed = entities, Everywhere(entities, CHANGED_SCALE)
+        self._refolder = refolder
+
+    def follow(self, pause: Callable[[float], None]) -> None:
+        """A job. After a restart it begins the name again."""
+        for workspace, name, changed_at in self._changed.get():
+            # A fold that is still under way may have read the old definition.
+            self._database.wait_for_the_others()
+            self._refolder.catch_up()
+            # The new rows are folded from no more records than the old, and must win all the same.
+            self._refolder.generation.begin_next()
+            for keys in self._store.with_the_score(workspace, name):
+                for some in chunked(keys, _RUNS_A_STEP):
+                    began = time.monotonic()
+                    self._refolder.fold_again(some)
+                    self._refolder.catch_up()
+                    pause(time.monotonic() - began)
+            self._entities.edit(workspace, partial(_finish, name, changed_at))
+
+
+def _finish(name: str, changed_at: datetime, edit: Edit) -> None:
+    if edit.get(CHANGED_SCALE, name) == changed_at:
+        edit.delete(CHANGED_SCALE, name)

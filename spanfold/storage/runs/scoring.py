@@ -1,0 +1,160 @@
+"""Finds the runs that evaluators have yet to score, and sums up what they have scored."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+from clickhouse_connect.driver.client import Client
+
+from spanfold.model.marks import ScoreState, score_mark
+from spanfold.model.record import TraceKey
+from spanfold.model.trace import RunSummary
+from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
+from spanfold.storage.runs.filters import Selection, selected
+from spanfold.storage.runs.groupings import bind
+from spanfold.storage.runs.order import RunKey
+from spanfold.storage.runs.rows import READ_COLUMNS, SOME_RUNS, from_row
+from spanfold.storage.runs.table import some_runs
+
+_ROWS_A_STRETCH = 20_000
+Clock = Literal["folded", "arrived"]
+_TIMES: dict[Clock, tuple[str, str]] = {
+    "folded": ("folded_us", "{}"),
+    "arrived": ("created_at", "fromUnixTimestamp64Micro({})"),
+}
+
+
+class Wish(NamedTuple):
+    """Which runs one evaluator is to score."""
+
+    evaluator_id: str
+    revision: int
+    sample_rate: float
+    since_us: int | None
+    """A run that arrived earlier is due only if it has changed since its score. None asks for any run, and
+    again for one whose score is undecided."""
+
+
+class DueRun(NamedTuple):
+    key: RunKey
+    evaluator_ids: list[str]
+
+
+class Scorable(NamedTuple):
+    """All that a run's row offers to a rule."""
+
+    run: RunSummary
+    tools: list[tuple[str, str]]
+    """The name and the status of each tool step."""
+
+
+class ScoringStore:
+    """It reads apart from users' queries, and so does not keep a quiet server awake."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def end_of_stretch(self, workspace: str, clock: Clock, after_us: int, up_to_us: int) -> int | None:
+        """Where a stretch of the workspace's rows ends that one query can take. None if there is no row."""
+        column = _TIMES[clock][0]
+        micros = column if clock == "folded" else f"toUnixTimestamp64Micro({column})"
+        with self._database.apart() as client:
+            count, last = client.query(
+                f"SELECT count(), max({micros}) FROM (SELECT {column} FROM runs WHERE workspace = "
+                f"{{workspace:String}} "
+                f"AND {_between(clock, after_us, up_to_us)} ORDER BY {column} LIMIT {_ROWS_A_STRETCH})",
+                {"workspace": workspace},
+            ).result_rows[0]
+        return None if not count else last if count == _ROWS_A_STRETCH else up_to_us
+
+    def due(
+        self, selection: Selection, wishes: list[Wish], clock: Clock, after_us: int, up_to_us: int
+    ) -> list[DueRun]:
+        """The oldest first."""
+        with self._selecting(selection, _between(clock, after_us, up_to_us)) as (client, condition, values):
+            each = ", ".join(f"if({_is_due(wish, values)}, {place}, -1)" for place, wish in enumerate(wishes))
+            rows = client.query(
+                f"SELECT toUnixTimestamp64Micro(created_at) AS arrival, id, arrayFilter(place -> "
+                f"place >= 0, [{each}]) AS due "
+                f"FROM runs FINAL WHERE {condition} AND complete AND notEmpty(due) ORDER BY arrival, id",
+                values,
+            ).result_rows
+        return [
+            DueRun(RunKey(0, at, run_id), [wishes[place].evaluator_id for place in due])
+            for at, run_id, due in rows
+        ]
+
+    def count_due(self, selection: Selection, wish: Wish, up_to_us: int) -> int:
+        with self._selecting(selection, "") as (client, condition, values):
+            condition += f" AND complete AND {_between('arrived', 0, up_to_us)} AND {_is_due(wish, values)}"
+            return int(
+                client.query(f"SELECT count() FROM runs FINAL WHERE {condition}", values).result_rows[0][0]
+            )
+
+    def scorable(self, workspace: str, keys: list[RunKey]) -> dict[UUID, Scorable]:
+        with self._database.apart() as client:
+            rows = client.query(
+                f"SELECT {READ_COLUMNS}, tools.tool_name AS step_names, tools.status AS step_statuses "
+                f"FROM runs FINAL PREWHERE {SOME_RUNS}",
+                some_runs(workspace, keys),
+            ).named_results()
+            return {
+                row["id"]: Scorable(
+                    from_row(row), list(zip(row["step_names"], row["step_statuses"], strict=True))
+                )
+                for row in rows
+            }
+
+    def tally(self, workspace: str, since_us: int) -> Counter[tuple[str, str]]:
+        """How many runs have each mark of a score, by what people thought of them: good, bad or nothing."""
+        with self._database.reading() as client:
+            rows = client.query(
+                "SELECT arrayJoin(score_marks) AS mark, arrayFirst(each -> each IN ('good', 'bad'), "
+                "review_marks) AS opinion, "
+                "count() FROM runs FINAL WHERE workspace = {workspace:String} AND notEmpty(score_marks) "
+                "AND created_at >= fromUnixTimestamp64Micro({since:Int64}) GROUP BY mark, opinion",
+                {"workspace": workspace, "since": since_us},
+            ).result_rows
+        return Counter({(mark, opinion): count for mark, opinion, count in rows})
+
+    def with_the_score(self, workspace: str, name: str) -> Iterator[list[TraceKey]]:
+        after, now = 0, self._database.now_us() + COMMIT_SLACK_US
+        while end := self.end_of_stretch(workspace, "arrived", after, now):
+            with self._database.apart() as client:
+                rows = client.query(
+                    "SELECT DISTINCT id FROM runs WHERE workspace = {workspace:String} "
+                    f"AND {_between('arrived', after, end)} AND has(scores.name, {{name:String}})",
+                    {"workspace": workspace, "name": name},
+                ).result_rows
+            yield [TraceKey(workspace, run_id.bytes) for (run_id,) in rows]
+            after = end
+
+    @contextmanager
+    def _selecting(self, selection: Selection, within: str) -> Iterator[tuple[Client, str, dict[str, Any]]]:
+        if selection.filters.text:
+            self._database.flush()
+        with self._database.apart() as client:
+            yield client, *selected(client, selection, within)
+
+
+def _between(clock: Clock, after_us: int, up_to_us: int) -> str:
+    column, time = _TIMES[clock]
+    return f"{column} > {time.format(int(after_us))} AND {column} <= {time.format(int(up_to_us))}"
+
+
+def _is_due(wish: Wish, values: dict[str, Any]) -> str:
+    def has(state: int | ScoreState) -> str:
+        return f"has(score_marks, {bind(values, score_mark(wish.evaluator_id, state), 'String')})"
+
+    if wish.since_us is None:
+        due = f"(NOT {has(wish.revision)} OR {has('undecided')})"
+    else:
+        due = (
+            f"NOT {has(wish.revision)} AND (created_at >= fromUnixTimestamp64Micro({int(wish.since_us)}) "
+            f"OR {has('stale')})"
+        )
+    # The same runs are in the sample each time, and a higher rate only adds to them.
+    draw = f"sipHash64(id, {bind(values, wish.evaluator_id, 'String')}) % 1000000"
+    return f"{due} AND {draw} < {round(wish.sample_rate * 10**6)}" if wish.sample_rate < 1 else due
