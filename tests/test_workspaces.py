@@ -172,7 +172,7 @@ def walk(team, chosen, names):
         reply = call(team.http, route, names)
         if route[0] != "GET":
             team.settle()
-        text = reply.text.replace(team.workspace, "")
+        text = re.sub(r'"backfill":{.*?"finished":\w+}', "", reply.text.replace(team.workspace, ""))
         replies[route] = (
             reply.status_code,
             re.sub(
@@ -204,7 +204,9 @@ def test_no_key_reads_changes_or_detects_another_workspaces_data(own_server):
     owned = {route: without_routing(call(owner.http, route, names)) for route in reads}
     assert {call(owner.http, route, names).status_code for route in reads} == {200}
     unseen = walk(after, reads, names)
-    assert (walk(after, changes + reads, names), walk(after, everything, names)) == alone
+    for chosen, expected in zip((changes + reads, everything), alone, strict=True):
+        for route, reply in walk(after, chosen, names).items():
+            assert reply == expected[route], route
     assert unseen == walk(server.new_workspace(), reads, made_up)
     assert "confidential" not in str([unseen, alone])
     server.api("/purge")

@@ -33,7 +33,7 @@ def alerts_page(request: Request, app: App, viewer: Caller, offset: Offset = 0) 
 @router.post("/alerts/{alert_id}")
 def save_alert(app: App, viewer: Caller, alert_id: str, form: Form) -> Response:
     workspace = viewer.require("admin")
-    if action := {"remove": app.alerts.remove, "test": app.alerts.test}.get(form.get("action", "")):
+    if action := {"remove": app.alerts.remove, "test": app.alerts.test}.get(form.get("do", "")):
         action(workspace, alert_id)
         return redirect("/alerts")
     new = filled(NewAlert, [("enabled", "false"), *form.multi_items()])

@@ -1,5 +1,6 @@
 """Charts as the template `chart.html` draws them. Places and sizes are in per cent."""
 
+import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, timedelta
 from itertools import pairwise
@@ -36,7 +37,7 @@ class Chart(NamedTuple):
     title: str
     columns: list[Column]
     top: float
-    ticks: list[str | None]
+    ticks: list[str]
     """From the top down."""
     is_stacked: bool
 
@@ -55,7 +56,8 @@ def chart(title: str, columns: list[Column], words: Words, is_stacked: bool = Tr
     highest = max((combined([0.0, *(mark.value for mark in each.marks)]) for each in columns), default=0) or 1
     unit = 10.0 ** floor(log10(highest))
     top = next(unit * step for step in (1, 2, 4, 6, 8, 10, 20) if unit * step >= highest)
-    return Chart(title, columns, top, [words(top), words(top / 2), "0"], is_stacked)
+    ticks = [re.sub(r"(\.\d\d\d*?)0+$", r"\1", words(each) or "") for each in (top, top / 2)]
+    return Chart(title, columns, top, [*ticks, "0"], is_stacked)
 
 
 def time_columns(axis: TimeAxis, contents: Iterable[tuple[str, list[Mark]]]) -> list[Column]:

@@ -61,11 +61,11 @@ async def save_evaluator(
         "stop": evaluators.stop_backfill,
         "backfill": partial(evaluators.backfill, filters={}),
     }
-    if action := actions.get(form.get("action", "")):
+    if action := actions.get(form.get("do", "")):
         await asyncio.to_thread(action, workspace, evaluator_id)
         return redirect("/evaluators")
     new = filled(NewEvaluator, [("enabled", "false"), *form.items()])
-    if form.get("action") == "try":
+    if form.get("do") == "try":
         tried = await app.grading.trial(workspace, new, 5)
         return await asyncio.to_thread(
             render, request, "evaluator", fields=new.model_dump(), evaluator=None, tried=tried

@@ -118,7 +118,7 @@ def test_an_alert_is_added_tested_and_shown_firing(page, team, inbox):
 
 
 class _APage(Handler):
-    def do_GET(self):
+    def do_GET(self):  # noqa: N802
         self.send_response(200)
         self.send_header("Content-Type", "text/html")
         self.end_headers()

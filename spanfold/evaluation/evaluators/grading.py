@@ -34,6 +34,7 @@ from spanfold.model.schema import documented
 from spanfold.runs.reading import Runs
 
 logger = logging.getLogger(__name__)
+_LABELS = {"deterministic": "Rule", "llm_judge": "Judge"}
 Graded = tuple[Subject, Evaluator, Result]
 
 
@@ -78,7 +79,7 @@ class Grading:
                 "category": evaluator.category,
                 "eval_version": f"{evaluator.revision}.{basis(subject)}",
             }
-            source, label = EVALUATOR + evaluator.id, evaluator.display_name or evaluator.name
+            source, label = EVALUATOR + evaluator.id, evaluator.display_name or _LABELS[evaluator.eval_type]
             if evaluator.eval_type == "deterministic":
                 by_rules[subject.key].append(score | {"source": source, "source_label": label})
             else:
