@@ -18,7 +18,7 @@ from benchmarks.workload import Workload
 from tests.support.collector import build_collector
 
 _LONG = ("history", "large", "quiet")
-_SECTIONS = ("ingest", "idle", *_LONG, "skills", "edits", "pipeline", "dashboard", "soak", "scale")
+_SECTIONS = ("ingest", "idle", *_LONG, "skills", "rules", "edits", "pipeline", "dashboard", "soak", "scale")
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 

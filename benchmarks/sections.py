@@ -8,12 +8,15 @@ from itertools import chain
 from pathlib import Path
 from statistics import median
 from threading import Event
+from typing import get_args
 
 from benchmarks import phoenix
+from benchmarks.long_runs import coding_run
 from benchmarks.measures import check_totals, connection_to, megabytes, offline, print_row, real_server
 from benchmarks.reads import detail_times, list_times, question_times, total_times
 from benchmarks.senders import Delivered, deliver, for_seconds, http_sender
 from benchmarks.workload import Sending, Workload
+from spanfold.evaluation.evaluators.shapes import RuleName
 from tests.support.browser import chromium, sign_in
 from tests.support.collector import DISCARDING, RELAYING, Collector
 from tests.support.otlp import Trace, traces
@@ -135,33 +138,72 @@ def pipeline(workload: Workload, folder: Path) -> None:
             print_row(f"Spanfold, `{flags[0]}`" if flags else "Spanfold", f"{rate:,.0f}")
 
 
+def rules(workload: Workload, folder: Path) -> None:
+    templates = [{"template_id": name} for name in get_args(RuleName) if name != "pattern"]
+    templates += [
+        {"template_id": "pattern", "name": each, "pattern": each} for each in ("sorry", r"\d{16}", "^[A-Z]")
+    ]
+    print_row("Rules", "Spans/s", "Runs", "Scored by then", "Runs scored a second, afterwards", header=True)
+    for number, own in enumerate(([], templates) * 2):
+        with real_server(folder / str(number)) as server:
+            for template in own:
+                server.api("/evaluators", template)
+            # Twice as long, since scoring begins only once the first runs have been quiet.
+            delivered = deliver(
+                connection_to(server, "http"), workload.whole(), for_seconds(2 * INGEST_SECONDS)
+            )
+            server.settle()
+            ended, runs = time.monotonic(), server.page()["total"]
+            scored = early = server.page(eval_verdict="evaluated")["total"]
+            while own and scored < runs:
+                time.sleep(1)
+                scored = server.page(eval_verdict="evaluated")["total"]
+            later = f"{(runs - early) / (time.monotonic() - ended):,.0f}" if own else ""
+            print_row(
+                len(own),
+                f"{delivered.spans / (ended - delivered.began):,.0f}",
+                f"{runs:,}",
+                f"{early:,}",
+                later,
+            )
+
+
 def dashboard(_: Workload, folder: Path) -> None:
     trace = Trace()
     steps = [
         (trace.chat if number % 2 else trace.tool)(number, 1, at=(number, number + 1))
         for number in range(2, 10_001)
     ]
-    print_row("In Chromium", "Median of 5, ms", header=True)
-    with real_server(folder / "data") as server, chromium() as browser:
-        server.cli("demo")
-        server.send(traces(trace.agent(1, at=(0, 10_001)), *steps))
+    with real_server(folder / "data") as server:
+        for sending in coding_run(1, 450):
+            server.send(sending.body)
         server.settle()
-        sign_in(page := browser.new_page(), server)
-        run = f"{server.url}/traces/{trace.id.hex()}"
+        long_run = f"/traces/{server.page()['traces'][0]['id']}"
+        last_call = server.get(f"/api/v1{long_run}", include_content=False)["llm_calls"][-1]["id"]
+        server.send(traces(trace.agent(1, at=(0, 10_001)), *steps))
         pages = {
-            "The list, with its cards and charts": (f"{server.url}/traces", ".chart"),
-            "A run of 10,000 spans": (run, "#steps a[style]"),
+            "A run of 10,000 spans": (f"/traces/{trace.id.hex()}", "#steps a[style]"),
+            "A run of 450 calls": (long_run, "#steps a[style]"),
+            "The same, with its last call open": (f"{long_run}?call={last_call}", "#steps a[style]"),
         }
-        for name, (url, last_part) in pages.items():
-            times = []
-            for _turn in range(5):
-                page.goto("about:blank")
-                began = time.monotonic()
-                page.goto(url)
-                page.wait_for_selector(last_part)
-                page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))")
-                times.append(time.monotonic() - began)
-            print_row(name, f"{median(times) * 1000:,.0f}")
+        print_row("In Chromium", "Median of 5, ms", header=True)
+        for name, (path, last_part) in pages.items():
+            print_row(name, f"{_time_to_draw(server, path, last_part):,.0f}")
+
+
+def _time_to_draw(server: Server, path: str, last_part: str) -> float:
+    """The median of five, in milliseconds."""
+    times = []
+    with chromium() as browser:
+        sign_in(page := browser.new_page(), server)
+        for _ in range(5):
+            page.goto("about:blank")
+            began = time.monotonic()
+            page.goto(server.url + path)
+            page.wait_for_selector(last_part)
+            page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))")
+            times.append(time.monotonic() - began)
+    return median(times) * 1000
 
 
 def soak(workload: Workload, folder: Path) -> None:
@@ -240,6 +282,7 @@ def _timed_ingest(
 
 def _read_times(server: Server, workload: Workload, seeded: Delivered, samples: int) -> dict[str, str]:
     times = {"detail": f"{detail_times(server, list(seeded.tokens)):.0f}"}
+    times["the dashboard's list"] = f"{_time_to_draw(server, '/traces', '.chart'):,.0f}"
     for name, figures in list_times(server, workload.prose, samples):
         times[name] = " / ".join(f"{figure:,.0f}" for figure in figures)
     sums = chain(total_times(server, samples // 2), question_times(server, max(samples // 4, 2)))

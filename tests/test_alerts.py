@@ -95,6 +95,9 @@ def test_a_budget_for_each_user_and_a_deleted_user_leaves_the_history(team, inbo
         lambda: sorted(inbox.titles("budget")),
         ["Firing: budget (user_id @\u200beveryone)", "Firing: budget (user_id a)"],
     )
+    add(team, "hers", "count", above=0, filters={"user_id": "a"})
+    becomes(lambda: inbox.titles("hers"), ["Firing: hers"])
+    team.cli("alerts", "disable", "hers")
     team.api("/users/a/traces", method="DELETE")
     assert [event["keys"] for event in team.get("/api/v1/alerts/history")["events"]] == [["@everyone"]]
 

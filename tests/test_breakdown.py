@@ -153,10 +153,10 @@ def test_a_models_cost_is_that_of_its_own_calls_and_scores_go_by_name(team):
     assert breakdown(team, of="calls", model_name="text-embedding-3-small")["total"]["cost_usd"] == 0.00002
     (row,) = breakdown(team, by="agent_name")["rows"]
     assert (row["cost_usd"], row["unpriced_call_count"], row["p50_first_token_ms"]) == (0.00037, 1, 40)
-    assert row["scores"] == {"tone": {"count": 2, "mean": 0.5, "passed": 1, "failed": 1}}
+    assert row["scores"] == {"tone": {"count": 2, "mean": 0.5, "passed": 1, "failed": 1, "run_count": 1}}
     scored = by_key(team, "scores", of="calls", by="model_name", limit=1)
     assert scored == {
-        ("gpt-4o",): {"tone": {"count": 1, "mean": 0.2, "passed": 0, "failed": 1}},
+        ("gpt-4o",): {"tone": {"count": 1, "mean": 0.2, "passed": 0, "failed": 1, "run_count": 1}},
         ("(other)",): {},
     }
 

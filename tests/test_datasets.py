@@ -25,7 +25,7 @@ def answered(text, **fields):
 
 def test_every_recorded_run_gives_a_row_that_is_fit_for_fine_tuning(team, tmp_path):
     send_everything(team)
-    runs, made = team.rows(), team.api("/datasets", {"name": "all", "filters": {}})
+    runs, made = team.rows(include_trials=False), team.api("/datasets", {"name": "all", "filters": {}})
     found = rows(team, "all")
     assert (
         made["row_count"],

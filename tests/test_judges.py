@@ -124,6 +124,28 @@ def test_a_judge_in_trouble_gives_an_undecided_score_and_can_try_again(team, mod
     assert (scores_of(team, run)["relevance"]["passed"], len(model.requests)) == (True, 2)
 
 
+def test_a_run_that_is_dearer_than_the_budget_holds_up_no_other(team, model):
+    team.api("/judge", JUDGE | {"input_price": 10, "daily_budget_usd": 0.1}, method="PUT")
+    assert team.api("/judge", JUDGE | {"input_price": 10}, method="PUT")["judge"]["daily_budget_usd"] == 0.1
+    team.api("/evaluators", {"template_id": "relevance_judge"})
+    runs = [post(team, answered(text)) for text in ("x" * 9000, "Kind")]
+    assert [scored(team, run, "relevance")["relevance"]["passed"] for run in runs] == [None, True]
+
+
+def test_a_backfill_pays_for_each_run_once_across_a_restart(tmp_path, model):
+    model.say = lambda _: "Nonsense"
+    with Server(tmp_path / "data", env=model.env) as server:
+        server.api("/traces/batch", [answered("Kind") for _ in range(6)])
+        server.settle()
+        server.api("/judge", JUDGE | {"daily_budget_usd": 0.075}, method="PUT")
+        server.api("/evaluators", {"template_id": "relevance_judge", "enabled": False})
+        assert "budget" in server.cli("evaluators", "backfill", "relevance", code=1).stderr
+        server.stop(), server.start()
+        server.api("/judge", JUDGE | {"daily_budget_usd": 1}, method="PUT")
+        becomes(lambda: server.get("/api/v1/evaluators/relevance")["backfill"]["finished"], True)
+        assert (len(model.requests), server.get("/api/v1/evaluators/relevance")["undecided"]) == (6, 6)
+
+
 def test_a_judge_can_be_given_what_the_tools_said_and_a_rows_expected_output(team, model):
     team.api("/judge", JUDGE, method="PUT")
     team.api("/datasets", {"name": "golden", "trace_ids": [post(team, answered("Friday"))]})

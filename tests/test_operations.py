@@ -231,6 +231,38 @@ def test_the_store_of_each_earlier_format_opens_whole(tmp_path, archive):
         assert (server.cli("remap").stdout.endswith("and 0 changed.\n"), server.log) == (True, "")
 
 
+# Dies once a migration's statement has run, and before that is noted.
+KILLED_WHILE_MIGRATING = """
+import os
+from spanfold.storage.engine import migrate
+apply, left = migrate._apply, [{}]
+def apply_and_die(client, statement):
+    apply(client, statement)
+    left[0] -= 1
+    if not left[0]:
+        os.kill(os.getpid(), 9)
+migrate._apply = apply_and_die
+"""
+
+
+def test_an_upgrade_that_is_killed_again_and_again_loses_nothing(tmp_path):
+    with tarfile.open(Path(__file__).with_name("stores") / "0.2.0.tar.xz") as members:
+        members.extractall(tmp_path, filter="data")
+    server = Server(tmp_path / "data")
+    for statements in (3, 6, 7):
+        server.before = KILLED_WHILE_MIGRATING.format(statements)
+        with pytest.raises(AssertionError, match="the server ended"):
+            server.start()
+        assert server.process.wait(30) == -signal.SIGKILL
+        server.process.stdout.close()
+    server.before = ""
+    server.start().stop(signal.SIGKILL)
+    with server:
+        wait_for_the_remap(server)
+        for path, reply in json.loads((tmp_path / "replies.json").read_text()).items():
+            assert only_keys_of(reply, server.get(path)) == reply, path
+
+
 def wait_for_the_remap(server):
     def is_done():
         assert server.metric("spanfold_remap_left") == 0

@@ -107,6 +107,22 @@ def test_two_passes_show_what_got_worse_first(team):
     team.cli(*gate)
 
 
+def test_a_gate_waits_for_scores_and_counts_runs_and_not_scores(team):
+    team.api("/datasets", {"name": "golden", "trace_ids": [post(team, a_run())]})
+    (row,) = team.get("/api/v1/datasets/golden/versions/latest/rows")["rows"]
+    # With no model set up, this judge never gets to them.
+    team.api("/evaluators", {"template_id": "relevance_judge"})
+    steps = [{"name": "fit", "score": 1, "span_id": str(n)} for n in range(3)]
+    post(team, *(a_run(metadata={"dataset.row": row["id"], "dataset.pass": name}) for name in "ab"))
+    post(team, *(a_run(release=name, eval_scores=scores) for name in "ab" for scores in (steps, [])))
+    gate = ("compare", "--before", "a", "--after", "b", "--fail-if")
+    assert "1 run still to be scored" in team.cli(*gate, "worse_rows>0", "--dataset", "golden", code=3).stdout
+    team.cli(*gate, "error_rate>0", "--dataset", "golden")
+    team.cli("evaluators", "disable", "relevance")
+    assert "known for too few runs" in team.cli(*gate, "score.fit<1", "--min-runs", "2", code=3).stdout
+    assert team.api("/datasets", {"name": "again", "filters": {}})["row_count"] == 5
+
+
 def test_the_example_runs_an_agent_over_a_dataset(team):
     team.api("/evaluators", {"template_id": "has_answer"})
     team.api(

@@ -34,6 +34,7 @@ CASES = {
         {"pattern": "(a+)+$", "must_match": False},
         [{"final_output": "a" * 5000 + "!"}, True],
         [{"final_output": "a"}, False],
+        [{"final_output": "b" * 30_000 + "a"}, None],
     ),
     "no_failed_tool": ({}, [{"spans": tools(1)}, True], [{"spans": tools(1, status="error")}, False]),
     "no_tool_loop": (
@@ -122,6 +123,19 @@ def test_old_runs_are_scored_only_on_request_by_filter_and_sample(team):
     team.api("/evaluators/max_duration", {"limit": 1}, method="PATCH")
     team.cli("evaluators", "backfill", "max_duration", "--agent", "new")
     assert team.page(eval_verdict="fail")["total"] == 1
+
+
+def test_an_evaluator_that_is_added_again_or_renamed_replaces_its_scores(team):
+    run = post(team, a_run(final_output="Friday"))
+    team.settle()
+    for pattern in ("Fridya", "Friday"):
+        team.cli("evaluators", "add", "pattern", "--name", "day/night", "--pattern", pattern)
+        team.cli("evaluators", "backfill", "day/night")
+        if pattern == "Fridya":
+            team.cli("evaluators", "remove", "day/night")
+    team.api("/evaluators/day/night", {"name": "day"}, method="PATCH")
+    team.cli("evaluators", "backfill", "day")
+    assert [(each["name"], each["passed"]) for each in team.run(run)["eval_scores"]] == [("day", True)]
 
 
 def test_no_restart_skips_a_run(tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from spanfold.alerts.history import EVENT, drop_events, new_event, purge_history, put_event
 from spanfold.alerts.sending import Sending
@@ -113,12 +114,14 @@ class Alerts:
     def forget(self, workspace: str, user_ids: Collection[str]) -> None:
         """Takes a deleted user's id out of what is firing and out of the history."""
 
+        def names_them(event: AlertEvent) -> bool:
+            return not {*event.keys, *parse_qs(urlsplit(event.path).query).get("user_id", ())}.isdisjoint(
+                user_ids
+            )
+
         def forget(edit: Edit) -> None:
             for alert in edit.all(ALERT):
-                drop_events(
-                    (each for each in edit.all(EVENT, alert.id) if not set(user_ids).isdisjoint(each.keys)),
-                    edit,
-                )
+                drop_events(filter(names_them, edit.all(EVENT, alert.id)), edit)
                 if (state := edit.get(STATE, alert.id)) and state.firing.keys() & user_ids:
                     edit.put(
                         STATE,

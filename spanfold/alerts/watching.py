@@ -43,7 +43,7 @@ class Watching:
     ) -> dict[str, Sighting]:
         """By key. It has every key that is firing, unless there are too many to tell."""
         start = (now - timedelta(minutes=alert.window_minutes)).replace(microsecond=0)
-        chosen = RunFilters.given(**alert.filters)
+        chosen = RunFilters.given(**alert.filters).without_trials()
         window = chosen.but(ended_at_from=start, ended_at_to=(now + _CLOCK_SLACK).replace(microsecond=0))
         if alert.measure == NEW_ERROR:
             return self._new_errors(workspace, alert, firing, window, chosen.but(ended_at_to=start))
@@ -136,7 +136,7 @@ def _value(alert: Alert, figures: Figures) -> float | None:
         return getattr(figures, alert.measure) or 0
     if alert.measure.startswith(SCORE):
         score = figures.scores.get(alert.measure.removeprefix(SCORE))
-        return score.mean if score and score.valued >= alert.min_count else None
+        return score.mean if score and score.run_count >= alert.min_count else None
     if figures.count < alert.min_count:
         return None
     if alert.measure == "failure_rate":

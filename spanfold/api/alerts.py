@@ -51,24 +51,25 @@ def get_alert_history(app: App, workspace: ToRead, query: Annotated[HistoryQuery
     return AlertHistory(*app.alerts.history(workspace, query.alert_id, query))
 
 
-@router.get("/alerts/{alert_id}")
-def get_alert(app: App, workspace: ToRead, alert_id: str) -> AlertReport:
-    """By its id or its name, as on the routes below."""
-    return app.alerts.get(workspace, alert_id)
-
-
-@router.patch("/alerts/{alert_id}")
+@router.patch("/alerts/{alert_id:text}")
 def change_alert(app: App, workspace: ToManage, alert_id: str, changes: AlertChanges) -> AlertReport:
     with as_a_whole():
         return app.alerts.change(workspace, alert_id, changes.model_dump(exclude_unset=True))
 
 
-@router.delete("/alerts/{alert_id}")
-def remove_alert(app: App, workspace: ToManage, alert_id: str) -> AlertReport:
-    return app.alerts.remove(workspace, alert_id)
-
-
-@router.post("/alerts/{alert_id}/test")
+@router.post("/alerts/{alert_id:text}/test")
 def send_test_alert(app: App, workspace: ToManage, alert_id: str) -> AlertEvent:
     """Send a message to each of its destinations now."""
     return app.alerts.test(workspace, alert_id)
+
+
+# A name may have a slash, so these come after the routes that go on from one.
+@router.get("/alerts/{alert_id:text}")
+def get_alert(app: App, workspace: ToRead, alert_id: str) -> AlertReport:
+    """By its id or its name, as on the other routes."""
+    return app.alerts.get(workspace, alert_id)
+
+
+@router.delete("/alerts/{alert_id:text}")
+def remove_alert(app: App, workspace: ToManage, alert_id: str) -> AlertReport:
+    return app.alerts.remove(workspace, alert_id)

@@ -65,19 +65,7 @@ def create_dataset(app: App, workspace: ToReadAndWrite, new: NewDataset) -> Data
     return app.datasets.create(workspace, new)
 
 
-@router.get("/datasets/{dataset_id}")
-def get_dataset(app: App, workspace: ToRead, dataset_id: str) -> DatasetDetail:
-    """By its id or its name, as on the routes below."""
-    return app.datasets.get(workspace, dataset_id)
-
-
-@router.delete("/datasets/{dataset_id}")
-def delete_dataset(app: App, workspace: ToManage, dataset_id: str) -> Done:
-    app.datasets.remove(workspace, dataset_id)
-    return Done()
-
-
-@router.post("/datasets/{dataset_id}/build")
+@router.post("/datasets/{dataset_id:text}/build")
 def build_dataset(
     app: App, workspace: ToReadAndWrite, dataset_id: str, new: NewVersion | None = None
 ) -> Built:
@@ -85,13 +73,13 @@ def build_dataset(
     return _built(app.datasets.build(workspace, dataset_id, new.filters if new else {}))
 
 
-@router.post("/datasets/{dataset_id}/rows")
+@router.post("/datasets/{dataset_id:text}/rows")
 def change_dataset_rows(app: App, workspace: ToReadAndWrite, dataset_id: str, changes: RowChanges) -> Built:
     """A new version with these changes, unless they change nothing."""
     return _built(app.datasets.change_rows(workspace, dataset_id, changes.trace_ids, changes.remove))
 
 
-@router.get("/datasets/{dataset_id}/versions/{version}/rows")
+@router.get("/datasets/{dataset_id:text}/versions/{version}/rows")
 def list_dataset_rows(
     app: App, workspace: ToRead, dataset_id: str, version: str, paging: Annotated[LongPaging, Query()]
 ) -> DatasetRows:
@@ -100,7 +88,7 @@ def list_dataset_rows(
     return DatasetRows(list(rows), total)
 
 
-@router.get("/datasets/{dataset_id}/versions/{version}/export", response_class=StreamingResponse)
+@router.get("/datasets/{dataset_id:text}/versions/{version}/export", response_class=StreamingResponse)
 def export_dataset(
     app: App, workspace: ToRead, dataset_id: str, version: str, format: Literal["jsonl", "parquet"] = "jsonl"
 ) -> StreamingResponse:
@@ -118,10 +106,23 @@ def export_dataset(
     )
 
 
-@router.get("/datasets/{dataset_id}/passes")
+@router.get("/datasets/{dataset_id:text}/passes")
 def list_passes(app: App, workspace: ToRead, dataset_id: str) -> Passes:
     """The latest first."""
     return Passes(app.comparisons.passes(workspace, app.datasets.get(workspace, dataset_id).id))
+
+
+# A name may have a slash, so these come after the routes that go on from one.
+@router.get("/datasets/{dataset_id:text}")
+def get_dataset(app: App, workspace: ToRead, dataset_id: str) -> DatasetDetail:
+    """By its id or its name, as on the other routes."""
+    return app.datasets.get(workspace, dataset_id)
+
+
+@router.delete("/datasets/{dataset_id:text}")
+def delete_dataset(app: App, workspace: ToManage, dataset_id: str) -> Done:
+    app.datasets.remove(workspace, dataset_id)
+    return Done()
 
 
 def _built(dataset: DatasetDetail) -> Built:

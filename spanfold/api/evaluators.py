@@ -142,13 +142,7 @@ async def try_evaluator(
     return Checks(await app.grading.trial(workspace, new, limit))
 
 
-@router.get("/evaluators/{evaluator_id}")
-def get_evaluator(app: App, workspace: ToRead, evaluator_id: str) -> EvaluatorReport:
-    """By its id or its name, as on the routes below."""
-    return app.evaluators.reports(workspace, [app.evaluators.get(workspace, evaluator_id)])[0]
-
-
-@router.patch("/evaluators/{evaluator_id}")
+@router.patch("/evaluators/{evaluator_id:text}")
 def change_evaluator(
     app: App, workspace: ToManage, evaluator_id: str, changes: EvaluatorChanges
 ) -> Evaluator:
@@ -156,13 +150,7 @@ def change_evaluator(
         return app.evaluators.change(workspace, evaluator_id, changes.model_dump(exclude_unset=True))
 
 
-@router.delete("/evaluators/{evaluator_id}")
-def remove_evaluator(app: App, workspace: ToManage, evaluator_id: str) -> Evaluator:
-    """The scores that it gave stay."""
-    return app.evaluators.remove(workspace, evaluator_id)
-
-
-@router.post("/evaluators/{evaluator_id}/backfill")
+@router.post("/evaluators/{evaluator_id:text}/backfill")
 def start_backfill(app: App, workspace: ToManage, evaluator_id: str, old: OldRuns | None = None) -> Backfill:
     """Score the stored runs that lack its score, or whose score is undecided.
 
@@ -171,7 +159,7 @@ def start_backfill(app: App, workspace: ToManage, evaluator_id: str, old: OldRun
     return app.evaluators.backfill(workspace, evaluator_id, old.filters if old else {})
 
 
-@router.delete("/evaluators/{evaluator_id}/backfill")
+@router.delete("/evaluators/{evaluator_id:text}/backfill")
 def stop_backfill(app: App, workspace: ToManage, evaluator_id: str) -> Done:
     app.evaluators.stop_backfill(workspace, evaluator_id)
     return Done()
@@ -207,3 +195,16 @@ def set_judge(app: App, workspace: ToManage, new: NewJudge) -> JudgeReport:
 def remove_judge(app: App, workspace: ToManage) -> Done:
     app.judge.remove(workspace)
     return Done()
+
+
+# A name may have a slash, so these come after the routes that go on from one.
+@router.get("/evaluators/{evaluator_id:text}")
+def get_evaluator(app: App, workspace: ToRead, evaluator_id: str) -> EvaluatorReport:
+    """By its id or its name, as on the other routes."""
+    return app.evaluators.reports(workspace, [app.evaluators.get(workspace, evaluator_id)])[0]
+
+
+@router.delete("/evaluators/{evaluator_id:text}")
+def remove_evaluator(app: App, workspace: ToManage, evaluator_id: str) -> Evaluator:
+    """The scores that it gave stay."""
+    return app.evaluators.remove(workspace, evaluator_id)

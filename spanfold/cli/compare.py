@@ -31,7 +31,7 @@ _ROWS_SHOWN = 20
     metavar="CONDITION",
     help="Such as 'error_rate>5%' or 'cost_per_run>+10%'. May be repeated.",
 )
-@click.option("--min-runs", type=int, help="On each side.  [default: 20, or all of a smaller dataset]")
+@click.option("--min-runs", type=int, help="On each side.  [default: 20, or all of a dataset]")
 @click.option(
     "--wait", default=0.0, metavar="SECONDS", help="How long to wait for runs and scores that are missing."
 )

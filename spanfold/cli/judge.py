@@ -21,13 +21,19 @@ def judge() -> None:
 @click.argument("provider", type=click.Choice(list(PROVIDERS)))
 @click.argument("model")
 @click.option(
-    "--daily-budget", "daily_budget_usd", type=float, metavar="DOLLARS", help="For all judges.  [default: 1]"
+    "--daily-budget",
+    "daily_budget_usd",
+    type=float,
+    metavar="DOLLARS",
+    help="For all judges.  [default: as it was, or 1]",
 )
 @click.option(
     "--input-price", type=float, metavar="DOLLARS", help="For a million tokens, if no price is known."
 )
 @click.option("--output-price", type=float, metavar="DOLLARS")
-@click.option("--max-tokens", type=int, help="Of an answer, reasoning included.  [default: 1024]")
+@click.option(
+    "--max-tokens", type=int, help="Of an answer, reasoning included.  [default: as it was, or 1024]"
+)
 @with_client()
 def set_judge(client: Client, **options: Any) -> None:
     """Set the model. Its key is read from standard input, and an empty line keeps the one that is set."""

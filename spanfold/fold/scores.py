@@ -31,7 +31,9 @@ def current_scores(spans: Iterable[Facts], remarks: list[Facts]) -> list[Scored]
             step = score.span_id or (None if record.posted else record.span_id.hex() or None)
             # Anyone can give feedback, so it replaces nothing, and has no say until its name is defined.
             is_feedback = score.source == FEEDBACK_SOURCE
-            key = (score.source, score.name, step, is_feedback and (record.record_id, score.created_us))
+            # An evaluator has one score, even if it has been renamed.
+            name = "" if score.source.startswith(EVALUATOR) else score.name
+            key = (score.source, name, step, is_feedback and (record.record_id, score.created_us))
             latest[key] = Scored(score, record, step, _merit(score), not is_feedback)
     return list(latest.values())
 

@@ -94,8 +94,8 @@ class ScoreTotals:
     """Of the scores that have a value."""
     passed: int = 0
     failed: int = 0
-    valued: int = 0
-    """How many have a value."""
+    run_count: int = 0
+    """How many runs have it with a value."""
 
 
 @dataclass(slots=True, kw_only=True)

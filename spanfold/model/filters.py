@@ -12,8 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, cr
 
 from spanfold.model.evaluation import Decision, Verdict
 from spanfold.model.fields import Filter
-from spanfold.model.groupings import Clause
-from spanfold.model.marks import AnnotationMark
+from spanfold.model.groupings import METADATA, Clause
+from spanfold.model.marks import PASS_MARK, ROW_MARK, AnnotationMark
 from spanfold.model.schema import Moment, Parameters, mistakes_in_words
 from spanfold.model.search import MAX_TEXT_CHARS
 from spanfold.model.trace import FIELD_FILTERS, RunStatus
@@ -126,6 +126,12 @@ class RunFilters(_FieldFilters):
 
     def but(self, **values: Any) -> Self:
         return self.given(**dict(self) | values)
+
+    def without_trials(self) -> Self:
+        """Without trials and passes over datasets, unless a filter names those."""
+        if self["source_type"] or any(each.startswith((PASS_MARK, ROW_MARK)) for each in self["metadata"]):
+            return self
+        return self.but(include_trials=False, where=[*self.where, f"{METADATA}{ROW_MARK}="])
 
     def only_filters(self) -> "RunFilters":
         """Without the parameters that a route has added."""

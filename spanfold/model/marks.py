@@ -11,6 +11,9 @@ from spanfold.model.trace import RunSummary
 EVALUATOR = "evaluator:"
 """With an evaluator's id after it, the source of that evaluator's scores."""
 
+# The keys of a run's metadata that say which row of a dataset it was made for, and in which pass.
+ROW_MARK, PASS_MARK = "dataset.row", "dataset.pass"
+
 ScoreState = Literal["passed", "failed", "undecided", "stale"]
 AnnotationMark = Literal[
     "any", "none", "good", "bad", "thumbs_up", "thumbs_down", "needs_correction", "correct", "partial",

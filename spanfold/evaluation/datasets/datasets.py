@@ -235,7 +235,9 @@ class Datasets:
         self._refolder.catch_up()
         try:
             ids = self._runs.ids(
-                workspace, RunFilters.given(**filters), MAX_DATASET_ROWS * (100 if among else 1)
+                workspace,
+                RunFilters.given(**filters).without_trials(),
+                MAX_DATASET_ROWS * (100 if among else 1),
             )
         except TooLargeError:
             raise TooLargeError(_TOO_MANY) from None

@@ -34,7 +34,14 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         history = (record and record.rendered_input) or [Message("user", summary.user_input)]
         asked = (message.content for message in reversed(history) if message.role == "user")
         answer = _uncut(summary.final_output, [record.output.content] if record and record.output else [])
-        expected = correction.corrected_output if correction else answer
+        # An answer of which only the start is known would teach a model to break off.
+        expected = (
+            correction.corrected_output
+            if correction
+            else None
+            if len(answer or "") == RUN_TEXT_CHARS
+            else answer
+        )
         messages, tools = completed_history(
             [*history, Message("assistant", expected)], tools_offered(call, library) if call else []
         )

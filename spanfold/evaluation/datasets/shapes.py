@@ -10,8 +10,6 @@ from spanfold.model.filters import SavedFilters
 from spanfold.model.schema import Body, Name, documented
 
 MAX_DATASET_ROWS = 10_000
-# The keys of a run's metadata that say which row it was made for, and in which pass over the dataset.
-ROW_MARK, PASS_MARK = "dataset.row", "dataset.pass"
 TraceIds = Annotated[list[Name], Field(max_length=1000)]
 
 

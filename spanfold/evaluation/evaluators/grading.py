@@ -121,7 +121,10 @@ class Grading:
             if each.eval_type != "sdk" and each.agent_name in (None, run.agent_name)
         ]
         if name:
-            return [each for each in own if name in (each.id, each.name)][:1] or [_from_template(name)]
+            named = next((each for each in own if name in (each.id, each.name)), None) or _from_template(name)
+            if not named.enabled:
+                raise ConflictError("this evaluator is switched off")
+            return [named]
         self._pipeline.refolder.catch_up()
 
         def is_for_it(evaluator: Evaluator) -> bool:

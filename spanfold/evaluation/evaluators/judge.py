@@ -8,13 +8,13 @@ from spanfold.access.seal import Seal
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
 from spanfold.evaluation.datasets.datasets import Datasets
-from spanfold.evaluation.datasets.shapes import ROW_MARK
 from spanfold.evaluation.evaluators.budget import Budget
 from spanfold.evaluation.evaluators.rubric import question_for, read_grade
 from spanfold.evaluation.evaluators.shapes import Evaluator, JudgeReport, JudgeSettings, NewJudge, Result
 from spanfold.evaluation.evaluators.subject import Subject
 from spanfold.ingest.remap import rates_now
 from spanfold.ingest.workers import Workers
+from spanfold.model.marks import ROW_MARK
 from spanfold.model.message import Message
 from spanfold.model.provider import PROVIDERS, Provider
 from spanfold.providers.ask import UnansweredError, ask
@@ -32,6 +32,7 @@ _AT_ONCE = 8
 NOT_SET_UP = (
     "no judge is set up: an admin gives its model and key under Evaluators, or with `spanfold judge set`"
 )
+_TOO_DEAR = Result(None, "judging this run could cost more than a whole day's budget")
 OUT_OF_BUDGET = "today's budget has no room for another call"
 
 
@@ -55,7 +56,9 @@ class Judge:
         )
 
     def set_up(self, workspace: str, new: NewJudge) -> JudgeReport:
-        settings = JudgeSettings(**new.model_dump(exclude={"api_key"}))
+        old = self._entities.get(_SETTINGS, workspace)
+        kept = old.model_dump(include={"daily_budget_usd", "max_tokens"}) if old else {}
+        settings = JudgeSettings(**kept | new.model_dump(exclude={"api_key"}, exclude_unset=True))
         secret = (
             checked_secret(new.api_key.get_secret_value().strip(), "api_key")
             if new.api_key
@@ -87,11 +90,24 @@ class Judge:
         questions = await asyncio.to_thread(
             lambda: [self._question(evaluator, each, context) for each in subjects]
         )
-        most = [
-            0 if isinstance(each, Result) else _cost(prices, _most_tokens(each), settings.max_tokens)
+        limits = evaluator.daily_budget_usd, settings.daily_budget_usd
+        whole_budget = min(limit for limit in limits if limit is not None)
+
+        def most_for(question: list[Message] | Result) -> float:
+            return (
+                0
+                if isinstance(question, Result)
+                else _cost(prices, _most_tokens(question), settings.max_tokens)
+            )
+
+        # Such a run would wait for ever, and all the others behind it.
+        questions = [
+            _TOO_DEAR
+            if isinstance(each, list) and most_for(each[:1]) < whole_budget < most_for(each)
+            else each
             for each in questions
         ]
-        limits = evaluator.daily_budget_usd, settings.daily_budget_usd
+        most = [*map(most_for, questions)]
         booking = await asyncio.to_thread(self.budget.book, workspace, evaluator.id, most, *limits)
         if subjects and not booking.amounts:
             raise ConflictError(OUT_OF_BUDGET)

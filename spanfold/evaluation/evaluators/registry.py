@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
 from spanfold.catalog.named import one_named
 from spanfold.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
 from spanfold.evaluation.evaluators.judge import Judge
@@ -18,6 +20,7 @@ from spanfold.evaluation.evaluators.shapes import (
     EvaluatorReport,
     NewEvaluator,
 )
+from spanfold.model.filters import RunFilters
 from spanfold.model.marks import ScoreState, score_mark
 from spanfold.model.record import from_micros, to_micros
 from spanfold.runs.reading import Runs
@@ -30,6 +33,8 @@ from spanfold.storage.runs.scoring import ScoringStore, Wish
 EVALUATOR_ENTITY = Entity("evaluator", Evaluator, is_cached=True)
 BACKFILL = Entity("backfill", Backfill)
 PROBLEM = Entity("evaluator problem", str)
+# Its last revision.
+_REMOVED = Entity("removed evaluator", int)
 _MAX_EVALUATORS = 200
 _REPORTED = timedelta(days=30)
 
@@ -85,6 +90,18 @@ class Evaluators:
 
         return [*map(report, evaluators)]
 
+    def awaited(self, workspace: str, filters: RunFilters) -> int:
+        """How many of these runs the slowest evaluator has yet to score."""
+        among, now_us = self._runs.select(workspace, filters), self._database.now_us()
+        counts = (
+            self._store.count_due(
+                self._runs.select(workspace, each.chosen), wish_of(each, False), now_us, among
+            )
+            for each in self.all(workspace)
+            if each.enabled and each.eval_type != "sdk"
+        )
+        return max(counts, default=0)
+
     def add(self, workspace: str, new: NewEvaluator) -> Evaluator:
         self._runs.select(workspace, new.chosen)
         return self._entities.edit(workspace, lambda edit: _add(edit, edit.all(EVALUATOR_ENTITY), new))
@@ -114,8 +131,10 @@ class Evaluators:
             self._runs.select(workspace, new.chosen)
             _refuse_a_twin(new, [each for each in edit.all(EVALUATOR_ENTITY) if each.id != old.id])
             new.revision += any(getattr(new, name) != getattr(old, name) for name in Check.model_fields)
-            reach = attrgetter("revision", "enabled", "filters", "agent_name", "sample_rate")
-            new.since = old.since if reach(new) == reach(old) else edit.now
+            reach = attrgetter("revision", "enabled", "filters", "agent_name")
+            new.since = (
+                old.since if reach(new) == reach(old) and new.sample_rate <= old.sample_rate else edit.now
+            )
             return _put(edit, new)
 
         return self._entities.edit(workspace, change)
@@ -127,6 +146,7 @@ class Evaluators:
         def remove(edit: Edit) -> None:
             for kind in (EVALUATOR_ENTITY, BACKFILL, PROBLEM):
                 edit.delete(kind, evaluator.id)
+            edit.put(_REMOVED, evaluator.id, evaluator.revision)
 
         self._entities.edit(workspace, remove)
         return evaluator
@@ -141,7 +161,12 @@ class Evaluators:
         selection = self._runs.select(workspace, evaluator.chosen.but(**filters))
         total = self._store.count_due(selection, wish_of(evaluator, for_old_runs=True), now_us)
         backfill = Backfill(filters=filters, requested_at=from_micros(now_us), total=total)
-        self._entities.edit(workspace, lambda edit: edit.put(BACKFILL, evaluator.id, backfill))
+
+        def begin(edit: Edit) -> None:
+            edit.put(BACKFILL, evaluator.id, backfill)
+            edit.delete(PROBLEM, evaluator.id)
+
+        self._entities.edit(workspace, begin)
         return backfill
 
     def stop_backfill(self, workspace: str, id_or_name: str) -> None:
@@ -163,10 +188,12 @@ def _add(edit: Edit, others: list[Evaluator], new: NewEvaluator) -> Evaluator:
     if sum((each.eval_type == "sdk") == (new.eval_type == "sdk") for each in others) >= _MAX_EVALUATORS:
         raise TooLargeError(f"a workspace can have at most {_MAX_EVALUATORS} evaluators")
     _refuse_a_twin(new, others)
-    # The SDK shows the first eight characters of an id, and removes an evaluator by what it showed.
-    return _put(
-        edit, Evaluator(**dict(new), id=secrets.token_hex(4), revision=1, created_at=edit.now, since=edit.now)
-    )
+    # The SDK shows eight characters of an id. One that is added again has its old id, and so replaces its old
+    # scores.
+    usual = xxh3_64_hexdigest(repr((new.name, new.agent_name)).encode())[:8]
+    own = secrets.token_hex(4) if any(each.id == usual for each in others) else usual
+    revision = (edit.get(_REMOVED, own) or 0) + 1
+    return _put(edit, Evaluator(**dict(new), id=own, revision=revision, created_at=edit.now, since=edit.now))
 
 
 def _put(edit: Edit, evaluator: Evaluator) -> Evaluator:

@@ -17,6 +17,7 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.model.trace import RUN_TEXT_CHARS
 
 _MAX_STEPS_COMPARED = 2000
+_CUT = Result(None, f"only the first {RUN_TEXT_CHARS:,} characters of the answer are known")
 _NO_TEXT = Result(None, "the run has no recorded input or output")
 
 
@@ -47,7 +48,7 @@ def _valid_json(check: Check, subject: Subject) -> Result:
         value = msgspec.json.decode(subject.answer.encode(errors="replace"))
     except (msgspec.DecodeError, RecursionError):
         if len(subject.answer) == RUN_TEXT_CHARS:
-            return Result(None, f"only the first {RUN_TEXT_CHARS:,} characters of the answer are known")
+            return _CUT
         return Result(False, "the answer is not JSON")
     if check.json_schema is None:
         return Result(True, "the answer is JSON")
@@ -60,6 +61,8 @@ def _pattern(check: Check, subject: Subject) -> Result:
     if not (subject.answer or subject.run.user_input):
         return _NO_TEXT
     matches = bool(compiled_pattern(check.pattern).search(subject.answer.encode(errors="replace").decode()))
+    if not matches and len(subject.answer) == RUN_TEXT_CHARS:
+        return _CUT
     return Result(
         matches == check.must_match, f"the answer {'matches' if matches else 'does not match'} the pattern"
     )

@@ -106,7 +106,12 @@ class Scoring:
         return [
             _Lane(workspace, f"score {workspace} {name}", each) for (workspace, name), each in enabled.items()
         ] + [
-            _Lane(workspace, f"backfill {key} {backfill.requested_at}", [own[workspace, key]], backfill)
+            _Lane(
+                workspace,
+                f"backfill {workspace} {key} {backfill.requested_at}",
+                [own[workspace, key]],
+                backfill,
+            )
             for workspace, key, backfill in self._backfills.get()
             if not backfill.finished and (workspace, key) in own
         ]
@@ -145,8 +150,8 @@ class Scoring:
 
     def _follow_the_old(self, lane: _Lane, backfill: Backfill) -> bool:
         evaluator_id, end = lane.evaluators[0].id, to_micros(backfill.requested_at)
-        reached, scored = self._score_some(lane, "arrived", backfill.reached_us, end)
-        done = backfill.done + scored
+        reached, scored = self._score_some(lane, "arrived", max(backfill.last[0] - 1, 0), end)
+        done, last = backfill.done + len(scored), max((key[1:] for key in scored), default=backfill.last)
         progress = {"done": done, "total": done if reached == end else max(done, backfill.total)}
 
         def note(edit: Edit) -> None:
@@ -154,25 +159,27 @@ class Scoring:
                 edit.put(
                     BACKFILL,
                     evaluator_id,
-                    backfill.model_copy(
-                        update=progress | {"reached_us": reached, "finished": reached == end}
-                    ),
+                    backfill.model_copy(update=progress | {"last": last, "finished": reached == end}),
                 )
 
         self._entities.edit(lane.workspace, note)
         return True
 
-    def _score_some(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> tuple[int, int]:
-        """Returns the time until which nothing is due any more, and how many runs it has scored."""
+    def _score_some(
+        self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int
+    ) -> tuple[int, list[RunKey]]:
+        """Returns the time until which nothing is due any more, and the runs that it has scored."""
         while after_us < up_to_us and (
             end := self._store.end_of_stretch(lane.workspace, clock, after_us, up_to_us)
         ):
             due = self._due(lane, clock, after_us, end)
-            for keys in chunked(due, _RUNS_A_STEP[self._eval_type]):
+            # An undecided run stays due for a backfill, which must pass it all the same.
+            left = sorted(key for key in due if not lane.backfill or key[1:] > lane.backfill.last)
+            for keys in chunked(left, _RUNS_A_STEP[self._eval_type]):
                 if scored := self._score(lane, {key: due[key] for key in keys}):
                     return after_us, scored
             after_us = end
-        return up_to_us, 0
+        return up_to_us, []
 
     def _due(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> dict[RunKey, list[str]]:
         due: dict[RunKey, list[str]] = defaultdict(list)
@@ -185,7 +192,7 @@ class Scoring:
                 due[key] += evaluator_ids
         return due
 
-    def _score(self, lane: _Lane, due: dict[RunKey, list[str]]) -> int:
+    def _score(self, lane: _Lane, due: dict[RunKey, list[str]]) -> list[RunKey]:
         rows = self._store.scorable(lane.workspace, list(due))
         wanted = {
             Subject(self._runs, lane.workspace, rows[key.run_id]): ids
@@ -201,12 +208,13 @@ class Scoring:
         }
         new = {subject: ids for subject, ids in wanted.items() if digests[subject] not in self._just_scored}
         if not new:
-            return 0
+            return []
         scored = asyncio.run(self._grade_and_store(lane, new))
         self._just_scored.update(dict.fromkeys(map(digests.__getitem__, scored), True))
         self._note_problem(lane, None)
         self._pipeline.refolder.catch_up()
-        return len(scored)
+        run_ids = {subject.key.trace_id for subject in scored}
+        return [key for key in due if key.run_id.bytes in run_ids]
 
     async def _grade_and_store(self, lane: _Lane, wanted: dict[Subject, list[str]]) -> set[Subject]:
         graded = []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+from uuid import UUID
 
 import jsonschema_rs
 import re2
@@ -147,8 +148,8 @@ class Backfill(Body):
     requested_at: datetime
     total: int
     done: int = 0
-    reached_us: int = 0
-    """Every run that arrived until then is done."""
+    last: tuple[int, UUID] = (0, UUID(int=0))
+    """The arrival and the id of the run up to which all is done."""
     finished: bool = False
 
 

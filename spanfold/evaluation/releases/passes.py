@@ -35,8 +35,10 @@ def measures_of(runs: list[Run]) -> Measured:
         "pass_rate": mean(
             run["eval_outcome"] == "pass" for run in runs if run["eval_outcome"] in ("pass", "fail")
         ),
-        "cost_per_run": (None, 0) if any(run["cost_partial"] for run in runs) else _per_run(runs, "cost_usd"),
-        "tokens_per_run": _per_run(runs, "total_tokens"),
+        "cost_per_run": (None, 0)
+        if any(run["cost_partial"] for run in runs)
+        else mean(run["cost_usd"] for run in runs),
+        "tokens_per_run": mean(run["total_tokens"] for run in runs),
         **{
             f"p{rank}_duration_ms": (float(np.percentile(durations, rank)) if runs else None, len(runs))
             for rank in (50, 95)
@@ -56,14 +58,11 @@ def compared_rows(before: dict[str, Run], after: dict[str, Run]) -> list[Compare
     return sorted(rows, key=lambda row: (get_args(RowChange).index(row.change), -len(row.reasons), row.id))
 
 
-def _per_run(runs: list[Run], name: str) -> tuple[float | None, int]:
-    known = [run[name] for run in runs if run[name] is not None]
-    return sum(known) / len(runs) if known else None, len(runs)
-
-
 def _change(old: Run, new: Run) -> tuple[RowChange, list[str]]:
     if worse := _losses(old, new):
         return "worse", worse
+    if unknown := sorted(_with(new, None) & _with(old, True)):
+        return "undecided", [f"{name} is undecided" for name in unknown]
     if _losses(new, old):
         return "better", []
     return "same" if old["answer"] == new["answer"] else "changed", []
@@ -75,7 +74,9 @@ def _losses(old: Run, new: Run) -> list[str]:
         if _BADNESS[new["status"]] > _BADNESS[old["status"]]
         else []
     )
-    losses += [f"{name} fails" for name in sorted(_failed(new) - _failed(old)) if name in old["names"]]
+    losses += [
+        f"{name} fails" for name in sorted(_with(new, False) - _with(old, False)) if name in old["names"]
+    ]
     if (
         not losses
         and None not in (old["eval_score"], new["eval_score"])
@@ -85,8 +86,8 @@ def _losses(old: Run, new: Run) -> list[str]:
     return losses
 
 
-def _failed(run: Run) -> set[str]:
-    return {name for name, passed in zip(run["names"], run["passed"], strict=True) if passed is False}
+def _with(run: Run, outcome: bool | None) -> set[str]:
+    return {name for name, passed in zip(run["names"], run["passed"], strict=True) if passed is outcome}
 
 
 def _scores(run: Run) -> dict[str, float | None]:

@@ -12,7 +12,7 @@ from spanfold.model.filters import AnyOf, RunFilters, Text
 from spanfold.model.schema import documented
 
 GateResult = Literal["passed", "failed", "too_few_runs"]
-RowChange = Literal["worse", "missing", "changed", "better", "new", "same"]
+RowChange = Literal["worse", "missing", "undecided", "changed", "better", "new", "same"]
 """In the order in which the rows are given."""
 
 
@@ -24,7 +24,7 @@ class ComparisonQuery(RunFilters):
     fail_if: AnyOf[Annotated[Text, AfterValidator(a_condition)]] = Field(default=[])
     """Such as `error_rate>5%`, or for a change `cost_per_run>+10%`."""
     min_runs: int | None = Field(default=None, ge=1, le=10**9)
-    """On each side. By default 20, or for passes the rows of the dataset if those are fewer."""
+    """On each side. By default 20, and for the later pass all the rows of the dataset."""
     limit: int = Field(default=100, ge=0, le=MAX_DATASET_ROWS)
     offset: int = Field(default=0, ge=0, le=10**9)
 

@@ -50,6 +50,8 @@ _READ_SETTINGS = {
     "max_memory_usage": _QUERY_MEBIBYTES * 2**20,
     "max_bytes_before_external_group_by": _QUERY_MEBIBYTES * 2**20 // 3,
     "max_bytes_before_external_sort": _QUERY_MEBIBYTES * 2**20 // 3,
+    # With the default of 1 MB, a query that reads many columns takes only a few thousand rows at a time.
+    "preferred_block_size_bytes": 16 * 2**20,
     "low_priority_query_wait_time_ms": 20,
 }
 # TIMEOUT_EXCEEDED and MEMORY_LIMIT_EXCEEDED.

@@ -70,8 +70,13 @@ _RANKS = {
         for of in ("duration_ms", "first_token_ms")
     },
 }
-_SCORE_SUMS = "count(), sum(step_value), count(step_value), countIf(step_passed), countIf(NOT step_passed)"
+_SCORE_SUMS = (
+    "count(), sum(step_value), count(step_value), countIf(step_passed), countIf(NOT step_passed), "
+    "countIf(step_nth = 1 AND isNotNull(step_value))"
+)
+_NTH_OF_ITS_NAME = "arrayEnumerateUniq(scores.name, arrayMap(isNull, scores.value))"
 _TOO_MANY_ROWS = 158
+_SAMPLE = 20_000
 
 
 class Cell(NamedTuple):
@@ -120,7 +125,9 @@ class _Grouper:
     def all(self) -> Grouped:
         """Most fields have few values, and one pass does. Else a pass before it finds the top ones."""
         query, keys = self._query, self._keys
-        found = self._figures(keys, MAX_ROWS if query.interval else query.limit + 1)
+        # Without an interval, the first pass ends by itself as soon as it has met too many values.
+        is_hopeless = query.interval and keys and self._values_in_a_sample() > query.limit + 1
+        found = None if is_hopeless else self._figures(keys, MAX_ROWS if query.interval else query.limit + 1)
         if not found or len({cell.keys for cell in found[0].cells if any(cell.keys)}) > query.limit:
             found = self._figures(keys := self._top_keys(), MAX_ROWS + 2) if keys else None
         if not found:
@@ -131,6 +138,13 @@ class _Grouper:
         if has_scores:
             self._add_scores(grouped, keys)
         return grouped
+
+    def _values_in_a_sample(self) -> int:
+        names = ", ".join(self._grouped_by(self._keys)[1][: len(self._keys)])
+        sample = f"SELECT {names} FROM {self._parts_of_each(self._keys)} LIMIT {_SAMPLE}"
+        return int(
+            self._client.query(f"SELECT uniqExact({names}) FROM ({sample})", self._values).result_rows[0][0]
+        )
 
     def _top_keys(self) -> list[str]:
         """The keys with NUL for all but the top ones. The key with no value is always among those."""
@@ -192,10 +206,13 @@ class _Grouper:
             of_the_run = [*of_the_run, *(f"{unit}.{name} AS list_{name}" for name in STEP_FIELDS[unit])]
             columns_of_the_step = (f"list_{name}[step_{place}] AS step_{name}" for name in STEP_FIELDS[unit])
             own = f"step_{place} > 0 AND {self._chosen_steps}"
-        scores = each_step("scores", fields, f"{self._condition} AND notEmpty(scores.name)", of_the_run)
+        scores = each_step(
+            "scores", fields, f"{self._condition} AND notEmpty(scores.name)", of_the_run, nth=_NTH_OF_ITS_NAME
+        )
         aliases = f"WITH {', '.join(columns_of_the_step)} " if unit != "runs" else ""
         each_score = (
-            f"{aliases}SELECT {', '.join([*columns, 'step_name'])}, step_value, step_passed FROM {scores} "
+            f"{aliases}SELECT {', '.join([*columns, 'step_name'])}, step_value, step_passed, step_nth "
+            f"FROM {scores} "
             f"WHERE {own}"
         )
         by = ", ".join([*names, "step_name"])
@@ -209,10 +226,8 @@ class _Grouper:
                 sums[cell][name] = [old + (new or 0) for old, new in zip(earlier, own_sums, strict=True)]
         for cell, figures in (*grouped.cells.items(), (None, grouped.total)):
             figures.scores = {
-                name: ScoreTotals(
-                    count, round(points / valued, 12) if valued else None, passed, failed, valued
-                )
-                for name, (count, points, valued, passed, failed) in sums[cell].items()
+                name: ScoreTotals(count, round(points / valued, 12) if valued else None, passed, failed, runs)
+                for name, (count, points, valued, passed, failed, runs) in sums[cell].items()
             }
 
     def _grouped_by(self, keys: list[str]) -> tuple[list[str], list[str]]:

@@ -56,10 +56,12 @@ def runs_where(clauses: list[Clause], values: dict[str, Any]) -> str:
     return " AND ".join(conditions)
 
 
-def each_step(lists: str, fields: Iterable[str], condition: str, columns: Iterable[str] = ()) -> str:
+def each_step(
+    lists: str, fields: Iterable[str], condition: str, columns: Iterable[str] = (), **computed: str
+) -> str:
     """What follows FROM, for a row a step. It has `step_FIELD` for these fields, and its run's `columns`."""
-    names = list(dict.fromkeys(fields))
-    read = ", ".join([*columns, *(f"{lists}.{name} AS all_{name}" for name in names)])
+    names = {name: f"{lists}.{name}" for name in fields} | computed
+    read = ", ".join([*columns, *(f"{source} AS all_{name}" for name, source in names.items())])
     joined = ", ".join(f"all_{name} AS step_{name}" for name in names)
     return f"(SELECT {read} FROM runs FINAL WHERE {condition}) ARRAY JOIN {joined}"
 

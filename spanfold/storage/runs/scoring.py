@@ -12,7 +12,7 @@ from spanfold.model.marks import ScoreState, score_mark
 from spanfold.model.record import TraceKey
 from spanfold.model.trace import RunSummary
 from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
-from spanfold.storage.runs.filters import Selection, selected
+from spanfold.storage.runs.filters import Selection, selected, without_searches
 from spanfold.storage.runs.groupings import bind
 from spanfold.storage.runs.order import RunKey
 from spanfold.storage.runs.rows import READ_COLUMNS, SOME_RUNS, from_row
@@ -72,13 +72,12 @@ class ScoringStore:
     def due(
         self, selection: Selection, wishes: list[Wish], clock: Clock, after_us: int, up_to_us: int
     ) -> list[DueRun]:
-        """The oldest first."""
         with self._selecting(selection, _between(clock, after_us, up_to_us)) as (client, condition, values):
             each = ", ".join(f"if({_is_due(wish, values)}, {place}, -1)" for place, wish in enumerate(wishes))
             rows = client.query(
                 f"SELECT toUnixTimestamp64Micro(created_at) AS arrival, id, arrayFilter(place -> "
                 f"place >= 0, [{each}]) AS due "
-                f"FROM runs FINAL WHERE {condition} AND complete AND notEmpty(due) ORDER BY arrival, id",
+                f"FROM runs FINAL WHERE {condition} AND complete AND notEmpty(due)",
                 values,
             ).result_rows
         return [
@@ -86,8 +85,11 @@ class ScoringStore:
             for at, run_id, due in rows
         ]
 
-    def count_due(self, selection: Selection, wish: Wish, up_to_us: int) -> int:
+    def count_due(
+        self, selection: Selection, wish: Wish, up_to_us: int, among: Selection | None = None
+    ) -> int:
         with self._selecting(selection, "") as (client, condition, values):
+            condition += f" AND {without_searches(among, values)[0]}" if among else ""
             condition += f" AND complete AND {_between('arrived', 0, up_to_us)} AND {_is_due(wish, values)}"
             return int(
                 client.query(f"SELECT count() FROM runs FINAL WHERE {condition}", values).result_rows[0][0]

@@ -88,6 +88,14 @@ class Sides:
         """The two sides' filters hold beside those of the selection."""
         with reading(database, selection) as (client, condition, values):
             conditions = [without_searches(Selection(selection.workspace, side), values)[0] for side in sides]
+            # A release's runs lie together, so all the queries that follow can pass the rest of the table by.
+            either = f"{condition} AND (({conditions[0]}) OR ({conditions[1]}))"
+            edges = ", ".join(f"toUnixTimestamp64Micro({edge}(created_at))" for edge in ("min", "max"))
+            first, last = client.query(f"SELECT {edges} FROM runs WHERE {either}", values).result_rows[0]
+            condition += (
+                f" AND created_at BETWEEN fromUnixTimestamp64Micro({int(first)}) AND "
+                f"fromUnixTimestamp64Micro({int(last)})"
+            )
             yield cls(client, [condition, *conditions], values)
 
     def whole(self, measure: Explained) -> Pair:
