@@ -49,6 +49,14 @@ class Tree:
         self._link()
         self.roots = [top for top in self.tops if top.facts.parent_id in (b"", top.facts.span_id)]
 
+    def take_apart(self) -> None:
+        """For when it has served.
+
+        Without cycles it is freed at once, which spares the collector a fifth of a fold.
+        """
+        for node in self.nodes:
+            del node.parent, node.top
+
     def nearest_the_root(self) -> list[Node]:
         """By depth, and a root's descendants before those of a span whose own depth is unknown."""
         if len(self.roots) == len(self.tops):

@@ -254,6 +254,7 @@ class Refolder:
                 continue
             if run:
                 rows[run.key] = with_scales(run, self._scales_of).row
+                run.tree.take_apart()
                 if run.row.record_count >= MAX_RUN_RECORDS:
                     self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {
                         key.trace_id

@@ -7,7 +7,7 @@ a saved position only spares reading the rows before it.
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -34,8 +34,12 @@ from spanfold.storage.runs.scoring import Clock, ScoringStore
 _RUNS_A_STEP: dict[EvalType, int] = {"deterministic": 500, "llm_judge": 8}
 _SAVE_EVERY_US = 600 * 10**6
 # While senders are waiting, scoring rests this many times as long as it has worked.
-_REST_UNDER_LOAD = 6
+_REST_UNDER_LOAD = 2
 _REST_AFTER_A_PROBLEM_SECONDS = 5
+
+
+_Steps = Iterator[tuple[int, dict[RunKey, list[str]]]]
+"""Each with the time before which all is done, and its runs with the ids of the evaluators that are due."""
 
 
 class _Lane(NamedTuple):
@@ -77,13 +81,15 @@ class Scoring:
         self._pipeline = pipeline
         self._positions: dict[str, int] = {}
         self._saved: dict[str, int] = {}
+        self._steps: dict[str, tuple[list[Evaluator], _Steps]] = {}
         self._resting_until: dict[str, float] = {}
         # A score may never reach its row, as when its run is full. That must not cost one call after another.
         self._just_scored: TTLCache[int, bool] = TTLCache(100_000, 3600)
 
     def work(self, is_our_turn: Callable[[], bool], pause: Callable[[float], None]) -> None:
         """Returns once nothing is due. The lanes take turns, a step each."""
-        has_more = True
+        # Another server may have had the duty since the last time.
+        has_more, self._steps = True, {}
         while has_more and is_our_turn():
             has_more = False
             for lane in self._lanes():
@@ -169,6 +175,28 @@ class Scoring:
         self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int
     ) -> tuple[int, list[RunKey]]:
         """Returns the time until which nothing is due any more, and the runs that it has scored."""
+        # Taken out, so that after a failure the runs are looked for again.
+        evaluators, steps = self._steps.pop(lane.name, (None, None))
+        steps = (
+            steps
+            if steps and evaluators == lane.evaluators
+            else self._steps_from(lane, clock, after_us, up_to_us)
+        )
+        for reached_us, due in steps:
+            if scored := self._score(lane, due):
+                # A judge that got only part of the way must come back to the rest.
+                if len(scored) == len(due):
+                    self._steps[lane.name] = lane.evaluators, steps
+                return reached_us, scored
+        # Steps that were found earlier end before `up_to_us`.
+        return (
+            self._score_some(lane, clock, after_us, up_to_us)
+            if evaluators == lane.evaluators
+            else (up_to_us, [])
+        )
+
+    def _steps_from(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> _Steps:
+        settled = self._database.now_us() - COMMIT_SLACK_US
         while after_us < up_to_us and (
             end := self._store.end_of_stretch(lane.workspace, clock, after_us, up_to_us)
         ):
@@ -176,10 +204,8 @@ class Scoring:
             # An undecided run stays due for a backfill, which must pass it all the same.
             left = sorted(key for key in due if not lane.backfill or key[1:] > lane.backfill.last)
             for keys in chunked(left, _RUNS_A_STEP[self._eval_type]):
-                if scored := self._score(lane, {key: due[key] for key in keys}):
-                    return after_us, scored
+                yield min(after_us, settled), {key: due[key] for key in keys}
             after_us = end
-        return up_to_us, []
 
     def _due(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> dict[RunKey, list[str]]:
         due: dict[RunKey, list[str]] = defaultdict(list)

@@ -35,7 +35,7 @@ class RunStore:
     def upsert(self, runs: Iterable[RunRow]) -> None:
         """Returns once the rows are on disk. Of a run's rows, the one with the highest version is read."""
         now_us = self._database.now_us()
-        if lines := _encode_lines([row for run in runs for row in to_rows(run, now_us)]):
+        if lines := _encode_lines(row for run in runs for row in to_rows(run, now_us)):
             with self._database.writing() as client:
                 client.raw_insert("runs", WRITTEN_COLUMNS, lines, INDEX_LATER, fmt="JSONCompactEachRow")
 
