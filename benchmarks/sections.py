@@ -191,6 +191,13 @@ def dashboard(_: Workload, folder: Path) -> None:
             print_row(name, f"{_time_to_draw(server, path, last_part):,.0f}")
 
 
+# Playwright's own wait looks again only after pauses of up to half a second.
+_UNTIL_DRAWN = """async (selector) => {
+  do await new Promise(requestAnimationFrame); while (!document.querySelector(selector));
+  await new Promise((drawn) => setTimeout(drawn));
+}"""
+
+
 def _time_to_draw(server: Server, path: str, last_part: str) -> float:
     """The median of five, in milliseconds."""
     times = []
@@ -200,8 +207,7 @@ def _time_to_draw(server: Server, path: str, last_part: str) -> float:
             page.goto("about:blank")
             began = time.monotonic()
             page.goto(server.url + path)
-            page.wait_for_selector(last_part)
-            page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))")
+            page.evaluate(_UNTIL_DRAWN, last_part)
             times.append(time.monotonic() - began)
     return median(times) * 1000
 

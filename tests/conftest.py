@@ -17,6 +17,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.clickhouse import http_front  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
+from tests.support.providers import Providers  # noqa: E402
 from tests.support.sdk import Sdk  # noqa: E402
 from tests.support.server import ALL_WORKERS, Server  # noqa: E402
 
@@ -48,6 +49,12 @@ def team(server):
 def sdk(team, tmp_path):
     with ScriptedModel() as model:
         yield Sdk(team, tmp_path, model)
+
+
+@pytest.fixture(scope="session")
+def providers():
+    with Providers() as running:
+        yield running
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.pages import source_of
 from tests.support.posted import a_run, a_span, post
-from tests.support.providers import Providers
 from tests.support.scores import becomes, scored, scores_of
 from tests.support.server import Server
 
@@ -25,12 +24,6 @@ JUDGE = {
 def by_the_output(request):
     output = json.loads(request["messages"][-1]["content"])["output"]
     return f'```json\n{{"reason": "It is so.", "score": {0.2 if "rude" in output else 0.9}}}\n```'
-
-
-@pytest.fixture(scope="module")
-def providers():
-    with Providers() as running:
-        yield running
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from spanfold.mapping.content.tools import tool_definitions
 from tests.support.otlp import Trace, traces
 from tests.support.pages import source_of, submit, text_of
-from tests.support.providers import NAMES, Providers, completion
+from tests.support.providers import NAMES, completion
 from tests.support.server import Server
 
 SECRET = "my-own-model-key-1234567890"
@@ -34,23 +34,17 @@ HISTORY = [
 
 
 @pytest.fixture(scope="module")
-def provider():
-    with Providers() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, provider):
+def server(tmp_path_factory, providers):
     with Server(
-        tmp_path_factory.mktemp("playground") / "data", "--log-level", "debug", env=provider.env
+        tmp_path_factory.mktemp("playground") / "data", "--log-level", "debug", env=providers.env
     ) as running:
         yield running
         assert (SECRET in running.log, "Traceback" in running.log) == (False, False)
 
 
 @pytest.fixture
-def path(team, provider):
-    provider.reset()
+def path(team, providers):
+    providers.reset()
     attributes = {
         "gen_ai.input.messages": json.dumps(HISTORY),
         "server.address": "elsewhere.test",
@@ -80,15 +74,15 @@ def run(team, path, name, **changes):
     return submit(team, path, 200, **fields | changes)
 
 
-def sent_to(team, path, provider, name):
+def sent_to(team, path, providers, name):
     submit(team, f"/settings/credentials/{name}", secret=f" {SECRET}\n")
     page = run(team, path, name)
     assert re.search(r"assistant Before.* 9 in 4 out finish: \w+ assistant Here.", page), page
-    return provider.last
+    return providers.last
 
 
-def test_openai(team, path, provider):
-    url, headers, body = sent_to(team, path, provider, "openai")
+def test_openai(team, path, providers):
+    url, headers, body = sent_to(team, path, providers, "openai")
     assert (url, headers["authorization"]) == ("/openai/chat/completions", f"Bearer {SECRET}")
     system, user, asking, first, second, added = body.pop("messages")
     assert (body["model"], body["temperature"], body["tools"]) == (
@@ -107,8 +101,8 @@ def test_openai(team, path, provider):
     ]
 
 
-def test_anthropic(team, path, provider):
-    url, headers, body = sent_to(team, path, provider, "anthropic")
+def test_anthropic(team, path, providers):
+    url, headers, body = sent_to(team, path, providers, "anthropic")
     assert (url.partition("?")[0], headers["authorization"], body["system"], body["max_tokens"]) == (
         "/anthropic/messages",
         f"Bearer {SECRET}",
@@ -123,8 +117,8 @@ def test_anthropic(team, path, provider):
     assert body["tools"][0]["input_schema"] == SCHEMA
 
 
-def test_google(team, path, provider):
-    url, headers, body = sent_to(team, path, provider, "google")
+def test_google(team, path, providers):
+    url, headers, body = sent_to(team, path, providers, "google")
     assert (url, headers["x-goog-api-key"]) == ("/google/models/m-1:generateContent", SECRET)
     assert (body["systemInstruction"]["parts"], body["generationConfig"]["temperature"]) == (
         [{"text": "Be\nkind."}],
@@ -141,7 +135,7 @@ def test_google(team, path, provider):
     ]
 
 
-def test_recorded_sampling_goes_again_and_a_removed_result_takes_its_call_along(team, path, provider):
+def test_recorded_sampling_goes_again_and_a_removed_result_takes_its_call_along(team, path, providers):
     stated = {"top_p": 0.1, "stop_sequences": ["Observation:"], "choice.count": 2}
     team.send(
         traces(
@@ -159,9 +153,9 @@ def test_recorded_sampling_goes_again_and_a_removed_result_takes_its_call_along(
     run(
         team, path, "openai", sampling=sampling, place=list("123"), role=[""] * 3, content=["Where?", "", "B"]
     )
-    body = provider.last[2]
+    body = providers.last[2]
     assert (body["top_p"], body["stop"], len(body["messages"][1]["tool_calls"])) == (0.1, ["Observation:"], 1)
-    provider.answer = 400, {"error": {"message": "Bad key short"}}
+    providers.answer = 400, {"error": {"message": "Bad key short"}}
     assert "Bad key [REDACTED]" in run(team, path, "openai")
 
 
@@ -181,22 +175,22 @@ def test_each_provider_gets_only_what_it_takes_and_the_page_names_the_rest(team,
     assert re.findall(r"(JSON mode|\w+) was not sent", page) == left_out
 
 
-def test_json_mode_and_the_reasoning_effort_are_sent(team, path, provider):
+def test_json_mode_and_the_reasoning_effort_are_sent(team, path, providers):
     submit(team, "/settings/credentials/openai", secret=SECRET)
     run(team, path, "openai", json_mode="true", reasoning="low")
-    body = provider.last[2]
+    body = providers.last[2]
     assert (body["response_format"], body["reasoning_effort"]) == ({"type": "json_object"}, "low")
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_providers_reason_is_shown_and_the_call_is_made_once(team, path, provider, name):
+def test_a_providers_reason_is_shown_and_the_call_is_made_once(team, path, providers, name):
     submit(team, f"/settings/credentials/{name}", secret=SECRET)
-    provider.answer, before = (
+    providers.answer, before = (
         (429, {"error": {"code": 429, "message": "Out of quota"}}),
-        len(provider.requests),
+        len(providers.requests),
     )
     assert "answered 429: Out of quota" in run(team, path, name)
-    assert len(provider.requests) == before + 1
+    assert len(providers.requests) == before + 1
 
 
 def test_a_credential_serves_only_the_key_that_saved_it_until_it_is_removed(team, path):
@@ -229,10 +223,10 @@ def test_a_credential_serves_only_the_key_that_saved_it_until_it_is_removed(team
     ],
 )
 def test_a_failure_is_explained_keeps_the_edits_and_shows_no_credential(
-    team, path, provider, answer, changes, expected
+    team, path, providers, answer, changes, expected
 ):
     submit(team, "/settings/credentials/openai", secret=SECRET)
-    provider.answer = answer
+    providers.answer = answer
     page = run(team, path, "openai", **changes)
     assert (expected in page, "Be kind." in page, SECRET[:12] in page) == (True, True, False)
 

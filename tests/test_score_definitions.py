@@ -80,6 +80,7 @@ def test_a_feedback_key_adds_feedback_from_its_origins_and_nothing_else(team):
     assert verdicts(team, run) == {("pass", 1)}
     team.cli("scores", "define", "feedback.accuracy")
     becomes(lambda: {verdict for verdict, _ in verdicts(team, run)}, {"fail"})
+    page.api(path, {"comment": "x" * 40_000}, 413)
     for stranger in (team.using(key), team.using(key, Origin="https://other.test")):
         stranger.api(path, {"score": 1}, 403)
     assert (page.post(traces(Trace().chat(1))).status_code, page.http.get("/traces").status_code) == (

@@ -4,6 +4,7 @@ import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime
 
 import pytest
 
@@ -11,9 +12,11 @@ from spanfold.ingest.batch import read_batch
 from spanfold.storage.engine.database import Database
 from tests.support.destination import Destination
 from tests.support.folding import KNOWN
+from tests.support.inbox import Inbox
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_run, post
 from tests.support.recordings import CASES, SIGNALS, assert_detail_matches, assert_row_matches
+from tests.support.scores import becomes
 from tests.support.server import Server, eventually
 from tests.test_start import refusal
 
@@ -25,14 +28,21 @@ def destination():
 
 
 @pytest.fixture
-def pair(request, tmp_path, clickhouse_url, destination):
+def inbox():
+    with Inbox() as running:
+        yield running
+
+
+@pytest.fixture
+def pair(request, tmp_path, clickhouse_url, destination, inbox, providers):
     """They start at once on an empty database, so their migrations race."""
     servers = [
         Server(
             tmp_path / name,
             "--forward-to",
             destination.url,
-            env={"SPANFOLD_CLICKHOUSE_URL": clickhouse_url},
+            *inbox.flags,
+            env=providers.env | {"SPANFOLD_CLICKHOUSE_URL": clickhouse_url},
             before=getattr(request, "param", ""),
         )
         for name in "ab"
@@ -79,6 +89,40 @@ def test_what_is_done_on_one_holds_on_the_other_at_once(pair):
     first.api("/purge")
     second.api(f"/keys/{made['id']}", method="DELETE")
     here.api("/traces", status=401, method="GET")
+
+
+def test_judging_alerting_and_datasets_happen_once_across_both(pair, inbox, providers):
+    first, second = pair
+    providers.reset()
+    providers.requests.clear()
+    providers.say = lambda _: '{"score": 0.9}'
+    first.api("/judge", {"provider": "openai", "model": "gpt-4o-mini", "api_key": "made-up"}, method="PUT")
+    second.api("/evaluators", {"template_id": "relevance_judge"})
+    first.api(
+        "/alerts", {"name": "errors", "measure": "error_rate", "above": 0.5, "destinations": ["oncall"]}
+    )
+    now = str(datetime.now(UTC))
+    failed = {"status": "error", "user_input": "Hi", "final_output": "No", "started_at": now, "ended_at": now}
+    runs = [post(server, a_run(**failed)) for server in pair * 3]
+    becomes(lambda: second.page(eval_verdict="pass")["total"], 6)
+    becomes(lambda: inbox.titles("errors"), ["Firing: errors"])
+    second.api("/datasets", {"name": "kept"})
+    with ThreadPoolExecutor(6) as adding:
+        list(
+            adding.map(
+                lambda server, run: server.api("/datasets/kept/rows", {"trace_ids": [run]}), pair * 3, runs
+            )
+        )
+    assert [each["row_count"] for each in first.get("/api/v1/datasets/kept")["versions"]] == [
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+    ]
+    assert [server.stop() for server in pair] == [0, 0]
+    assert (len(providers.requests), inbox.titles("errors")) == (6, ["Firing: errors"])
 
 
 # A server folds each trace once, and then not again for longer than the test can take.

@@ -22,6 +22,8 @@ from spanfold.otlp.json_text import parse_body
 from spanfold.receiver.upload import read_body
 
 MAX_BODY_BYTES = 8 * 2**20
+# A feedback key is public, so it must not be able to take the memory that senders share.
+_MAX_FEEDBACK_BYTES = 32 * 2**10
 
 _BEARER = HTTPBearer(
     auto_error=False, description="The key that `spanfold serve` or `spanfold keys create` printed."
@@ -89,12 +91,13 @@ class _GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             features = await _features(request)
-            request.state.access = caller_of(request)
+            request.state.access = access = caller_of(request)
             refuse_repeats(request, lists)
             if not self.body_field:
                 return await handle(request)
+            limit = _MAX_FEEDBACK_BYTES if access.key.scopes == ["feedback"] else MAX_BODY_BYTES
             with features.pipeline.share() as share, BytesIO() as upload:
-                await read_body(request, share, upload, MAX_BODY_BYTES)
+                await read_body(request, share, upload, limit)
                 return await handle(_ReadRequest(request, upload.getvalue()))
 
         return guarded

@@ -3,16 +3,9 @@ from playwright.sync_api import expect
 
 from tests.support.browser import chromium, sign_in
 from tests.support.inbox import Inbox
-from tests.support.providers import Providers
 from tests.support.server import Server
 
 expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="package")
-def providers():
-    with Providers() as running:
-        yield running
 
 
 @pytest.fixture

@@ -125,6 +125,10 @@ def test_trace_content_stays_text_and_only_embedded_images_load(page, team):
         page.wait_for_load_state("networkidle")
         stays_text()
     expect(page.locator("#step img")).to_have_js_property("naturalWidth", 1)
+    page.locator("#step .attached").click()
+    assert page.get_by_role("dialog").locator("img").bounding_box()["width"] >= 200
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
     expect(page.locator("#step")).to_contain_text("not fetched: http://127.0.0.1:9/remote.png")
     page.get_by_role("link", name="Open in Playground").click()
     expect(page.get_by_label("User message")).to_have_value(odd)

@@ -128,6 +128,16 @@ def test_what_is_shown_is_what_was_sent(page, team):
     expect(page.locator("#step .message.user")).to_contain_text("Why?")
 
 
+def test_either_span_of_a_call_reported_twice_shows_its_messages(page, team):
+    trace = Trace()
+    outer, inner = trace.chat(2, 1, ask="Why?"), trace.chat(3, 2, answer="Because.")
+    team.send(traces(trace.agent(1), outer, inner))
+    assert len(team.run(trace.id)["llm_calls"]) == 1
+    for span in (outer, inner):
+        page.goto(f"/traces/{trace.id.hex()}?span={span.span_id.hex()}")
+        expect(page.locator("#step .message")).to_contain_text(["Why?", "Because."])
+
+
 def test_a_chosen_step_far_down_is_brought_into_view(page, team):
     run = post(
         team, a_run(at=(0, 12_500), spans=[a_span(f"s{n}", "tool", at=(n, n + 1)) for n in range(12_500)])

@@ -29,10 +29,18 @@ def fill(server):
     server.api(f"/traces/{parent}/eval-scores", recorded("eval_push"))
     server.api(f"/traces/{parent}/annotations", recorded("annotation"))
     server.api(f"/traces/{post(server, a_run())}", method="DELETE")
+    dataset = server.api("/datasets", {"name": "kept", "trace_ids": [parent]})["id"]
+    server.api("/evaluators", {"template_id": "finished", "enabled": False})
+    server.api(f"/traces/{parent}/evaluate", {"evaluator": "has_answer"})
+    server.cli("scores", "define", "stars", "--min", "1", "--max", "5")
     server.settle()
     routes = ["traces?limit=100", "sessions", "agents", "skills", "manifests", "keys", "retention"]
     routes += [
         "agents/helper/prompt",
+        f"datasets/{dataset}",
+        f"datasets/{dataset}/versions/latest/rows",
+        "evaluators",
+        "score-definitions",
         f"traces/{parent}/annotations",
         *(f"traces/{each}" for each in server.rows()),
     ]
