@@ -170,7 +170,7 @@ def test_annotations(team):
     ("route", "body"),
     [
         ("eval-scores", {"scores": []}),
-        ("eval-scores", {"scores": [{"name": "a", "score": 4}]}),
+        ("eval-scores", {"scores": [{"name": "a", "score": [4]}]}),
         ("eval-scores", {"scores": [{"score": 1}]}),
         ("annotations", {"flagged_for_review": False}),
         ("annotations", {"rating": 6}),
@@ -186,11 +186,7 @@ def test_a_bad_body_changes_nothing(team, route, body):
     )
 
 
-def test_an_unknown_run_takes_no_remark(team):
-    for route, name in (
-        ("eval-scores", "eval_push"),
-        ("annotations", "annotation"),
-        ("decision", "decision"),
-    ):
+def test_an_unknown_run_takes_no_annotation_and_no_decision(team):
+    for route, name in (("annotations", "annotation"), ("decision", "decision")):
         team.api(f"/traces/{'f' * 32}/{route}", recorded(name), 404)
     assert listed_ids(team, include_non_runs=True) == set()

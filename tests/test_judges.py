@@ -36,10 +36,7 @@ def model(providers):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, providers):
-    quick = (
-        "INTERVALS.judge_call = 3; from spanfold.evaluation.evaluators import scoring; "
-        "scoring._REST_AFTER_A_PROBLEM_SECONDS = 0.3"
-    )
+    quick = "from spanfold.evaluation.evaluators import scoring; scoring._REST_AFTER_A_PROBLEM_SECONDS = 0.3"
     with Server(tmp_path_factory.mktemp("judges") / "data", env=providers.env, before=quick) as running:
         yield running
         assert running.log == ""
@@ -99,7 +96,6 @@ def test_the_budget_is_never_passed_and_the_runs_wait_for_more(team, model):
 @pytest.mark.parametrize(
     ("trouble", "words"),
     [
-        ({"hangs": True}, "did not answer within 3 s"),
         ({"answer": (500, {"error": {"message": f"Down {SECRET}"}})}, "answered 500: Down [REDACTED]"),
         ({"say": lambda _: "Splendid!"}, "It said: Splendid!"),
         ({"say": lambda _: '{"score": 7}'}, "no score from 0 to 1"),
@@ -115,6 +111,15 @@ def test_a_judge_in_trouble_gives_an_undecided_score_and_can_try_again(team, mod
     model.say = by_the_output
     team.cli("evaluators", "backfill", "relevance")
     assert (scores_of(team, run)["relevance"]["passed"], len(model.requests)) == (True, 2)
+
+
+def test_a_judge_that_hangs_gives_an_undecided_score(tmp_path, model):
+    model.hangs = True
+    with Server(tmp_path / "data", env=model.env, before="INTERVALS.judge_call = 0.2") as server:
+        server.api("/judge", JUDGE, method="PUT")
+        server.api("/evaluators", {"template_id": "relevance_judge"})
+        score = scored(server, post(server, answered("Kind")), "relevance")["relevance"]
+    assert (score["passed"], score["reason"]) == (None, "OpenAI did not answer within 0.2 s.")
 
 
 def test_a_run_that_is_dearer_than_the_budget_holds_up_no_other(team, model):

@@ -169,6 +169,8 @@ def test_both_themes_and_a_narrow_window(page, team):
     for path in paths + [f"/traces/{run['id']}?tab={tab}" for tab in TABS]:
         page.goto(path)
         expect(page.locator("body")).to_have_css("background-color", "rgb(14, 16, 21)")
+        # The list's charts come after the page.
+        expect(page.locator("#summary:empty")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
 
 

@@ -19,6 +19,7 @@ from spanfold.evaluation.evaluators.shapes import (
     Evaluator,
     EvaluatorReport,
     NewEvaluator,
+    StoredBackfill,
 )
 from spanfold.model.filters import RunFilters
 from spanfold.model.marks import ScoreState, score_mark
@@ -31,7 +32,7 @@ from spanfold.storage.runs.scoring import ScoringStore, Wish
 
 # All by the evaluator's id.
 EVALUATOR_ENTITY = Entity("evaluator", Evaluator, is_cached=True)
-BACKFILL = Entity("backfill", Backfill)
+BACKFILL = Entity("backfill", StoredBackfill)
 PROBLEM = Entity("evaluator problem", str)
 # Its last revision.
 _REMOVED = Entity("removed evaluator", int)
@@ -160,7 +161,7 @@ class Evaluators:
             raise InvalidError(f"the evaluator has a filter on {min(shared)} already", "body", "filters")
         selection = self._runs.select(workspace, evaluator.chosen.but(**filters))
         total = self._store.count_due(selection, wish_of(evaluator, for_old_runs=True), now_us)
-        backfill = Backfill(filters=filters, requested_at=from_micros(now_us), total=total)
+        backfill = StoredBackfill(filters=filters, requested_at=from_micros(now_us), total=total)
 
         def begin(edit: Edit) -> None:
             edit.put(BACKFILL, evaluator.id, backfill)

@@ -18,7 +18,7 @@ from spanfold.config.intervals import INTERVALS
 from spanfold.errors import RefusalError, UnavailableError
 from spanfold.evaluation.evaluators.grading import Grading
 from spanfold.evaluation.evaluators.registry import BACKFILL, EVALUATOR_ENTITY, PROBLEM, wish_of
-from spanfold.evaluation.evaluators.shapes import Backfill, EvalType, Evaluator
+from spanfold.evaluation.evaluators.shapes import EvalType, Evaluator, StoredBackfill
 from spanfold.evaluation.evaluators.subject import Subject
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.model.marks import basis_of
@@ -51,7 +51,7 @@ class _Lane(NamedTuple):
     workspace: str
     name: str
     evaluators: list[Evaluator]
-    backfill: Backfill | None = None
+    backfill: StoredBackfill | None = None
 
 
 class Scoring:
@@ -154,7 +154,7 @@ class Scoring:
             self._saved[lane.name] = position
         return bool(scored)
 
-    def _follow_the_old(self, lane: _Lane, backfill: Backfill) -> bool:
+    def _follow_the_old(self, lane: _Lane, backfill: StoredBackfill) -> bool:
         evaluator_id, end = lane.evaluators[0].id, to_micros(backfill.requested_at)
         reached, scored = self._score_some(lane, "arrived", max(backfill.last[0] - 1, 0), end)
         done, last = backfill.done + len(scored), max((key[1:] for key in scored), default=backfill.last)

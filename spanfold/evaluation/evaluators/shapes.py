@@ -148,9 +148,12 @@ class Backfill(Body):
     requested_at: datetime
     total: int
     done: int = 0
+    finished: bool = False
+
+
+class StoredBackfill(Backfill):
     last: tuple[int, UUID] = (0, UUID(int=0))
     """The arrival and the id of the run up to which all is done."""
-    finished: bool = False
 
 
 class Agreement(Body):
