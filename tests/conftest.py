@@ -19,7 +19,7 @@ from tests.support.clickhouse import http_front  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
 from tests.support.providers import Providers  # noqa: E402
 from tests.support.sdk import Sdk  # noqa: E402
-from tests.support.server import ALL_WORKERS, Server  # noqa: E402
+from tests.support.server import Server  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -34,7 +34,7 @@ if os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 8 * 1
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for the tests that can share it. Each uses trace ids and names of its own."""
-    with Server(tmp_path_factory.mktemp("shared") / "data", before=ALL_WORKERS) as running:
+    with Server(tmp_path_factory.mktemp("shared") / "data") as running:
         yield running
         assert "Traceback" not in running.log
 
@@ -42,7 +42,8 @@ def server(tmp_path_factory):
 @pytest.fixture
 def team(server):
     """An empty workspace on the shared server, with an admin key."""
-    return server.new_workspace()
+    yield (own := server.new_workspace())
+    own.stop_watching()
 
 
 @pytest.fixture

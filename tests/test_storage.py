@@ -221,7 +221,9 @@ def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, mo
                 "FROM numbers(0, 12000, {step:UInt8})",
                 {"v": version, "step": step},
             )
-    for sort, search in product(get_args(Sort), [None, "ven", "an even", "t 7", "n text 77"]):
+    # A server gets the same SQL by another way, for which two sorts are enough.
+    sorts = ("-created_at", "started_at") if database.is_shared else get_args(Sort)
+    for sort, search in product(sorts, [None, "ven", "an even", "t 7", "n text 77"]):
         assert_pages_are_plain(database, sort, search)
 
 

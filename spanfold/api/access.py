@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
+from operator import attrgetter
 from typing import Annotated, Any, Literal, get_origin
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
@@ -123,7 +124,13 @@ def refuse_repeats(request: Request, lists: Container[str]) -> None:
 
 
 def api_router(tag: str, prefix: str = "/api/v1") -> APIRouter:
-    return APIRouter(prefix=prefix, tags=[tag], responses=_ERRORS, route_class=_GuardedRoute)
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        responses=_ERRORS,
+        route_class=_GuardedRoute,
+        generate_unique_id_function=attrgetter("name"),
+    )
 
 
 def changes_to(shape: type[BaseModel], name: str) -> Any:

@@ -91,7 +91,8 @@ def create_app(features: Features) -> FastAPI:
         langfuse_media,
         langfuse,
     ):
-        app.include_router(module.router)
+        # `include_router` would build each route a second time, and make the first requests wait for it.
+        app.router.routes += module.router.routes
 
     # FastAPI's own page runs a CDN's script, which could use the dashboard's cookie.
     app.mount("/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))

@@ -45,5 +45,5 @@ _PAGES = (
 
 def add_dashboard(app: FastAPI) -> None:
     for module in _PAGES:
-        app.include_router(module.router)
+        app.router.routes += module.router.routes
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -2,12 +2,18 @@
 
 import multiprocessing
 import os
+import signal
+import subprocess
 import sys
+import threading
 from contextlib import suppress
 from importlib import import_module
+from types import SimpleNamespace
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "spanfold.cli", "spanfold.server.serve"])
+_FORKS.set_forkserver_preload(
+    [__name__, "spanfold.cli", "spanfold.server.serve", "spanfold.ingest.worker_main"]
+)
 # In seconds. The tests of the real command keep the defaults.
 _QUICK = {
     "fold": 0.5,
@@ -59,8 +65,7 @@ def _run(arguments, env, output, log, before):
     intervals = import_module("spanfold.config.intervals").INTERVALS
     vars(intervals).update(_QUICK)
     _fold_when_asked_for_the_lag()
-    # Each worker takes half a second to start. The shared server and the overload tests have both.
-    import_module("spanfold.ingest.workers").WORKERS = 1
+    _fork_the_first_workers()
     exec(before, {"INTERVALS": intervals})
     import_module("spanfold.cli").main()
 
@@ -70,3 +75,40 @@ def _fold_when_asked_for_the_lag():
     refolder = import_module("spanfold.ingest.refolder").Refolder
     lag = refolder._lag_seconds
     refolder._lag_seconds = lambda self: self.hurry() or lag(self)
+
+
+def _fork_the_first_workers():
+    """Each would take half a second to load. Later ones start as usual, since there are threads by then."""
+    workers = import_module("spanfold.ingest.workers")
+
+    def start(command, pass_fds, **options):
+        if threading.active_count() > 1:
+            return subprocess.Popen(command, pass_fds=pass_fds, **options)
+        return _ForkedWorker(command[-2:], *pass_fds)
+
+    workers.subprocess = SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL)
+
+
+class _ForkedWorker:
+    def __init__(self, arguments, socket):
+        self.returncode, self._pid = None, os.fork()
+        if not self._pid:
+            try:
+                os.closerange(3, socket)
+                os.closerange(socket + 1, 1024)
+                sys.argv[1:] = arguments
+                import_module("spanfold.ingest.worker_main").main()
+            finally:
+                os._exit(0)
+
+    def poll(self, options=os.WNOHANG):
+        if self.returncode is None and (ended := os.waitpid(self._pid, options))[0]:
+            self.returncode = os.waitstatus_to_exitcode(ended[1])
+        return self.returncode
+
+    def kill(self):
+        if self.poll() is None:
+            os.kill(self._pid, signal.SIGKILL)
+
+    def wait(self):
+        return self.poll(0)

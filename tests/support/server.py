@@ -26,9 +26,6 @@ _TRUST = httpx.create_ssl_context()
 SPANFOLD = (sys.executable, "-m", "spanfold")
 
 
-ALL_WORKERS = "from spanfold.ingest import workers; workers.WORKERS = 2"
-
-
 def with_the_clock_moved(seconds):
     return f"import time; real = time.time_ns; time.time_ns = lambda: real() + {seconds} * 10**9"
 
@@ -195,6 +192,12 @@ class Server:
         view = self.using(made["key"])
         view.workspace = made["workspaces"][0]
         return view
+
+    def stop_watching(self):
+        """The evaluators and alerts of finished tests would keep a shared server busy."""
+        for kind in ("evaluators", "alerts"):
+            for each in self.get(f"/api/v1/{kind}")[kind]:
+                self.http.delete(f"/api/v1/{kind}/{each['id']}").raise_for_status()
 
     def run(self, trace_id, **parameters):
         return self.get(
