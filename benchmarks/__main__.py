@@ -18,17 +18,22 @@ from benchmarks.workload import Workload
 from tests.support.collector import build_collector
 
 _LONG = ("history", "large", "quiet")
-_SECTIONS = ("ingest", "idle", *_LONG, "skills", "rules", "edits", "pipeline", "dashboard", "soak", "scale")
+_WITH_A_PEER = ("ingest", "history")
+_SECTIONS = (
+    "ingest", "shared", "idle", *_LONG, "skills", "rules", "edits", "pipeline", "dashboard", "soak", "scale",
+)  # fmt: skip
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
 @click.command(help=__doc__)
 @click.argument("chosen", nargs=-1, type=click.Choice(_SECTIONS))
-@click.option("--no-peer", is_flag=True, help="Leave Phoenix out of the ingest section.")
+@click.option("--no-peer", is_flag=True, help="Leave Phoenix out.")
 @click.option("--isolated", is_flag=True, hidden=True)
 def main(chosen: tuple[str, ...], no_peer: bool, isolated: bool) -> None:
     chosen = chosen or _SECTIONS
-    peer = None if no_peer or "ingest" not in chosen else user_cache_path("spanfold") / "phoenix"
+    peer = (
+        None if no_peer or set(chosen).isdisjoint(_WITH_A_PEER) else user_cache_path("spanfold") / "phoenix"
+    )
     if not isolated:
         if peer:
             phoenix.install(peer)
@@ -48,10 +53,8 @@ def main(chosen: tuple[str, ...], no_peer: bool, isolated: bool) -> None:
     for name in chosen:
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="spanfold-benchmark-") as folder:
-            if name == "ingest":
-                sections.ingest(workload, Path(folder), peer)
-            else:
-                getattr(long_sections if name in _LONG else sections, name)(workload, Path(folder))
+            section = getattr(long_sections if name in _LONG else sections, name)
+            section(workload, Path(folder), *[peer] * (name in _WITH_A_PEER))
 
 
 main()

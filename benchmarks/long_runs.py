@@ -40,6 +40,8 @@ def coding_run(seed: int, calls: int, trace: Trace | None = None, image_bytes: i
     if image_bytes:
         image = b64encode(random.Random(seed).randbytes(image_bytes * 3 // 4)).decode()
         history[0]["parts"].append({"type": "blob", "mime_type": "image/png", "content": image})
+    # Phoenix keeps only one span of an id, whatever its trace.
+    root = seed * 10**6 + 1
     for step in range(calls):
         call_id, arguments, result = f"call_{step}", {"path": f"{step}.py"}, source.read(_RESULT_CHARS)
         reply = says("assistant", source.read(_REMARK_CHARS))
@@ -49,13 +51,13 @@ def coding_run(seed: int, calls: int, trace: Trace | None = None, image_bytes: i
             "gen_ai.tool.call.arguments": json.dumps(arguments),
             "gen_ai.tool.call.result": result,
         }
-        at = step * 2000
+        at, number = step * 2000, root + 1 + 2 * step
         spans = [
-            trace.chat(2 + 2 * step, 1, attributes=fixed | _exchange(history, reply), at=(at, at + 900)),
-            trace.tool(3 + 2 * step, 1, tool="read", attributes=execution, at=(at + 1000, at + 1900)),
+            trace.chat(number, root, attributes=fixed | _exchange(history, reply), at=(at, at + 900)),
+            trace.tool(number + 1, root, tool="read", attributes=execution, at=(at + 1000, at + 1900)),
         ]
         is_last = step == calls - 1
-        spans += [trace.agent(1, at=(0, at + 2000))] if is_last else []
+        spans += [trace.agent(root, at=(0, at + 2000))] if is_last else []
         yield Sending(traces(*spans), "traces", len(spans), {trace.id: 110 * calls} if is_last else {})
         answer = {"type": "tool_call_response", "id": call_id, "response": result}
         history += [reply, {"role": "tool", "parts": [answer]}]

@@ -9,8 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median, quantiles
 
+from benchmarks import phoenix
 from benchmarks.long_runs import chat, coding_run
 from benchmarks.measures import connection_to, megabytes, print_row, real_server
+from benchmarks.senders import deliver_in_order
 from benchmarks.workload import Sending, Workload
 from tests.support.otlp import Trace
 from tests.support.server import Server
@@ -19,9 +21,10 @@ IDLE_SECONDS = 120
 QUIET_SECONDS = 120
 
 
-def history(_: Workload, folder: Path) -> None:
+def history(_: Workload, folder: Path, peer: Path | None) -> None:
+    six_runs = [list(coding_run(seed, 120)) for seed in range(6)]
     workloads: dict[str, Callable[[], list[Iterable[Sending]]]] = {
-        "Six runs of 120 calls": lambda: [list(coding_run(seed, 120)) for seed in range(6)],
+        "Six runs of 120 calls": lambda: [*six_runs],
         "One run of 450 calls": lambda: [coding_run(0, 450)],
         "One 3 MB image in 60 calls": lambda: [coding_run(0, 60, image_bytes=3 * 10**6)],
         "Six chats of 40 turns": lambda: [list(chat(seed, 40)) for seed in range(6)],
@@ -33,9 +36,13 @@ def history(_: Workload, folder: Path) -> None:
             server = stack.enter_context(real_server(folder / str(number)))
             sent.append((name, server, _disk(server), *_send(server, senders())))
         time.sleep(IDLE_SECONDS)
-        for name, server, empty, size, seconds in sent:
-            disk = (_disk(server) - empty) / 1e6
-            print_row(name, f"{size / 1e6:.0f}", f"{size / 1e6 / seconds:.0f}", f"{disk:.2f}")
+        rows = [(name, size, seconds, _disk(server) - empty) for name, server, empty, size, seconds in sent]
+    if peer:
+        rows.append(
+            ("The six runs in Phoenix", rows[0][1], *phoenix.long_runs(peer, folder / "peer", six_runs))
+        )
+    for name, size, seconds, disk in rows:
+        print_row(name, f"{size / 1e6:.0f}", f"{size / 1e6 / seconds:.1f}", f"{disk / 1e6:.2f}")
 
 
 def large(workload: Workload, folder: Path) -> None:
@@ -83,25 +90,13 @@ def quiet(workload: Workload, folder: Path) -> None:
 
 def _send(server: Server, senders: list[Iterable[Sending]]) -> tuple[int, float]:
     """The bytes, and the seconds until the list has every run right."""
-    tokens: dict[bytes, int] = {}
-
-    def send_all(requests: Iterable[Sending]) -> int:
-        send, size = connection_to(server, "http")(), 0
-        for request in requests:
-            while not send(request):
-                time.sleep(1)
-            tokens.update(request.tokens)
-            size += len(request.body)
-        return size
-
-    began = time.monotonic()
-    with ThreadPoolExecutor(len(senders)) as pool:
-        size = sum(pool.map(send_all, senders))
+    delivered = deliver_in_order(connection_to(server, "http"), senders)
     server.settle()
-    seconds = time.monotonic() - began
-    if {bytes.fromhex(run_id): row["total_tokens"] for run_id, row in server.rows().items()} != tokens:
+    seconds = time.monotonic() - delivered.began
+    listed = {bytes.fromhex(run_id): row["total_tokens"] for run_id, row in server.rows().items()}
+    if listed != delivered.tokens:
         raise RuntimeError("the list does not have the runs that were sent")
-    return size, seconds
+    return delivered.size, seconds
 
 
 def _disk(server: Server) -> int:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.senders import deliver, grpc_sender, http_sender
-from benchmarks.workload import Workload
+from benchmarks.senders import deliver, deliver_in_order, grpc_sender, http_sender
+from benchmarks.workload import Sending, Workload
 
 _REQUIREMENTS = ("arize-phoenix==20.26.1", "opentelemetry-sdk<1.46")
 _HTTP, _GRPC = "127.0.0.1:6006", "127.0.0.1:6007"
@@ -39,6 +39,15 @@ def ingest_rate(environment: Path, folder: Path, workload: Workload, transport: 
         delivered = deliver(connect, iter([batch]), lambda _: next(rounds))
         _wait_for_spans(folder, warm_up.spans + delivered.spans)
         return delivered.spans / (time.monotonic() - delivered.began)
+
+
+def long_runs(environment: Path, folder: Path, senders: list[list[Sending]]) -> tuple[float, int]:
+    """The seconds until all is in the database, and that file's size."""
+    with _running(environment, folder):
+        began = time.monotonic()
+        deliver_in_order(lambda: http_sender(_HTTP, ""), senders)
+        _wait_for_spans(folder, sum(request.spans for requests in senders for request in requests))
+        return time.monotonic() - began, (folder / "phoenix.db").stat().st_size
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from benchmarks.senders import Delivered, deliver, for_seconds, http_sender
 from benchmarks.workload import Sending, Workload
 from spanfold.evaluation.evaluators.shapes import RuleName
 from tests.support.browser import chromium, sign_in
+from tests.support.clickhouse import any_clickhouse, new_database
 from tests.support.collector import DISCARDING, RELAYING, Collector
 from tests.support.otlp import Trace, traces
 from tests.support.server import Server
@@ -42,6 +43,20 @@ def ingest(workload: Workload, folder: Path, peer: Path | None) -> None:
             print_row(
                 name, transport, f"{rate:,.0f}", *comparison, "" if name == "recorded" else f"{disk:.0f}"
             )
+
+
+def shared(workload: Workload, folder: Path) -> None:
+    """On the server in SPANFOLD_TEST_CLICKHOUSE_URL if there is one, and else on the tests' stand-in."""
+    print_row("Workload, with `--clickhouse-url`", "Spans/s", header=True)
+    with any_clickhouse(folder / "front") as address:
+        for name in ("whole", "spread"):
+            with new_database(address) as url, real_server(folder / name, "--clickhouse-url", url) as server:
+                requests = getattr(workload, name)()
+                delivered = deliver(connection_to(server, "http"), requests, for_seconds(INGEST_SECONDS))
+                server.settle()
+                print_row(name, f"{delivered.spans / (time.monotonic() - delivered.began):,.0f}")
+                if server.get("/api/v1/traces/stats")["total_tokens"] != sum(delivered.tokens.values()):
+                    raise RuntimeError("the tokens in the list are not those that were sent")
 
 
 def edits(_: Workload, folder: Path) -> None:

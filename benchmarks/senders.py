@@ -1,7 +1,7 @@
 """Eight senders, each waiting for its answer before it sends again, and retrying as OTLP clients do."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
@@ -21,7 +21,7 @@ Send = Callable[[Sending], bool]
 class Delivered:
     began: float = field(default_factory=time.monotonic)
     spans: int = 0
-    retries: int = 0
+    size: int = 0
     tokens: dict[bytes, int] = field(default_factory=dict)
 
 
@@ -59,31 +59,39 @@ def grpc_sender(address: str, key: str) -> Send:
 def deliver(
     connect: Callable[[], Send], groups: Iterator[Iterable[Sending]], keep_going: Callable[[Delivered], bool]
 ) -> Delivered:
+    """The senders take turns at the same requests."""
     delivered, lock = Delivered(), Lock()
 
     def requests() -> Iterator[Sending]:
         while keep_going(delivered):
             yield from next(groups)
 
-    shared = requests()
+    def take() -> Sending | None:
+        with lock:
+            return next(shared, None)
 
-    def sender() -> None:
+    shared = requests()
+    return deliver_in_order(connect, [iter(take, None) for _ in range(SENDERS)], delivered)
+
+
+def deliver_in_order(
+    connect: Callable[[], Send], senders: Sequence[Iterable[Sending]], delivered: Delivered | None = None
+) -> Delivered:
+    """Each sender has requests of its own."""
+    delivered, lock = delivered or Delivered(), Lock()
+
+    def sender(requests: Iterable[Sending]) -> None:
         send = connect()
-        while True:
-            with lock:
-                request = next(shared, None)
-            if request is None:
-                return
+        for request in requests:
             while not send(request):
-                delivered.retries += 1
                 time.sleep(1)
             with lock:
                 delivered.spans += request.spans
+                delivered.size += len(request.body)
                 delivered.tokens |= request.tokens
 
-    with ThreadPoolExecutor(SENDERS) as pool:
-        for running in [pool.submit(sender) for _ in range(SENDERS)]:
-            running.result()
+    with ThreadPoolExecutor(len(senders)) as pool:
+        list(pool.map(sender, senders))
     return delivered
 
 

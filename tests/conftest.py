@@ -3,8 +3,6 @@ import os
 import shutil
 import tempfile
 from contextlib import closing
-from urllib.parse import urlsplit
-from uuid import uuid4
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,7 +13,7 @@ from spanfold.storage.engine.migrate import migrate
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support.clickhouse import http_front  # noqa: E402
+from tests.support.clickhouse import any_clickhouse, new_database  # noqa: E402
 from tests.support.model import ScriptedModel  # noqa: E402
 from tests.support.providers import Providers  # noqa: E402
 from tests.support.sdk import Sdk  # noqa: E402
@@ -66,21 +64,14 @@ def own_server(tmp_path):
 
 @pytest.fixture(scope="session")
 def clickhouse_server(tmp_path_factory):
-    """The server in SPANFOLD_TEST_CLICKHOUSE_URL, or else chDB behind a stand-in for the HTTP interface."""
-    if url := os.environ.get("SPANFOLD_TEST_CLICKHOUSE_URL"):
+    with any_clickhouse(tmp_path_factory.mktemp("front")) as url:
         yield url
-    else:
-        with http_front(tmp_path_factory.mktemp("front")) as url:
-            yield url
 
 
 @pytest.fixture
 def clickhouse_url(clickhouse_server):
-    """A database of this test's own, which does not exist yet."""
-    name = f"spanfold_test_{uuid4().hex}"
-    yield (url := urlsplit(clickhouse_server)._replace(path=f"/{name}").geturl())
-    with closing(Database.on_server(url)) as opened, opened.writing() as client:
-        client.command(f"DROP DATABASE {name} SYNC")
+    with new_database(clickhouse_server) as url:
+        yield url
 
 
 @pytest.fixture(params=["embedded", "on a server"])

@@ -211,13 +211,16 @@ def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, mo
     monkeypatch.setattr(search_module, "_MAX_LISTED_MATCHES", 150)
     with database.writing() as client:
         client.command("SYSTEM STOP MERGES runs")
-        # Every third run has an outdated row too, with another start and another text.
+        # Every third run has an outdated row too, with other values.
         for version, step in ((1, 3), (2, 1)):
             client.command(
-                "INSERT INTO runs (workspace, created_at, id, version, is_run, started_us, user_input) "
+                "INSERT INTO runs (workspace, created_at, id, version, is_run, started_us, user_input, "
+                "cost_usd, duration_ms, total_tokens) "
                 "SELECT 'w', toDateTime64(1790000000 + intDiv(number, 50), 6), "
                 "reinterpretAsUUID(sipHash128(number)), {v:UInt8} AS v, true, cityHash64(number, v) % 99999, "
-                "if((number + v) % 2, 'An odd text ', 'An even text ') || toString(number % 999) "
+                "if((number + v) % 2, 'An odd text ', 'An even text ') || toString(number % 999), "
+                "nullIf(cityHash64(number, v, 1) % 300, 0) / 7e4, cityHash64(number, v, 2) % 5000, "
+                "if((number + v) % 20, NULL, number % 77) "
                 "FROM numbers(0, 12000, {step:UInt8})",
                 {"v": version, "step": step},
             )

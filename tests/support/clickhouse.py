@@ -3,16 +3,20 @@
 It is a program, since chDB opens one folder a process.
 """
 
+import os
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
+from uuid import uuid4
 
 import lz4.frame
+
+from spanfold.storage.engine.database import Database
 
 # A real server's default for http_max_field_value_size.
 _MAX_PARAMETER = 128 * 1024
@@ -26,6 +30,21 @@ _NOT_SETTINGS = {
     "client_protocol_version",
 }
 _INSERT = re.compile(rb"\s*(INSERT INTO [^\n]*?)\s+FORMAT (\w+)\s?", re.DOTALL)
+
+
+def any_clickhouse(folder):
+    """The server in SPANFOLD_TEST_CLICKHOUSE_URL, or else chDB behind a stand-in for the HTTP interface."""
+    url = os.environ.get("SPANFOLD_TEST_CLICKHOUSE_URL")
+    return nullcontext(url) if url else http_front(folder)
+
+
+@contextmanager
+def new_database(server_url):
+    """The URL of a database that does not exist yet. It is dropped afterwards."""
+    name = f"spanfold_test_{uuid4().hex}"
+    yield (url := urlsplit(server_url)._replace(path=f"/{name}").geturl())
+    with closing(Database.on_server(url)) as opened, opened.writing() as client:
+        client.command(f"DROP DATABASE {name} SYNC")
 
 
 @contextmanager

@@ -20,13 +20,11 @@ _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
 # Up to this many runs, all the matches of a phrase are counted. The index finds words twenty times as fast.
 _CHEAP_TO_SEARCH, _WORDS_ARE_FASTER = 100_000, 20
-_STRETCHES = (2000, 60_000)
-# As whole numbers, which a cursor holds exactly.
-_AMOUNTS = {
-    "cost_usd": "round(cost_usd * 1e10)",
-    "duration_ms": "toInt64(duration_ms)",
-    "total_tokens": "toInt64(total_tokens)",
-}
+_STRETCHES = (2000, 60_000, 500_000)
+# A stretch that fails to fill the page is read for nothing, so it is at most this share of the list.
+_LARGEST_SHARE = 0.25
+# Each is sorted as a whole number of this fraction, which a cursor holds exactly.
+_AMOUNTS = {"cost_usd": 1e10, "duration_ms": 1, "total_tokens": 1}
 _LARGEST = 2**52
 
 
@@ -42,15 +40,17 @@ class _Order:
         self.by_arrival = sort.endswith("created_at")
         self.by_start = sort.endswith("started_at")
         self.value = "created_at" if self.by_arrival else "started_us"
-        if amount := _AMOUNTS.get(sort.removeprefix("-")):
+        self.field = sort.removeprefix("-")
+        if scale := _AMOUNTS.get(self.field):
+            amount = f"toInt64({self.field})" if scale == 1 else f"round({self.field} * {scale})"
             # Runs with no value come last either way.
             last = -1 if self.descending else _LARGEST + 1
             self.value = f"toInt64(ifNull(if({amount} > {_LARGEST}, {_LARGEST}, {amount}), {last}))"
-        micros, direction = "toUnixTimestamp64Micro(created_at)", "DESC" if self.descending else "ASC"
+        micros, self.direction = "toUnixTimestamp64Micro(created_at)", "DESC" if self.descending else "ASC"
         self.columns = (
             f"{micros if self.by_arrival else self.value} AS sort_value, {micros} AS created_us, id"
         )
-        self.clause = f"ORDER BY {self.value} {direction}, id {direction}"
+        self.clause = f"ORDER BY {self.value} {self.direction}, id {self.direction}"
 
     def beyond(self, name: str) -> str:
         """Rows that sort after the key in the parameters `name`_us and `name`_id."""
@@ -79,10 +79,10 @@ def page_keys(
         values = values | {"cursor_us": cursor.value, "cursor_id": cursor.run_id}
     # A quarter more than the page needs allows for outdated rows. If there are more of those, look further.
     reach = (query.offset + query.limit + 1) * 5 // 4 + 4
+    # The newest runs have the most outdated rows, and rows that lie side by side cost little more to read.
+    reach += 2 * query.limit if order.by_arrival else 0
     while True:
-        near = "true"
-        if order.by_start and total > _CHEAP_TO_SORT:
-            near = _start_bound(client, order, condition, values, reach)
+        near = _near(client, order, condition, values, reach) if total > _CHEAP_TO_SORT else "true"
         first_rows = (
             f"SELECT {order.columns} FROM runs WHERE {condition} AND {near} {order.clause} LIMIT {reach}"
         )
@@ -106,16 +106,13 @@ def first_stretches(client: Client, query: RunQuery, condition: str, values: dic
     if query.exact_total or not (has_phrase or query.text):
         return
     short = _CHEAP_TO_SEARCH * (1 if has_phrase else _WORDS_ARE_FASTER)
-    rows = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {condition} LIMIT {short})"
-    if client.query(rows, values).result_rows[0][0] < short:
+    enough = max(short, round(_STRETCHES[-1] / _LARGEST_SHARE))
+    rows = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {condition} LIMIT {enough})"
+    if (length := client.query(rows, values).result_rows[0][0]) < short:
         return
     start = f"{column} {before} {time.format(Cursor.decode(query.cursor).value)}" if query.cursor else "true"
-    for size in _STRETCHES:
-        near = (
-            "true"
-            if not order.by_start
-            else _start_bound(client, order, f"{condition} AND {start}", values, size)
-        )
+    for size in (size for size in _STRETCHES if size <= length * _LARGEST_SHARE):
+        near = _near(client, order, f"{condition} AND {start}", values, size)
         last = client.query(
             f"SELECT {order.columns} FROM runs WHERE {condition} AND {start} AND {near} {order.clause} "
             f"LIMIT 1 OFFSET {size - 1}",
@@ -125,16 +122,33 @@ def first_stretches(client: Client, query: RunQuery, condition: str, values: dic
             yield f"{start} AND {column} {reached} {time.format(int(last[0][0]))}"
 
 
-def _start_bound(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:
-    """A condition on the start time that lets most of the table be skipped.
+def _near(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:
+    """A condition that the first `reach` rows meet, and that spares sorting most of the others."""
+    if order.by_arrival:
+        return "true"
+    return (_start_bound if order.by_start else _amount_bound)(client, order, condition, values, reach)
 
-    Any `reach` rows bound the start times of the first `reach`. Start order follows the table's own order
+
+def _amount_bound(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:
+    """The bare column sorts four times as fast as the whole number with the id."""
+    field = order.field
+    leading = f"SELECT {field} FROM runs WHERE {condition} ORDER BY {field} {order.direction} LIMIT {reach}"
+    edge, sign, slack = ("min", ">=", -1) if order.descending else ("max", "<=", 1)
+    found, bound = client.query(
+        f"SELECT count({field}), {edge}({order.value}) FROM ({leading})", values
+    ).result_rows[0]
+    is_usable = found == reach and bound < _LARGEST
+    return f"{field} {sign} {int(bound) + slack} / {_AMOUNTS[field]}" if is_usable else "true"
+
+
+def _start_bound(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:
+    """Any `reach` rows bound the start times of the first `reach`. Start order follows the table's own order
     closely, so the rows at its end bound them tightly.
     """
-    direction, edge, sign = ("DESC", "min", ">=") if order.descending else ("ASC", "max", "<=")
+    edge, sign = ("min", ">=") if order.descending else ("max", "<=")
     found, bound = client.query(
-        f"SELECT count(), {edge}(started_us) FROM "
-        f"(SELECT started_us FROM runs WHERE {condition} ORDER BY created_at {direction} LIMIT {reach})",
+        f"SELECT count(), {edge}(started_us) FROM (SELECT started_us FROM runs "
+        f"WHERE {condition} ORDER BY created_at {order.direction} LIMIT {reach})",
         values,
     ).result_rows[0]
     return f"started_us {sign} {int(bound)}" if found == reach else "true"
