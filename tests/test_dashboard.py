@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from itertools import combinations_with_replacement
 from urllib.parse import urljoin
 
 import pytest
@@ -44,16 +45,17 @@ def test_the_demo_has_varied_runs_and_no_link_in_it_is_broken(team):
     waiting, kinds = ["/traces", "/traces?group=agent", "/traces?group=session"], set()
     while waiting:
         path = waiting.pop()
-        # One page of each kind.
-        kind = re.sub(r"[0-9a-f-]{36}|chat-\w+|(?<!tab)=[^&]*", "", path)
-        if kind not in kinds or ("group" in path and path.count("=") == 1):
-            kinds.add(kind)
+        # For each kind of page, every pair of parameters is tried once. All their combinations are thousands.
+        page, _, query = re.sub(r"[0-9a-f-]{36}|chat-\w+|(?<!tab)=[^&]*", "", path).partition("?")
+        own = {(page, *pair) for pair in combinations_with_replacement(sorted(query.split("&")), 2)}
+        if not own <= kinds or ("group" in path and path.count("=") == 1):
+            kinds |= own
             waiting += [
                 urljoin(path, link)
                 for link in links_in(source_of(team, path))
                 if "group" not in link and link[0] != "#"
             ]
-    assert len(kinds) > 20
+    assert len({page for page, *_ in kinds}) > 15
 
 
 def test_each_view_and_filter_keeps_its_runs(team):

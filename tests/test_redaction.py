@@ -218,27 +218,24 @@ def test_json_that_is_nested_and_encoded_over_and_over_is_masked_and_kept(team):
 
 
 FAULTS = """
-import sys
-if "spanfold.ingest.worker_main" in sys.orig_argv:
-    from spanfold.mapping import extract
-    from spanfold.mapping.redaction import masking
+from spanfold.mapping import extract
+from spanfold.mapping.redaction import masking
 
-    def failing(real, word):
-        def fail(value):
-            if word in str(value):
-                raise KeyError(str(value))
-            return real(value)
-        return fail
+def failing(real, word):
+    def fail(value):
+        if word in str(value):
+            raise KeyError(str(value))
+        return real(value)
+    return fail
 
-    masking.without_credentials = failing(masking.without_credentials, "trips redaction")
-    extract.read_record = failing(extract.read_record, "trips a dialect")
+masking.without_credentials = failing(masking.without_credentials, "trips redaction")
+extract.read_record = failing(extract.read_record, "trips a dialect")
 """
 
 
 def test_a_fault_of_ours_costs_one_record_and_is_logged_and_counted(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(FAULTS)
     trace, text = Trace(), f"sk-{SECRET} trips redaction"
-    with Server(tmp_path / "data", env={"PYTHONPATH": str(tmp_path)}) as server:
+    with Server(tmp_path / "data", before=FAULTS) as server:
         reply = server.send(
             traces(trace.chat(1), trace.chat(2, ask=text), trace.span(3, name="trips a dialect"))
         )

@@ -35,11 +35,6 @@ def return_free_memory() -> None:
         _GLIBC.malloc_trim(0)
 
 
-def leave_pandas_out() -> None:
-    """The ClickHouse driver would load it, a third of a second's work, to see that no insert is a frame."""
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
-
-
 def tune_interpreter() -> None:
     """Call once everything is imported."""
     # Folding makes millions of short-lived objects. By default the collector would walk every module again

@@ -13,7 +13,7 @@ from spanfold.config.settings import Settings
 from spanfold.errors import StartupError
 from spanfold.ingest.workers import Workers
 from spanfold.server.resources import check_certificate, listen, locked_folder, refuse_a_loop
-from spanfold.server.runtime import leave_pandas_out, tune_allocator
+from spanfold.server.runtime import tune_allocator
 
 
 def start(settings: Settings) -> None:
@@ -32,7 +32,6 @@ def start(settings: Settings) -> None:
         logging.getLogger(name).setLevel(settings.log_level.upper())
     os.umask(0o077)
     tune_allocator()
-    leave_pandas_out()
     # Imports make no garbage, and collecting takes a quarter of their time. Serving turns it on again.
     gc.disable()
     with ExitStack() as stack:

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import clickhouse_connect
-from clickhouse_connect.driver import Client
+from clickhouse_connect.driver import Client, options
 from clickhouse_connect.driver.exceptions import DatabaseError, Error
 from clickhouse_connect.driver.httputil import get_pool_manager
 from urllib3.exceptions import HTTPError
@@ -24,6 +24,9 @@ from spanfold.model.waiter import current_waiter
 from spanfold.storage.engine.pool import Pool
 from spanfold.storage.engine.server_checks import count_replicas, prepare
 from spanfold.storage.engine.write_ahead import Entry, Rows, WriteAheadLog, in_safe_order
+
+# Or the driver would load pandas, a third of a second's work, to see that an insert is no data frame.
+vars(options).setdefault("pd", None)
 
 DATABASE = "spanfold"
 # On a server, a record is taken to be visible this long after its stamp at the latest. The writer sees to it.
