@@ -54,7 +54,10 @@ def main(chosen: tuple[str, ...], no_peer: bool, isolated: bool) -> None:
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="spanfold-benchmark-") as folder:
             section = getattr(long_sections if name in _LONG else sections, name)
-            section(workload, Path(folder), *[peer] * (name in _WITH_A_PEER))
+            if name in _WITH_A_PEER:
+                section(workload, Path(folder), peer)
+            else:
+                section(workload, Path(folder))
 
 
 main()

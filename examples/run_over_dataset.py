@@ -3,8 +3,7 @@
     uv run examples/run_over_dataset.py DATASET PASS
 
 It takes the server and its key from the `export OTEL_...` lines that `spanfold serve` prints. The key needs
-the
-scopes read and ingest. To run your own agent, put it in the place of `answer`.
+the scopes read and ingest. To run your own agent, put it in the place of `answer`.
 """
 
 import os

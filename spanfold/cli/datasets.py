@@ -6,7 +6,15 @@ import click
 
 from spanfold.cli.by_name import removal
 from spanfold.cli.connecting import with_client
-from spanfold.cli.terminal import json_option, moment, plain, print_json, print_table, written_whole
+from spanfold.cli.terminal import (
+    json_option,
+    moment,
+    output_option,
+    plain,
+    print_json,
+    print_table,
+    written_whole,
+)
 from spanfold.cli.traces import filter_options, with_filters
 from spanfold.client import Client, segment
 from spanfold.display.units import count, counted
@@ -67,13 +75,7 @@ def list_datasets(client: Client, as_json: bool) -> None:
 @datasets.command()
 @click.argument("name")
 @click.option("--version", default="latest", show_default=True, help="Such as v2.")
-@click.option(
-    "-o",
-    "--output",
-    default="-",
-    type=click.Path(dir_okay=False, allow_dash=True),
-    help="[default: standard output]",
-)
+@output_option
 @with_client()
 def export(client: Client, name: str, version: str, output: str) -> None:
     """Write chat JSON lines for fine-tuning, or Parquet to a .parquet file."""

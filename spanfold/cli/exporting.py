@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from spanfold.cli.connecting import with_client
-from spanfold.cli.terminal import progress_bar, written_whole
+from spanfold.cli.terminal import output_option, progress_bar, written_whole
 from spanfold.cli.traces import filter_options, parameters
 from spanfold.client import Client
 from spanfold.display.units import counted
@@ -21,13 +21,7 @@ from spanfold.server.runtime import keep_large_blocks_off_the_heap
     type=click.Choice(["otlp", "runtrace", "parquet"]),
     help="[default: parquet for a .parquet file, else otlp]",
 )
-@click.option(
-    "-o",
-    "--output",
-    default="-",
-    type=click.Path(dir_okay=False, allow_dash=True),
-    help="[default: standard output]",
-)
+@output_option
 @click.option(
     "--genai", is_flag=True, help="In OTLP, add the current GenAI attributes to spans of any dialect."
 )

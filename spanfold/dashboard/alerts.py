@@ -4,9 +4,8 @@ from fastapi import Request, Response
 
 from spanfold.alerts.shapes import MEASURES, NewAlert
 from spanfold.api.access import App, Caller
-from spanfold.dashboard.datasets import Offset
 from spanfold.dashboard.forms import Form, filled
-from spanfold.dashboard.pages import page_router, redirect
+from spanfold.dashboard.pages import Offset, page_router, redirect
 from spanfold.dashboard.rendering import render
 from spanfold.model.query import Paging
 

@@ -1,13 +1,13 @@
 """Datasets, and their rows."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 
 from spanfold.api.access import App, Caller
 from spanfold.api.datasets import export_dataset
 from spanfold.dashboard.forms import Form, filled
-from spanfold.dashboard.pages import page_router, redirect
+from spanfold.dashboard.pages import Offset, page_router, redirect
 from spanfold.dashboard.rendering import path_to, render
 from spanfold.evaluation.datasets.shapes import NewDataset
 from spanfold.model.query import Paging
@@ -15,7 +15,6 @@ from spanfold.model.query import Paging
 router = page_router()
 
 _PAGE = 25
-Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
 @router.get("/datasets")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.routing import APIRoute
@@ -20,6 +20,8 @@ from spanfold.dashboard.forms import in_a_line, is_scripted, mistakes, read_form
 from spanfold.dashboard.rendering import render, workspaces_in_view
 from spanfold.errors import InvalidError, NotFoundError, RefusalError, UnauthenticatedError
 from spanfold.receiver.refusals import http_status, log_cause
+
+Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "

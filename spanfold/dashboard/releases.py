@@ -6,9 +6,8 @@ from fastapi import Request, Response
 from pydantic import ValidationError
 
 from spanfold.api.access import App, Caller
-from spanfold.dashboard.datasets import Offset
 from spanfold.dashboard.forms import in_a_line, mistakes
-from spanfold.dashboard.pages import page_router
+from spanfold.dashboard.pages import Offset, page_router
 from spanfold.dashboard.rendering import render
 from spanfold.evaluation.releases.shapes import ComparisonQuery
 from spanfold.model.query import Paging

@@ -81,6 +81,11 @@ class Runs:
         found = {key: run for key, run in folded.items() if not run.row.deleted}
         return list(found.values()), [trace_id for trace_id, key in keys.items() if key not in found]
 
+    def find_each(self, workspace: str, trace_ids: list[str]) -> list[FoldedRun]:
+        """As `find` for each, but those with whole ids are read together, and come first."""
+        runs, others = self.find_all(workspace, trace_ids)
+        return runs + [self.find(workspace, each) for each in others]
+
     def by_first_digits(self, workspace: str, text: str, limit: int) -> list[RunSummary]:
         """The runs whose id begins so, if that is 8 or more of an id's digits."""
         if not re.fullmatch(r"[0-9a-f]{8,32}", digits := text.replace("-", "").lower()):

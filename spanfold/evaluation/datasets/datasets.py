@@ -188,8 +188,7 @@ class Datasets:
         )
 
     def _keys_of(self, workspace: str, trace_ids: list[str]) -> list[TraceKey]:
-        runs, others = self._runs.find_all(workspace, trace_ids)
-        return [run.key for run in (*runs, *(self._runs.find(workspace, each) for each in others))]
+        return [run.key for run in self._runs.find_each(workspace, trace_ids)]
 
     def _matching(
         self, workspace: str, filters: dict[str, Any], among: set[TraceKey] | None = None

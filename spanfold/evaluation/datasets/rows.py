@@ -1,12 +1,12 @@
 """Makes a dataset's row from a run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from spanfold.evaluation.datasets.shapes import DatasetRow
 from spanfold.fold.detail.annotations import annotations
 from spanfold.fold.detail.content import agent_around, fill_call, tools_offered
-from spanfold.fold.detail.outline import last_chat, outline_call
+from spanfold.fold.detail.outline import last_chat, outline_call, uncut
 from spanfold.fold.run import FoldedRun
 from spanfold.mapping.attribute_names import ANNOTATION_EVENT
 from spanfold.mapping.content.json_values import to_text
@@ -33,7 +33,7 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         record = fill_call(outline_call(call, run), call.records, library).record if call else None
         history = (record and record.rendered_input) or [Message("user", summary.user_input)]
         asked = (message.content for message in reversed(history) if message.role == "user")
-        answer = _uncut(summary.final_output, [record.output.content] if record and record.output else [])
+        answer = uncut(summary.final_output, [record.output.content] if record and record.output else [])
         # An answer of which only the start is known would teach a model to break off.
         expected = (
             correction.corrected_output
@@ -51,20 +51,13 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
                 id=f"{dataset_id}.{run.key.trace_id.hex()}",
                 trace_id=summary.id,
                 agent_name=summary.agent_name,
-                input=_uncut(summary.user_input, asked),
+                input=uncut(summary.user_input, asked),
                 expected_output=expected,
                 is_corrected=bool(correction),
                 messages=[*map(_as_chat, messages)],
                 tools=[{"type": "function", "function": tool._asdict()} for tool in tools],
             ),
         )
-
-
-def _uncut(text: str | None, candidates: Iterable[str | None]) -> str | None:
-    """A run has only the start of a long text, and its call has all of it."""
-    if not text or len(text) < RUN_TEXT_CHARS:
-        return text
-    return next((whole for whole in candidates if whole and whole.lstrip().startswith(text[:1000])), text)
 
 
 def _as_chat(message: Message) -> dict[str, Any]:

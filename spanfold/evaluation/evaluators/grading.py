@@ -20,7 +20,7 @@ from spanfold.errors import (
     UnavailableError,
 )
 from spanfold.evaluation.evaluators.judge import Judge
-from spanfold.evaluation.evaluators.registry import Evaluators
+from spanfold.evaluation.evaluators.registry import NOT_OURS_TO_RUN, Evaluators
 from spanfold.evaluation.evaluators.rules import apply_rule
 from spanfold.evaluation.evaluators.shapes import EvalType, Evaluator, NewEvaluator, Result
 from spanfold.evaluation.evaluators.subject import Subject
@@ -62,7 +62,7 @@ class Grading:
     ) -> list[Graded]:
         """A judge gets only as far as its budget, and raises ConflictError if it can grade none."""
         if evaluator.eval_type == "sdk":
-            raise ConflictError("this evaluator is a function in the agent's code, which Spanfold cannot run")
+            raise ConflictError(NOT_OURS_TO_RUN)
         if evaluator.eval_type == "llm_judge":
             results = await self._judge.grade(workspace, evaluator, subjects, context)
         else:

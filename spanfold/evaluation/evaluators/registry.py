@@ -36,6 +36,7 @@ BACKFILL = Entity("backfill", StoredBackfill)
 PROBLEM = Entity("evaluator problem", str)
 # Its last revision.
 _REMOVED = Entity("removed evaluator", int)
+NOT_OURS_TO_RUN = "this evaluator is a function in the agent's code, which Spanfold cannot run"
 _MAX_EVALUATORS = 200
 _REPORTED = timedelta(days=30)
 
@@ -156,7 +157,7 @@ class Evaluators:
         """Asks for the stored runs to be scored that match both these filters and its own."""
         evaluator, now_us = self.get(workspace, id_or_name), self._database.now_us()
         if evaluator.eval_type == "sdk":
-            raise ConflictError("this evaluator is a function in the agent's code, which Spanfold cannot run")
+            raise ConflictError(NOT_OURS_TO_RUN)
         if shared := filters.keys() & evaluator.chosen.parameters().keys():
             raise InvalidError(f"the evaluator has a filter on {min(shared)} already", "body", "filters")
         selection = self._runs.select(workspace, evaluator.chosen.but(**filters))

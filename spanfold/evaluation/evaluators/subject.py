@@ -8,7 +8,7 @@ from uuid import UUID
 from more_itertools import chunked
 
 from spanfold.fold.detail.content import records_for_step, span_with_content
-from spanfold.fold.detail.outline import last_chat, steps
+from spanfold.fold.detail.outline import last_chat, steps, uncut
 from spanfold.fold.run import FoldedRun
 from spanfold.mapping.facts import Facts
 from spanfold.model.record import TraceKey
@@ -41,11 +41,7 @@ class Subject:
         if len(cut) < RUN_TEXT_CHARS or not (call := last_chat(self._folded)):
             return cut
         output = self._runs.call_alone(self._folded, call).output
-        return (
-            output.content.strip()
-            if output and output.content and output.content.strip().startswith(cut[:1000])
-            else cut
-        )
+        return uncut(cut, [output.content.strip()] if output and output.content else []) or cut
 
     def steps(self, is_wanted: Callable[[Facts], bool], most: int) -> Iterator[TraceSpan]:
         """The last of such steps, with their content."""

@@ -37,8 +37,7 @@ class Replays:
         self._grading = grading
 
     def create(self, workspace: str, new: NewBatch) -> ReplayBatch:
-        found, others = self._runs.find_all(workspace, new.trace_ids)
-        runs = [run.row.summary for run in (*found, *(self._runs.find(workspace, each) for each in others))]
+        runs = [run.row.summary for run in self._runs.find_each(workspace, new.trace_ids)]
 
         def create(edit: Edit) -> str:
             batch = _new_batch(

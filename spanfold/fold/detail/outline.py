@@ -1,5 +1,6 @@
 """The steps of a run from facts alone: everything but content."""
 
+from collections.abc import Iterable
 from dataclasses import fields
 
 from spanfold.fold.calls import Call, agent_of, cost_is_partial, cost_of, latency_of
@@ -12,6 +13,7 @@ from spanfold.mapping.facts import Facts, Kind
 from spanfold.model.evaluation import Score
 from spanfold.model.record import from_micros
 from spanfold.model.trace import (
+    RUN_TEXT_CHARS,
     LlmCallRecord,
     RunSummary,
     RunTrace,
@@ -139,3 +141,10 @@ def last_chat(run: FoldedRun) -> Call | None:
     answered = [call for call in chats if call.answer and call.answer == run.row.summary.final_output]
     own = [call for call in chats if agent_of(call, agent) == agent]
     return next(reversed(answered or own or chats), None)
+
+
+def uncut(text: str | None, candidates: Iterable[str | None]) -> str | None:
+    """A run has only the start of a long text, and its call has all of it."""
+    if not text or len(text) < RUN_TEXT_CHARS:
+        return text
+    return next((whole for whole in candidates if whole and whole.lstrip().startswith(text[:1000])), text)

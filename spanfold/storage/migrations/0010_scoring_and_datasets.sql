@@ -3,8 +3,7 @@ ALTER TABLE runs
     ADD COLUMN IF NOT EXISTS folded_us Int64 CODEC(Delta, ZSTD(1)),
     ADD COLUMN IF NOT EXISTS score_marks Array(LowCardinality(String)),
     ADD COLUMN IF NOT EXISTS review_marks Array(LowCardinality(String)),
-    ADD INDEX IF NOT EXISTS folded folded_us TYPE minmax GRANULARITY 4,
-    ADD INDEX IF NOT EXISTS ended ended_us TYPE minmax GRANULARITY 4;
+    ADD INDEX IF NOT EXISTS folded folded_us TYPE minmax GRANULARITY 4;
 
 -- A dataset's version has the rows of its last whole build, with the changes of the versions since.
 CREATE TABLE IF NOT EXISTS dataset_rows
