@@ -153,13 +153,13 @@ def test_a_sweep_by_another_server_during_an_insert_takes_no_chunk_that_it_needs
 
 def test_a_store_with_whole_records_shrinks_and_becomes_searchable_by_itself(tmp_path):
     with Server(tmp_path / "data", before=UNCHUNKED) as server:
-        send_all(server, requests := long_run(60))
+        send_all(server, requests := long_run(80))
         assert listed_ids(server, text="file7end") == set()
         before = stored_bytes(server)
     with Server(tmp_path / "data") as server:
         wait_for_the_remap(server)
         assert (exported_spans(server), len(listed_ids(server, text="file7end"))) == (spans_in(requests), 1)
-        assert stored_bytes(server) < 8 * 60 * DISTINCT_BYTES_A_CALL < before
+        assert stored_bytes(server) < 8 * 80 * DISTINCT_BYTES_A_CALL < before
 
 
 @pytest.mark.slow
