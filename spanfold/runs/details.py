@@ -36,7 +36,8 @@ class Details:
         self._helpers = helpers
 
     def of(self, workspace: str, trace_id: str) -> bytes | Iterator[bytes]:
-        run, reader = self._runs.find(workspace, trace_id), ContentReader(self._database)
+        reader = ContentReader(self._database)
+        run = self._runs.find(workspace, trace_id, partial(reader.facts_of, limit=batching.BATCH_BYTES))
         (trace,) = self._runs.outlines([run])
         try:
             content = reader.read(run.homes, batching.BATCH_BYTES)

@@ -22,6 +22,7 @@ from spanfold.errors import DiskFullError, StartupError, TooLargeError, Unavaila
 from spanfold.model.record import TraceKey
 from spanfold.model.waiter import current_waiter
 from spanfold.storage.engine.pool import Pool
+from spanfold.storage.engine.recent_reads import RecentReads
 from spanfold.storage.engine.server_checks import count_replicas, prepare
 from spanfold.storage.engine.write_ahead import Entry, Rows, WriteAheadLog, in_safe_order
 
@@ -38,6 +39,7 @@ _SEARCHERS = 2
 _WRITERS = 4
 _LOOK_UPS = 2
 _LONG_WORK = 64
+_ENTITY_READS_BYTES = 4 * 2**20
 _SESSION_SETTINGS: dict[str, Any] = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
@@ -76,6 +78,8 @@ class Database:
         self.before_a_read: Callable[[], None] = lambda: None
         self.make_room: Callable[[], None] = lambda: None
         """Gives up the disk's reserve."""
+        # On a server, another process may change an entity at any time.
+        self.entity_reads = RecentReads(0 if is_shared else _ENTITY_READS_BYTES)
         self._clock_offset_us = 0
         self._quorum_of: str | None = None
         self._quorum = 0
@@ -102,7 +106,8 @@ class Database:
             clickhouse_connect.get_client,
             interface="chdb",
             path=str(path),
-            settings=_SESSION_SETTINGS,
+            # The default hands each small read to another thread on some file systems, at twice the cost.
+            settings=_SESSION_SETTINGS | {"local_filesystem_read_method": "pread"},
             chdb_options={"config-file": str(Path(__file__).with_name("embedded.xml"))},
         )
         with opening(str(path)), connect() as first:

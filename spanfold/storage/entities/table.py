@@ -1,6 +1,7 @@
 """Reading and writing the rows of the `entities` table."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from more_itertools import constrained_batches
@@ -8,6 +9,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from spanfold.model.query import Paging
 from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.recent_reads import Rows
 from spanfold.storage.engine.removal import Removal
 
 _Value = TypeVar("_Value")
@@ -65,6 +67,7 @@ class Row(NamedTuple):
 class EntityTable:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._recent_reads = database.entity_reads
 
     def get(self, kind: Entity[_Value], workspace: str, key: str = "", parent: str = "") -> _Value | None:
         return self.get_many(kind, workspace, [(parent, key)]).get((parent, key))
@@ -122,7 +125,8 @@ class EntityTable:
 
     def insert(self, rows: Sequence[Row]) -> None:
         """Stores all of them or none. Of the rows in one place, the highest revision is read."""
-        with self._database.writing() as client:
+        changing = self._recent_reads.changing({(row.workspace, row.kind) for row in rows})
+        with changing, self._database.writing() as client:
             client.insert(
                 "entities",
                 rows,
@@ -151,12 +155,14 @@ class EntityTable:
             )
 
     def _read(self, kind: Entity[_Value], chosen: str, workspace: str, **values: Any) -> dict[Place, _Value]:
-        with self._database.looking_up() as client:
-            rows = client.query(
-                f"SELECT parent, key, body FROM entities FINAL WHERE {chosen}",
-                values | {"kind": kind.name, "workspace": workspace},
-            ).result_rows
+        fetch = partial(self._fetch, chosen, values | {"kind": kind.name, "workspace": workspace})
+        rows = self._recent_reads.answer((workspace, kind.name), f"{chosen} {values}", fetch)
         return {(parent, key): kind.decode(body) for parent, key, body in rows}
+
+    def _fetch(self, chosen: str, values: dict[str, Any]) -> Rows:
+        with self._database.looking_up() as client:
+            query = f"SELECT parent, key, body FROM entities FINAL WHERE {chosen}"
+            return client.query(query, values).result_rows
 
 
 def _in_groups(items: Collection[tuple[str, ...]]) -> Iterator[list[tuple[str, ...]]]:

@@ -1,12 +1,14 @@
 """The bytes of one run's records."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
+from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spanfold.errors import TooLargeError
-from spanfold.model.record import StoredContent, TraceKey
+from spanfold.model.record import StoredContent, StoredFacts, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.chunks import Assembler, Chunked
 from spanfold.storage.records.queries import (
@@ -19,8 +21,12 @@ from spanfold.storage.records.queries import (
     one_trace,
     read_columns,
 )
+from spanfold.storage.records.table import FACTS, RecordStore
 
 MAX_CONTENT_BYTES = 256 * 2**20
+_CONTENT = "record_id AS id, is_log, origin, payload, chunked_size, shelf, chunk_ids"
+_CONTENT_COLUMNS = _CONTENT.count(",") + 1
+_Rows = list[tuple[Any, ...]]
 
 Wanted = Mapping[TraceKey, Collection[int] | None]
 """Of each trace, the given records or else all."""
@@ -32,22 +38,25 @@ class ContentReader:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._assembler = Assembler()
+        self._read_ahead: dict[TraceKey, _Rows] = {}
+
+    def facts_of(self, keys: Collection[TraceKey], limit: int) -> dict[TraceKey, list[StoredFacts]]:
+        """As `RecordStore.facts_of`. A lone trace's bytes come along if they fit, to save a query."""
+        if len(keys) == 1:
+            self._database.flush(keys)
+            with suppress(TooLargeError), self._database.reading() as client:
+                (key,) = keys
+                rows = _rows(client, f"{_CONTENT}, {FACTS}", ONE_TRACE, one_trace(key), limit)
+                self._read_ahead[key] = [row[:_CONTENT_COLUMNS] for row in rows]
+                return {key: [row[_CONTENT_COLUMNS:] for row in rows]} if rows else {}
+        return RecordStore(self._database).facts_of(keys)
 
     def read(self, wanted: Wanted, limit: int = MAX_CONTENT_BYTES) -> dict[int, StoredContent]:
         """By record id. Raises TooLargeError past the limit of bytes."""
-        too_large = TooLargeError(f"this is over the limit of {limit >> 20} MiB of content")
         content, chunked, size = {}, {}, 0
         self._database.flush(wanted)
         with self._database.reading() as client:
-            for key, condition, values in _conditions(wanted):
-                query = (
-                    "SELECT record_id, is_log, origin, payload, chunked_size, shelf, chunk_ids FROM records "
-                    f"PREWHERE {condition} SETTINGS max_result_bytes = {limit}"
-                )
-                try:
-                    rows = zip(*read_columns(client, query, values), strict=True)
-                except DatabaseError as error:
-                    raise too_large if error.code == TOO_MANY_ROWS_OR_BYTES else error from None
+            for key, rows in self._pieces(client, wanted, limit):
                 for record_id, is_log, origin, payload, chunked_size, shelf, chunk_ids in rows:
                     # The store holds a resource once, but a response repeats it for each span.
                     size += 0 if record_id in content else len(origin) + len(payload) + chunked_size
@@ -55,7 +64,7 @@ class ContentReader:
                     if chunk_ids:
                         chunked[record_id] = Chunked(key, shelf, chunk_ids)
                 if size > limit:
-                    raise too_large
+                    raise _too_large(limit)
             payloads = self._assembler.payloads(client, list(chunked.values()))
         for record_id, payload in zip(chunked, payloads, strict=True):
             content[record_id] = content[record_id]._replace(payload=payload)
@@ -72,10 +81,24 @@ class ContentReader:
                 sizes.update(zip(*read_columns(client, query, values), strict=True))
         return sizes
 
+    def _pieces(self, client: Client, wanted: Wanted, limit: int) -> Iterator[tuple[TraceKey, _Rows]]:
+        for key, record_ids in wanted.items():
+            if (rows := self._read_ahead.pop(key, None)) is not None:
+                yield key, [row for row in rows if record_ids is None or row[0] in record_ids]
+            elif record_ids is None:
+                yield key, _rows(client, _CONTENT, ONE_TRACE, one_trace(key), limit)
+            else:
+                for values in of_records(key, record_ids):
+                    yield key, _rows(client, _CONTENT, SOME_RECORDS, values, limit)
 
-def _conditions(wanted: Wanted) -> Iterator[tuple[TraceKey, str, dict[str, Any]]]:
-    for key, record_ids in wanted.items():
-        if record_ids is None:
-            yield key, ONE_TRACE, one_trace(key)
-        else:
-            yield from ((key, SOME_RECORDS, values) for values in of_records(key, record_ids))
+
+def _rows(client: Client, columns: str, condition: str, values: dict[str, Any], limit: int) -> _Rows:
+    query = f"SELECT {columns} FROM records PREWHERE {condition} SETTINGS max_result_bytes = {limit}"
+    try:
+        return list(zip(*read_columns(client, query, values), strict=True))
+    except DatabaseError as error:
+        raise _too_large(limit) if error.code == TOO_MANY_ROWS_OR_BYTES else error from None
+
+
+def _too_large(limit: int) -> TooLargeError:
+    return TooLargeError(f"this is over the limit of {limit >> 20} MiB of content")

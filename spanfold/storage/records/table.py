@@ -9,7 +9,7 @@ from spanfold.model.record import StoredFacts, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.queries import MANY_TRACES, ONE_TRACE, in_groups, one_trace, read_columns
 
-_FACTS = "record_id, writer, toUnixTimestamp64Micro(received_at), revision, facts"
+FACTS = "record_id, writer, toUnixTimestamp64Micro(received_at), revision, facts"
 
 
 class RecordStore:
@@ -28,7 +28,7 @@ class RecordStore:
         )
         for values in groups:
             with self._database.writing() if for_writer else self._database.reading() as client:
-                query = f"SELECT trace_id, {_FACTS} FROM records PREWHERE {condition}"
+                query = f"SELECT trace_id, {FACTS} FROM records PREWHERE {condition}"
                 trace_ids, *columns = read_columns(client, query, values) or [[]]
             for trace_id, facts in zip(trace_ids, zip(*columns, strict=True), strict=True):
                 found[TraceKey(values["workspace"], trace_id)].append(facts)

@@ -16,6 +16,7 @@ from spanfold.model.search import search_form
 from spanfold.storage.runs.rows import timestamp
 from spanfold.storage.runs.words import is_one_word
 
+_SHORT_LIST = 300
 _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
 # Up to this many runs, all the matches of a phrase are counted. The index finds words twenty times as fast.
@@ -69,14 +70,33 @@ class _Order:
 
 
 def page_keys(
-    client: Client, query: RunQuery, condition: str, values: dict[str, Any], total: int
-) -> list[RunKey]:
-    """The keys of the page's runs in order, and that of the next run if there is one."""
-    order = _Order(query.sort)
+    client: Client, query: RunQuery, condition: str, values: dict[str, Any]
+) -> tuple[list[RunKey], int]:
+    """The keys of the page's runs in order, with that of the next run if there is one, and the total."""
+    order, is_ahead = _Order(query.sort), "true"
     if query.cursor:
         cursor = Cursor.decode(query.cursor)
-        condition += f" AND {order.beyond('cursor')}"
+        is_ahead = order.beyond("cursor")
         values = values | {"cursor_us": cursor.value, "cursor_id": cursor.run_id}
+    # A short list takes one pass. A long one soon shows that it is long.
+    some = client.query(
+        f"SELECT * FROM (SELECT {order.columns}, {is_ahead} FROM runs FINAL WHERE {condition} "
+        f"LIMIT {_SHORT_LIST}) ORDER BY sort_value {order.direction}, id {order.direction}",
+        values,
+    ).result_rows
+    if len(some) < _SHORT_LIST:
+        ahead = [row for row in some if row[-1]]
+        return [RunKey(*row[:-1]) for row in ahead[query.offset :][: query.limit + 1]], len(some)
+    total = client.query(f"SELECT count() FROM runs FINAL WHERE {condition}", values).result_rows[0][0]
+    if total <= query.offset:
+        return [], total
+    return _in_a_long_list(client, query, f"{condition} AND {is_ahead}", values, total), total
+
+
+def _in_a_long_list(
+    client: Client, query: RunQuery, condition: str, values: dict[str, Any], total: int
+) -> list[RunKey]:
+    order = _Order(query.sort)
     # A quarter more than the page needs allows for outdated rows. If there are more of those, look further.
     reach = (query.offset + query.limit + 1) * 5 // 4 + 4
     # The newest runs have the most outdated rows, and rows that lie side by side cost little more to read.

@@ -79,11 +79,7 @@ class RunStore:
                 first_stretches(client, query, *without_searches(selection)) if query.is_search else ()
             )
             for within in chain(stretches, [""]):
-                condition, values = selected(client, selection, within)
-                count = f"SELECT count() FROM runs FINAL WHERE {condition}"
-                total = client.query(count, values).result_rows[0][0]
-                is_short = total <= query.offset + (query.limit if within else 0)
-                keys = [] if is_short else page_keys(client, query, condition, values, total)
+                keys, total = page_keys(client, query, *selected(client, selection, within))
                 if len(keys) > query.limit:
                     break
             shown = keys[: query.limit]
