@@ -1,3 +1,5 @@
+import compileall
+import gc
 import logging
 import os
 import shutil
@@ -24,15 +26,36 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+
+def pytest_configure(config):
+    """Hundreds of processes load the package. Where Python may not cache it, each would compile it first."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(config.rootpath / "spanfold", quiet=1)
+
+
+def pytest_collection_finish():
+    # The collector would otherwise walk all the loaded libraries again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 # Every insert is synced, which costs nothing in memory. A killed process loses no more there than on a disk.
 if os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 8 * 10**9:
     os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def empty_store(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("empty") / "data") as server:
+        server.stop()
+    Server.empty_store = server.data_dir
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for the tests that can share it. Each uses trace ids and names of its own."""
-    with Server(tmp_path_factory.mktemp("shared") / "data") as running:
+    seldom = "INTERVALS.check = INTERVALS.save_position = 10"
+    with Server(tmp_path_factory.mktemp("shared") / "data", before=seldom) as running:
         yield running
         assert "Traceback" not in running.log
 
@@ -79,6 +102,8 @@ def database(request, tmp_path, monkeypatch):
     """A new store, opened by this process."""
     monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
     is_embedded = request.param == "embedded"
+    if is_embedded:
+        shutil.copytree(Server.empty_store / "clickhouse", tmp_path / "clickhouse", symlinks=True)
     opened = (
         Database.embedded(tmp_path)
         if is_embedded

@@ -136,6 +136,7 @@ def test_a_broken_file_is_explained(team, tmp_path, content, words):
     assert words in team.cli("import", tmp_path / "file", code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_file_past_the_request_limit_goes_in_with_a_progress_bar(team, tmp_path):
     trace = Trace()
     (tmp_path / "big.pb").write_bytes(

@@ -122,6 +122,7 @@ def test_a_failing_store_refuses_and_then_recovers(own_server):
     )
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_runs_can_still_be_deleted_and_purged(tmp_path):
     with OnASmallDisk(tmp_path / "disk", 48) as server:
         earlier, noise = Trace(), os.urandom(50_000)
@@ -143,6 +144,7 @@ def test_a_full_disk_is_named_and_runs_can_still_be_deleted_and_purged(tmp_path)
         assert_refused_until(server, filler.unlink, "the store's disk is full")
 
 
+@pytest.mark.slow
 def test_records_are_refused_while_there_is_still_room_to_delete_them(tmp_path):
     with OnASmallDisk(tmp_path / "disk", 32) as server:
         replies = (

@@ -272,6 +272,7 @@ def test_noise_is_stored_but_not_listed(server, send):
     assert row_of(server, served)["span_count"] == 2
 
 
+@pytest.mark.slow
 def test_a_huge_run_over_200_requests(server):
     trace = Trace()
     for first in range(2, 10_002, 50):
@@ -287,6 +288,7 @@ def test_a_huge_run_over_200_requests(server):
     )
 
 
+@pytest.mark.slow
 def test_a_huge_session_pages(server):
     runs = [Trace() for _ in range(5000)]
     server.send(

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,11 +13,12 @@ import pytest
 
 from tests.support.disk import query, rows_holding
 from tests.support.every_run import assert_same_runs, everything_in, send_at_once, send_everything
+from tests.support.forking import run_to_the_end
 from tests.support.otlp import Trace, traces
 from tests.support.pages import text_of
 from tests.support.posted import a_call, a_run, listed_ids, post
 from tests.support.recordings import assert_row_matches, case, paired
-from tests.support.server import SPANFOLD, Server, eventually, with_the_clock_moved
+from tests.support.server import Server, clean_environment, eventually, with_the_clock_moved
 
 YESTERDAY = with_the_clock_moved(-86_400)
 STORES = Path(__file__).with_name("stores")
@@ -159,9 +159,10 @@ def test_a_backup_with_a_file_that_is_cut_short_is_refused(own_server, tmp_path)
 
 def restore(file, folder):
     """In a process of its own, since ClickHouse opens one folder a process."""
-    return subprocess.run([*SPANFOLD, "restore", file, "--data-dir", folder], capture_output=True, text=True)
+    return run_to_the_end(["restore", file, "--data-dir", folder], clean_environment())
 
 
+@pytest.mark.slow
 def test_a_backup_made_under_load_restores_all_that_was_acknowledged(own_server, tmp_path):
     team, acknowledged, done = own_server.new_workspace(), [], Event()
     send_everything(team)

@@ -17,6 +17,7 @@ filters.with_search = with_search
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("search", "seconds", "limit"), [("slow", 1, "1 s"), ("large", 99, "512 MiB of memory")]
 )
@@ -26,6 +27,7 @@ def test_a_query_past_a_limit_gets_a_reply_that_names_it(tmp_path, search, secon
         assert (reply.status_code, f"over the limit of {limit}: narrow" in reply.text) == (413, True)
 
 
+@pytest.mark.slow
 def test_queries_stop_when_their_clients_leave_and_hold_up_no_plain_list(tmp_path):
     with Server(tmp_path / "data", before=COSTLY + "INTERVALS.query = 3600") as server:
         # More than may run at once, so the last is answered only if the earlier ones have stopped.

@@ -78,6 +78,7 @@ def test_compressed_bodies(server, encoding):
     assert (status, "64 MiB" in message) == (413, True)
 
 
+@pytest.mark.slow
 def test_the_size_limit_is_exact_on_both_transports(server):
     def of_size(size):
         trace = Trace()

@@ -85,6 +85,7 @@ def test_shuffled_repeated_and_concurrent(team):
     assert_all_match(team)
 
 
+@pytest.mark.slow
 def test_in_small_pieces_across_a_restart_and_a_kill(own_server):
     # Each record of the smaller cases is a request of its own.
     pieces = [piece for request in REQUESTS for piece in request.in_pieces(8)]

@@ -52,6 +52,7 @@ def pair(request, tmp_path, clickhouse_url, destination, inbox, providers):
         assert not any(" ERROR " in server.log or server.data_dir.exists() for server in servers)
 
 
+@pytest.mark.slow
 def test_the_recordings_are_exact_however_their_records_are_shared_out(pair, destination):
     rng = random.Random(1)
     records = [record for case in CASES for request in case.requests for record in request.one_record_each()]

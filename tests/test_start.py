@@ -15,8 +15,10 @@ import grpc
 import httpx
 import pytest
 
+from tests.support.disk import query
+from tests.support.forking import run_to_the_end
 from tests.support.otlp import Trace, traces
-from tests.support.server import KEY, SPANFOLD, Server, clean_environment, eventually
+from tests.support.server import KEY, Server, clean_environment, eventually
 
 ROOT = Path(__file__).parents[1]
 
@@ -24,8 +26,7 @@ ROOT = Path(__file__).parents[1]
 def refusal(data_dir, *flags, **variables):
     """The one line with which `serve` ends."""
     env = clean_environment(**{"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0"} | variables)
-    command = [*SPANFOLD, "serve", "--data-dir", str(data_dir), *flags]
-    ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+    ended = run_to_the_end(["serve", "--data-dir", data_dir, *flags], env)
     assert (ended.returncode, ended.stdout) == (1, "")
     (line,) = ended.stderr.splitlines()
     return line
@@ -115,11 +116,7 @@ def test_a_file_is_no_data_folder(tmp_path):
 @pytest.mark.parametrize("part", ["schema", "mapping"])
 def test_a_store_from_a_newer_version_is_refused(own_server, part):
     own_server.stop()
-    upgrade = (
-        "import sys, chdb; chdb.connect(sys.argv[1])"
-        f""".query("INSERT INTO spanfold.versions (part, version) SELECT '{part}', 999")"""
-    )
-    subprocess.run([sys.executable, "-c", upgrade, str(own_server.data_dir / "clickhouse")], check=True)
+    query(own_server, f"INSERT INTO spanfold.versions (part, version) SELECT '{part}', 999")
     assert f"written by a newer Spanfold ({part} version 999" in refusal(own_server.data_dir)
 
 
@@ -152,6 +149,7 @@ def test_sigterm_under_load_keeps_all_that_was_acknowledged(own_server):
     assert {rows[trace_id]["input_tokens"] for trace_id in acknowledged} == {100}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("uv"), reason="building the wheel needs uv")
 def test_the_wheel_works_away_from_the_checkout(tmp_path):
     subprocess.run(["uv", "build", "--quiet", "--wheel", "--out-dir", tmp_path], cwd=ROOT, check=True)

@@ -205,6 +205,7 @@ def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_c
     assert len(listed(database)) == 2
 
 
+@pytest.mark.slow
 def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, monkeypatch):
     monkeypatch.setattr(order, "_CHEAP_TO_SORT", 5000)
     monkeypatch.setattr(search_module, "_MAX_CANDIDATES", 2000)

@@ -1,5 +1,6 @@
 """A run is a function of the set of its records."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -54,6 +55,7 @@ def tangled_records(draw):
     return Sent(traces(span, scope=draw(st.sampled_from(["first", "second"]))))
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(st.lists(tangled_records(), min_size=1, max_size=10), st.data())
 def test_no_tie_is_broken_by_arrival(records, data):

@@ -127,10 +127,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.engine.close()
             self.engine = self.server.connect()
             self.engine.query(f"USE {fields.get('database') or 'default'}")
-            if settings:
-                self.engine.query(
-                    "SET " + ", ".join(f"{name} = '{value}'" for name, value in settings.items())
-                )
+            own = {"local_filesystem_read_method": "pread"} | settings
+            self.engine.query("SET " + ", ".join(f"{name} = '{value}'" for name, value in own.items()))
             self.state = state
         text = (fields["query"].encode() + b"\n" if "query" in fields else b"") + body
         if insert := _INSERT.match(text):

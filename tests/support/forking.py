@@ -8,6 +8,8 @@ import sys
 import threading
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -53,6 +55,15 @@ class Forked:
         self._process.join(seconds)
         assert self._process.exitcode is not None, "the server did not end"
         return self._process.exitcode
+
+
+def run_to_the_end(arguments, env):
+    """As `subprocess.run` with its output captured."""
+    with TemporaryDirectory() as folder:
+        process = Forked([*map(str, arguments)], env, log := Path(folder, "log"))
+        with process.stdout:
+            code = process.wait(120)
+            return subprocess.CompletedProcess(arguments, code, process.stdout.read(), log.read_text())
 
 
 def _run(arguments, env, output, log, before):

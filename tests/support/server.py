@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -52,6 +53,9 @@ def eventually(check, seconds=30):
 
 
 class Server:
+    empty_store = None
+    """If set, a forked server with a new data folder begins with a copy of this, and need not migrate."""
+
     def __init__(self, data_dir, *flags, key=KEY, command=None, before="", env=None):
         """With no `command`, the server is forked with short intervals, and runs `before` first."""
         self.data_dir = data_dir
@@ -95,6 +99,11 @@ class Server:
 
     def _spawn(self):
         if not self._command:
+            is_embedded = (
+                "--clickhouse-url" not in self._arguments and "SPANFOLD_CLICKHOUSE_URL" not in self._env
+            )
+            if self.empty_store and self.key and is_embedded and not (self.before or self.data_dir.exists()):
+                shutil.copytree(self.empty_store, self.data_dir, symlinks=True)
             return Forked(self._arguments, self._env, self._log, self.before)
         with self._log.open("a") as log:
             return subprocess.Popen(
