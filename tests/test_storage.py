@@ -208,7 +208,6 @@ def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_c
 @pytest.mark.slow
 def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, monkeypatch):
     monkeypatch.setattr(order, "_CHEAP_TO_SORT", 5000)
-    monkeypatch.setattr(search_module, "_MAX_CANDIDATES", 2000)
     monkeypatch.setattr(search_module, "_MAX_LISTED_MATCHES", 150)
     with database.writing() as client:
         client.command("SYSTEM STOP MERGES runs")

@@ -7,6 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
+from msgspec import Struct
+from msgspec.structs import astuple
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
@@ -33,7 +35,7 @@ from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, Signal
 _NO_TRACE_ID, _NO_SPAN_ID = bytes(16), bytes(8)
 
 
-class Read(NamedTuple):
+class Read(Struct, gc=False):
     trace_id: bytes
     record_id: int
     facts: Facts
@@ -56,10 +58,10 @@ class Batch:
     """Each service and scope in the request, with what was rejected of it."""
 
     def add(self, read: Read, origin: bytes) -> None:
-        trace_id, record_id, facts, payload, searchable, continued = read
+        trace_id, record_id, facts, payload, (texts, shelf), continued = astuple(read)
         is_log = facts.log_position is not None
         self.records.append(
-            Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload, *searchable)
+            Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload, texts, shelf)
         )
         self.unmapped += facts.unmapped
         if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:

@@ -67,16 +67,12 @@ class Linker:
 
     def _candidates(self, workspace: str, rows: list[RunRow]) -> Iterator[tuple[TraceKey, TraceKey]]:
         """Each is a run, and a stray that may belong to it."""
-        by_seeks = defaultdict(list)
-        for row in rows:
-            by_seeks[row.seeks].append(row)
-        if any(by_seeks) or self._database.is_shared:
+        if any(row.seeks for row in rows) or self._database.is_shared:
             self._has_strays[workspace] = True
         elif workspace not in self._has_strays:
             self._has_strays[workspace] = self._strays.exist(workspace)
-        for seeks, alike in by_seeks.items() if self._has_strays[workspace] else ():
-            sightings = [Sighting.of(row) for row in alike]
-            for own, other in self._strays.sharing_a_key(workspace, sightings, seeks, _SLACK_US):
+        if self._has_strays[workspace]:
+            for own, other in self._strays.sharing_a_key(workspace, [*map(Sighting.of, rows)], _SLACK_US):
                 own_key, other_key = TraceKey(workspace, own.run_id), TraceKey(workspace, other.run_id)
                 yield from [(other_key, own_key)] if own.seeks else []
                 yield from [(own_key, other_key)] if other.seeks else []

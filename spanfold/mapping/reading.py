@@ -1,10 +1,11 @@
 """What dialects fill in for one record, and how a dialect announces itself."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from spanfold.mapping.content.json_values import decode_cut_json
@@ -33,8 +34,7 @@ class CountNames:
         return counts
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(Struct, gc=False):
     """One record in dialect-free terms.
 
     Values stand as the sender gave them; `extract` checks their types and settles their spelling.

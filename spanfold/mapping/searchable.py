@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from pyfastcdc import FastCDC
-from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from spanfold.mapping.content.gist import conversation_in
 from spanfold.mapping.content.json_values import decode_any_json, decode_json, to_text
@@ -44,7 +44,7 @@ class _Forms:
     """Each text's pieces in search form, by digest. Most texts come again with the next call."""
 
     def __init__(self) -> None:
-        self._known: dict[int, dict[int, bytes]] = {}
+        self._known: dict[bytes, dict[int, bytes]] = {}
         self._size = 0
         # Secret, so that no sender can make its text pass for another's.
         self._seed = secrets.randbits(64)
@@ -52,11 +52,11 @@ class _Forms:
     def of(self, texts: list[str]) -> dict[int, bytes]:
         found: dict[int, bytes] = {}
         for text in texts:
-            key = xxh3_128_intdigest(text.encode(errors="replace"), self._seed)
+            key = xxh3_128_digest(text.encode(errors="replace"), self._seed)
             found |= self._known.get(key) or self._add(key, text)
         return found
 
-    def _add(self, key: int, text: str) -> dict[int, bytes]:
+    def _add(self, key: bytes, text: str) -> dict[int, bytes]:
         if self._size > _MAX_REMEMBERED_CHARS:
             self._known, self._size = {}, 0
         self._size += len(text) + 200

@@ -1,9 +1,9 @@
 """A span or a log record, as dialects see it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
@@ -21,8 +21,7 @@ class Event(NamedTuple):
     time: int
 
 
-@dataclass(slots=True)
-class Source:
+class Source(Struct, gc=False):
     name: str
     """The span's name, or the log record's event name."""
     attributes: Attributes

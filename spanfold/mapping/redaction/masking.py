@@ -17,6 +17,7 @@ from spanfold.config.redaction import Redaction
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.redaction.credentials import MASK, may_hold_credentials, without_credentials
+from spanfold.mapping.redaction.histories import FROM_BYTES, CleanHistories
 from spanfold.mapping.redaction.labels import label_of, secret_part
 
 CONVENTIONAL_EVENT = re.compile(r"exception|(gen_ai|ai|llm|spanfold)\.[A-Za-z._]+")
@@ -52,7 +53,6 @@ _PLAIN_NAME = re.compile(r"[\w.-]*")
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 # JSON that was put into a string more often than this is masked as the text that it is.
 _MAX_ENCODINGS = 16
-_HISTORY_FROM_CHARS = 16_000
 _HISTORY_KEYS = ("messages", "input", "contents")
 _split_json = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
 _REMEMBER_FROM_CHARS, _MAX_REMEMBERED = 200, 30_000
@@ -65,6 +65,7 @@ class Masker:
         self._salt = redaction.salt
         self._clean: set[tuple[str, int, int]] = set()
         """Long texts with nothing to mask. An agent sends each of them again with every call."""
+        self._histories = CleanHistories()
 
     def may_change(self, data: bytes) -> bool:
         return bool(self._patterns) or (self._credentials and may_hold_credentials(data))
@@ -166,20 +167,22 @@ class Masker:
         if self._patterns and (shape := _structural_shape(name[-80:])) and shape.fullmatch(text):
             return text
         label = label_of(name[-60:]) if self._credentials else None
-        if not label and not self.may_change(text.encode()):
-            return text
-        if len(text) > _HISTORY_FROM_CHARS and not label and self._is_clean_history(text, name, encodings):
-            return text
+        if not label:
+            data = text.encode()
+            if not self.may_change(data) or (
+                len(data) > FROM_BYTES and self._is_clean_history(data, name, encodings)
+            ):
+                return text
         if encodings < _MAX_ENCODINGS and (parsed := decode_json(text)) is not text:
             return to_text(parsed) if self._mask_in_place(parsed, name, encodings + 1) else text
         start = secret_part(label, text) if label else None
         masked = self.text(text) if start is None else text[:start] + MASK
         return self._told_apart(masked, text) if masked != text and _IDENTITY.search(name) else masked
 
-    def _is_clean_history(self, text: str, name: str, encodings: int) -> bool:
+    def _is_clean_history(self, data: bytes, name: str, encodings: int) -> bool:
         """A short cut for a list of messages, alone or in a request: most of them are known to be clean."""
         try:
-            outer = _split_json(text)
+            outer = _split_json(self._histories.rest_of(place := (name[-80:], encodings), data))
         except (msgspec.MsgspecError, RecursionError, UnicodeError):
             return False
         if isinstance(outer, dict):
@@ -192,9 +195,13 @@ class Masker:
             parts = [(str(item, "utf-8"), name) for item in outer]
             if not all(part.startswith("{") for part, _ in parts):
                 return False
-        return encodings < _MAX_ENCODINGS and all(
-            self._string(*part, encodings + 1) == part[0] for part in parts
-        )
+        if encodings >= _MAX_ENCODINGS or any(
+            self._string(*part, encodings + 1) != part[0] for part in parts
+        ):
+            return False
+        if parts and isinstance(outer, list):
+            self._histories.add(place, data)
+        return True
 
     def _number(self, number: int, name: str) -> int | str:
         if not self._patterns and not label_of(name[-60:]):

@@ -14,6 +14,7 @@ from clickhouse_connect.driver import Client
 from spanfold.model.query import Cursor, RunQuery
 from spanfold.model.search import search_form
 from spanfold.storage.runs.rows import timestamp
+from spanfold.storage.runs.search import is_a_rare_phrase
 from spanfold.storage.runs.words import is_one_word
 
 _SHORT_LIST = 300
@@ -21,7 +22,7 @@ _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
 # Up to this many runs, all the matches of a phrase are counted. The index finds words twenty times as fast.
 _CHEAP_TO_SEARCH, _WORDS_ARE_FASTER = 100_000, 20
-_STRETCHES = (2000, 60_000, 500_000)
+_STRETCHES = (2000, 60_000, 500_000, 2_000_000)
 # A stretch that fails to fill the page is read for nothing, so it is at most this share of the list.
 _LARGEST_SHARE = 0.25
 # Each is sorted as a whole number of this fraction, which a cursor holds exactly.
@@ -129,6 +130,8 @@ def first_stretches(client: Client, query: RunQuery, condition: str, values: dic
     enough = max(short, round(_STRETCHES[-1] / _LARGEST_SHARE))
     rows = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {condition} LIMIT {enough})"
     if (length := client.query(rows, values).result_rows[0][0]) < short:
+        return
+    if query.search and not query.text and is_a_rare_phrase(client, query.search, condition, values):
         return
     start = f"{column} {before} {time.format(Cursor.decode(query.cursor).value)}" if query.cursor else "true"
     for size in (size for size in _STRETCHES if size <= length * _LARGEST_SHARE):

@@ -1,6 +1,7 @@
 """The `search` filter: a substring in any letter case, found through the word index where it can be."""
 
 import re
+from itertools import islice, pairwise
 from typing import Any
 
 from clickhouse_connect.driver import Client
@@ -13,7 +14,15 @@ from spanfold.storage.runs.words import has_the_words, is_one_word
 _TEXT = (
     r"if(empty(search_text), lower(concat(agent_name, '\0', user_input, '\0', final_output)), search_text)"
 )
-_MAX_CANDIDATES = 20_000
+_PIECES = f"splitByChar(' ', {_TEXT})"
+# As in its `gaps` index.
+_GAPS = (
+    "arrayMap((before, after) -> concat(right(before, 2), char(greatest(32, is_deleted)), left(after, 2)), "
+    f"arrayPopBack({_PIECES}), arrayPopFront({_PIECES}))"
+)
+_MAX_GAPS = 16
+_BYTES = [bytes([number]) for number in range(256)]
+_FEW_CANDIDATES = 400
 _MAX_LISTED_MATCHES = 1500
 
 
@@ -31,16 +40,10 @@ def with_search(
         return f"{condition} AND ({either})", values | {name: f"%{each}%" for name, each in patterns.items()}
     if is_one_word(text):
         return f"{condition} AND {_TEXT} LIKE {{word:String}}", values | {"word": f"%{text}%"}
-    words, word_values = has_the_words(_TEXT, text, "search")
-    has_words, values = f"{condition} AND {words}", values | word_values
+    may_hold, values = _candidates(text, condition, values)
     # A phrase must be checked against the text. That is done once, so that the queries to follow read none.
-    has_phrase = f"{condition} AND position({_TEXT}, {{phrase:String}}) > 0"
+    has_phrase = f"{may_hold} AND position({_TEXT}, {{phrase:String}}) > 0"
     values["phrase"] = text
-    candidates = f"SELECT created_at FROM runs WHERE {has_words}"
-    count = f"SELECT count() FROM ({candidates} LIMIT {_MAX_CANDIDATES})"
-    if client.query(count, values).result_rows[0][0] < _MAX_CANDIDATES:
-        # Only a condition on the table's key keeps ClickHouse from reading the other rows' text.
-        has_phrase += f" AND created_at IN ({candidates})"
     matches = client.query(
         f"SELECT toUnixTimestamp64Micro(created_at), id, version FROM runs WHERE {has_phrase} "
         f"LIMIT {_MAX_LISTED_MATCHES}",
@@ -57,3 +60,35 @@ def with_search(
         "AND (id, version) IN {match_rows:Array(Tuple(UUID, UInt64))}",
         values,
     )
+
+
+def is_a_rare_phrase(client: Client, searches: list[str], condition: str, values: dict[str, Any]) -> bool:
+    """Whether the indexes leave so few runs that all of them are soon checked."""
+    text, *others = dict.fromkeys(map(search_form, searches))
+    if others or is_one_word(text):
+        return False
+    may_hold, values = _candidates(text, condition, values)
+    count = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {may_hold} LIMIT {_FEW_CANDIDATES})"
+    return bool(client.query(count, values).result_rows[0][0] < _FEW_CANDIDATES)
+
+
+def _candidates(phrase: str, condition: str, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    words, word_values = has_the_words(_TEXT, phrase, "search")
+    gaps, gap_values = _has_the_gaps(phrase)
+    return f"{condition} AND {gaps} AND {words}", values | word_values | gap_values
+
+
+def _has_the_gaps(phrase: str) -> tuple[str, dict[str, Any]]:
+    """A condition for the phrase's spaces with the bytes around them, and its values."""
+    pieces = phrase.encode(errors="replace").split(b" ")
+    conditions, values = [], {}
+    for place, (before, after) in enumerate(islice(pairwise(pieces), _MAX_GAPS)):
+        # The text may go on beyond the phrase's ends, so a short piece there leaves part of its gap open.
+        open_before = 2 - len(before[-2:]) if place == 0 else 0
+        open_after = 2 - len(after[:2]) if place == len(pieces) - 2 else 0
+        gap, name = before[-2:] + b" " + after[:2], f"gap{place}"
+        if open_before + open_after <= 1:
+            longer = [byte + gap if open_before else gap + byte for byte in _BYTES]
+            values[name] = [gap, *longer] if open_before or open_after else [gap]
+            conditions.append(f"hasAnyTokens({_GAPS}, {{{name}:Array(String)}})")
+    return " AND ".join(conditions) or "true", values

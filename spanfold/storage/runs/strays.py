@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 from uuid import UUID
 
+from more_itertools import map_reduce
+
 from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, to_micros
 from spanfold.storage.engine.database import Database
 
@@ -40,12 +42,18 @@ class Strays:
             return bool(client.query(query, {"workspace": workspace}).result_rows)
 
     def sharing_a_key(
-        self, workspace: str, runs: list[Sighting], seeks: int, slack_us: int
+        self, workspace: str, runs: list[Sighting], slack_us: int
     ) -> Iterator[tuple[Sighting, Sighting]]:
-        """Each of `runs`, which all have this `seeks`, with each other run that it may have to be joined to.
+        """Each of `runs` with each other run that it may have to be joined to."""
+        # Whole runs, scores and lone calls each take a query, however many tracers the calls are from.
+        for alike in map_reduce(runs, lambda run: min(run.seeks, SEEKS_A_CALL_TO_SCORE + 1)).values():
+            yield from self._sharing_a_key(workspace, alike, slack_us)
 
-        A score may come at any time. Two sights of one call must be at the same time.
-        """
+    def _sharing_a_key(
+        self, workspace: str, runs: list[Sighting], slack_us: int
+    ) -> Iterator[tuple[Sighting, Sighting]]:
+        """A score may come at any time. Two sights of one call must be at the same time."""
+        seeks, *other_tracers = {run.seeks for run in runs}
         by_key = defaultdict(list)
         for run in runs:
             for key in run.keys:
@@ -55,11 +63,12 @@ class Strays:
         if seeks == SEEKS_A_CALL_TO_SCORE:
             conditions = [f"seeks != {seeks} AND hasAny(call_keys, {{keys:Array(UInt32)}})"]
         else:
-            conditions = [f"seeks = {SEEKS_A_CALL_TO_SCORE}", f"seeks != {int(seeks)} AND {_AT_THE_TIME}"]
+            at_the_time = _AT_THE_TIME if other_tracers else f"seeks != {int(seeks)} AND {_AT_THE_TIME}"
+            conditions = [f"seeks = {SEEKS_A_CALL_TO_SCORE}", at_the_time]
         query = " UNION ALL ".join(
             "(SELECT DISTINCT arrayJoin(call_keys) AS key, id, seeks, started_us, ended_us FROM runs "
             f"WHERE workspace = {{workspace:String}} AND {condition} AND key IN {{keys:Array(UInt32)}} "
-            f"ORDER BY ended_us DESC LIMIT {_RUNS_A_KEY} BY key)"
+            f"ORDER BY ended_us DESC LIMIT {_RUNS_A_KEY} BY key, seeks)"
             for condition in conditions
         )
         keys = list(by_key)
@@ -71,7 +80,9 @@ class Strays:
                 near = [
                     run
                     for run in by_key[key]
-                    if run.run_id != other.run_id and _may_meet(run, other, slack_us)
+                    if run.seeks != other.seeks
+                    and run.run_id != other.run_id
+                    and _may_meet(run, other, slack_us)
                 ]
                 yield from ((run, other) for run in near[:_RUNS_A_KEY])
 
