@@ -53,7 +53,7 @@ INDEX_LATER = {"materialize_skip_indexes_on_insert": 0}
 _QUERY_MEBIBYTES = 512
 _READ_SETTINGS = {
     "max_memory_usage": _QUERY_MEBIBYTES * 2**20,
-    "max_bytes_before_external_group_by": _QUERY_MEBIBYTES * 2**20 // 3,
+    "max_bytes_before_external_group_by": _QUERY_MEBIBYTES * 2**20 // 2,
     "max_bytes_before_external_sort": _QUERY_MEBIBYTES * 2**20 // 3,
     # With the default of 1 MB, a query that reads many columns takes only a few thousand rows at a time.
     "preferred_block_size_bytes": 16 * 2**20,

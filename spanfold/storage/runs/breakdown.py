@@ -60,9 +60,15 @@ _SUMMED_OF_A_RUN = (
     "status", "llm_call_count", *_TOKENS, "cost_usd", "cost_partial", "unpriced_calls", "duration_ms",
     f"{_FIRST_TOKENS} AS first_tokens",
 )  # fmt: skip
+_COSTS: dict[Unit, dict[str, str]] = {
+    "runs": {"cost": "cost_usd"},
+    "calls": {"cost": "step_cost_usd"},
+    "tools": {},
+}
 _RANKS = {
     "error_rate": "{error_count} / {count}",
-    "cost_usd": "{picodollars}",
+    # Exact up to $9,000, and quicker to add than the figure itself.
+    "cost_usd": "sum(round(ifNull({cost}, 0) * 1e12))",
     "total_tokens": "ifNull({input_tokens}, 0) + ifNull({output_tokens}, 0)",
     **{
         f"{name}_{of}": f"{{{of}}}[{place}]"
@@ -150,7 +156,7 @@ class _Grouper:
         """The keys with NUL for all but the top ones. The key with no value is always among those."""
         query, parts = self._query, self._grouped_by(self._keys)[1][: len(self._keys)]
         try:
-            rank = _RANKS.get(query.measure, f"{{{query.measure}}}").format_map(self._sums)
+            rank = _RANKS.get(query.measure, f"{{{query.measure}}}").format_map(self._sums | _COSTS[query.of])
         except KeyError:
             # Tool steps have no tokens and no cost.
             rank = "count()"
