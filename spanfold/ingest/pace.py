@@ -16,6 +16,8 @@ class Pace:
         self._steady_round = self._watched_until = 0.0
         self.is_dozing = False
         """Whether the list may be further behind than a reader is promised."""
+        self.has_rounds_left = True
+        """Whether the next round may come early."""
 
     def note_a_read(self) -> None:
         self._watched_until = time.monotonic() + _WATCHED_SECONDS
@@ -31,5 +33,6 @@ class Pace:
             max(self._steady_round + steady, began - _QUICK_ROUNDS * steady), began + steady
         )
         is_a_trickle = self._steady_round > began + _SHORTEST_SECONDS
+        self.has_rounds_left = not is_a_trickle
         self.is_dozing = is_a_trickle and self._may_doze and began > self._watched_until
         return began + _DOZE_SECONDS if self.is_dozing else max(self._steady_round, began + _SHORTEST_SECONDS)

@@ -31,6 +31,8 @@ from spanfold.storage.runs.table import RunStore
 logger = logging.getLogger(__name__)
 
 _WAKE_UP_SECONDS = 1
+# With no insert for this long, a burst is taken to have ended.
+_LULL_SECONDS = 0.03
 _TRACES_AN_INSERT = 3000
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
@@ -88,8 +90,11 @@ class Refolder:
                 self._recent.add(by_trace, sum(sum(map(len, records.facts)) for _, records in batches))
             else:
                 self._recent.forget(by_trace)
+            was_empty = not self._backlog
             self._backlog.add(by_trace, stamp.received_us)
-            self._changed.notify_all()
+            # In between, the refolder only waits for its next round, and waking it costs a request's time.
+            if was_empty or self._backlog.due >= _MAX_BACKLOG:
+                self._changed.notify_all()
 
     def may_exist(self, keys: Iterable[TraceKey]) -> list[TraceKey]:
         """Leaves out those of which no record has ever been stored."""
@@ -173,14 +178,17 @@ class Refolder:
             self._pause(self._pace.next_round(began, is_busy), may_end_early=succeeded)
 
     def _pause(self, deadline: float, may_end_early: bool) -> None:
+        def is_needed() -> bool:
+            is_urgent = self._is_awaited or self._backlog.due >= _MAX_BACKLOG
+            return self._stopping or (may_end_early and is_urgent)
+
         with self._changed:
-            self._changed.wait_for(
-                lambda: (
-                    self._stopping
-                    or (may_end_early and (self._is_awaited or self._backlog.due >= _MAX_BACKLOG))
-                ),
-                deadline - time.monotonic(),
-            )
+            while (left := deadline - time.monotonic()) > 0:
+                noted, may_hurry = self._backlog.noted_before_us, may_end_early and self._pace.has_rounds_left
+                if self._changed.wait_for(is_needed, min(left, _LULL_SECONDS) if may_hurry else left):
+                    return
+                if may_hurry and self._backlog.due and noted == self._backlog.noted_before_us:
+                    return
 
     def _round(self, even_resting: bool, save: bool) -> bool:
         with self._changed:

@@ -14,6 +14,7 @@ from importlib import import_module
 
 from spanfold.errors import RefusalError, UnavailableError
 from spanfold.ingest.workers import receive, send
+from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.faults import log_fault
 from spanfold.mapping.prices.book import PriceBook
@@ -32,7 +33,7 @@ def main() -> None:
         try:
             own_prices, redaction = receive(server)
             os.nice(int(sys.argv[2]))
-            prices, redactor = PriceBook(own_prices), Redactor(redaction)
+            prices, redactor, histories = PriceBook(own_prices), Redactor(redaction), ParsedHistories()
             matchers: dict[str, SkillMatcher] = {}
             gc.freeze()
             gc.set_threshold(50_000)
@@ -41,7 +42,7 @@ def main() -> None:
                 job, workspace, skills = receive(server)
                 if skills is not None:
                     matchers[workspace] = SkillMatcher(redactor.skills(skills))
-                send(server, _outcome(job, Knowledge(prices, matchers[workspace], redactor)))
+                send(server, _outcome(job, Knowledge(prices, matchers[workspace], redactor, histories)))
                 del job
         except (EOFError, ConnectionError):
             return

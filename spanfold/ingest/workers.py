@@ -135,7 +135,10 @@ class _Worker:
 # interpreter lock after each. These take one system call each way.
 def send(peer: socket.socket, message: object) -> None:
     data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    peer.sendall(len(data).to_bytes(8) + data)
+    sent = peer.sendmsg([header := len(data).to_bytes(8), data])
+    if sent < len(header) + len(data):
+        peer.sendall(header[sent:])
+        peer.sendall(memoryview(data)[max(sent - len(header), 0) :])
 
 
 def receive(peer: socket.socket) -> Any:

@@ -52,7 +52,8 @@ class Writer:
         """Count requests that are being decoded. An insert waits a moment for those, and for nothing else."""
         with self._changed:
             self._on_the_way += change
-            self._changed.notify()
+            if change < 0 and self._queue:
+                self._changed.notify()
 
     def submit(self, workspace: str, records: RecordColumns, size: int) -> Future[None]:
         """The future succeeds once the records are on disk, and fails with UnavailableError."""

@@ -16,6 +16,7 @@ from spanfold.mapping.content.gist import (
     question_in,
     raw_text,
 )
+from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.content.messages import as_items
 from spanfold.mapping.dialects import read_record
 from spanfold.mapping.facts import CallFacts, Facts, Kind
@@ -48,6 +49,7 @@ class Knowledge(NamedTuple):
     prices: PriceBook
     skills: SkillMatcher = NO_SKILLS
     redactor: Redactor = Redactor(Redaction())
+    histories: ParsedHistories | None = None
 
 
 def log_time(record: LogRecord) -> int:
@@ -90,7 +92,7 @@ def _fill(facts: Facts, source: Source, known: Knowledge) -> Reading:
     facts.scope = source.origin.scope[:MAX_LABEL_CHARS]
     facts.service = as_label(source.origin.resource.get("service.name"))
     try:
-        reading = read_record(source)
+        reading = read_record(source, known.histories)
         _add_reading(facts, reading, source, known.prices)
         add_observed(facts, reading, source, known.skills)
     except Exception:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from spanfold.mapping.content.histories import History, ParsedHistories
 from spanfold.mapping.content.json_values import decode_cut_json
 from spanfold.mapping.facts import NO_ROLE, Kind, Labels, PostedFacts, Role, ScoreFacts, SkillFacts
 from spanfold.mapping.scalars import as_count
@@ -110,6 +111,10 @@ class Reading(Struct, gc=False):
     posted: PostedFacts | None = None
     posted_object: dict[str, Any] | None = None
 
+    histories: ParsedHistories | None = None
+    history: History | None = None
+    """Set where `input` came from `histories`. A dialect that wants other messages must make a new list."""
+
     def play(self, **role: Any) -> None:
         self.role = replace(self.role, **role)
 
@@ -123,6 +128,11 @@ class Reading(Struct, gc=False):
         decoded, cut = decode_cut_json(value)
         self.truncated |= cut
         return decoded
+
+    def decode_history(self, value: Any) -> Any:
+        """As `decode`, for messages that the run's next call is likely to repeat."""
+        self.history = self.histories.parse(value) if self.histories else None
+        return self.history.messages if self.history else self.decode(value)
 
 
 class Layer(IntEnum):

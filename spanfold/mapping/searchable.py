@@ -10,6 +10,7 @@ from pyfastcdc import FastCDC
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from spanfold.mapping.content.gist import conversation_in
+from spanfold.mapping.content.histories import History
 from spanfold.mapping.content.json_values import decode_any_json, decode_json, to_text
 from spanfold.mapping.content.media import json_without_media
 from spanfold.mapping.content.messages import as_items, read_message, tool_output
@@ -76,7 +77,11 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
         return _NOTHING
     try:
         questions: list[str] = []
-        texts = in_search_form(taken_in(facts, reading, questions) + given_out(facts, reading, source))
+        if (history := reading.history) and history.messages is reading.input and facts.kind is _CHAT:
+            texts = in_search_form(_system_texts(reading.system)) | _caught_up(history).texts
+            texts, questions = texts | in_search_form(given_out(facts, reading, source)), history.questions
+        else:
+            texts = in_search_form(taken_in(facts, reading, questions) + given_out(facts, reading, source))
     except Exception as error:
         log_fault("make a record searchable", error)
         return _NOTHING
@@ -91,12 +96,25 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
 
 def taken_in(facts: Facts, reading: Reading, questions: list[str]) -> list[str]:
     """Adds what the user said to `questions`."""
-    system = reading.system
-    is_short = type(system) is str and len(system) < _MAX_REMEMBERED_PROMPT
-    texts = [*(_known_instructions if is_short else _instructions)(system)] if system else []
+    texts = _system_texts(reading.system) if reading.system else []
     if (value := reading.input) is not None:
         _add_value(facts, value, texts, questions)
     return texts
+
+
+def _caught_up(history: History) -> History:
+    texts: list[str] = []
+    questions: list[str] = []
+    _add_messages(history.messages[history.searched :], texts, questions)
+    history.texts |= in_search_form(texts)
+    history.questions += questions
+    history.searched = len(history.messages)
+    return history
+
+
+def _system_texts(system: Any) -> list[str]:
+    is_short = type(system) is str and len(system) < _MAX_REMEMBERED_PROMPT
+    return [*(_known_instructions if is_short else _instructions)(system)] if system else []
 
 
 def _instructions(system: Any) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from spanfold.mapping.attribute_meanings import by_meaning
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
+from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.control_flow import is_control_flow
 from spanfold.mapping.dimensions import add_dimensions
 from spanfold.mapping.facts import Kind
@@ -23,8 +24,8 @@ _GENERAL = (Layer.CONVENTIONS, Layer.DECLARED)
 _MARKERS = frozenset(marker for dialect in _DIALECTS for marker in dialect.markers)
 
 
-def read_record(source: Source) -> Reading:
-    reading = Reading()
+def read_record(source: Source, histories: ParsedHistories | None = None) -> Reading:
+    reading = Reading(histories=histories)
     dialects = _dialects_of(source)
     is_unknown = dialects[-1].layer is Layer.CONVENTIONS or all(each.layer in _GENERAL for each in dialects)
     if dialects[-1].layer is Layer.CONVENTIONS and _is_ordinary(source):

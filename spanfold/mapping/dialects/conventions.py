@@ -120,7 +120,7 @@ def _read_content(attributes: Attributes, reading: Reading) -> None:
     if not reading.system:
         reading.system = get(names.SYSTEM_INSTRUCTIONS)
     if not reading.input and (messages := get(names.INPUT_MESSAGES) or get(names.PROMPT)):
-        reading.input = reading.decode(messages)
+        reading.input = reading.decode_history(messages)
     if not reading.output and (messages := get(names.OUTPUT_MESSAGES) or get(names.COMPLETION)):
         reading.output = reading.decode(messages)
 

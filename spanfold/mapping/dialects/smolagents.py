@@ -6,7 +6,7 @@ from typing import Any
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_list, dig
+from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
 
 # smolagents keeps these roles for itself, and sends them to the model as the ordinary ones.
@@ -26,9 +26,11 @@ def read(source: Source, reading: Reading) -> None:
     elif reading.kind is Kind.TOOL:
         reading.input = dig(reading.input, "kwargs") or dig(reading.input, "args") or reading.input
     elif reading.kind is Kind.CHAT:
-        for message in as_list(reading.input):
-            if role := _SENT_AS.get(str(dig(message, "role"))):
-                message["role"] = role
+        if isinstance(reading.input, list):
+            reading.input = [
+                message | {"role": role} if (role := _SENT_AS.get(str(dig(message, "role")))) else message
+                for message in reading.input
+            ]
         _read_raw_response(str(dig(decode_json(source.attributes.get("output.value")), "raw")), reading)
 
 

@@ -6,7 +6,7 @@ from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_list, dig
+from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
 
 
@@ -20,9 +20,15 @@ def read(source: Source, reading: Reading) -> None:
             elif event.name == names.CHOICE_EVENT:
                 reading.output = event.attributes.get("message")
         return
-    for message in as_list(reading.input) + as_list(reading.output):
-        if isinstance(content := dig(message, "content"), str):
-            message["content"] = _blocks(content, reading)
+    reading.input, reading.output = (
+        [_with_blocks(message, reading) for message in side] if isinstance(side, list) else side
+        for side in (reading.input, reading.output)
+    )
+
+
+def _with_blocks(message: Any, reading: Reading) -> Any:
+    content = dig(message, "content")
+    return message | {"content": _blocks(content, reading)} if isinstance(content, str) else message
 
 
 def _blocks(content: str, reading: Reading) -> Any:

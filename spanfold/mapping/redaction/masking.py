@@ -15,9 +15,9 @@ from xxhash import xxh3_128_intdigest
 
 from spanfold.config.redaction import Redaction
 from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.histories import FROM_BYTES, Histories
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.redaction.credentials import MASK, may_hold_credentials, without_credentials
-from spanfold.mapping.redaction.histories import FROM_BYTES, CleanHistories
 from spanfold.mapping.redaction.labels import label_of, secret_part
 
 CONVENTIONAL_EVENT = re.compile(r"exception|(gen_ai|ai|llm|spanfold)\.[A-Za-z._]+")
@@ -56,6 +56,7 @@ _MAX_ENCODINGS = 16
 _HISTORY_KEYS = ("messages", "input", "contents")
 _split_json = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
 _REMEMBER_FROM_CHARS, _MAX_REMEMBERED = 200, 30_000
+_MAX_HISTORY_BYTES = 256 * 2**20
 
 
 class Masker:
@@ -65,10 +66,14 @@ class Masker:
         self._salt = redaction.salt
         self._clean: set[tuple[str, int, int]] = set()
         """Long texts with nothing to mask. An agent sends each of them again with every call."""
-        self._histories = CleanHistories()
+        self._clean_histories: Histories[bool] = Histories(_MAX_HISTORY_BYTES)
 
     def may_change(self, data: bytes) -> bool:
         return bool(self._patterns) or (self._credentials and may_hold_credentials(data))
+
+    def may_change_a_record(self, payload: bytes) -> bool:
+        """Most of a long record is history, which is quicker to recognise than to search."""
+        return (self._credentials and len(payload) > 4 * FROM_BYTES) or self.may_change(payload)
 
     def span(self, span: Span) -> None:
         span.name = self.text(span.name)
@@ -151,7 +156,8 @@ class Masker:
                 pair.key = self._key(pair.key)
 
     def _string(self, text: str, name: str, encodings: int = 0) -> str:
-        if len(text) < _REMEMBER_FROM_CHARS:
+        # A history is never sent twice alike, and is known by its start.
+        if len(text) < _REMEMBER_FROM_CHARS or (len(text) > 4 * FROM_BYTES and text.startswith("[{")):
             return self._masked(text, name, encodings)
         digest = name[-80:], encodings, xxh3_128_intdigest(text.encode(errors="surrogatepass"))
         if digest in self._clean:
@@ -169,9 +175,8 @@ class Masker:
         label = label_of(name[-60:]) if self._credentials else None
         if not label:
             data = text.encode()
-            if not self.may_change(data) or (
-                len(data) > FROM_BYTES and self._is_clean_history(data, name, encodings)
-            ):
+            is_clean = len(data) > FROM_BYTES and self._is_clean_history(data, name, encodings)
+            if is_clean or not self.may_change(data):
                 return text
         if encodings < _MAX_ENCODINGS and (parsed := decode_json(text)) is not text:
             return to_text(parsed) if self._mask_in_place(parsed, name, encodings + 1) else text
@@ -182,7 +187,7 @@ class Masker:
     def _is_clean_history(self, data: bytes, name: str, encodings: int) -> bool:
         """A short cut for a list of messages, alone or in a request: most of them are known to be clean."""
         try:
-            outer = _split_json(self._histories.rest_of(place := (name[-80:], encodings), data))
+            outer = _split_json(self._clean_histories.take(data, place := (name[-80:], encodings))[1])
         except (msgspec.MsgspecError, RecursionError, UnicodeError):
             return False
         if isinstance(outer, dict):
@@ -199,8 +204,8 @@ class Masker:
             self._string(*part, encodings + 1) != part[0] for part in parts
         ):
             return False
-        if parts and isinstance(outer, list):
-            self._histories.add(place, data)
+        if isinstance(outer, list):
+            self._clean_histories.put(data, True, place)
         return True
 
     def _number(self, number: int, name: str) -> int | str:

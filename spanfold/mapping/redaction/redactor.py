@@ -50,7 +50,9 @@ class Redactor:
     def _masked(
         self, payload: bytes, message_type: type[_Message], mask: Callable[[_Message], None]
     ) -> bytes:
-        if not self._masker.may_change(payload):
+        if not self._masker.may_change_a_record(payload):
             return payload
         mask(message := message_type.FromString(payload))
-        return payload if message == message_type.FromString(payload) else message.SerializeToString()
+        masked = message.SerializeToString()
+        # Another encoder may have written the same message in other bytes.
+        return payload if masked == payload or message == message_type.FromString(payload) else masked

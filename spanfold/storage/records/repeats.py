@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any
 
 from cachetools import LRUCache
@@ -68,10 +69,11 @@ class Repeats:
             ):
                 if not (stored := traces.get(key := (workspace, trace_id))):
                     stored = traces[key] = self._of(key, shelf)
-                if said and (new := [text for digest, text in said.items() if digest not in stored.texts]):
-                    stored.texts.update(said)
+                if said and (new := [*filterfalse(stored.texts.__contains__, said)]):
+                    stored.texts.update(new)
                     # No text holds the separator, so a match cannot run from one into the next.
-                    texts.append((workspace, trace_id, at, stored.shelf, record_id, b"\0".join(new)))
+                    text = b"\0".join(map(said.__getitem__, new))
+                    texts.append((workspace, trace_id, at, stored.shelf, record_id, text))
                 if len(payload) < (_JOIN_CHUNKS_FROM_BYTES if stored.chunks else _CHUNK_FROM_BYTES):
                     body: tuple[Any, ...] = payload, 0, ()
                     shelf = 0
