@@ -36,7 +36,7 @@ import sys
 from spanfold.ingest import writer
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records import repeats
-repeats._CHUNK_FROM_BYTES = 10**9
+repeats.CHUNK_FROM_BYTES = 10**9
 store = Database.store
 Database.store = lambda self, entry: store(self, entry._replace(rows=entry.rows[-1:]))
 for module in sys.modules.values():

@@ -1,6 +1,7 @@
 """The store, the writer and the refolder in this process, on real ClickHouse."""
 
 import json
+import random
 import shutil
 from contextlib import contextmanager
 from itertools import permutations, product
@@ -270,3 +271,18 @@ def test_searches_find_the_same_whether_all_some_or_no_parts_have_their_index(da
             for name in ("text", "search"):
                 found = sorted(asked.index(run.user_input) for run in listed(database, **{name: text}))
                 assert found == sorted(places * copies), (step, name, text)
+
+
+def test_any_stretch_of_a_runs_text_finds_it_with_or_without_the_index_of_gaps(database):
+    chance, words = random.Random(1), ["a", "ab", "b", "abc", "é", "éa", "東", "a,", "", "'", "\\"]
+    asked = [f"<{' '.join(chance.choices(words, k=8))}>" for _ in range(20)]
+    for some, is_merged in ((asked[:10], True), (asked[10:], False)):
+        with ingesting(database) as writer:
+            writer.submit("w", columns(*(Trace().chat(1, ask=each) for each in some)), 1)
+        if is_merged:
+            merge(database)
+    for text in asked:
+        start = chance.randrange(len(text) - 3)
+        phrase = text[start : start + chance.randint(3, 9)]
+        found = [run.user_input for run in listed(database, search=phrase)]
+        assert sorted(found) == sorted(each for each in asked if phrase in each), phrase

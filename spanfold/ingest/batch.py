@@ -26,6 +26,7 @@ from spanfold.mapping.faults import log_fault
 from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_label
 from spanfold.mapping.searchable import Searchable, searchable
 from spanfold.mapping.source import log_source, span_source
+from spanfold.model.chunking import CHUNK_FROM_BYTES, cut
 from spanfold.model.record import Record, RecordColumns
 from spanfold.otlp.envelope import Origin, read_origin, split_request
 from spanfold.otlp.json_request import to_protobuf
@@ -60,8 +61,9 @@ class Batch:
     def add(self, read: Read, origin: bytes) -> None:
         trace_id, record_id, facts, payload, (texts, shelf), continued = astuple(read)
         is_log = facts.log_position is not None
+        cuts = cut(payload) if len(payload) >= CHUNK_FROM_BYTES else ()
         self.records.append(
-            Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload, texts, shelf)
+            Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload, texts, shelf, cuts)
         )
         self.unmapped += facts.unmapped
         if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:

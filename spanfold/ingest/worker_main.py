@@ -11,8 +11,10 @@ import socket
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
 from spanfold.errors import RefusalError, UnavailableError
+from spanfold.ingest.echoes import Echoes
 from spanfold.ingest.workers import receive, send
 from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.extract import Knowledge
@@ -35,20 +37,24 @@ def main() -> None:
             os.nice(int(sys.argv[2]))
             prices, redactor, histories = PriceBook(own_prices), Redactor(redaction), ParsedHistories()
             matchers: dict[str, SkillMatcher] = {}
+            echoes = Echoes()
             gc.freeze()
             gc.set_threshold(50_000)
             send(server, "ready")
             while True:
-                job, workspace, skills = receive(server)
+                job, workspace, skills, body = receive(server)
                 if skills is not None:
                     matchers[workspace] = SkillMatcher(redactor.skills(skills))
-                send(server, _outcome(job, Knowledge(prices, matchers[workspace], redactor, histories)))
-                del job
+                outcome = _outcome(job, Knowledge(prices, matchers[workspace], redactor, histories))
+                if body is not None and not isinstance(outcome, RefusalError):
+                    outcome = outcome._replace(records=echoes.leave_out(outcome.records, workspace, body))
+                send(server, outcome)
+                del job, body, outcome
         except (EOFError, ConnectionError):
             return
 
 
-def _outcome(job: Callable[[Knowledge], object], known: Knowledge) -> object:
+def _outcome(job: Callable[[Knowledge], object], known: Knowledge) -> Any:
     try:
         return job(known)
     except RefusalError as refusal:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from spanfold.config.redaction import Redaction
 from spanfold.errors import RefusalError, StartupError, UnavailableError
+from spanfold.ingest.echoes import Echoes
 from spanfold.model.skill import NONE_KNOWN, KnownSkills
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ WORKERS = 2
 
 # By default glibc hands a request's buffers back at once, and the next one has to fault each page in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(8 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20)}
-_SOCKET_BUFFER_BYTES = 2**22
+_SOCKET_BUFFER_BYTES = _FIRST_READ_BYTES = 2**22
 
 OwnPrices = Mapping[str, Mapping[str, Decimal | None]]
 
@@ -56,12 +57,19 @@ class Workers:
             raise StartupError("a worker process failed to start") from None
 
     def run(
-        self, job: "Callable[[Knowledge], _Result]", workspace: str = "", skills: KnownSkills = NONE_KNOWN
+        self,
+        job: "Callable[[Knowledge], _Result]",
+        workspace: str = "",
+        skills: KnownSkills = NONE_KNOWN,
+        body: bytes | None = None,
     ) -> _Result:
-        """Blocks. `job` must pickle. Raises the RefusalError that it raises."""
+        """Blocks. `job` must pickle. Raises the RefusalError that it raises.
+
+        With a `body`, the result is a named tuple, and has the `records` that the job has read from that.
+        """
         worker = self._idle.get()
         try:
-            outcome: _Result | RefusalError = worker.run(job, workspace, skills)
+            outcome: _Result | RefusalError = worker.run(job, workspace, skills, body)
         finally:
             self._idle.put(worker)
         if isinstance(outcome, RefusalError):
@@ -85,16 +93,20 @@ class _Worker:
         send(self._socket, settings)
         receive(self._socket)
 
-    def run(self, job: object, workspace: str, skills: KnownSkills) -> Any:
+    def run(self, job: object, workspace: str, skills: KnownSkills, body: bytes | None) -> Any:
         try:
-            if self._process.poll() is not None:
+            try:
+                self._hand_over(job, workspace, skills, body)
+            except OSError:
+                # The process has ended since its last job.
                 self.close()
                 self._start()
                 self.set_up(self._settings)
-            is_known = self._skills_sent.get(workspace) == skills.digest
-            send(self._socket, (job, workspace, None if is_known else skills.texts()))
-            self._skills_sent[workspace] = skills.digest
-            return receive(self._socket)
+                self._hand_over(job, workspace, skills, body)
+            outcome = receive(self._socket)
+            if body is None or isinstance(outcome, RefusalError):
+                return outcome
+            return outcome._replace(records=self._echoes.put_back(outcome.records, workspace, body))
         except (EOFError, OSError) as error:
             self.close()
             logger.error(
@@ -107,13 +119,19 @@ class _Worker:
         self._process.kill()
         self._process.wait()
 
+    def _hand_over(self, job: object, workspace: str, skills: KnownSkills, body: bytes | None) -> None:
+        is_known = self._skills_sent.get(workspace) == skills.digest
+        send(self._socket, (job, workspace, None if is_known else skills.texts(), body))
+        self._skills_sent[workspace] = skills.digest
+
     def _start(self) -> None:
         self._skills_sent: dict[str, bytes] = {}
+        self._echoes = Echoes()
         self._socket, theirs = socket.socketpair()
         for end in (self._socket, theirs):
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
         with theirs:
-            # -P keeps the current refolder off the import path: a user's own json.py must not replace ours.
+            # -P keeps the current folder off the import path: a user's own json.py must not replace ours.
             command = [
                 sys.executable,
                 "-P",
@@ -142,11 +160,12 @@ def send(peer: socket.socket, message: object) -> None:
 
 
 def receive(peer: socket.socket) -> Any:
-    return pickle.loads(_read(peer, int.from_bytes(_read(peer, 8))))
+    """The two ends take turns, so the first read cannot run into another message."""
+    data = _fill(peer, peer.recv(_FIRST_READ_BYTES), 8)
+    return pickle.loads(memoryview(_fill(peer, data, 8 + int.from_bytes(data[:8])))[8:])
 
 
-def _read(peer: socket.socket, size: int) -> bytes:
-    data = b""
+def _fill(peer: socket.socket, data: bytes, size: int) -> bytes:
     while len(data) < size:
         if not (piece := peer.recv(size - len(data), socket.MSG_WAITALL)):
             raise EOFError

@@ -162,7 +162,8 @@ def _call_facts(facts: Facts, source: Source, reading: Reading, prices: PriceBoo
 def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
     if reading.kind is _EMBEDDING:
         return
-    facts.question = excerpt(reading.question or last_user_text(reading.input), RUN_TEXT_CHARS)
+    messages = history.possible_questions if (history := reading.history) else reading.input
+    facts.question = excerpt(reading.question or last_user_text(messages), RUN_TEXT_CHARS)
     if reading.output:
         answer, call.tool_names = first_reply(reading.output)
         facts.answer = excerpt(answer, RUN_TEXT_CHARS)

@@ -112,8 +112,12 @@ class Reading(Struct, gc=False):
     posted_object: dict[str, Any] | None = None
 
     histories: ParsedHistories | None = None
-    history: History | None = None
-    """Set where `input` came from `histories`. A dialect that wants other messages must make a new list."""
+    parsed: History | None = None
+
+    @property
+    def history(self) -> History | None:
+        """Where `input` came from, unless a dialect has replaced it. None may change it in place."""
+        return self.parsed if self.parsed and self.parsed.messages is self.input else None
 
     def play(self, **role: Any) -> None:
         self.role = replace(self.role, **role)
@@ -131,8 +135,8 @@ class Reading(Struct, gc=False):
 
     def decode_history(self, value: Any) -> Any:
         """As `decode`, for messages that the run's next call is likely to repeat."""
-        self.history = self.histories.parse(value) if self.histories else None
-        return self.history.messages if self.history else self.decode(value)
+        self.parsed = self.histories.parse(value) if self.histories else None
+        return self.parsed.messages if self.parsed else self.decode(value)
 
 
 class Layer(IntEnum):

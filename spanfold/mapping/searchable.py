@@ -77,7 +77,7 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
         return _NOTHING
     try:
         questions: list[str] = []
-        if (history := reading.history) and history.messages is reading.input and facts.kind is _CHAT:
+        if reading.parsed and (history := reading.history) and facts.kind is _CHAT:
             texts = in_search_form(_system_texts(reading.system)) | _caught_up(history).texts
             texts, questions = texts | in_search_form(given_out(facts, reading, source)), history.questions
         else:

@@ -6,6 +6,7 @@ from itertools import chain
 from types import MappingProxyType
 from typing import NamedTuple, Self
 
+from spanfold.model.chunking import Cut
 from spanfold.model.step_rows import StepRows
 from spanfold.model.trace import RunStatus, RunSummary
 
@@ -40,6 +41,8 @@ class Record(NamedTuple):
     """What a search is to find in it, by digest. Of one trace's texts, each is stored once."""
     shelf: int = 0
     """A digest that the turns of one conversation share, or 0."""
+    cuts: Sequence[Cut] = ()
+    """The payload's chunks, if a worker has found them. In the server that would hold up other threads."""
 
 
 class RecordColumns(NamedTuple):
@@ -53,6 +56,7 @@ class RecordColumns(NamedTuple):
     payload: Sequence[bytes] = ()
     texts: Sequence[Mapping[int, bytes]] = ()
     shelf: Sequence[int] = ()
+    cuts: Sequence[Sequence[Cut]] = ()
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> Self:

@@ -1,5 +1,6 @@
 """Finds the question and the answer in whatever a span took in and gave out."""
 
+from itertools import filterfalse
 from typing import Any
 
 from spanfold.mapping.content.json_values import to_text, without_escapes
@@ -19,16 +20,19 @@ _LANGCHAIN_ROLES = ("human", "ai", "system", "tool")
 
 def last_user_text(messages: Any) -> str | None:
     """Reads from the end, so that a long history costs nothing."""
-    for item in reversed(as_items(messages)):
-        if type(item) is dict and type(item.get("parts")) is list:
-            if item.get("role") in ("assistant", "tool"):
-                continue
-            if item.get("role") == "user" and (plain := _plain_parts(item)) and plain[0]:
-                return plain[0]
+    for item in filterfalse(is_plainly_no_question, reversed(as_items(messages))):
+        if (plain := _plain_parts(item)) and plain[0] and item["role"] == "user":
+            return plain[0]
         for message in reversed(read_message(item, "user")):
             if message.role == "user" and (message.content or message.media):
                 return message.content
     return None
+
+
+def is_plainly_no_question(item: Any) -> bool:
+    return (
+        type(item) is dict and item.get("role") in ("assistant", "tool") and type(item.get("parts")) is list
+    )
 
 
 def first_reply(messages: Any) -> tuple[str | None, tuple[str, ...]]:

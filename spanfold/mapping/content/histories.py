@@ -3,11 +3,13 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 from xxhash import xxh3_128_digest
 
+from spanfold.mapping.content.gist import is_plainly_no_question
 from spanfold.otlp.json_text import parse_json
 
 _Known = TypeVar("_Known")
@@ -61,6 +63,8 @@ class History:
     """It grows with its run, so nothing may change its messages or keep them past the next record."""
 
     messages: list[Any] = field(default_factory=list)
+    possible_questions: list[Any] = field(default_factory=list)
+    """The messages that are not plainly an assistant's or a tool's."""
     searched: int = 0
     """How many of the messages are in `texts` and `questions`."""
     texts: dict[int, bytes] = field(default_factory=dict)
@@ -78,9 +82,11 @@ class ParsedHistories:
         try:
             history, rest = self._known.take(whole := value.encode())
             history = history or History()
-            history.messages += parse_json(rest)
+            new = parse_json(rest)
         except ValueError:
             return None
+        history.messages += new
+        history.possible_questions += filterfalse(is_plainly_no_question, new)
         self._known.put(whole, history)
         return history
 

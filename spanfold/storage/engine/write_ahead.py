@@ -26,7 +26,7 @@ from spanfold.model.record import TraceKey
 
 logger = logging.getLogger(__name__)
 
-_FLUSH_BYTES = 32 * 2**20
+_FLUSH_BYTES = 12 * 2**20
 _WAIT_SECONDS = 5
 # An entry's length and digest.
 _HEADER = struct.Struct("<QQ")
@@ -165,8 +165,9 @@ class WriteAheadLog:
             self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             self._segments.append(_Segment(path))
             _sync_folder(self._folder)
-        with os.fdopen(self._file, "ab", closefd=False) as file:
-            file.writelines((header, data))
+        left = memoryview(header + data)
+        while left:
+            left = left[os.write(self._file, left) :]
         os.fsync(self._file)
 
     def _close_segment(self) -> None:

@@ -1,24 +1,17 @@
-"""The `chunks` table.
-
-An agent sends its whole history with each call. A large record is therefore cut where its content says, so
-that equal text gives equal chunks wherever it stands, and each chunk is stored once for its trace.
-"""
+"""Reads the `chunks` table, which has each piece of a trace's large records once."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from clickhouse_connect.driver import Client
-from pyfastcdc import FastCDC
-from xxhash import xxh3_64_intdigest
 
 from spanfold.model.record import TraceKey
 from spanfold.storage.records.queries import in_slices, read_columns
 
 logger = logging.getLogger(__name__)
 
-_AVERAGE_BYTES = 4096
 _MAX_HELD_BYTES = 32 * 2**20
 _FETCH = """
 SELECT trace_id, id, data FROM chunks
@@ -35,12 +28,6 @@ class Chunked(NamedTuple):
     key: TraceKey
     shelf: int
     ids: Sequence[int]
-
-
-def cut(payload: bytes) -> Iterator[tuple[int, memoryview]]:
-    """Each chunk, with its id."""
-    for chunk in FastCDC(_AVERAGE_BYTES).cut_buf(payload):
-        yield xxh3_64_intdigest(data := chunk.data), data
 
 
 class Assembler:

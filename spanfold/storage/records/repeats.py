@@ -7,12 +7,10 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from spanfold.model.chunking import CHUNK_FROM_BYTES, cut
 from spanfold.model.record import RecordColumns, Stamp
 from spanfold.storage.engine.write_ahead import Entry, Rows
-from spanfold.storage.records.chunks import cut
 
-# Smaller records compress well against their neighbours, and are read with one query less.
-_CHUNK_FROM_BYTES = 8192
 # In a trace that has chunks, a tool's result goes with them too, beside the history that will repeat it.
 _JOIN_CHUNKS_FROM_BYTES = 512
 _MAX_REMEMBERED_CHUNKS = 500_000
@@ -64,7 +62,7 @@ class Repeats:
         texts: list[tuple[Any, ...]] = []
         traces: dict[_Key, Stored] = {}
         for workspace, columns, (writer, at, revision) in batches:
-            for trace_id, record_id, is_log, facts, origin, payload, said, shelf in zip(
+            for trace_id, record_id, is_log, facts, origin, payload, said, shelf, cuts in zip(
                 *columns, strict=True
             ):
                 if not (stored := traces.get(key := (workspace, trace_id))):
@@ -74,16 +72,18 @@ class Repeats:
                     # No text holds the separator, so a match cannot run from one into the next.
                     text = b"\0".join(map(said.__getitem__, new))
                     texts.append((workspace, trace_id, at, stored.shelf, record_id, text))
-                if len(payload) < (_JOIN_CHUNKS_FROM_BYTES if stored.chunks else _CHUNK_FROM_BYTES):
+                if len(payload) < (_JOIN_CHUNKS_FROM_BYTES if stored.chunks else CHUNK_FROM_BYTES):
                     body: tuple[Any, ...] = payload, 0, ()
                     shelf = 0
                 else:
                     body, shelf = (b"", len(payload), ids := []), stored.shelf
-                    for chunk_id, data in cut(payload):
+                    for chunk_id, start, end in cuts or cut(payload):
                         ids.append(chunk_id)
                         if chunk_id not in stored.chunks:
                             stored.chunks.add(chunk_id)
-                            chunks.append((workspace, trace_id, at, shelf, chunk_id, epoch, bytes(data)))
+                            chunks.append(
+                                (workspace, trace_id, at, shelf, chunk_id, epoch, payload[start:end])
+                            )
                 records.append(
                     (
                         workspace,
@@ -129,7 +129,7 @@ class Repeats:
 
 
 def needs_chunks(batches: Iterable[Stamped]) -> bool:
-    return any(max(map(len, records.payload), default=0) >= _CHUNK_FROM_BYTES for _, records, _ in batches)
+    return any(max(map(len, records.payload), default=0) >= CHUNK_FROM_BYTES for _, records, _ in batches)
 
 
 def _weight(stored: Stored) -> int:
