@@ -18,7 +18,7 @@ RUNS_A_MONTH = 1_000_000
 _RUNS = """
 INSERT INTO runs
 WITH {first:UInt64} + number AS n, addMicroseconds({month:DateTime64(6)}, number * 2000000) AS arrived,
-    if(n % 1000 = 0, 'error', 'success') AS outcome
+    if(n % 1000 = 0, 'error', 'success') AS outcome, n % 10 < 3 AS is_scored
 SELECT seed.* EXCEPT place REPLACE (
     arrived AS created_at,
     reinterpretAsUUID(sipHash128(n)) AS id,
@@ -41,6 +41,12 @@ SELECT seed.* EXCEPT place REPLACE (
     '1.' || toString(intDiv(n, 500000)) AS release,
     ['tag-' || toString(n % 30)] AS tags,
     ['plan=' || ['free', 'pro'][n % 2 + 1], 'tenant=t' || toString(cityHash64(n, 1) % 300)] AS metadata,
+    arrayMap(took -> intDiv(took, 3), seed.`calls.duration_ms`) AS `calls.first_token_ms`,
+    arrayResize(['helpful'], is_scored) AS `scores.name`,
+    arrayResize([cityHash64(n, 2) % 100 / 100], is_scored) AS `scores.value`,
+    arrayResize([n % 10 < 2], is_scored) AS `scores.passed`,
+    arrayResize([0], is_scored) AS `scores.call`,
+    arrayResize([0], is_scored) AS `scores.tool`,
     n % 7 AS prompt_version,
     n % 7 = 0 AS prompt_is_fallback
 )

@@ -85,11 +85,9 @@ def list_times(server: Server, prose: Prose, samples: int) -> Iterator[tuple[str
     answers = [row["final_output"] for row in server.page(limit=100)["traces"]]
     manifests = [row["id"] for row in server.get("/api/v1/manifests", limit=1000)["manifests"]]
     for name, draw in list_queries(prose, answers, manifests, rng).items():
-        # A phrase may read all the text, for seconds each.
-        count = samples // 5 if name.endswith("a phrase from a run") else samples
         figures = []
         for sort in ("created_at", "started_at"):
-            queries = [{"sort": "-" * (sample % 2) + sort} | draw() for sample in range(count)]
+            queries = [{"sort": "-" * (sample % 2) + sort} | draw() for sample in range(samples)]
             figures.append(p95([_time(server, "/traces", query) for query in queries]))
         yield name, figures
 

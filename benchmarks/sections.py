@@ -306,7 +306,7 @@ def _read_times(server: Server, workload: Workload, seeded: Delivered, samples: 
     times["the dashboard's list"] = f"{_time_to_draw(server, '/traces', '.chart'):,.0f}"
     for name, figures in list_times(server, workload.prose, samples):
         times[name] = " / ".join(f"{figure:,.0f}" for figure in figures)
-    sums = chain(total_times(server, samples // 2), question_times(server, max(samples // 4, 2)))
+    sums = chain(total_times(server, samples // 2), question_times(server, samples // 2))
     return times | {name: f"{figure:,.0f}" for name, figure in sums}
 
 

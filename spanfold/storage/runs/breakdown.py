@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from spanfold.model.step_rows import PRICED, STEP_COLUMNS, UNPRICED
 from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.calendar import Calendar
 from spanfold.storage.runs.filters import Selection, reading
-from spanfold.storage.runs.groupings import each_step, key_of, narrowing
+from spanfold.storage.runs.groupings import bind, each_step, key_of, narrowing
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens")
 # Exact, and its memory grows only with the number of different values.
@@ -80,6 +81,13 @@ _SCORE_SUMS = (
     "count(), sum(step_value), count(step_value), countIf(step_passed), countIf(NOT step_passed), "
     "countIf(step_nth = 1 AND isNotNull(step_value))"
 )
+_IS_SCORED: dict[Unit, str] = {
+    "runs": "notEmpty(scores.name)",
+    "calls": "arraySum(scores.call) > 0",
+    "tools": "arraySum(scores.tool) > 0",
+}
+# A server takes at most 128 KiB in one parameter, and a character can take four bytes.
+_MAX_LISTED_CHARS = 25_000
 _NTH_OF_ITS_NAME = "arrayEnumerateUniq(scores.name, arrayMap(isNull, scores.value))"
 _TOO_MANY_ROWS = 158
 _SAMPLE = 20_000
@@ -135,13 +143,18 @@ class _Grouper:
         is_hopeless = query.interval and keys and self._values_in_a_sample() > query.limit + 1
         found = None if is_hopeless else self._figures(keys, MAX_ROWS if query.interval else query.limit + 1)
         if not found or len({cell.keys for cell in found[0].cells if any(cell.keys)}) > query.limit:
-            found = self._figures(keys := self._top_keys(), MAX_ROWS + 2) if keys else None
+            found = self._figures(keys := self._with_a_rest(self._top()), MAX_ROWS + 2) if keys else None
         if not found:
             raise TooLargeError(
                 f"that is over the limit of {MAX_ROWS:,} rows: take a longer interval or a lower limit"
             )
         grouped, has_scores = found
         if has_scores:
+            top = [*{cell.keys for cell in grouped.cells if cell.keys}]
+            if keys is not self._keys and top and len(repr(top)) < _MAX_LISTED_CHARS:
+                # So that the top ones need not be found again.
+                kind = f"Array(Tuple({', '.join(['String'] * len(keys))}))" if keys[1:] else "Array(String)"
+                keys = self._with_a_rest(bind(self._values, top if keys[1:] else [*chain(*top)], kind))
             self._add_scores(grouped, keys)
         return grouped
 
@@ -152,23 +165,26 @@ class _Grouper:
             self._client.query(f"SELECT uniqExact({names}) FROM ({sample})", self._values).result_rows[0][0]
         )
 
-    def _top_keys(self) -> list[str]:
-        """The keys with NUL for all but the top ones. The key with no value is always among those."""
+    def _top(self) -> str:
+        """A subquery for the top keys."""
         query, parts = self._query, self._grouped_by(self._keys)[1][: len(self._keys)]
         try:
             rank = _RANKS.get(query.measure, f"{{{query.measure}}}").format_map(self._sums | _COSTS[query.of])
         except KeyError:
             # Tool steps have no tokens and no cost.
             rank = "count()"
-        names, (first, *others) = ", ".join(parts), self._keys
-        top = (
-            f"SELECT {names} FROM {self._parts_of_each(self._keys)} WHERE "
+        names = ", ".join(parts)
+        return (
+            f"(SELECT {names} FROM {self._parts_of_each(self._keys)} WHERE "
             f"{' OR '.join(f'notEmpty({part})' for part in parts)} "
-            f"GROUP BY {names} ORDER BY {rank} DESC, {self._sums['count']} DESC, {names} LIMIT {query.limit}"
+            f"GROUP BY {names} ORDER BY {rank} DESC, {self._sums['count']} DESC, {names} LIMIT {query.limit})"
         )
-        is_top = (
-            f"({' AND '.join(f'empty({key})' for key in self._keys)}) OR ({', '.join(self._keys)}) IN ({top})"
-        )
+
+    def _with_a_rest(self, top: str) -> list[str]:
+        """The keys with NUL for all but the top ones. The key with no value is always among those."""
+        first, *others = self._keys
+        has_none = " AND ".join(f"empty({key})" for key in self._keys)
+        is_top = f"({has_none}) OR ({', '.join(self._keys)}) IN {top}"
         return [f"if(({is_top}) AS is_top, {first}, '\\0')", *(f"if(is_top, {key}, '\\0')" for key in others)]
 
     def _figures(self, keys: list[str], most: int) -> tuple[Grouped, bool] | None:
@@ -213,7 +229,7 @@ class _Grouper:
             columns_of_the_step = (f"list_{name}[step_{place}] AS step_{name}" for name in STEP_FIELDS[unit])
             own = f"step_{place} > 0 AND {self._chosen_steps}"
         scores = each_step(
-            "scores", fields, f"{self._condition} AND notEmpty(scores.name)", of_the_run, nth=_NTH_OF_ITS_NAME
+            "scores", fields, f"{self._condition} AND {_IS_SCORED[unit]}", of_the_run, nth=_NTH_OF_ITS_NAME
         )
         aliases = f"WITH {', '.join(columns_of_the_step)} " if unit != "runs" else ""
         each_score = (
@@ -249,7 +265,7 @@ class _Grouper:
     def _parts_of_each(self, keys: list[str]) -> str:
         """What follows FROM, for a row a run or step. ClickHouse reads only the columns that are used."""
         of_the_run, parts = (
-            [*self._of_the_run, "notEmpty(scores.name) AS is_scored"],
+            [*self._of_the_run, f"{_IS_SCORED[self._query.of]} AS is_scored"],
             self._grouped_by(keys)[0],
         )
         if (unit := self._query.of) == "runs":
