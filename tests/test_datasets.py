@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from tests.support.disk import query
 from tests.support.every_run import send_everything
-from tests.support.posted import a_run, listed_ids, post
+from tests.support.posted import answered, listed_ids, post
 from tests.support.providers import check_openai
 
 
@@ -17,10 +17,6 @@ def rows(team, name, version="latest"):
 
 def outputs(team, name, version="latest"):
     return sorted(row["expected_output"] for row in rows(team, name, version))
-
-
-def answered(text, **fields):
-    return a_run(user_input="Hi", final_output=text, **fields)
 
 
 def test_every_recorded_run_gives_a_row_that_is_fit_for_fine_tuning(team, tmp_path):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.pages import source_of
-from tests.support.posted import a_run, a_span, post
+from tests.support.posted import a_span, answered, post
 from tests.support.scores import becomes, scored, scores_of
 from tests.support.server import Server
 
@@ -40,10 +40,6 @@ def server(tmp_path_factory, providers):
     with Server(tmp_path_factory.mktemp("judges") / "data", env=providers.env, before=quick) as running:
         yield running
         assert running.log == ""
-
-
-def answered(text, **fields):
-    return a_run(user_input="Hi", final_output=text, **fields)
 
 
 def problem_of(team, name):

@@ -34,6 +34,10 @@ def a_call(tokens=(100, 10), **fields):
     return {"model_name": "gpt-4o", "input_tokens": tokens[0], "output_tokens": tokens[1]} | fields
 
 
+def answered(text, **fields):
+    return a_run(user_input="Hi", final_output=text, **fields)
+
+
 def post(server, *runs):
     """Returns the id of the last."""
     return [server.api("/traces", run) for run in runs][-1]["id"]

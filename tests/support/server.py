@@ -99,9 +99,7 @@ class Server:
 
     def _spawn(self):
         if not self._command:
-            is_embedded = (
-                "--clickhouse-url" not in self._arguments and "SPANFOLD_CLICKHOUSE_URL" not in self._env
-            )
+            is_embedded = "SPANFOLD_CLICKHOUSE_URL" not in self._env
             if self.empty_store and self.key and is_embedded and not (self.before or self.data_dir.exists()):
                 shutil.copytree(self.empty_store, self.data_dir, symlinks=True)
             return Forked(self._arguments, self._env, self._log, self.before)
