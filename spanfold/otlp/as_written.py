@@ -34,6 +34,20 @@ def kept_as_written() -> Iterator[None]:
         IS_KEPT.reset(token)
 
 
+def shadowed(text: str) -> str:
+    """A JSON list of the keys and values that parsing this valid JSON loses, because the key comes again."""
+    lost: list[dict[str, Any]] = []
+
+    def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):
+            lost.extend({key: value} for key, value in pairs if value is not fields[key])
+        return fields
+
+    # A number's digits are of no interest, and Python refuses very long ones.
+    json.loads(text, object_pairs_hook=as_object, parse_int=str)
+    return json.dumps(lost) if lost else "[]"
+
+
 def parse_as_written(text: str | bytes) -> Any:
     return json.loads(text, parse_float=_Number, object_pairs_hook=_object)
 

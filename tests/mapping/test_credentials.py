@@ -10,9 +10,12 @@ from pathlib import Path
 import pytest
 
 from benchmarks.redaction import ordinary_files
+from spanfold.config.redaction import Redaction
 from spanfold.ingest.batch import read_batch
 from spanfold.mapping.redaction.credentials import find_credentials, without_credentials
 from spanfold.mapping.redaction.formats import FORMATS
+from spanfold.mapping.redaction.redactor import Redactor
+from spanfold.otlp.envelope import Origin
 from spanfold.otlp.signals import TRACES
 from tests.support.folding import KNOWN
 from tests.support.otlp import Trace, traces
@@ -176,3 +179,22 @@ def test_nothing_is_masked_in_pythons_own_library():
     texts = (file.read_text(errors="replace") for file in files)
     assert len(files) > 500
     assert [text[start:end] for text in texts for start, end in find_credentials(text)] == []
+
+
+@pytest.mark.parametrize("padding", [0, 70_000])
+@pytest.mark.parametrize(
+    "document",
+    [
+        '{"c": "ghp_SECRET", "c": "x", "messages": [PADDING]}',
+        '{"messages": [{"content": "ghp_SECRET"}], "messages": [PADDING]}',
+        '[PADDING, {"a": {"password": "SECRET"}, "a": 1}]',
+        '[PADDING, {"c": "\\u0067hp\\u005fSECRET"}]',
+    ],
+)
+def test_neither_a_repeated_key_nor_an_escaped_letter_hides_a_credential(document, padding):
+    secret, redactor = "aB3dE5fG7h" * 3 + "123456", Redactor(Redaction())
+    text = document.replace("PADDING", json.dumps({"content": "x" * padding})).replace("SECRET", secret)
+    span = Trace().tool(1, attributes={"gen_ai.tool.call.result": text})
+    assert secret.encode() not in redactor.span(span.SerializeToString(), Origin({}, ""))
+    span = Trace().tool(1, attributes={"result": '{"key": "\\ud83d", "key": "b", "n": "\\u0067"}'})
+    assert redactor.span(payload := span.SerializeToString(), Origin({}, "")) == payload

@@ -9,8 +9,10 @@ from spanfold.mapping.redaction.labels import HINTS, find_labelled
 
 MASK = "[REDACTED]"
 
+# JSON may write a letter, an underscore or a hyphen as an escape, which would hide a hint.
+_ESCAPES = ("\\u004", "\\u005", "\\u006", "\\u007", "\\u002d", "\\u002D")
 _find_hints = BytesAhoCorasick(
-    [hint.encode() for hint in (*STARTS, *HINTS)], implementation=Implementation.DFA
+    [hint.encode() for hint in (*STARTS, *HINTS, *_ESCAPES)], implementation=Implementation.DFA
 ).find_matches_as_indexes
 _AT = ord("@")
 _STRETCH_BYTES, _LONGEST_HINT = 8192, max(len(hint.encode()) for hint in (*STARTS, *HINTS))

@@ -19,6 +19,7 @@ from spanfold.mapping.content.histories import FROM_BYTES, Histories
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.redaction.credentials import MASK, may_hold_credentials, without_credentials
 from spanfold.mapping.redaction.labels import label_of, secret_part
+from spanfold.otlp.as_written import shadowed
 
 CONVENTIONAL_EVENT = re.compile(r"exception|(gen_ai|ai|llm|spanfold)\.[A-Za-z._]+")
 
@@ -179,7 +180,10 @@ class Masker:
             if is_clean or not self.may_change(data):
                 return text
         if encodings < _MAX_ENCODINGS and (parsed := decode_json(text)) is not text:
-            return to_text(parsed) if self._mask_in_place(parsed, name, encodings + 1) else text
+            # Writing it again also drops what a repeated key hides.
+            documents = (parsed, decode_json(shadowed(text)))
+            has_secrets = any(self._mask_in_place(each, name, encodings + 1) for each in documents)
+            return to_text(parsed) if has_secrets else text
         start = secret_part(label, text) if label else None
         masked = self.text(text) if start is None else text[:start] + MASK
         return self._told_apart(masked, text) if masked != text and _IDENTITY.search(name) else masked
@@ -196,6 +200,9 @@ class Masker:
                 return False
             rest = msgspec.json.encode({key: outer[key] for key in outer if key not in lists}).decode()
             parts = [(rest, name), *((each, key) for key, each in lists.items())]
+            has_repeated_keys = data.count(b'"') != sum(part.count('"') for part, _ in parts) + 2 * len(lists)
+            if has_repeated_keys:
+                return False
         else:
             parts = [(str(item, "utf-8"), name) for item in outer]
             if not all(part.startswith("{") for part, _ in parts):
