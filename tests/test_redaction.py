@@ -222,10 +222,10 @@ from spanfold.mapping import extract
 from spanfold.mapping.redaction import masking
 
 def failing(real, word):
-    def fail(value):
+    def fail(value, *more):
         if word in str(value):
             raise KeyError(str(value))
-        return real(value)
+        return real(value, *more)
     return fail
 
 masking.without_credentials = failing(masking.without_credentials, "trips redaction")
