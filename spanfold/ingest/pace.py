@@ -17,7 +17,7 @@ class Pace:
         self.is_dozing = False
         """Whether the list may be further behind than a reader is promised."""
         self.has_rounds_left = True
-        """Whether the next round may come early."""
+        """Whether the next round may come early. Not under full load, where large rounds are cheaper."""
 
     def note_a_read(self) -> None:
         self._watched_until = time.monotonic() + _WATCHED_SECONDS
@@ -33,6 +33,6 @@ class Pace:
             max(self._steady_round + steady, began - _QUICK_ROUNDS * steady), began + steady
         )
         is_a_trickle = self._steady_round > began + _SHORTEST_SECONDS
-        self.has_rounds_left = not is_a_trickle
+        self.has_rounds_left = not (is_a_trickle or was_full)
         self.is_dozing = is_a_trickle and self._may_doze and began > self._watched_until
         return began + _DOZE_SECONDS if self.is_dozing else max(self._steady_round, began + _SHORTEST_SECONDS)

@@ -20,8 +20,8 @@ from spanfold.storage.runs.words import is_one_word
 _SHORT_LIST = 300
 _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
-# Up to this many runs, all the matches of a phrase are counted. The index finds words twenty times as fast.
-_CHEAP_TO_SEARCH, _WORDS_ARE_FASTER = 100_000, 20
+# Up to this many runs, all the matches of a phrase are counted. The index finds words several times as fast.
+_CHEAP_TO_SEARCH, _WORDS_ARE_FASTER = 100_000, 5
 _STRETCHES = (2000, 60_000, 500_000, 2_000_000)
 # A stretch that fails to fill the page is read for nothing, so it is at most this share of the list.
 _LARGEST_SHARE = 0.25

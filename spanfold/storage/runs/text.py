@@ -17,17 +17,19 @@ def with_text(
 ) -> tuple[str, dict[str, Any]]:
     """`is_narrow` says that few runs meet the condition, so that only their texts need to be read."""
     holds, values = _holds([*dict.fromkeys(map(text_form, texts))], values | {"text_workspace": workspace})
-    matches = f"texts WHERE {_OURS} AND {holds}"
+    matches, record_id = f"texts WHERE {_OURS} AND {holds}", "record_id"
     if is_narrow:
         runs = f"FROM runs WHERE {condition}"
+        is_listed = f"record_id IN (SELECT arrayJoin(record_ids) {runs})"
+        # A record that its trace finds needs no id of its own, so a run's matches then count as one.
+        record_id = f"if({is_listed}, record_id, 0)"
         # A record that was copied to a run may have arrived a little before it.
         matches += (
             f" AND received_at >= (SELECT min(created_at) - INTERVAL 1 HOUR {runs}) "
-            f"AND (trace_id IN (SELECT UUIDToNum(id) {runs}) "
-            f"OR record_id IN (SELECT arrayJoin(record_ids) {runs}))"
+            f"AND (trace_id IN (SELECT UUIDToNum(id) {runs}) OR {is_listed})"
         )
     # Few matches are spelled out, so that the queries to follow need not find them again.
-    first = f"SELECT hex(trace_id), record_id FROM {matches} LIMIT {_MAX_LISTED_MATCHES}"
+    first = f"SELECT DISTINCT hex(trace_id), {record_id} FROM {matches} LIMIT {_MAX_LISTED_MATCHES}"
     trace_ids, record_ids = read_columns(client, first, values) or ((), ())
     if not trace_ids:
         return "false", values
