@@ -107,8 +107,8 @@ def test_within_a_run_only_the_first_appearances_are_given(team):
 
 
 def test_a_page_may_stop_early_and_paging_still_gives_every_match_once(tmp_path):
-    small = "from spanfold.storage.runs import order, text\n"
-    small += "order._CHEAP_TO_SEARCH, order._STRETCHES = 30, (4, 10)"
+    small = "from spanfold.storage.runs import order, search, text\n"
+    small += "order._CHEAP_TO_SEARCH, order._STRETCHES, search._FEW_CANDIDATES = 30, (4, 10), 5"
     with Server(tmp_path / "data", before=f"{small}; text._MAX_LISTED_MATCHES = 8") as server:
         for number in range(40):
             ask = "a red fox" if number % 2 else "a fox, red"
