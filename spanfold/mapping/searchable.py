@@ -77,7 +77,7 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
         return _NOTHING
     try:
         questions: list[str] = []
-        if reading.parsed and (history := reading.history) and facts.kind is _CHAT:
+        if (history := reading.history) and facts.kind is _CHAT:
             texts = in_search_form(_system_texts(reading.system)) | _caught_up(history).texts
             texts, questions = texts | in_search_form(given_out(facts, reading, source)), history.questions
         else:
@@ -96,7 +96,7 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
 
 def taken_in(facts: Facts, reading: Reading, questions: list[str]) -> list[str]:
     """Adds what the user said to `questions`."""
-    texts = _system_texts(reading.system) if reading.system else []
+    texts = _system_texts(reading.system)
     if (value := reading.input) is not None:
         _add_value(facts, value, texts, questions)
     return texts

@@ -32,6 +32,8 @@ vars(options).setdefault("pd", None)
 DATABASE = "spanfold"
 # On a server, a record is taken to be visible this long after its stamp at the latest. The writer sees to it.
 COMMIT_SLACK_US = 120 * 10**6
+# A server takes at most 128 KiB in one parameter, and a character can take four bytes.
+PARAMETER_CHARS = 25_000
 
 # A client runs one call at a time. Writers have their own, so that readers never hold them up.
 _READERS = 4

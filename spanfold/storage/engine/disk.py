@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-import time
 from contextlib import suppress
 from tempfile import TemporaryFile
 from threading import Lock
@@ -17,8 +16,6 @@ logger = logging.getLogger(__name__)
 _MAX_BALLAST_BYTES = 64 * 2**20
 # ClickHouse rewrites a part only when the disk has a tenth more than its size free.
 _ROOM_FOR_A_REWRITE = 1.2
-# Far more than can arrive in that time, so the requests of such a moment need not each ask the system.
-_ROOMY_BYTES, _ROOMY_SECONDS = 2**30, 0.1
 
 
 class Disk:
@@ -26,7 +23,7 @@ class Disk:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._largest_part, self._roomy_until = 0, 0.0
+        self._largest_part = 0
         self._ballast: IO[bytes] | None = None
         self._lock = Lock()
         self.problem: str | None = None
@@ -53,11 +50,7 @@ class Disk:
 
     def check_room_for(self, size: int) -> None:
         """Raises DiskFullError if storing that many bytes would use up the room that deleting needs."""
-        if self._database.is_shared or time.monotonic() < self._roomy_until:
-            return
-        if not self._lack_of_room(_ROOMY_BYTES):
-            self._roomy_until = time.monotonic() + _ROOMY_SECONDS
-        elif problem := self._lack_of_room(size):
+        if not self._database.is_shared and (problem := self._lack_of_room(size)):
             raise DiskFullError(problem)
 
     def check_room_for_a_copy(self, size: int) -> None:

@@ -8,15 +8,13 @@ from more_itertools import constrained_batches
 from pydantic import ConfigDict, TypeAdapter
 
 from spanfold.model.query import Paging
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.database import PARAMETER_CHARS, Database
 from spanfold.storage.engine.recent_reads import Rows
 from spanfold.storage.engine.removal import Removal
 
 _Value = TypeVar("_Value")
 # For entities that belong to the server, such as keys. No workspace can have this name.
 NO_WORKSPACE = ""
-# A server takes at most 128 KiB in one parameter, and a character can take four bytes.
-_CHARS_A_QUERY = 25_000
 _COLUMNS = {
     "kind": "LowCardinality(String)",
     "workspace": "LowCardinality(String)",
@@ -170,5 +168,5 @@ def _in_groups(items: Collection[tuple[str, ...]]) -> Iterator[list[tuple[str, .
         return sum(len(text) + 4 for text in item)
 
     # Nothing has a longer key, and it could not be sent.
-    fitting = (item for item in items if size(item) <= _CHARS_A_QUERY)
-    return map(list, constrained_batches(fitting, _CHARS_A_QUERY, get_len=size))
+    fitting = (item for item in items if size(item) <= PARAMETER_CHARS)
+    return map(list, constrained_batches(fitting, PARAMETER_CHARS, get_len=size))

@@ -14,7 +14,7 @@ from spanfold.errors import TooLargeError
 from spanfold.model.breakdown import MAX_ROWS, BreakdownQuery, Figures, ScoreTotals
 from spanfold.model.groupings import STEP_FIELDS, Unit
 from spanfold.model.step_rows import PRICED, STEP_COLUMNS, UNPRICED
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.database import PARAMETER_CHARS, Database
 from spanfold.storage.runs.calendar import Calendar
 from spanfold.storage.runs.filters import Selection, reading
 from spanfold.storage.runs.groupings import bind, each_step, key_of, narrowing
@@ -86,8 +86,6 @@ _IS_SCORED: dict[Unit, str] = {
     "calls": "arraySum(scores.call) > 0",
     "tools": "arraySum(scores.tool) > 0",
 }
-# A server takes at most 128 KiB in one parameter, and a character can take four bytes.
-_MAX_LISTED_CHARS = 25_000
 _NTH_OF_ITS_NAME = "arrayEnumerateUniq(scores.name, arrayMap(isNull, scores.value))"
 _TOO_MANY_ROWS = 158
 _SAMPLE = 20_000
@@ -151,7 +149,7 @@ class _Grouper:
         grouped, has_scores = found
         if has_scores:
             top = [*{cell.keys for cell in grouped.cells if cell.keys}]
-            if keys is not self._keys and top and len(repr(top)) < _MAX_LISTED_CHARS:
+            if keys is not self._keys and top and len(repr(top)) < PARAMETER_CHARS:
                 # So that the top ones need not be found again.
                 kind = f"Array(Tuple({', '.join(['String'] * len(keys))}))" if keys[1:] else "Array(String)"
                 keys = self._with_a_rest(bind(self._values, top if keys[1:] else [*chain(*top)], kind))
