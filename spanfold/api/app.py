@@ -36,7 +36,6 @@ from spanfold.api import (
     traces,
 )
 from spanfold.api.departures import WatchForDepartures
-from spanfold.api.origins import NamedOrigins
 from spanfold.errors import InvalidError, RefusalError
 from spanfold.features import Features
 from spanfold.model.posted import PostedRuns
@@ -68,7 +67,6 @@ def create_app(features: Features) -> FastAPI:
     )
     app.state.features = features
     app.add_middleware(WatchForDepartures)
-    app.add_middleware(NamedOrigins, keyring=features.keyring)
     for module in (
         traces,
         analysis,

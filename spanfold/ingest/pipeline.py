@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 from spanfold.errors import UnavailableError
@@ -81,7 +81,12 @@ class Pipeline:
         self.writer.expect(+1)
         decoding = self._feeders.submit(self._decode_and_submit, workspace, signal, body, is_json)
         decoding.add_done_callback(lambda _: self.writer.expect(-1))
-        stored, decoded = await asyncio.wrap_future(decoding)
+        try:
+            await asyncio.wrap_future(_after_its_write(decoding))
+        finally:
+            # A sender that has left gives up its share of the budget, so its request must not stay queued.
+            decoding.cancel()
+        stored, decoded = decoding.result()
         await self._until_stored(stored, signal, decoded.accepted)
         self.metrics.rejected.labels(signal.name).inc(decoded.rejections.total())
         self._count_faults(decoded.unmapped, decoded.rejections[Rejection.FAULT])
@@ -124,7 +129,9 @@ class Pipeline:
 
     async def _until_stored(self, stored: Future[None] | None, signal: Signal, count: int) -> None:
         try:
-            if stored:
+            if stored and stored.done():
+                stored.result()
+            elif stored:
                 await asyncio.shield(asyncio.wrap_future(stored))
         except UnavailableError:
             self.metrics.failed.labels(signal.name).inc(count)
@@ -152,6 +159,20 @@ class Pipeline:
         self, workspace: str, job: Callable[[Knowledge], _Result], body: bytes | None = None
     ) -> _Result:
         return self._workers.run(job, workspace, self._skills_of(workspace), body)
+
+
+def _after_its_write(decoding: Future[_Submitted]) -> Future[None]:
+    """Ends once the request is stored or has failed. The event loop then wakes once for it, and not twice."""
+    ended: Future[None] = Future()
+    ended.set_running_or_notify_cancel()
+
+    def follow(done: Future[_Submitted]) -> None:
+        has_failed = done.cancelled() or done.exception() is not None
+        last: Future[Any] = done if has_failed else done.result().stored or done
+        last.add_done_callback(lambda _: ended.set_result(None))
+
+    decoding.add_done_callback(follow)
+    return ended
 
 
 def _conflict(index: int, run_id: str, is_deleted: bool) -> ItemError:

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from google.rpc import status_pb2
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanfold.access.keys import Keyring
 from spanfold.errors import UnsupportedEncodingError
@@ -20,19 +20,28 @@ from spanfold.receiver.refusals import http_headers, refuse
 from spanfold.receiver.upload import inflated, read_body
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
-_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 # What the SDKs of Langfuse, LangWatch and traceAI add to their base URL.
 _PREFIXES = ("", "/api/public/otel", "/api/otel", "/tracer")
+_SIGNALS = {
+    # Exporters do not follow the redirect that a trailing slash would otherwise get.
+    f"{prefix}/v1/{signal.name}{slash}": signal
+    for signal in SIGNALS
+    for prefix in _PREFIXES
+    for slash in ("", "/")
+}
 
 
-def otlp_routes(pipeline: Pipeline, keyring: Keyring) -> list[Route]:
-    return [
-        Route(path, partial(_export, pipeline, keyring, signal), methods=_METHODS, include_in_schema=False)
-        for signal in SIGNALS
-        for prefix in _PREFIXES
-        # Exporters do not follow the redirect that a trailing slash would otherwise get.
-        for path in (f"{prefix}/v1/{signal.name}", f"{prefix}/v1/{signal.name}/")
-    ]
+class OtlpReceiver:
+    """Stands in front of the API, whose layers would add much to the cost of a small export."""
+
+    def __init__(self, api: ASGIApp, pipeline: Pipeline, keyring: Keyring) -> None:
+        self._api = api
+        self._export = partial(_export, pipeline, keyring)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        signal = _SIGNALS.get(scope["path"])
+        answer = await self._export(signal, Request(scope, receive)) if signal else self._api
+        await answer(scope, receive, send)
 
 
 async def _export(pipeline: Pipeline, keyring: Keyring, signal: Signal, request: Request) -> Response:

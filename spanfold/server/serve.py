@@ -13,6 +13,7 @@ from grpc import ssl_server_credentials
 
 from spanfold.access.keys import masking_salt
 from spanfold.api.app import create_app
+from spanfold.api.origins import NamedOrigins
 from spanfold.config.destinations import Destination
 from spanfold.config.first_key import FirstKey, first_key
 from spanfold.config.settings import ADDRESS_FILE, Settings
@@ -23,7 +24,7 @@ from spanfold.ingest.workers import OwnPrices, Workers
 from spanfold.mapping.facts import REVISION
 from spanfold.mcp.endpoint import mcp_route
 from spanfold.receiver.grpc import grpc_server
-from spanfold.receiver.http import otlp_routes
+from spanfold.receiver.http import OtlpReceiver
 from spanfold.server.banner import banner, local_url
 from spanfold.server.resources import authority
 from spanfold.server.runtime import tune_interpreter
@@ -88,11 +89,10 @@ async def _listen(
     pipeline, keyring = features.pipeline, features.keyring
     app = create_app(features)
     add_dashboard(app)
-    app.router.routes[:0] = otlp_routes(pipeline, keyring)
     app.router.routes.append(mcp_route(features))
     http = _HttpServer(
         uvicorn.Config(
-            app,
+            NamedOrigins(OtlpReceiver(app, pipeline, keyring), keyring),
             log_config=None,
             access_log=settings.log_level == "debug",
             lifespan="off",
