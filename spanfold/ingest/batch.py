@@ -182,7 +182,7 @@ def source_of(origin: Origin) -> tuple[str, str]:
 
 
 def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Rejection:
-    span = Span.FromString(payload := known.redactor.span(payload, origin))
+    payload = known.redactor.span(span := Span.FromString(payload), payload, origin)
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return Rejection.NO_IDS
@@ -204,8 +204,8 @@ class _LogReader:
         source = log_source(log := LogRecord.FromString(payload), origin, payload)
         if not is_wanted(source):
             return Rejection.NOT_GENAI
-        if (redacted := self._known.redactor.log(payload, origin)) != payload:
-            source = log_source(log := LogRecord.FromString(payload := redacted), origin, payload)
+        if (redacted := self._known.redactor.log(log, payload, origin)) != payload:
+            source = log_source(log, origin, payload := redacted)
         # Such an event may stand for a span, so it must be known again after another encoder has written it.
         is_a_step = not source.name.startswith(EVENT_PREFIX) and source.name not in REMARK_EVENTS
         record_id = xxh3_64_intdigest(log.SerializeToString() if is_a_step else payload)

@@ -1,6 +1,6 @@
 """Spares a worker sending the server bytes that it has, which on long runs are most of a reply."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
@@ -17,6 +17,22 @@ _OVERHEAD_BYTES = 150
 class _Repeated(NamedTuple):
     digests: list[int]
     new: dict[int, bytes]
+
+
+class _Held(Mapping[int, bytes]):
+    """Some of the held texts. Only the few that are new to their trace are ever looked up."""
+
+    def __init__(self, digests: list[int], held: dict[int, bytes]) -> None:
+        self._digests, self._held = digests, held
+
+    def __getitem__(self, digest: int) -> bytes:
+        return self._held[digest]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._digests)
+
+    def __len__(self) -> int:
+        return len(self._digests)
 
 
 class Echoes:
@@ -52,9 +68,9 @@ class Echoes:
         self._hold(held, new)
         return _Repeated(list(texts), new)
 
-    def _whole(self, texts: _Repeated, workspace: str) -> dict[int, bytes]:
+    def _whole(self, texts: _Repeated, workspace: str) -> _Held:
         self._hold(held := self._held_for(workspace), texts.new)
-        return dict(zip(texts.digests, map(held.__getitem__, texts.digests), strict=True))
+        return _Held(texts.digests, held)
 
     def _held_for(self, workspace: str) -> dict[int, bytes]:
         if self._size > _MAX_HELD_BYTES:

@@ -78,8 +78,8 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
     try:
         questions: list[str] = []
         if (history := reading.history) and facts.kind is _CHAT:
-            texts = in_search_form(_system_texts(reading.system)) | _caught_up(history).texts
-            texts, questions = texts | in_search_form(given_out(facts, reading, source)), history.questions
+            others = _system_texts(reading.system) + given_out(facts, reading, source)
+            texts, questions = _caught_up(history).texts | in_search_form(others), history.questions
         else:
             texts = in_search_form(taken_in(facts, reading, questions) + given_out(facts, reading, source))
     except Exception as error:

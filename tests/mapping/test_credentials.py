@@ -195,6 +195,6 @@ def test_neither_a_repeated_key_nor_an_escaped_letter_hides_a_credential(documen
     secret, redactor = "aB3dE5fG7h" * 3 + "123456", Redactor(Redaction())
     text = document.replace("PADDING", json.dumps({"content": "x" * padding})).replace("SECRET", secret)
     span = Trace().tool(1, attributes={"gen_ai.tool.call.result": text})
-    assert secret.encode() not in redactor.span(span.SerializeToString(), Origin({}, ""))
+    assert secret.encode() not in redactor.span(span, span.SerializeToString(), Origin({}, ""))
     span = Trace().tool(1, attributes={"result": '{"key": "\\ud83d", "key": "b", "n": "\\u0067"}'})
-    assert redactor.span(payload := span.SerializeToString(), Origin({}, "")) == payload
+    assert redactor.span(span, payload := span.SerializeToString(), Origin({}, "")) == payload

@@ -18,26 +18,27 @@ _Message = TypeVar("_Message", Span, LogRecord, ResourceSpans)
 
 
 class Redactor:
-    """Raises DecodeError for a malformed record. After any other error, the record must not be stored."""
+    """Raises DecodeError for a malformed origin. After any other error, the record must not be stored."""
 
     def __init__(self, redaction: Redaction) -> None:
         self._drop_content = redaction.drop_content
         self._masker = Masker(redaction)
 
-    def span(self, payload: bytes, origin: Origin) -> bytes:
+    def span(self, span: Span, payload: bytes, origin: Origin) -> bytes:
+        """Takes a span both parsed and as bytes. Changes the first, and returns the bytes that go with it."""
         if self._drop_content:
-            drop_from_span(span := Span.FromString(payload), span_source(span, origin, payload))
+            drop_from_span(span, span_source(span, origin, payload))
             payload = span.SerializeToString()
-        return self._masked(payload, Span, self._masker.span)
+        return self._masked(span, payload, self._masker.span)
 
-    def log(self, payload: bytes, origin: Origin) -> bytes:
+    def log(self, log: LogRecord, payload: bytes, origin: Origin) -> bytes:
         if self._drop_content:
-            drop_from_log(log := LogRecord.FromString(payload), log_source(log, origin, payload))
+            drop_from_log(log, log_source(log, origin, payload))
             payload = log.SerializeToString()
-        return self._masked(payload, LogRecord, self._masker.log)
+        return self._masked(log, payload, self._masker.log)
 
     def origin(self, origin: bytes) -> bytes:
-        return self._masked(origin, ResourceSpans, self._masker.origin)
+        return self._masked(ResourceSpans.FromString(origin), origin, self._masker.origin)
 
     def user_id(self, stated: str) -> str:
         self._masker.span(span := Span(attributes=write_attributes({"user.id": stated})))
@@ -47,12 +48,10 @@ class Redactor:
         """As they will read in a record."""
         return [text._replace(body=self._masker.text(text.body)) for text in texts]
 
-    def _masked(
-        self, payload: bytes, message_type: type[_Message], mask: Callable[[_Message], None]
-    ) -> bytes:
+    def _masked(self, message: _Message, payload: bytes, mask: Callable[[_Message], None]) -> bytes:
         if not self._masker.may_change_a_record(payload):
             return payload
-        mask(message := message_type.FromString(payload))
+        mask(message)
         masked = message.SerializeToString()
         # Another encoder may have written the same message in other bytes.
-        return payload if masked == payload or message == message_type.FromString(payload) else masked
+        return payload if masked == payload or message == type(message).FromString(payload) else masked

@@ -34,16 +34,16 @@ _OTHER_ROLES = ("user", "assistant", "tool")
 
 
 def add_observed(facts: Facts, reading: Reading, source: Source, known: SkillMatcher) -> None:
-    # Most records have no word of skills, and their content need not be read again.
-    mentions_skills = bool(_find_the_word(source.payload))
     loads: list[SkillLoad] = []
     if facts.kind is Kind.TOOL:
-        loads += _executed(facts, reading, source, known) if mentions_skills else ()
+        if facts.tool_name in _LOADER_NAMES or names.SKILL_NAME in source.attributes:
+            loads += _executed(facts, reading, source, known)
     elif facts.kind is Kind.CHAT or source.is_log:
         if known and (text := _instructions(reading)) and any(found := known.find(text)):
             facts.skills = facts.skills or SkillFacts()
             facts.skills.named, facts.skills.pasted = found
-        if mentions_skills:
+        # Most records have no word of skills, and their content need not be read again.
+        if _find_the_word(source.payload):
             loads += [*_asked_for(facts, reading), *_returned(reading, known)]
     if loads:
         facts.skills = facts.skills or SkillFacts()
