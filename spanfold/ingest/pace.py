@@ -8,6 +8,10 @@ _SHORTEST_SECONDS = 0.4
 _QUICK_ROUNDS = 6
 _DOZE_SECONDS = 5
 _WATCHED_SECONDS = 30
+# A round of this many traces is worth its part. Folding it takes long, so the next one waits less.
+_BUSY_TRACES, _BUSY_SECONDS = 300, 1
+# With no insert for this long, a burst is taken to have ended. Under load, inserts are large and far apart.
+_LULL_SECONDS, _BUSY_LULL_SECONDS = 0.03, 0.15
 
 
 class Pace:
@@ -16,23 +20,27 @@ class Pace:
         self._steady_round = self._watched_until = 0.0
         self.is_dozing = False
         """Whether the list may be further behind than a reader is promised."""
-        self.has_rounds_left = True
-        """Whether the next round may come early. Not under full load, where large rounds are cheaper."""
+        self.lull: float | None = _LULL_SECONDS
+        """After this many seconds with no insert, the next round comes early. None if it may not."""
 
     def note_a_read(self) -> None:
         self._watched_until = time.monotonic() + _WATCHED_SECONDS
 
-    def next_round(self, began: float, was_full: bool) -> float:
-        """A few rounds may follow each other quickly, so that a burst is listed soon after it ends."""
+    def next_round(self, began: float, traces: int) -> float:
+        """Takes the start and the size of the last round.
+
+        A few rounds may follow each other quickly, so that a burst is listed soon after it ends.
+        """
         steady = INTERVALS.fold
-        if was_full:
-            self._steady_round = 0
-        elif self.is_dozing:
+        if traces >= _BUSY_TRACES:
+            self._steady_round, self.is_dozing, self.lull = 0, False, _BUSY_LULL_SECONDS
+            return began + min(steady, _BUSY_SECONDS)
+        if self.is_dozing:
             self._steady_round = began
         self._steady_round = min(
             max(self._steady_round + steady, began - _QUICK_ROUNDS * steady), began + steady
         )
         is_a_trickle = self._steady_round > began + _SHORTEST_SECONDS
-        self.has_rounds_left = not (is_a_trickle or was_full)
+        self.lull = None if is_a_trickle else _LULL_SECONDS
         self.is_dozing = is_a_trickle and self._may_doze and began > self._watched_until
         return began + _DOZE_SECONDS if self.is_dozing else max(self._steady_round, began + _SHORTEST_SECONDS)

@@ -31,8 +31,6 @@ from spanfold.storage.runs.table import RunStore
 logger = logging.getLogger(__name__)
 
 _WAKE_UP_SECONDS = 1
-# With no insert for this long, a burst is taken to have ended.
-_LULL_SECONDS = 0.03
 _TRACES_AN_INSERT = 3000
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
@@ -164,7 +162,7 @@ class Refolder:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._backlog or self._stopping, INTERVALS.save_position)
-                stopping, is_busy = self._stopping, self._backlog.due >= _MAX_BACKLOG
+                stopping, due = self._stopping, self._backlog.due
             began = time.monotonic()
             if save := stopping or began >= next_save:
                 next_save = began + INTERVALS.save_position
@@ -175,7 +173,7 @@ class Refolder:
                     if succeeded and self._backlog:
                         succeeded = self._round(True, True)
                 return
-            self._pause(self._pace.next_round(began, is_busy), may_end_early=succeeded)
+            self._pause(self._pace.next_round(began, due), may_end_early=succeeded)
 
     def _pause(self, deadline: float, may_end_early: bool) -> None:
         def is_needed() -> bool:
@@ -184,10 +182,10 @@ class Refolder:
 
         with self._changed:
             while (left := deadline - time.monotonic()) > 0:
-                noted, may_hurry = self._backlog.noted_before_us, may_end_early and self._pace.has_rounds_left
-                if self._changed.wait_for(is_needed, min(left, _LULL_SECONDS) if may_hurry else left):
+                noted, lull = self._backlog.noted_before_us, may_end_early and self._pace.lull
+                if self._changed.wait_for(is_needed, min(left, lull or left)):
                     return
-                if may_hurry and self._backlog.due and noted == self._backlog.noted_before_us:
+                if lull and self._backlog.due and noted == self._backlog.noted_before_us:
                     return
 
     def _round(self, even_resting: bool, save: bool) -> bool:

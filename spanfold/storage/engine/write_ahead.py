@@ -26,7 +26,7 @@ from spanfold.model.record import TraceKey
 
 logger = logging.getLogger(__name__)
 
-_FLUSH_BYTES = 12 * 2**20
+_FLUSH_BYTES = 24 * 2**20
 _WAIT_SECONDS = 5
 # An entry's length and digest.
 _HEADER = struct.Struct("<QQ")
