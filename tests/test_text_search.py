@@ -107,16 +107,29 @@ def test_within_a_run_only_the_first_appearances_are_given(team):
 
 
 def test_a_page_may_stop_early_and_paging_still_gives_every_match_once(tmp_path):
-    small = "from spanfold.storage.runs import order, search, text\n"
-    small += "order._CHEAP_TO_SEARCH, order._STRETCHES, search._FEW_CANDIDATES = 30, (4, 10), 5"
+    small = "from spanfold.storage.runs import attempts, search, text\n"
+    small += "attempts._CHEAP_TO_SEARCH, attempts._STRETCHES = 30, (4, 10)\n"
+    small += "search._CANDIDATES_AT_ONCE, search._MAX_CANDIDATES = 5, 25"
     with Server(tmp_path / "data", before=f"{small}; text._MAX_LISTED_MATCHES = 8") as server:
-        for number in range(40):
-            ask = "a red fox" if number % 2 else "a fox, red"
-            server.send(traces(Trace().chat(1, ask=ask, at=(number * 7 % 40, 50))))
+        made = [Trace() for _ in range(40)]
+        for number, trace in enumerate(made):
+            ask = "a red fox" if number % 2 else "a fox, red foal"
+            ask += " in a den" * (number < 4)
+            server.send(traces(trace.chat(1, ask=ask, at=(number * 7 % 40 + 9, 50), tokens=(number % 9, 1))))
         server.settle()
+        # These leave outdated rows, which sort elsewhere.
+        for number, trace in enumerate(made[::5]):
+            server.send(traces(trace.chat(2, at=(49, 50)), trace.tool(3, at=(number, 50))))
+        server.settle()
+        rare = [server.page(search="in a den", limit=3)]
+        rare.append(server.page(search="in a den", limit=3, cursor=rare[0]["next_cursor"]))
+        assert [(len(page["traces"]), page["total"], page["total_is_exact"]) for page in rare] == [
+            (3, 4, True),
+            (1, 4, True),
+        ]
         for name, sorts in (
             ("text", ("-created_at", "started_at")),
-            ("search", ("created_at", "-started_at")),
+            ("search", ("created_at", "-started_at", "-total_tokens")),
         ):
             for sort in sorts:
                 asked = {name: "red fox", "sort": sort}

@@ -5,26 +5,17 @@ So the first rows are found without FINAL, and then only those are read with it.
 its rows, so nothing that belongs before the last of them is missed.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from clickhouse_connect.driver import Client
 
 from spanfold.model.query import Cursor, RunQuery
-from spanfold.model.search import search_form
 from spanfold.storage.runs.rows import timestamp
-from spanfold.storage.runs.search import is_a_rare_phrase
-from spanfold.storage.runs.words import is_one_word
 
 _SHORT_LIST = 300
 _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
-# Up to this many runs, all the matches of a phrase are counted. The index finds words several times as fast.
-_CHEAP_TO_SEARCH, _WORDS_ARE_FASTER = 100_000, 5
-_STRETCHES = (2000, 60_000, 500_000, 2_000_000)
-# A stretch that fails to fill the page is read for nothing, so it is at most this share of the list.
-_LARGEST_SHARE = 0.25
 # Each is sorted as a whole number of this fraction, which a cursor holds exactly.
 _AMOUNTS = {"cost_usd": 1e10, "duration_ms": 1, "total_tokens": 1}
 _LARGEST = 2**52
@@ -36,7 +27,7 @@ class RunKey(NamedTuple):
     run_id: UUID
 
 
-class _Order:
+class Order:
     def __init__(self, sort: str) -> None:
         self.descending = sort.startswith("-")
         self.by_arrival = sort.endswith("created_at")
@@ -52,7 +43,8 @@ class _Order:
         self.columns = (
             f"{micros if self.by_arrival else self.value} AS sort_value, {micros} AS created_us, id"
         )
-        self.clause = f"ORDER BY {self.value} {self.direction}, id {self.direction}"
+        self.keys = f"{self.value} {self.direction}, id {self.direction}"
+        self.clause = f"ORDER BY {self.keys}"
 
     def beyond(self, name: str) -> str:
         """Rows that sort after the key in the parameters `name`_us and `name`_id."""
@@ -70,15 +62,21 @@ class _Order:
         return f"{self.value} {sign}= {time} AND ({tie})"
 
 
+def past_the_cursor(query: RunQuery, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A condition for the runs that earlier pages have not had, and the values with its own."""
+    if not query.cursor:
+        return "true", values
+    cursor = Cursor.decode(query.cursor)
+    place = {"cursor_us": cursor.value, "cursor_id": cursor.run_id}
+    return Order(query.sort).beyond("cursor"), values | place
+
+
 def page_keys(
     client: Client, query: RunQuery, condition: str, values: dict[str, Any]
 ) -> tuple[list[RunKey], int]:
     """The keys of the page's runs in order, with that of the next run if there is one, and the total."""
-    order, is_ahead = _Order(query.sort), "true"
-    if query.cursor:
-        cursor = Cursor.decode(query.cursor)
-        is_ahead = order.beyond("cursor")
-        values = values | {"cursor_us": cursor.value, "cursor_id": cursor.run_id}
+    order = Order(query.sort)
+    is_ahead, values = past_the_cursor(query, values)
     # A short list takes one pass. A long one soon shows that it is long.
     some = client.query(
         f"SELECT * FROM (SELECT {order.columns}, {is_ahead} FROM runs FINAL WHERE {condition} "
@@ -97,13 +95,13 @@ def page_keys(
 def _in_a_long_list(
     client: Client, query: RunQuery, condition: str, values: dict[str, Any], total: int
 ) -> list[RunKey]:
-    order = _Order(query.sort)
+    order = Order(query.sort)
     # A quarter more than the page needs allows for outdated rows. If there are more of those, look further.
     reach = (query.offset + query.limit + 1) * 5 // 4 + 4
     # The newest runs have the most outdated rows, and rows that lie side by side cost little more to read.
     reach += 2 * query.limit if order.by_arrival else 0
     while True:
-        near = _near(client, order, condition, values, reach) if total > _CHEAP_TO_SORT else "true"
+        near = near_the_start(client, order, condition, values, reach) if total > _CHEAP_TO_SORT else "true"
         first_rows = (
             f"SELECT {order.columns} FROM runs WHERE {condition} AND {near} {order.clause} LIMIT {reach}"
         )
@@ -118,41 +116,14 @@ def _in_a_long_list(
         reach *= 4
 
 
-def first_stretches(client: Client, query: RunQuery, condition: str, values: dict[str, Any]) -> Iterator[str]:
-    """Conditions for ever more of the list, from where the page begins. None if all is to be searched."""
-    order = _Order(query.sort)
-    time = "fromUnixTimestamp64Micro({})" if order.by_arrival else "{}"
-    column, (reached, before) = order.value, (">=", "<=") if order.descending else ("<=", ">=")
-    has_phrase = not all(is_one_word(search_form(each)) for each in (*query.search, *query.text))
-    if query.exact_total or not (has_phrase or query.text):
-        return
-    short = _CHEAP_TO_SEARCH * (1 if has_phrase else _WORDS_ARE_FASTER)
-    enough = max(short, round(_STRETCHES[-1] / _LARGEST_SHARE))
-    rows = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {condition} LIMIT {enough})"
-    if (length := client.query(rows, values).result_rows[0][0]) < short:
-        return
-    if query.search and not query.text and is_a_rare_phrase(client, query.search, condition, values):
-        return
-    start = f"{column} {before} {time.format(Cursor.decode(query.cursor).value)}" if query.cursor else "true"
-    for size in (size for size in _STRETCHES if size <= length * _LARGEST_SHARE):
-        near = _near(client, order, f"{condition} AND {start}", values, size)
-        last = client.query(
-            f"SELECT {order.columns} FROM runs WHERE {condition} AND {start} AND {near} {order.clause} "
-            f"LIMIT 1 OFFSET {size - 1}",
-            values,
-        ).result_rows
-        if last:
-            yield f"{start} AND {column} {reached} {time.format(int(last[0][0]))}"
-
-
-def _near(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:
+def near_the_start(client: Client, order: Order, condition: str, values: dict[str, Any], reach: int) -> str:
     """A condition that the first `reach` rows meet, and that spares sorting most of the others."""
     if order.by_arrival:
         return "true"
     return (_start_bound if order.by_start else _amount_bound)(client, order, condition, values, reach)
 
 
-def _amount_bound(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:
+def _amount_bound(client: Client, order: Order, condition: str, values: dict[str, Any], reach: int) -> str:
     """The bare column sorts four times as fast as the whole number with the id."""
     field = order.field
     leading = f"SELECT {field} FROM runs WHERE {condition} ORDER BY {field} {order.direction} LIMIT {reach}"
@@ -164,7 +135,7 @@ def _amount_bound(client: Client, order: _Order, condition: str, values: dict[st
     return f"{field} {sign} {int(bound) + slack} / {_AMOUNTS[field]}" if is_usable else "true"
 
 
-def _start_bound(client: Client, order: _Order, condition: str, values: dict[str, Any], reach: int) -> str:
+def _start_bound(client: Client, order: Order, condition: str, values: dict[str, Any], reach: int) -> str:
     """Any `reach` rows bound the start times of the first `reach`. Start order follows the table's own order
     closely, so the rows at its end bound them tightly.
     """
@@ -178,7 +149,7 @@ def _start_bound(client: Client, order: _Order, condition: str, values: dict[str
 
 
 def _narrow(
-    client: Client, order: _Order, first_rows: str, values: dict[str, Any], reach: int
+    client: Client, order: Order, first_rows: str, values: dict[str, Any], reach: int
 ) -> tuple[str, dict[str, Any], bool]:
     """A condition that keeps to the first rows, its values, and whether those were all the rows."""
     if reach > _MAX_POINT_READS:

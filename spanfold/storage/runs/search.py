@@ -1,10 +1,12 @@
 """The `search` filter: a substring in any letter case, found through the word index where it can be."""
 
 import re
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
 from clickhouse_connect.driver import Client
+from more_itertools import chunked, mark_ends
 
 from spanfold.model.search import search_form
 from spanfold.storage.runs.rows import timestamp
@@ -22,8 +24,15 @@ _GAPS = (
 )
 _MAX_GAPS = 16
 _BYTES = [bytes([number]) for number in range(256)]
-_FEW_CANDIDATES = 400
 _MAX_LISTED_MATCHES = 1500
+# Checking a run's text takes about a millisecond, unless its neighbours are checked too.
+_CANDIDATES_AT_ONCE, _MAX_CANDIDATES = 300, 6000
+_ROW = "toUnixTimestamp64Micro(created_at), id, version"
+_HAS_PHRASE = f"position({_TEXT}, {{phrase:String}}) > 0"
+_IS_LISTED = (
+    "created_at IN {match_times:Array(DateTime64(6, 'UTC'))} "
+    "AND (id, version) IN {match_rows:Array(Tuple(UUID, UInt64))}"
+)
 
 
 def with_search(
@@ -40,36 +49,56 @@ def with_search(
         return f"{condition} AND ({either})", values | {name: f"%{each}%" for name, each in patterns.items()}
     if is_one_word(text):
         return f"{condition} AND {_TEXT} LIKE {{word:String}}", values | {"word": f"%{text}%"}
-    may_hold, values = _candidates(text, condition, values)
+    may_hold, asked = _candidates(text, condition, values)
     # A phrase must be checked against the text. That is done once, so that the queries to follow read none.
-    has_phrase = f"{may_hold} AND position({_TEXT}, {{phrase:String}}) > 0"
-    values["phrase"] = text
-    matches = client.query(
-        f"SELECT toUnixTimestamp64Micro(created_at), id, version FROM runs WHERE {has_phrase} "
-        f"LIMIT {_MAX_LISTED_MATCHES}",
-        values,
-    ).result_rows
-    if len(matches) == _MAX_LISTED_MATCHES:
-        return has_phrase, values
-    if not matches:
-        return "false", values
-    values["match_times"] = [timestamp(match[0]) for match in matches]
-    values["match_rows"] = [tuple(match[1:]) for match in matches]
-    return (
-        f"{condition} AND created_at IN {{match_times:Array(DateTime64(6, 'UTC'))}} "
-        "AND (id, version) IN {match_rows:Array(Tuple(UUID, UInt64))}",
-        values,
-    )
+    has_phrase = f"{may_hold} AND {_HAS_PHRASE}"
+    asked["phrase"] = text
+    found = f"SELECT {_ROW} FROM runs WHERE {has_phrase} LIMIT {_MAX_LISTED_MATCHES}"
+    matches = client.query(found, asked).result_rows
+    return (has_phrase, asked) if len(matches) == _MAX_LISTED_MATCHES else _only(matches, condition, values)
 
 
-def is_a_rare_phrase(client: Client, searches: list[str], condition: str, values: dict[str, Any]) -> bool:
-    """Whether the indexes leave so few runs that all of them are soon checked."""
-    text, *others = dict.fromkeys(map(search_form, searches))
-    if others or is_one_word(text):
-        return False
-    may_hold, values = _candidates(text, condition, values)
-    count = f"SELECT count() FROM (SELECT 1 FROM runs WHERE {may_hold} LIMIT {_FEW_CANDIDATES})"
-    return bool(client.query(count, values).result_rows[0][0] < _FEW_CANDIDATES)
+def lone_phrase(searches: list[str]) -> str | None:
+    """In search form. None for a word, and for several searches."""
+    forms = set(map(search_form, searches))
+    return text if len(forms) == 1 and not is_one_word(text := forms.pop()) else None
+
+
+def first_matches(
+    client: Client, phrase: str, order_by: str, wanted: int, condition: str, values: dict[str, Any]
+) -> Iterator[tuple[str, dict[str, Any], bool]]:
+    """Conditions for ever more of a phrase's first matches, each with its values and whether it has all.
+
+    It gives up when there are too many runs to check or to list.
+    """
+    may_hold, asked = _candidates(phrase, condition, values)
+    first = f"SELECT {_ROW} FROM runs WHERE {may_hold} {order_by} LIMIT {_MAX_CANDIDATES}"
+    candidates = client.query(first, asked).result_rows
+    check = f"SELECT {_ROW} FROM runs PREWHERE {_IS_LISTED} WHERE {condition} AND {_HAS_PHRASE}"
+    matches: list[Sequence[Any]] = []
+    if not candidates:
+        yield "false", values, True
+    for _, is_last, some in mark_ends(chunked(candidates, _CANDIDATES_AT_ONCE)):
+        matches += client.query(check, values | _listing(some) | {"phrase": phrase}).result_rows
+        if len(matches) > _MAX_LISTED_MATCHES:
+            return
+        is_all = is_last and len(candidates) < _MAX_CANDIDATES
+        if is_all or len(matches) >= wanted:
+            yield *_only(matches, condition, values), is_all
+
+
+def _only(
+    rows: Sequence[Sequence[Any]], condition: str, values: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    return (f"{condition} AND {_IS_LISTED}", values | _listing(rows)) if rows else ("false", values)
+
+
+def _listing(rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
+    """The values for `_IS_LISTED`."""
+    return {
+        "match_times": [timestamp(row[0]) for row in rows],
+        "match_rows": [tuple(row[1:]) for row in rows],
+    }
 
 
 def _candidates(phrase: str, condition: str, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:

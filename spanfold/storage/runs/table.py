@@ -1,7 +1,6 @@
 """The `runs` table."""
 
 from collections.abc import Collection, Iterable
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -13,8 +12,9 @@ from spanfold.model.record import RunRow, TraceKey
 from spanfold.model.trace import RunSummary
 from spanfold.storage.engine.database import INDEX_LATER, Database
 from spanfold.storage.engine.removal import Removal
-from spanfold.storage.runs.filters import Selection, client_for, reading, selected, without_searches
-from spanfold.storage.runs.order import RunKey, first_stretches, page_keys
+from spanfold.storage.runs.attempts import attempts
+from spanfold.storage.runs.filters import Selection, client_for, reading
+from spanfold.storage.runs.order import RunKey, page_keys
 from spanfold.storage.runs.rows import (
     READ_COLUMNS,
     SOME_RUNS,
@@ -74,13 +74,9 @@ class RunStore:
     def page(self, workspace: str, query: RunQuery, compat: CompatFilter | None = None) -> RunPage:
         selection = Selection(workspace, query, compat)
         with client_for(self._database, query) as client:
-            # A search reads ever more of the list, from the page's end of it, until the page is full.
-            stretches = (
-                first_stretches(client, query, *without_searches(selection)) if query.is_search else ()
-            )
-            for within in chain(stretches, [""]):
-                keys, total = page_keys(client, query, *selected(client, selection, within))
-                if len(keys) > query.limit:
+            for condition, values, has_all in attempts(client, selection, query):
+                keys, total = page_keys(client, query, condition, values)
+                if has_all or len(keys) > query.limit:
                     break
             shown = keys[: query.limit]
             runs = _summaries(client, workspace, shown)
@@ -89,7 +85,7 @@ class RunStore:
         )
         # Runs may have arrived since the count.
         total = max(total, query.offset + len(keys)) if keys else total
-        return RunPage(runs, total, query.limit, query.offset, cursor, total_is_exact=not within)
+        return RunPage(runs, total, query.limit, query.offset, cursor, total_is_exact=has_all)
 
 
 def some_runs(workspace: str, keys: list[RunKey]) -> dict[str, Any]:
