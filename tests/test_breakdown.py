@@ -188,6 +188,18 @@ def test_days_follow_the_zone_through_a_change_of_its_clocks(team):
     assert rows("hour")[2] == ("2026-10-25T23:00:00+01:00", 1)
 
 
+def test_no_value_passes_for_the_rest(team):
+    for user, tokens in (("\0", 900), ("(other)", 800), ("ann", 20), ("bo", 10)):
+        team.send(traces(Trace().chat(1, tokens=(tokens, 0), attributes={"user.id": user})))
+    team.settle()
+    rows = team.get("/api/v1/breakdown", by="user_id", limit=2)["rows"]
+    assert [(row["key"]["user_id"], row["is_rest"], row["input_tokens"]) for row in rows] == [
+        ("\0", False, 900),
+        ("(other)", False, 800),
+        ("(other)", True, 30),
+    ]
+
+
 def test_csv_is_safe_in_a_spreadsheet(team):
     post(team, a_run(user_id="=1+1", llm_calls=[a_call((1, 0))]), a_run(user_id='a,"b"\nü'))
     team.settle()

@@ -1,5 +1,6 @@
 """Groups runs, or the steps in their rows."""
 
+import secrets
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +23,7 @@ from spanfold.storage.runs.groupings import bind, each_step, key_of, narrowing
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens")
 # Exact, and its memory grows only with the number of different values.
 _QUANTILES = "quantilesExactWeightedInterpolated{}(0.5, 0.95)"
-_STEPS_QUANTILES = _QUANTILES.format("") + "(toFloat64({}), 1)"
+_STEPS_QUANTILES = _QUANTILES.format("") + "({}, 1)"
 _PICODOLLARS = "sum(toInt128(round({} * 1e12)))"
 _SUMS: dict[Unit, dict[str, str]] = {
     "runs": {
@@ -54,9 +55,7 @@ _SUMS: dict[Unit, dict[str, str]] = {
         "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
     },
 }
-_FIRST_TOKENS = (
-    "arrayMap(each -> toFloat64(assumeNotNull(each)), arrayFilter(isNotNull, calls.first_token_ms))"
-)
+_FIRST_TOKENS = "arrayMap(assumeNotNull, arrayFilter(isNotNull, calls.first_token_ms))"
 _SUMMED_OF_A_RUN = (
     "status", "llm_call_count", *_TOKENS, "cost_usd", "cost_partial", "unpriced_calls", "duration_ms",
     f"{_FIRST_TOKENS} AS first_tokens",
@@ -89,6 +88,8 @@ _IS_SCORED: dict[Unit, str] = {
 _NTH_OF_ITS_NAME = "arrayEnumerateUniq(scores.name, arrayMap(isNull, scores.value))"
 _TOO_MANY_ROWS = 158
 _SAMPLE = 20_000
+# The key of the row for the rest. It is random, since a sender may give a field any value.
+_REST = secrets.token_urlsafe(6)
 
 
 class Cell(NamedTuple):
@@ -179,11 +180,15 @@ class _Grouper:
         )
 
     def _with_a_rest(self, top: str) -> list[str]:
-        """The keys with NUL for all but the top ones. The key with no value is always among those."""
+        """The keys with `_REST` for all but the top ones. The key with no value is always among those."""
         first, *others = self._keys
         has_none = " AND ".join(f"empty({key})" for key in self._keys)
         is_top = f"({has_none}) OR ({', '.join(self._keys)}) IN {top}"
-        return [f"if(({is_top}) AS is_top, {first}, '\\0')", *(f"if(is_top, {key}, '\\0')" for key in others)]
+        rest = f"'{_REST}'"
+        return [
+            f"if(({is_top}) AS is_top, {first}, {rest})",
+            *(f"if(is_top, {key}, {rest})" for key in others),
+        ]
 
     def _figures(self, keys: list[str], most: int) -> tuple[Grouped, bool] | None:
         """Also whether any of the runs has scores. None if there are more rows than that."""
@@ -258,7 +263,7 @@ class _Grouper:
 
     def _cell(self, parts: Sequence[Any]) -> Cell:
         keys = tuple(parts[: len(self._keys)])
-        return Cell(() if set(keys) == {"\0"} else keys, parts[-1] if self._query.interval else 0)
+        return Cell(() if set(keys) == {_REST} else keys, parts[-1] if self._query.interval else 0)
 
     def _parts_of_each(self, keys: list[str]) -> str:
         """What follows FROM, for a row a run or step. ClickHouse reads only the columns that are used."""
