@@ -152,7 +152,7 @@ def test_a_sweep_by_another_server_during_an_insert_takes_no_chunk_that_it_needs
 
 
 def test_a_store_with_whole_records_shrinks_and_becomes_searchable_by_itself(tmp_path):
-    with Server(tmp_path / "data", before=UNCHUNKED) as server:
+    with Server(tmp_path / "data", before=UNCHUNKED, migrates=True) as server:
         send_all(server, requests := long_run(80))
         assert listed_ids(server, text="file7end") == set()
         before = stored_bytes(server)

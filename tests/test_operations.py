@@ -298,7 +298,7 @@ def test_after_an_upgrade_stored_runs_get_the_new_mapping_by_themselves(tmp_path
     cases = [
         case(name) for name in ("mlflow-openai--tool-loop", "two-traces--tool-loop", "opencode--two-prompts")
     ]
-    with Server(tmp_path / "data", before=EARLIER) as server:
+    with Server(tmp_path / "data", before=EARLIER, migrates=True) as server:
         send_at_once(server, [request for each in cases for request in each.requests])
         server.settle()
         assert cases[0].runs[0]["trace_id"] not in server.rows()

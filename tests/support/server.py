@@ -56,8 +56,9 @@ class Server:
     empty_store = None
     """If set, a forked server with a new data folder begins with a copy of this, and need not migrate."""
 
-    def __init__(self, data_dir, *flags, key=KEY, command=None, before="", env=None):
+    def __init__(self, data_dir, *flags, key=KEY, command=None, before="", env=None, migrates=False):
         """With no `command`, the server is forked with short intervals, and runs `before` first."""
+        self.empty_store = None if migrates else self.empty_store
         self.data_dir = data_dir
         self.key = key
         self._command, self.before = command, before
@@ -100,7 +101,7 @@ class Server:
     def _spawn(self):
         if not self._command:
             is_embedded = "SPANFOLD_CLICKHOUSE_URL" not in self._env
-            if self.empty_store and self.key and is_embedded and not (self.before or self.data_dir.exists()):
+            if self.empty_store and self.key and is_embedded and not self.data_dir.exists():
                 shutil.copytree(self.empty_store, self.data_dir, symlinks=True)
             return Forked(self._arguments, self._env, self._log, self.before)
         with self._log.open("a") as log:
