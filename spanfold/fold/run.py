@@ -25,6 +25,7 @@ from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind, Labels
 from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, StoredFacts, TraceKey, from_micros
 from spanfold.model.scales import ScalesOf
 from spanfold.model.trace import PREVIEW_CHARS, RunSummary
+from spanfold.stages import Staged, result_of
 
 # From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
 _PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
@@ -72,9 +73,14 @@ class FoldedRun:
 
 def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     """`stored` may hold a record more than once. None if only its children have told of the trace."""
+    return result_of(folding(key, stored))
+
+
+def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | None]:
     spans, logs, notes = distinct_records(stored)
     if not spans and not logs:
         return None
+    yield
     record_count = len(records := spans + logs)
     # A deleted run names its parents too, since they have to be folded again without it.
     parents = sorted({named for facts in records if facts.labels and (named := parent_named(facts))})
@@ -91,7 +97,9 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     settle_roles(tree := Tree(spans), has_roles)
     posted = next((top.facts for top in tree.roots if top.facts.posted and not is_step(top)), None)
     by_depth = tree.nearest_the_root()
+    yield
     cast = find_cast(tree, by_depth)
+    yield
     calls = (
         find_calls(tree, logs)
         if logs or any(node.facts.call or node.facts.kind in _CALLS for node in by_depth)
@@ -99,7 +107,9 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     )
     if has_roles:
         complete_loops(tree, calls)
+    yield
     totals = sum_usage(tree, calls)
+    yield
     status, error_message = status_of(tree, cast, calls)
     chats = [call for call in calls if call.lead.kind is _CHAT]
     chats = [call for call in chats if not (call.node and call.node.is_aside)] or chats
@@ -110,6 +120,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     start, end = _time_range([posted] if posted else records[: len(by_depth)] or logs or remarks)
     tools = [node.facts.tool_name for node in tree.nodes if node.facts.tool_name is not None]
     arrivals = first_arrivals(stored, notes)
+    yield
     hex_id = key.trace_id.hex()
     summary = RunSummary(
         id=f"{hex_id[:8]}-{hex_id[8:12]}-{hex_id[12:16]}-{hex_id[16:20]}-{hex_id[20:]}",
@@ -153,6 +164,7 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     scores = current_scores([node.facts for node in tree.nodes if node.facts.scores], remarks)
     if scores or remarks or posted:
         add_verdict(summary, scores, remarks, posted)
+    yield
     version = REVISION << 40 | (WEIGHT_OF_A_DELETED_RUN if tombstone else weight_of(stored))
     is_lone = len(calls) == 1 and summary.complete and not (tools or cast.outermost or posted)
     strays = stray_scores(remarks, calls, moved) if remarks else []

@@ -1,9 +1,8 @@
 """Turns an export request into records, rejecting each one that cannot be kept on its own."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -19,6 +18,7 @@ from spanfold.fold.run import parent_named
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
 from spanfold.ingest.notes import group_id, link_in_group, pointer
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
+from spanfold.mapping.content.histories import FROM_BYTES
 from spanfold.mapping.dialects import is_wanted
 from spanfold.mapping.extract import Knowledge, log_facts, log_time, span_facts
 from spanfold.mapping.facts import Facts, Link, encode_facts
@@ -32,8 +32,11 @@ from spanfold.otlp.envelope import Origin, read_origin, split_request
 from spanfold.otlp.json_request import to_protobuf
 from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, Signal
+from spanfold.stages import Staged, run_all
 
 _NO_TRACE_ID, _NO_SPAN_ID = bytes(16), bytes(8)
+
+_Groups = list[tuple[bytes, Sequence[bytes]]]
 
 
 class Read(Struct, gc=False):
@@ -44,6 +47,12 @@ class Read(Struct, gc=False):
     """As it is to be stored."""
     searchable: Searchable
     continued_group: bytes | None = None
+
+
+class _Scope(NamedTuple):
+    origin: Origin
+    encoded: bytes
+    rejections: Rejections
 
 
 @dataclass(slots=True)
@@ -72,6 +81,11 @@ class Batch:
             self.pointers[continued, record_id.to_bytes(8)] = link_in_group(
                 continued, Link("continues", trace_id), facts.start
             )
+
+    def rejections_of(self, source: tuple[str, str]) -> Rejections:
+        if source not in self.sources:
+            self.sources[source] = Counter()
+        return self.sources[source]
 
     def columns(self) -> RecordColumns:
         return RecordColumns.of([*self.records, *self.pointers.values()])
@@ -111,22 +125,14 @@ def read_request(
 
 
 def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Container[bytes] = ()) -> Batch:
-    groups = _groups_within_limits(body)
-    batch = Batch()
-    read = _LogReader(known).read if signal is LOGS else partial(read_span, known)
-    for origin_bytes, payloads in groups:
-        source, rejections = _read_scope(
-            batch, None if signal is METRICS else read, known, origin_bytes, payloads, full_runs
-        )
-        if source not in batch.sources:
-            batch.sources[source] = Counter()
-        if rejections:
-            batch.rejections.update(rejections)
-            batch.sources[source].update(rejections)
+    groups, batch = _groups_within_limits(body), Batch()
+    run_all(_jobs(batch, signal, groups, known, full_runs))
+    for rejections in filter(None, batch.sources.values()):
+        batch.rejections.update(rejections)
     return batch
 
 
-def _groups_within_limits(body: bytes) -> list[tuple[bytes, Sequence[bytes]]]:
+def _groups_within_limits(body: bytes) -> _Groups:
     groups, records, origin_bytes = [], 0, 0
     for origin, payloads in split_request(body):
         groups.append((origin, payloads))
@@ -141,52 +147,68 @@ def _groups_within_limits(body: bytes) -> list[tuple[bytes, Sequence[bytes]]]:
     return groups
 
 
-def _read_scope(
-    batch: Batch,
-    read: Callable[[bytes, Origin], Read | Rejection] | None,
-    known: Knowledge,
-    origin_bytes: bytes,
-    payloads: Sequence[bytes],
-    full_runs: Container[bytes],
-) -> tuple[tuple[str, str], Rejections]:
-    """Returns the service and the scope, and what was rejected. With no `read`, the payloads are metrics."""
+def _jobs(
+    batch: Batch, signal: Signal, groups: _Groups, known: Knowledge, full_runs: Container[bytes]
+) -> Iterator[tuple[Staged[None], bool]]:
+    """One for each record, which adds it to the batch or counts it as rejected."""
+
+    def add(reading: Staged[Read | Rejection], scope: _Scope) -> Staged[None]:
+        try:
+            outcome = yield from reading
+            yield
+            if isinstance(outcome, Rejection):
+                scope.rejections[outcome] += 1
+            elif outcome.trace_id in full_runs:
+                scope.rejections[Rejection.RUN_FULL] += 1
+            else:
+                batch.add(outcome, scope.encoded)
+        except DecodeError:
+            scope.rejections[Rejection.MALFORMED] += 1
+        except Exception as error:
+            log_fault(f"read a record from {scope.origin.scope[:200]!r}, so it was rejected", error)
+            scope.rejections[Rejection.FAULT] += 1
+
+    read = _LogReader().read if signal is LOGS else read_span
+    # The next record may extend a remembered history, so only a record that runs alone gets one.
+    without_histories = known._replace(histories=None)
+    for encoded, payloads in groups:
+        if not (scope := _read_scope(batch, known, encoded, len(payloads))):
+            continue
+        if signal is METRICS:
+            scope.rejections[Rejection.METRICS] += sum(map(_count_data_points, payloads))
+            continue
+        for payload in payloads:
+            is_long = len(payload) > FROM_BYTES
+            yield add(read(known if is_long else without_histories, payload, scope.origin), scope), is_long
+
+
+def _read_scope(batch: Batch, known: Knowledge, encoded: bytes, records: int) -> _Scope | None:
+    """None if all its records are rejected with it."""
     try:
-        origin = read_origin(origin_bytes := known.redactor.origin(origin_bytes))
+        origin = read_origin(encoded := known.redactor.origin(encoded))
     except DecodeError:
-        return ("", ""), Counter({Rejection.MALFORMED_ORIGIN: len(payloads)})
+        rejection = Rejection.MALFORMED_ORIGIN
     except Exception as error:
         log_fault("redact a resource, so its records were rejected", error)
-        return ("", ""), Counter({Rejection.FAULT: len(payloads)})
-    if not read:
-        return source_of(origin), Counter({Rejection.METRICS: sum(map(_count_data_points, payloads))})
-    rejections: Rejections = Counter()
-    for payload in payloads:
-        try:
-            outcome = read(payload, origin)
-            if isinstance(outcome, Rejection):
-                rejections[outcome] += 1
-            elif outcome.trace_id in full_runs:
-                rejections[Rejection.RUN_FULL] += 1
-            else:
-                batch.add(outcome, origin_bytes)
-        except DecodeError:
-            rejections[Rejection.MALFORMED] += 1
-        except Exception as error:
-            log_fault(f"read a record from {origin.scope[:200]!r}, so it was rejected", error)
-            rejections[Rejection.FAULT] += 1
-    return source_of(origin), rejections
+        rejection = Rejection.FAULT
+    else:
+        return _Scope(origin, encoded, batch.rejections_of(source_of(origin)))
+    batch.rejections_of(("", ""))[rejection] += records
+    return None
 
 
 def source_of(origin: Origin) -> tuple[str, str]:
     return as_label(origin.resource.get("service.name")) or "", origin.scope[:MAX_LABEL_CHARS]
 
 
-def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Rejection:
+def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Staged[Read | Rejection]:
     payload = known.redactor.span(span := Span.FromString(payload), payload, origin)
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return Rejection.NO_IDS
-    facts, reading = span_facts(span, source := span_source(span, origin, payload), known)
+    yield
+    facts, reading = yield from span_facts(span, source := span_source(span, origin, payload), known)
+    yield
     home = group_id(reading.group) if reading.group else trace_id
     return Read(home, xxh3_64_intdigest(payload), facts, payload, searchable(facts, reading, source))
 
@@ -194,17 +216,16 @@ def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Reject
 class _LogReader:
     """Keeps the request's order among log records whose times cannot tell them apart."""
 
-    def __init__(self, known: Knowledge) -> None:
-        self._known = known
+    def __init__(self) -> None:
         self._at_same_time: Counter[tuple[bytes, int]] = Counter()
         self._identical: Counter[int] = Counter()
         self._first_rank: dict[int, int] = {}
 
-    def read(self, payload: bytes, origin: Origin) -> Read | Rejection:
+    def read(self, known: Knowledge, payload: bytes, origin: Origin) -> Staged[Read | Rejection]:
         source = log_source(log := LogRecord.FromString(payload), origin, payload)
         if not is_wanted(source):
             return Rejection.NOT_GENAI
-        if (redacted := self._known.redactor.log(log, payload, origin)) != payload:
+        if (redacted := known.redactor.log(log, payload, origin)) != payload:
             source = log_source(log, origin, payload := redacted)
         # Such an event may stand for a span, so it must be known again after another encoder has written it.
         is_a_step = not source.name.startswith(EVENT_PREFIX) and source.name not in REMARK_EVENTS
@@ -220,9 +241,10 @@ class _LogReader:
         elif copies:
             rank = self._first_rank[record_id]
         self._first_rank.setdefault(record_id, rank)
-        facts, reading = log_facts(log, source, self._known, rank)
+        facts, reading = yield from log_facts(log, source, known, rank)
         if not reading.group and not source.has_trace:
             return Rejection.NO_TRACE
+        yield
         continued = group_id(reading.continues_group) if reading.continues_group else None
         home = group_id(reading.group) if reading.group else log.trace_id
         return Read(home, record_id, facts, payload, searchable(facts, reading, source), continued)

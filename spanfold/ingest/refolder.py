@@ -12,7 +12,7 @@ from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
 from spanfold.fold.family import GENERATIONS, join_families
 from spanfold.fold.groups import SplitGroup, find, fold_runs
-from spanfold.fold.run import fold, with_scales
+from spanfold.fold.run import FoldedRun, folding, with_scales
 from spanfold.ingest.backlog import Backlog
 from spanfold.ingest.limits import MAX_RUN_RECORDS
 from spanfold.ingest.linker import Linker
@@ -22,6 +22,7 @@ from spanfold.ingest.recovery import Recovery
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
 from spanfold.model.scales import ScalesOf
+from spanfold.stages import Staged, run_all
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
@@ -41,6 +42,8 @@ _MAX_CATCH_UP_SECONDS = 30
 _REST_SECONDS_A_RECORD = 0.0001
 _SHORTEST_REST_SECONDS = 0.05
 _REST_SECONDS_AFTER_A_FAULT = 300
+# Runs that are folded side by side are all in memory at once.
+_FOLD_ALONE_FROM_RECORDS = 200
 
 
 class Refolder:
@@ -243,28 +246,33 @@ class Refolder:
     ) -> tuple[dict[TraceKey, RunRow], dict[TraceKey, SplitGroup], set[TraceKey]]:
         """The rows, the groups and the keys that failed. Of a group, every run is folded."""
         traces, groups = find(keys, self._load)
-        rows, faulty = {}, set()
-        folds = [(key, partial(fold, key, stored)) for key, stored in traces.items()]
-        folds += [
-            (group.key, partial(group.fold, part))
-            for group in set(groups.values())
-            for part in group.shown_parts()
-        ]
-        for key, fold_one in folds:
+        rows: dict[TraceKey, RunRow] = {}
+        faulty: set[TraceKey] = set()
+
+        def add(key: TraceKey, job: Staged[FoldedRun | None]) -> Staged[None]:
             try:
-                run = fold_one()
+                run = yield from job
             except Exception:
                 logger.exception("could not fold trace %s", key.trace_id.hex())
                 self._metrics.fold_failures.inc()
                 faulty.add(key)
-                continue
+                return
             if run:
                 rows[run.key] = with_scales(run, self._scales_of).row
                 run.tree.take_apart()
                 if run.row.record_count >= MAX_RUN_RECORDS:
-                    self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {
-                        key.trace_id
-                    }
+                    full = self.full_runs.get(key.workspace, frozenset())
+                    self.full_runs[key.workspace] = full | {key.trace_id}
+
+        run_all(
+            (add(key, folding(key, stored)), len(stored) > _FOLD_ALONE_FROM_RECORDS)
+            for key, stored in traces.items()
+        )
+        for group in set(groups.values()):
+            run_all(
+                (add(group.key, group.folding(part)), len(part.records) > _FOLD_ALONE_FROM_RECORDS)
+                for part in group.shown_parts()
+            )
         return rows, groups, faulty
 
     def _load(self, keys: list[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:

@@ -25,6 +25,7 @@ from spanfold.mapping.searchable import searchable
 from spanfold.mapping.source import Source, log_source, span_source
 from spanfold.model.record import Record, StoredRecord
 from spanfold.otlp.envelope import read_origin
+from spanfold.stages import result_of
 
 
 def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> list[StoredRecord]:
@@ -51,10 +52,11 @@ def _mapped(record: Record, old: Facts, known: Knowledge) -> tuple[Facts, Readin
     origin = read_origin(record.origin)
     if record.is_log:
         log, rank = LogRecord.FromString(record.payload), old.log_position[2] if old.log_position else 0
-        facts, reading = log_facts(log, source := log_source(log, origin, record.payload), known, rank)
+        mapping = log_facts(log, source := log_source(log, origin, record.payload), known, rank)
     else:
         span = Span.FromString(record.payload)
-        facts, reading = span_facts(span, source := span_source(span, origin, record.payload), known)
+        mapping = span_facts(span, source := span_source(span, origin, record.payload), known)
+    facts, reading = result_of(mapping)
     if old.copied_from is not None:
         facts = as_copy(facts, old.span_id, old.copied_from)
     elif reading.group and group_id(reading.group) != record.trace_id:

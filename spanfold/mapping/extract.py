@@ -33,11 +33,13 @@ from spanfold.mapping.source import Source
 from spanfold.mapping.usage import usage_of
 from spanfold.mapping.vocabulary import finish_reason, provider_name
 from spanfold.model.trace import ERROR_CHARS, RUN_TEXT_CHARS
+from spanfold.stages import Staged
 
 logger = logging.getLogger(__name__)
 
 _REMOTE_PARENT = SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
-_CHAT, _EMBEDDING, _TOOL, _OTHER = Kind.CHAT, Kind.EMBEDDING, Kind.TOOL, Kind.OTHER
+_CHAT, _TOOL, _OTHER = Kind.CHAT, Kind.TOOL, Kind.OTHER
+_CALLS = (Kind.CHAT, Kind.EMBEDDING)
 _CONTAINERS = (Kind.AGENT, Kind.WORKFLOW)
 _SUCCEEDED = Status.STATUS_CODE_OK
 _MAX_SECONDS = 30 * 86_400
@@ -56,7 +58,7 @@ def log_time(record: LogRecord) -> int:
     return record.time_unix_nano or record.observed_time_unix_nano
 
 
-def span_facts(span: Span, source: Source, known: Knowledge) -> tuple[Facts, Reading]:
+def span_facts(span: Span, source: Source, known: Knowledge) -> Staged[tuple[Facts, Reading]]:
     end = span.end_time_unix_nano
     start = span.start_time_unix_nano or end
     facts = Facts(
@@ -66,7 +68,7 @@ def span_facts(span: Span, source: Source, known: Knowledge) -> tuple[Facts, Rea
         b"" if source.is_root else span.parent_span_id,
         bool(span.flags & _REMOTE_PARENT),
     )
-    reading = _fill(facts, source, known)
+    reading = yield from _fill(facts, source, known)
     # Some emitters set the status to OK before they know how the step ended, and then tell in their own way.
     is_told = reading.failed and (reading.error is not None or span.status.code != _SUCCEEDED)
     if (source.failure is not None or is_told) and not reading.is_control_flow:
@@ -74,11 +76,13 @@ def span_facts(span: Span, source: Source, known: Knowledge) -> tuple[Facts, Rea
     return facts, reading
 
 
-def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) -> tuple[Facts, Reading]:
+def log_facts(
+    record: LogRecord, source: Source, known: Knowledge, rank: int
+) -> Staged[tuple[Facts, Reading]]:
     """`rank` is the record's place among those of its request that have the same span and time."""
     time = log_time(record)
     facts = Facts(record.span_id, time)
-    reading = _fill(facts, source, known)
+    reading = yield from _fill(facts, source, known)
     facts.log_position = (as_count(reading.message_index) or 0, time, 0 if reading.role.step else rank)
     if source.name == MEDIA_EVENT:
         facts.media_id = as_label(source.attributes.get(MEDIA_ID))
@@ -87,13 +91,18 @@ def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) ->
     return facts, reading
 
 
-def _fill(facts: Facts, source: Source, known: Knowledge) -> Reading:
+def _fill(facts: Facts, source: Source, known: Knowledge) -> Staged[Reading]:
     facts.name = source.name[:MAX_LABEL_CHARS]
     facts.scope = source.origin.scope[:MAX_LABEL_CHARS]
     facts.service = as_label(source.origin.resource.get("service.name"))
     try:
+        yield
         reading = read_record(source, known.histories)
-        _add_reading(facts, reading, source, known.prices)
+        yield
+        _add_reading(facts, reading)
+        _add_call(facts, reading, source, known.prices)
+        yield
+        _add_gist(facts, reading, source)
         add_observed(facts, reading, source, known.skills)
     except Exception:
         # A fault of ours must not cost the record: it is stored whole, with the facts gathered so far.
@@ -103,7 +112,7 @@ def _fill(facts: Facts, source: Source, known: Knowledge) -> Reading:
     return reading
 
 
-def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBook) -> None:
+def _add_reading(facts: Facts, reading: Reading) -> None:
     kind = facts.kind = reading.kind
     facts.span_type = reading.span_type
     facts.agent_name = as_label(reading.agent_name)
@@ -119,11 +128,15 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
     facts.annotation = reading.annotation
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name
-    if kind is _CHAT or (source.is_log and kind in (_EMBEDDING, _OTHER)):
-        facts.call = _call_facts(facts, source, reading, prices)
+    if reading.seen_finish:
+        response_id, reason = as_label(reading.seen_finish[0]), finish_reason(reading.seen_finish[1])
+        facts.seen_finish = (response_id, reason) if response_id and reason else None
+
+
+def _add_gist(facts: Facts, reading: Reading, source: Source) -> None:
+    kind = reading.kind
+    if facts.call and (kind is _CHAT or (source.is_log and kind is _OTHER)):
         _add_exchange(facts, facts.call, reading)
-    elif kind is _EMBEDDING or reading.counts:
-        facts.call = _call_facts(facts, source, reading, prices)
     if kind in _CONTAINERS or (kind is _OTHER and source.is_root):
         facts.question = excerpt(question_in(reading.input), RUN_TEXT_CHARS)
         facts.answer = excerpt(answer_in(reading.output), RUN_TEXT_CHARS)
@@ -131,12 +144,11 @@ def _add_reading(facts: Facts, reading: Reading, source: Source, prices: PriceBo
             facts.raw_input = excerpt(raw_text(reading.input), RUN_TEXT_CHARS)
         if facts.answer is None:
             facts.raw_output = excerpt(raw_text(reading.output), RUN_TEXT_CHARS)
-    if reading.seen_finish:
-        response_id, reason = as_label(reading.seen_finish[0]), finish_reason(reading.seen_finish[1])
-        facts.seen_finish = (response_id, reason) if response_id and reason else None
 
 
-def _call_facts(facts: Facts, source: Source, reading: Reading, prices: PriceBook) -> CallFacts:
+def _add_call(facts: Facts, reading: Reading, source: Source, prices: PriceBook) -> None:
+    if not (reading.kind in _CALLS or reading.counts or (source.is_log and reading.kind is _OTHER)):
+        return
     time = facts.start
     asked, answered = as_label(reading.request_model), as_label(reading.response_model)
     call = CallFacts(
@@ -156,12 +168,10 @@ def _call_facts(facts: Facts, source: Source, reading: Reading, prices: PriceBoo
         first_token_ms(source, reading, time, facts.duration),
     )
     add_price(call, source, reading, time, prices)
-    return call
+    facts.call = call
 
 
 def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
-    if reading.kind is _EMBEDDING:
-        return
     messages = history.possible_questions if (history := reading.history) else reading.input
     facts.question = excerpt(reading.question or last_user_text(messages), RUN_TEXT_CHARS)
     if reading.output:
