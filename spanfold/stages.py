@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 from more_itertools import chunked, consume
 
 _Result = TypeVar("_Result")
-_SIDE_BY_SIDE = 32
+_SIDE_BY_SIDE = 64
 
 Staged = Generator[None, None, _Result]
 """A job with a bare `yield` between its stages. Other jobs may run at each."""
