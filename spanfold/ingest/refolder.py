@@ -1,10 +1,11 @@
 """Keeps the list of runs in step with the stored records, by folding each changed trace again."""
 
+import gc
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from threading import Condition, Thread, current_thread
 
@@ -44,6 +45,7 @@ _SHORTEST_REST_SECONDS = 0.05
 _REST_SECONDS_AFTER_A_FAULT = 300
 # Runs that are folded side by side are all in memory at once.
 _FOLD_ALONE_FROM_RECORDS = 200
+_OBJECTS_A_ROUND = 300_000
 
 
 class Refolder:
@@ -198,7 +200,8 @@ class Refolder:
             self._changed.notify_all()
         try:
             for start in range(0, len(keys), _TRACES_AN_INSERT):
-                self._fold_some(keys[start : start + _TRACES_AN_INSERT])
+                with _collecting_seldom():
+                    self._fold_some(keys[start : start + _TRACES_AN_INSERT])
             if save:
                 self._save_progress()
         except Exception as error:
@@ -298,3 +301,14 @@ class Refolder:
         with self._changed:
             oldest = self._backlog.oldest_us()
         return max(1e-6, time.time() - oldest / 10**6) if oldest else 0.0
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A round's rows have no cycles and are freed when it ends, so the collector would walk them in vain."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_A_ROUND)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
