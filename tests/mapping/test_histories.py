@@ -62,6 +62,13 @@ def test_a_worker_that_remembers_reads_as_one_that_does_not(seed, monkeypatch):
     assert 0 < sum(parsed) < 0.75 * sent
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_calls_that_share_a_request_read_as_each_does_alone(seed):
+    bodies, known = [*requests(seed)], Knowledge(PRICES, histories=histories.ParsedHistories())
+    alone = [record for body in bodies for record in read_batch(TRACES, body, Knowledge(PRICES)).records]
+    assert read_batch(TRACES, b"".join(bodies), known).records == alone
+
+
 def test_what_a_worker_leaves_out_of_its_reply_is_put_back(monkeypatch):
     monkeypatch.setattr(echoes, "_MAX_HELD_BYTES", 150_000)
     monkeypatch.setattr(echoes, "_MANY_TEXTS", 4)
