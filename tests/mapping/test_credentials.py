@@ -8,6 +8,7 @@ from base64 import b64encode
 from pathlib import Path
 
 import pytest
+from msgspec import msgpack
 
 from benchmarks.redaction import ordinary_files
 from spanfold.config.redaction import Redaction
@@ -198,3 +199,23 @@ def test_neither_a_repeated_key_nor_an_escaped_letter_hides_a_credential(documen
     assert secret.encode() not in redactor.span(span, span.SerializeToString(), Origin({}, ""))
     span = Trace().tool(1, attributes={"result": '{"key": "\\ud83d", "key": "b", "n": "\\u0067"}'})
     assert redactor.span(span, payload := span.SerializeToString(), Origin({}, "")) == payload
+
+
+def masked_bytes(attributes, redaction=None):
+    span = Trace().tool(1, attributes=attributes)
+    redactor = Redactor(redaction or Redaction())
+    redactor.span(span, span.SerializeToString(), Origin({}, ""))
+    return span.attributes[-1].value.bytes_value
+
+
+@pytest.mark.parametrize(("name", "secret"), [("password", "hunter2-Xq"), ("note", "ghp_" + "aB3dE5fG7" * 4)])
+def test_messagepack_is_masked_and_stays_messagepack(name, secret):
+    packed = msgpack.encode({"meta": {"arguments": {name: secret, "n": 7}}})
+    masked = {"meta": {"arguments": {name: "[REDACTED]", "n": 7}}}
+    assert msgpack.decode(masked_bytes({"_llmobs": packed})) == masked
+
+
+def test_other_bytes_lose_a_credential_and_nothing_else():
+    data = b"\x89PNG\xff 1234 %s \xfe"
+    kept = masked_bytes({"file": data % (b"ghp_" + b"aB3dE5fG7" * 4)}, Redaction(patterns=(r"\d+",)))
+    assert kept == data % b"[REDACTED]"

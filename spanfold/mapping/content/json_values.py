@@ -6,6 +6,7 @@ from ast import literal_eval
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from pydantic_core import to_json
 
 from spanfold.otlp.as_written import IS_KEPT, write_as_written
@@ -56,6 +57,14 @@ def decode_repr(value: Any) -> Any:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return literal_eval(value)
     return value
+
+
+def packed_as_json(data: bytes) -> str | None:
+    """For an object or an array in MessagePack. None for any other bytes."""
+    with suppress(msgspec.MsgspecError, TypeError, ValueError, RecursionError):
+        if isinstance(value := msgspec.msgpack.decode(data), dict | list):
+            return msgspec.json.encode(value).decode()
+    return None
 
 
 def _opens_a_container(value: Any) -> bool:

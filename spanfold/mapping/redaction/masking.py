@@ -16,7 +16,7 @@ from xxhash import xxh3_128_intdigest
 from spanfold.config.redaction import Redaction
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.histories import FROM_BYTES, Histories
-from spanfold.mapping.content.json_values import decode_json, to_text
+from spanfold.mapping.content.json_values import decode_json, packed_as_json, to_text
 from spanfold.mapping.redaction.credentials import MASK, may_hold_credentials, without_credentials
 from spanfold.mapping.redaction.labels import label_of, secret_part
 from spanfold.otlp.as_written import shadowed
@@ -143,8 +143,7 @@ class Masker:
             if (masked_text := self._string(text := value.string_value, name)) is not text:
                 value.string_value = masked_text
         elif kind == "bytes_value":
-            with suppress(UnicodeError):
-                value.bytes_value = self._string(value.bytes_value.decode(), name).encode()
+            value.bytes_value = self._bytes(value.bytes_value, name)
         elif kind == "int_value" and _IDENTITY.search(name):
             if isinstance(masked := self._number(value.int_value, name), str):
                 value.string_value = masked
@@ -155,6 +154,15 @@ class Masker:
             for pair in value.kvlist_value.values:
                 self._value(pair.value, pair.key)
                 pair.key = self._key(pair.key)
+
+    def _bytes(self, data: bytes, name: str) -> bytes:
+        if (document := packed_as_json(data)) is not None:
+            masked = self._string(document, name)
+            return data if masked == document else msgspec.msgpack.encode(decode_json(masked))
+        with suppress(UnicodeError):
+            return self._string(data.decode(), name).encode()
+        # The operator's patterns are left out, since one for digits would ruin any picture.
+        return without_credentials(data.decode("latin-1")).encode("latin-1") if self._credentials else data
 
     def _string(self, text: str, name: str, encodings: int = 0) -> str:
         # A history is never sent twice alike, and is known by its start.
