@@ -88,6 +88,9 @@ def _merge(group: Group, tree: Tree, seen_finishes: dict[str, str]) -> Call:
     elif call.facts.tool_names and reason in (None, "stop"):
         # Gemini and the Responses API say "stop" when they ask for tools.
         reason = "tool_calls"
+    elif reason == "tool_calls" and call.node and not call.facts.tool_names:
+        call.asked_for = tuple(child for child in call.node.children if child.facts.kind is Kind.TOOL)
+        call.facts.tool_names = tuple(tool.facts.tool_name or "" for tool in call.asked_for)
     call.finish_reason = reason
     return call
 

@@ -135,7 +135,7 @@ def _join(step: _Step, event: Facts) -> None:
     event.span_id = facts.span_id
     if is_repeated:
         event.error = None
-    if facts.error is None or (event.error and not facts.error):
+    if facts.error is None or len(event.error or "") > len(facts.error):
         facts.error = event.error
     if event.kind is Kind.AGENT:
         facts.question = facts.question or event.question

@@ -21,6 +21,10 @@ _BY_ATTRIBUTE = {
     "pipecat": ("metrics.ttfb", "turn.was_interrupted", "conversation.type"),
     "@voltagent/": ("entity.type",),
     "codex": ("codex.",),
+    "github.copilot": ("github.copilot.",),
+    "mirascope": ("mirascope.",),
+    "monocle_apptrace": ("monocle_apptrace.",),
+    _OPENINFERENCE + "beeai": ("metadata.class_name", "metadata.trace.run_id"),
     # No dialect needs this one. The fold counts a tool once if two scopes tell of it.
     "mcp": ("mcp.method.name",),
 }
@@ -28,6 +32,7 @@ _BY_ATTRIBUTE = {
 _BY_VALUE = (
     ("opentelemetry.instrumentation.botocore", "rpc.service", r"Bedrock Runtime"),
     ("gemini-cli", "gen_ai.agent.name", r"gemini-cli"),
+    ("mirascope", "gen_ai.request.model", r"openai/.+:(completions|responses)$"),
     ("codex", "target", "codex_"),
     ("opencode", "ai.telemetry.functionId", r"session\.llm"),
     (
@@ -49,6 +54,7 @@ _BY_NAME = {
     _OPENINFERENCE + "dspy": r"(\w*LM|\w*Adapter|[a-z_]\w*)\.(__call__|acall)|\w+(\(\w+\))?\.a?forward",
     "litellm": r"litellm_request|raw_gen_ai_request",
     "com.anthropic.claude_code": r"claude_code\..+",
+    "qwen-code": r"qwen-code\..+",
     "opencode": r"SessionPrompt\.\w+|Tool\.execute",
     "@traceloop/instrumentation-langchain": r"workflow (Runnable\w+|CompiledStateGraph)",
 }
@@ -75,6 +81,8 @@ def likely_scope(name: str, attributes: dict[str, Any]) -> str:
             return scope
     if _LANGCHAIN_METADATA.search(str(attributes.get("metadata"))):
         return _OPENINFERENCE + "langchain"
+    if not attributes and name.startswith("execute_tool "):
+        return "gcp.vertex.agent"
     return next((scope for scope, names in _BY_NAME.items() if re.fullmatch(names, name[:200])), "phoenix")
 
 

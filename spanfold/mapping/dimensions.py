@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import asdict, replace
 
 from spanfold.mapping.attribute_meanings import by_meaning
+from spanfold.mapping.attribute_names import DATADOGS_CONTENT
 from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.facts import MAX_ITEMS, Labels
 from spanfold.mapping.reading import Reading
@@ -28,7 +29,7 @@ _IS_A_FRAMEWORKS_TAG, _IS_A_FRAMEWORKS_KEY = (
 _IS_A_FRAMEWORKS_ATTRIBUTE = re.compile(
     "|".join([f"(?:{'|'.join(_BOOKKEEPING['namespaces'])})[.:].*", *_BOOKKEEPING["names"]])
 ).fullmatch
-_CODING_AGENTS = ("com.anthropic.claude_code", "codex", "gemini-cli", "opencode")
+_NOISY_SCOPES = tuple(_BOOKKEEPING["scopes"])
 _MAX_REMEMBERED_NAMES = 8192
 # The attribute names seen so far that hold none of this. Most spans have only those, which one look shows.
 _irrelevant: set[str] = set()
@@ -58,9 +59,12 @@ def add_dimensions(source: Source, reading: Reading) -> None:
     """What the record's dialect has declared stands."""
     found = _of_the_resource(source.origin)
     if not _irrelevant.issuperset(source.attributes) and (own := read_dimensions(source.attributes)):
-        # Events, and the spans of coding agents, are full of plainly named bookkeeping.
-        if source.is_log or reading.role.splits or source.origin.scope.startswith(_CODING_AGENTS):
+        # Events, and the spans of some emitters, are full of plainly named bookkeeping.
+        if source.is_log or reading.role.splits or source.origin.scope.startswith(_NOISY_SCOPES):
             own.own_attributes = own.metadata = None
+        elif own.own_attributes and DATADOGS_CONTENT in source.attributes:
+            # Its tracer names the programming language so.
+            own.own_attributes.pop("language", None)
         found = _over(own, found)
     if found:
         reading.labels = _over(reading.labels, found) if reading.labels else found

@@ -138,7 +138,7 @@ def _add_gist(facts: Facts, reading: Reading, source: Source) -> None:
     if facts.call and (kind is _CHAT or (source.is_log and kind is _OTHER)):
         _add_exchange(facts, facts.call, reading)
     if kind in _CONTAINERS or (kind is _OTHER and source.is_root):
-        facts.question = excerpt(question_in(reading.input), RUN_TEXT_CHARS)
+        facts.question = excerpt(reading.question or question_in(reading.input), RUN_TEXT_CHARS)
         facts.answer = excerpt(answer_in(reading.output), RUN_TEXT_CHARS)
         if facts.question is None:
             facts.raw_input = excerpt(raw_text(reading.input), RUN_TEXT_CHARS)

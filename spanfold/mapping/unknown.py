@@ -32,7 +32,8 @@ def read_unknown(source: Source, reading: Reading) -> None:
         return
     if isinstance(session := found.get("session"), str) and not session.isdecimal():
         reading.session_id = reading.session_id or session
-    word = str(found.get("kind")).lower()
+    operation = str(source.attributes.get(OPERATION))
+    word = operation if is_a_step(operation) else str(found.get("kind")).lower()
     if reading.kind is Kind.OTHER and is_a_step(word) and word not in _AMBIGUOUS:
         read_step(
             reading, word, source.name, None, None, as_dict(decode_json(source.attributes.get("metadata")))
@@ -47,6 +48,14 @@ def read_unknown(source: Source, reading: Reading) -> None:
 
 def counts_in(found: Attributes) -> dict[str, int]:
     return {name: count for name in COUNTS if (count := as_count(found.get(name))) is not None}
+
+
+def read_cache_counts(source: Source, reading: Reading) -> None:
+    """Many emitters follow the conventions for a call's input and output, and name its cache as they like."""
+    stated = counts_in(by_meaning(source.attributes))
+    reading.counts = {
+        name: stated[name] for name in ("cache_read", "cache_write") if name in stated
+    } | reading.counts
 
 
 def _read_step(source: Source, reading: Reading, found: Attributes) -> None:

@@ -28,6 +28,7 @@ _FRAMEWORKS = (
     "llama_index", "llamaindex", "microsoft.agent_framework", "openai_agents", "pydantic_ai",
     "semantic_kernel", "smolagents", "spring_ai", "strands", "unknown", "_other",
 )  # fmt: skip
+_HOST = re.compile(r"(?:[\d.]+|localhost|api\..+|.+\.(?:com|net|local|internal))(?::\d+)?")
 
 _FINISH_SPELLINGS = {
     "stop": ("end_turn", "stop_sequence", "complete", "completed", "eos", "eos_token", "finished"),
@@ -44,7 +45,7 @@ _FINISH_REASONS = {alias: name for name, aliases in _FINISH_SPELLINGS.items() fo
 
 
 def provider_name(value: Any) -> str | None:
-    """None for a framework's name: it says nothing of who served the call."""
+    """None for a framework's name, which says nothing of who served the call, and for a host's."""
     return _provider_name(value[:100]) if isinstance(value, str) else None
 
 
@@ -61,7 +62,7 @@ def finish_reason(value: Any) -> str | None:
 @lru_cache(maxsize=256)
 def _provider_name(spelling: str) -> str | None:
     name = re.sub(r"[- ]", "_", spelling.strip().lower())
-    if name.startswith(_FRAMEWORKS):
+    if name.startswith(_FRAMEWORKS) or _HOST.fullmatch(name):
         return None
     # LangChain names its client, as in `anthropic-chat` and `chat-google-generative-ai`.
     vendor = name.partition(".")[0].removeprefix("chat_").removesuffix("_chat")
@@ -71,5 +72,5 @@ def _provider_name(spelling: str) -> str | None:
 @lru_cache(maxsize=256)
 def _finish_reason(spelling: str) -> str | None:
     # An enum's repr, such as FinishReason.TOOL_CALLS, ends in the reason.
-    reason = spelling.rpartition(".")[2].strip().lower().replace("-", "_")
+    reason = re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", spelling.rpartition(".")[2].strip()).lower()
     return _FINISH_REASONS.get(reason, reason)

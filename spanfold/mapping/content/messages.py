@@ -1,5 +1,6 @@
 """Reads messages in the shapes of the conventions, OpenAI, Anthropic, Gemini, Bedrock, Vercel, LangChain."""
 
+import re
 from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json, to_text
@@ -29,15 +30,22 @@ _RESULT_TYPES = frozenset(
     }
 )  # fmt: skip
 _PART_TYPES = _TEXT_TYPES | _REASONING_TYPES | _CALL_TYPES | _RESULT_TYPES | MEDIA_TYPES
-_CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id", "ref")
+_CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "tool_id", "id", "ref")
 _VERCEL_OUTPUT_TYPES = ("text", "json", "error-text", "error-json", "content")
+_RESULT_KEYS = {"content", "isError", "is_error", "state", "status", "id", "metadata"}
+_SAYS_FAILED = re.compile(r'"(?:is_?[eE]rror": ?true|stat(?:e|us)": ?"error")')
 
 
 def read_messages(value: Any, default_role: str) -> list[Message]:
     """A conversation, from a list of messages or from a single one."""
     messages: list[Message] = []
+    requested: set[str] = set()
     for item in as_items(value):
         for message in read_message(item, default_role):
+            if message.role in requested and message.role not in _ROLES:
+                # Langfuse's callback for LangChain.js gives a result its tool's name as the role.
+                message.role, message.name = "tool", message.role
+            requested.update(request.name for request in message.tool_calls)
             # The Responses API lists each function call of a turn as an item of its own.
             if (
                 messages
@@ -107,9 +115,23 @@ def tool_output(value: Any) -> Any:
         message = unwrap_message(value)
         if "tool_call_id" in message and (message.get("type") == "tool" or "lc" in value):
             value = message.get("content")
-    if value and isinstance(value, list) and all(_is_text_block(block) for block in value):
-        return "\n".join(block["text"] for block in value)
-    return value
+        elif value.keys() <= _RESULT_KEYS and not value.get("metadata") and _are_texts(value.get("content")):
+            value = value["content"]
+    if type(value) is list and len(value) == 1 and as_dict(value[0]).keys() == {"json"}:
+        # Bedrock's block for a structured result.
+        return value[0]["json"]
+    return "\n".join(block["text"] for block in value) if _are_texts(value) else value
+
+
+def failure_in(result: Any) -> str | None:
+    """The message, if a result in MCP's shape or the like says that its tool failed."""
+    if type(result) is not str or not result.startswith("{") or not _SAYS_FAILED.search(result):
+        return None
+    fields = as_dict(decode_json(result))
+    has_failed = first_of(fields, "isError", "is_error") is True or "error" in map(
+        fields.get, ("state", "status")
+    )
+    return tool_output(fields["content"]) if has_failed and _are_texts(fields.get("content")) else None
 
 
 class _Turn:
@@ -218,6 +240,10 @@ def _result(part: dict[str, Any]) -> Message:
         value = tool_output([block for block in value if not _is_media_block(block)]) or None
     message.content = None if value is None else to_text(value)
     return message
+
+
+def _are_texts(blocks: Any) -> bool:
+    return isinstance(blocks, list) and bool(blocks) and all(map(_is_text_block, blocks))
 
 
 def _is_text_block(block: Any) -> bool:

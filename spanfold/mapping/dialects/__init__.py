@@ -8,13 +8,14 @@ from typing import Any
 from spanfold.mapping.attribute_meanings import by_meaning
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
 from spanfold.mapping.content.histories import ParsedHistories
+from spanfold.mapping.content.messages import failure_in
 from spanfold.mapping.control_flow import is_control_flow
 from spanfold.mapping.dimensions import add_dimensions
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads import read_payloads
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.source import Source
-from spanfold.mapping.unknown import read_unknown
+from spanfold.mapping.unknown import read_cache_counts, read_unknown
 
 _DIALECTS: list[Dialect] = sorted(
     (import_module(f"{__name__}.{module.name}").DIALECT for module in iter_modules(__path__)),
@@ -36,6 +37,12 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         read_unknown(source, reading)
     if reading.kind is Kind.CHAT or reading.kind is Kind.EMBEDDING:
         read_payloads(reading)
+        if reading.counts and "cache_read" not in reading.counts and source.mentions(b"ache"):
+            read_cache_counts(source, reading)
+    elif (
+        reading.kind is Kind.TOOL and not reading.failed and (told := failure_in(reading.output)) is not None
+    ):
+        reading.failed, reading.error = True, told
     if source.failure is not None or reading.failed:
         reading.is_control_flow |= is_control_flow(source, reading)
     add_dimensions(source, reading)

@@ -10,7 +10,7 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import as_items
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, as_session, first_of
+from spanfold.mapping.scalars import as_dict, as_list, as_number, as_session, first_of
 from spanfold.mapping.source import Source
 from spanfold.model.trace import SpanType
 from spanfold.otlp.values import Attributes
@@ -70,7 +70,7 @@ def read(source: Source, reading: Reading) -> None:
         if source.events or source.is_log:
             _read_events(source, reading)
     reading.kind = kind
-    reading.failed = kind is not _OTHER and bool(get("error.type"))
+    reading.failed |= kind is not _OTHER and bool(get("error.type"))
 
 
 def parameters(source: Source) -> dict[str, Any]:
@@ -87,6 +87,19 @@ def _read_tool(source: Source, reading: Reading) -> None:
     reading.tool_call_id = get(names.TOOL_CALL_ID)
     reading.input = get(names.TOOL_ARGUMENTS)
     reading.output = get(names.TOOL_RESULT)
+    if reading.input is None and (sent := get(names.INPUT_MESSAGES)):
+        reading.input, reading.output = map(
+            _without_its_message, (sent, reading.output or get(names.OUTPUT_MESSAGES))
+        )
+    if code := as_number(get("process.exit.code")):
+        reading.failed, reading.error = True, f"Exit code {code:.0f}"
+
+
+def _without_its_message(value: Any) -> Any:
+    """Some emitters send a tool's arguments and its result as one tool message each."""
+    messages = as_list(decode_json(value))
+    is_wrapped = len(messages) == 1 and as_dict(messages[0]).keys() == {"role", "content"}
+    return messages[0]["content"] if is_wrapped else value
 
 
 def _read_call(attributes: Attributes, reading: Reading) -> None:

@@ -1,17 +1,24 @@
 """Google's Agent Development Kit, with the current schema and the legacy one."""
 
 from spanfold.mapping.facts import Kind
+from spanfold.mapping.payloads import add_counts
+from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict
+from spanfold.mapping.scalars import as_dict, first_of
 from spanfold.mapping.source import Source
 
 _PREFIX = "gcp.vertex.agent."
+_TOOL_SPAN = "execute_tool "
 
 
 def read(source: Source, reading: Reading) -> None:
     get = source.attributes.get
     reading.session_id = reading.session_id or get(_PREFIX + "session_id")
-    if reading.kind is Kind.TOOL:
+    if not source.attributes and source.name.startswith(_TOOL_SPAN):
+        # In TypeScript, a tool's span is filled in only once the tool has returned.
+        reading.kind, reading.tool_name = Kind.TOOL, source.name.removeprefix(_TOOL_SPAN)
+        reading.failed, reading.error = True, ""
+    elif reading.kind is Kind.TOOL:
         if reading.tool_name == "(merged tools)":
             # Bookkeeping that follows parallel calls, each of which has its own span.
             reading.kind = Kind.OTHER
@@ -21,7 +28,9 @@ def read(source: Source, reading: Reading) -> None:
         request = as_dict(reading.decode(_content(source, "llm_request")))
         response = as_dict(reading.decode(_content(source, "llm_response")))
         reading.response = response
-        reading.system = reading.system or as_dict(request.get("config")).get("system_instruction")
+        add_counts(reading, read_usage(response.get("usageMetadata")))
+        config = as_dict(request.get("config"))
+        reading.system = reading.system or first_of(config, "system_instruction", "systemInstruction")
         reading.input = reading.input or request.get("contents")
         reading.output = reading.output or response.get("content")
 

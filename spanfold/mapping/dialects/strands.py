@@ -34,8 +34,15 @@ def _with_blocks(message: Any, reading: Reading) -> Any:
 def _blocks(content: str, reading: Reading) -> Any:
     # An agent's own answer is plain text, even when it happens to be JSON.
     blocks = reading.decode(content) if reading.kind is Kind.CHAT else decode_json(content)
-    is_blocks = blocks == [] or (isinstance(first := dig(blocks, 0), dict) and len(first) == 1)
+    is_blocks = blocks == [] or (
+        isinstance(first := dig(blocks, 0), dict) and (len(first) == 1 or _is_typed(first))
+    )
     return blocks if is_blocks else content
+
+
+def _is_typed(block: dict[str, Any]) -> bool:
+    """As the TypeScript SDK writes those of a reply."""
+    return block.get("type") in ("text", "toolUse", "reasoning")
 
 
 DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("strands",))
