@@ -11,8 +11,9 @@ from tests.support.recordings import EVERY_CASE
 
 # What differs where a span has no mark of its emitter.
 UNMARKED = {
-    "openllmetry-js-langchain--tool-loop": "rendered_input",
-    "vercel-ai-7--tool-loop": "reasoning_tokens",
+    "openlit-langgraph--setbacks": ["agent_name", "span_type"],
+    "openllmetry-js-langchain--tool-loop": ["rendered_input"],
+    "vercel-ai-7--tool-loop": ["reasoning_tokens"],
 }
 
 
@@ -34,7 +35,7 @@ def runs_of(case, scope_of):
         for payload in payloads
     ]
     runs = {run_id: run for run_id, run in fold_requests([join_request(groups)]).items() if run["is_run"]}
-    return without(runs, {"scope", UNMARKED.get(case.name)})
+    return without(runs, {"scope", *UNMARKED.get(case.name, ())})
 
 
 def without(value, keys):

@@ -60,7 +60,7 @@ def final_output_of(tree: Tree, cast: Cast, chats: list[Call], status: RunStatus
     agent = max(cast.outermost, key=lambda node: node.facts.end, default=None)
     if agent:
         # A call after the agent has answered, such as a judge's, is not the answer.
-        chats = [call for call in chats if call.lead.start <= agent.facts.end] or chats
+        chats = [call for call in chats if call.lead.start <= agent.facts.end or _is_of(call, agent)] or chats
         if others := {node.agent for node in cast.outermost} - {agent.agent}:
             chats = [call for call in chats if not (call.node and call.node.agent in others)] or chats
     last = max(reversed(chats), key=lambda call: call.lead.end, default=None)
@@ -68,6 +68,11 @@ def final_output_of(tree: Tree, cast: Cast, chats: list[Call], status: RunStatus
     last_answer = last.answer if last and status != "error" else None
     text: str | None = first_set(around, "answer") or last_answer or first_set(around, "raw_output")
     return text
+
+
+def _is_of(call: Call, agent: Node) -> bool:
+    """A root that only starts the work ends before the calls below it."""
+    return call.node is not None and call.node.top is agent and not agent.facts.answer
 
 
 def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:

@@ -40,9 +40,9 @@ def _same_execution(inner: Node) -> Node | None:
     if not outer or outer.facts.kind is not Kind.TOOL or outer.facts.posted:
         return None
     if (outer.facts.scope, outer.facts.service) == (inner.facts.scope, inner.facts.service):
-        # One tracer may name a phase after its step. A tool that calls itself has spans of one name.
-        is_phase = inner.facts.name.startswith(f"{outer.facts.name}.")
-        return outer if is_phase and inner.facts.tool_name == outer.facts.tool_name else None
+        # One tracer may have a span for each layer. A tool that calls itself has spans of one name.
+        is_layer = inner.facts.name != outer.facts.name and inner.facts.tool_name == outer.facts.tool_name
+        return outer if is_layer else None
     # A framework may put the server's name before the tool's.
     is_same = re.search(rf"(?:^|[\W_]){re.escape(inner.facts.tool_name or '')}$", outer.facts.tool_name or "")
     return outer if is_same else None

@@ -23,6 +23,9 @@ _BY_ATTRIBUTE = {
     "codex": ("codex.",),
     "github.copilot": ("github.copilot.",),
     "mirascope": ("mirascope.",),
+    "any_agent": ("any_agent.",),
+    "honeyhive": ("honeyhive_inputs.", "honeyhive_duration_ms"),
+    "llamaindex.opentelemetry": ("llamaindex.step.",),
     "monocle_apptrace": ("monocle_apptrace.",),
     _OPENINFERENCE + "beeai": ("metadata.class_name", "metadata.trace.run_id"),
     # No dialect needs this one. The fold counts a tool once if two scopes tell of it.
@@ -33,6 +36,14 @@ _BY_VALUE = (
     ("opentelemetry.instrumentation.botocore", "rpc.service", r"Bedrock Runtime"),
     ("gemini-cli", "gen_ai.agent.name", r"gemini-cli"),
     ("mirascope", "gen_ai.request.model", r"openai/.+:(completions|responses)$"),
+    ("promptflow", "framework", "promptflow"),
+    (
+        "opentelemetry.instrumentation.llamaindex",
+        "traceloop.entity.name",
+        r"(\w*Agent\w*|FunctionTool|run)\.(task|workflow)$",
+    ),
+    ("openlit.instrumentation.langgraph", "gen_ai.provider.name", "langgraph"),
+    ("openlit", "gen_ai.tool.call.result", "content=['\"]"),
     ("codex", "target", "codex_"),
     ("opencode", "ai.telemetry.functionId", r"session\.llm"),
     (
@@ -54,10 +65,15 @@ _BY_NAME = {
     _OPENINFERENCE + "dspy": r"(\w*LM|\w*Adapter|[a-z_]\w*)\.(__call__|acall)|\w+(\(\w+\))?\.a?forward",
     "litellm": r"litellm_request|raw_gen_ai_request",
     "com.anthropic.claude_code": r"claude_code\..+",
+    "gcp.vertex.agent": r"call_llm",
+    "any_agent": r"call_llm .+",
+    "io.quarkus.opentelemetry": r"langchain4j\..+",
     "qwen-code": r"qwen-code\..+",
     "opencode": r"SessionPrompt\.\w+|Tool\.execute",
     "@traceloop/instrumentation-langchain": r"workflow (Runnable\w+|CompiledStateGraph)",
 }
+# For a span with no attributes at all.
+_BARE_BY_NAME = {"gcp.vertex.agent": r"execute_tool .+", "llamaindex.opentelemetry": r"\w*Agent\w*\.run"}
 _LANGCHAIN_METADATA = re.compile(r'"(ls_|langgraph_)\w+":')
 
 # By the start of their names, the attributes that Phoenix derives from each of the GenAI conventions'.
@@ -81,9 +97,8 @@ def likely_scope(name: str, attributes: dict[str, Any]) -> str:
             return scope
     if _LANGCHAIN_METADATA.search(str(attributes.get("metadata"))):
         return _OPENINFERENCE + "langchain"
-    if not attributes and name.startswith("execute_tool "):
-        return "gcp.vertex.agent"
-    return next((scope for scope, names in _BY_NAME.items() if re.fullmatch(names, name[:200])), "phoenix")
+    by_name = _BY_NAME.items() if attributes else [*_BARE_BY_NAME.items(), *_BY_NAME.items()]
+    return next((scope for scope, names in by_name if re.fullmatch(names, name[:200])), "phoenix")
 
 
 def as_sent(attributes: dict[str, Any]) -> dict[str, Any]:

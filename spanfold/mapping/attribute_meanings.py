@@ -8,7 +8,7 @@ from spanfold.otlp.values import Attributes
 _COUNT = r"(?:tokens?[._](?:count[._])?(?:{0})|(?:{0})[._]?tokens?(?:[._]?count)?)"
 _ENDINGS = {
     "kind": r"(?:span|observation|run)[._](?:type|kind)",
-    "sent": r"inputs?(?:[._](?:value|json|messages))?",
+    "sent": r"inputs?(?:[._](?:value|json|messages))?|tool[._](?:args|arguments)",
     "produced": r"outputs?(?:[._](?:value|json|messages))?",
     "request": r"messages|prompt|request(?:[._]body)?",
     "response": r"completion|response(?:[._](?:body|text))?",

@@ -80,8 +80,8 @@ def _read_call(source: Source, reading: Reading, found: Attributes) -> None:
             value = _value(value)
             if (reply := read_response(value)) and reply.counts:
                 response = value
-            elif not counts:
-                counts = read_usage(dig(value, "usage") or value)
+            elif "input" not in counts:
+                counts = read_usage(dig(value, "usage") or value) or counts
     model = reading.request_model or as_label(unquoted(found.get("model")))
     model = model or dig(decode_json(found.get("parameters")), "model")
     if reading.kind not in (Kind.CHAT, Kind.EMBEDDING):

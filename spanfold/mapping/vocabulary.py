@@ -24,15 +24,15 @@ _PROVIDER_SPELLINGS = {
 }  # fmt: skip
 _PROVIDERS = {alias: name for name, aliases in _PROVIDER_SPELLINGS.items() for alias in aliases}
 _FRAMEWORKS = (
-    "ag2", "agno", "autogen", "crewai", "gcp.vertex.agent", "haystack", "langchain", "langgraph", "litellm",
-    "llama_index", "llamaindex", "microsoft.agent_framework", "openai_agents", "pydantic_ai",
+    "ag2", "agno", "autogen", "crewai", "gcp.vertex.agent", "haystack", "koog", "langchain", "langgraph",
+    "litellm", "llama_index", "llamaindex", "microsoft.agent_framework", "openai_agents", "pydantic_ai",
     "semantic_kernel", "smolagents", "spring_ai", "strands", "unknown", "_other",
 )  # fmt: skip
 _HOST = re.compile(r"(?:[\d.]+|localhost|api\..+|.+\.(?:com|net|local|internal))(?::\d+)?")
 
 _FINISH_SPELLINGS = {
     "stop": ("end_turn", "stop_sequence", "complete", "completed", "eos", "eos_token", "finished"),
-    "tool_calls": ("tool_call", "tool_use", "function_call", "function_calls"),
+    "tool_calls": ("tool_call", "tool_use", "function_call", "function_calls", "tool_execution"),
     "length": ("max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"),
     "content_filter": (
         "content_filtered", "safety", "recitation", "blocklist", "prohibited_content", "spii", "refusal",
@@ -71,6 +71,6 @@ def _provider_name(spelling: str) -> str | None:
 
 @lru_cache(maxsize=256)
 def _finish_reason(spelling: str) -> str | None:
-    # An enum's repr, such as FinishReason.TOOL_CALLS, ends in the reason.
-    reason = re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", spelling.rpartition(".")[2].strip()).lower()
+    # An enum's repr, such as FinishReason.TOOL_CALLS, ends in the reason. Kotlin prints a list as [stop].
+    reason = re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", spelling.rpartition(".")[2].strip("[] \n")).lower()
     return _FINISH_REASONS.get(reason, reason)

@@ -79,7 +79,11 @@ def test_recorded_emitters_own_keys(name, user, tags):
 
 def test_no_recorded_run_has_bookkeeping_for_metadata_or_a_first_token_after_its_end():
     runs = [run for each in EVERY_CASE for run in fold_requests(each.requests).values() if run["is_run"]]
-    assert {pair for run in runs for pair in run["metadata"].items()} == {("tenant", "acme")}
+    named_by_the_application = [("collection", "shop"), ("project", "shop"), ("source", "dev")]
+    assert {pair for run in runs for pair in run["metadata"].items()} == {
+        ("tenant", "acme"),
+        *named_by_the_application,
+    }
     timed = [call for run in runs for call in run["llm_calls"] if call["time_to_first_token_ms"] is not None]
     assert len(timed) > 10
     assert [call for call in timed if call["time_to_first_token_ms"] > call["latency_ms"] + 1] == []

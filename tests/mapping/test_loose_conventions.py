@@ -31,7 +31,7 @@ def test_a_tool_has_failed_if_its_results_envelope_says_so_and_not_if_its_data_d
 
 
 @pytest.mark.parametrize(("inner", "count"), [("acme.tool.run", 1), ("acme.tool", 2)])
-def test_a_phase_of_a_tool_is_no_execution_but_a_recursive_call_is(inner, count):
+def test_an_inner_layer_of_a_tool_is_no_execution_but_a_recursive_call_is(inner, count):
     assert len(tools_of(fold_spans(trace.tool(1, name="acme.tool"), trace.tool(2, 1, name=inner)))) == count
 
 
@@ -58,3 +58,34 @@ def test_an_operation_may_be_a_plain_word_for_the_step():
     step = {"gen_ai.operation.name": "tool", "span.type": "llm", "operation.name": "lookup"}
     run = fold_spans(trace.chat(1), trace.span(2, attributes=step))
     assert (len(run["llm_calls"]), [tool["tool_name"] for tool in tools_of(run)]) == (1, ["lookup"])
+
+
+@pytest.mark.parametrize(
+    ("result", "status"), [({}, "error"), ({"gen_ai.tool.call.result": "09:15"}, "success")]
+)
+def test_an_exception_with_no_status_fails_a_step_that_gave_nothing_and_no_other_span(result, status):
+    raised = [("exception", {"exception.message": "Down."})]
+    run = fold_spans(trace.span(1, events=raised), trace.tool(2, 1, attributes=result, events=raised))
+    assert [span["status"] for span in run["spans"]] == ["success", status]
+
+
+def test_the_chunks_of_a_stream_are_one_reply():
+    def chunk(*choices, **more):
+        return {"object": "chat.completion.chunk", "id": "r1", "model": "gpt-4o", "choices": choices, **more}
+
+    def piece(index, **fields):
+        return chunk({"index": 0, "delta": {"tool_calls": [{"index": index, **fields}]}})
+
+    chunks = [
+        chunk({"index": 0, "delta": {"content": "One mo"}}, {"index": 1, "delta": {"content": "Other"}}),
+        chunk({"index": 0, "delta": {"content": "ment."}}),
+        piece(0, id="a", function={"name": "times", "arguments": '{"port":'}),
+        piece(1, id="b", function={"name": "price", "arguments": "{}"}),
+        piece(0, function={"arguments": '"Bodø"}'}),
+        chunk({"index": 0, "delta": {}, "finish_reason": "tool_calls"}),
+        chunk(usage={"prompt_tokens": 70, "completion_tokens": 9}),
+    ]
+    (call,) = fold_spans(trace.span(1, attributes={"output": json.dumps(chunks)}))["llm_calls"]
+    assert (call["input_tokens"], call["output"]["content"]) == (70, "One moment.")
+    asked = [(each["id"], each["tool_name"], each["args"]) for each in call["tool_calls"]]
+    assert asked == [("a", "times", {"port": "Bodø"}), ("b", "price", {})]

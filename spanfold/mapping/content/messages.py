@@ -1,4 +1,4 @@
-"""Reads messages in the shapes of the conventions, OpenAI, Anthropic, Gemini, Bedrock, Vercel, LangChain."""
+"""Reads messages in the shapes of the conventions, OpenAI, Anthropic, Gemini, Bedrock, and the frameworks."""
 
 import re
 from typing import Any
@@ -72,7 +72,7 @@ def read_message(item: Any, default_role: str) -> list[Message]:
         item = unwrap_message(item)
     content = item.get("parts")
     if content is None:
-        content = item.get("content")
+        content = item.get("content", item.get("blocks"))
     stated_role, item_type = item.get("role"), as_label(item.get("type"))
     if isinstance(content, dict) and "parts" in content:
         stated_role, content = content.get("role") or stated_role, content["parts"]
@@ -92,7 +92,8 @@ def read_message(item: Any, default_role: str) -> list[Message]:
     turn.add_requests(item)
     messages = turn.finish()
     if role == "tool" and len(messages) == 1 and messages[0].tool_call_id is None:
-        messages[0].tool_call_id = as_label(first_of(item, *_CALL_ID_KEYS))
+        call_id = first_of(item, *_CALL_ID_KEYS) or dig(item, "additional_kwargs", "tool_call_id")
+        messages[0].tool_call_id = as_label(call_id)
     return messages
 
 
@@ -163,6 +164,8 @@ class _Turn:
             self.add_text(None if text is None else to_text(text))
         elif part_type in _CALL_TYPES:
             self._current().tool_calls.append(_request(_fields(part_type, part)))
+        elif part_type == "function" and dig(part, "function", "arguments") is not None:
+            self._current().tool_calls.append(_request(part))
         elif part_type in _RESULT_TYPES:
             self._close()
             self._messages.append(_result(_fields(part_type, part)))
@@ -207,7 +210,7 @@ class _Turn:
 def _part_type(part: Any) -> str:
     if not isinstance(part, dict):
         return ""
-    if isinstance(stated := part.get("type"), str):
+    if isinstance(stated := part.get("type") or part.get("block_type"), str):
         return stated
     # Gemini and Bedrock name a part by its one field that is set.
     return next((key for key, value in part.items() if value is not None and key in _PART_TYPES), "")
@@ -222,7 +225,7 @@ def _request(call: dict[str, Any]) -> ToolRequest:
     return ToolRequest(
         as_label(first_of(call, *_CALL_ID_KEYS)),
         as_label(first_of(function, "name", "toolName", "tool_name")) or "unknown",
-        decode_json(first_of(function, "arguments", "input", "args")),
+        decode_json(first_of(function, "arguments", "input", "args", "tool_kwargs")),
     )
 
 

@@ -22,6 +22,7 @@ _DIALECTS: list[Dialect] = sorted(
     key=lambda dialect: dialect.layer,
 )
 _GENERAL = (Layer.CONVENTIONS, Layer.DECLARED)
+_STEPS = (Kind.AGENT, Kind.CHAT, Kind.EMBEDDING, Kind.TOOL)
 _MARKERS = frozenset(marker for dialect in _DIALECTS for marker in dialect.markers)
 
 
@@ -33,7 +34,8 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         dialects, is_unknown = (), False
     for dialect in dialects:
         dialect.read(source, reading)
-    if is_unknown and not (reading.input or reading.span_type or source.is_log):
+    is_read = reading.span_type or source.is_log or (reading.input and reading.kind is not Kind.OTHER)
+    if is_unknown and not is_read:
         read_unknown(source, reading)
     if reading.kind is Kind.CHAT or reading.kind is Kind.EMBEDDING:
         read_payloads(reading)
@@ -43,6 +45,9 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         reading.kind is Kind.TOOL and not reading.failed and (told := failure_in(reading.output)) is not None
     ):
         reading.failed, reading.error = True, told
+    if source.events and reading.kind in _STEPS and not (reading.output or reading.counts):
+        # Some emitters record the exception that ended a step, and set no status.
+        reading.failed |= source.events[-1].name == "exception"
     if source.failure is not None or reading.failed:
         reading.is_control_flow |= is_control_flow(source, reading)
     add_dimensions(source, reading)

@@ -21,6 +21,7 @@ _KINDS = {
     "text_completion": Kind.CHAT,
     "completion": Kind.CHAT,
     "responses": Kind.CHAT,
+    "call_llm": Kind.CHAT,
     "embeddings": Kind.EMBEDDING,
     "embedding": Kind.EMBEDDING,
     "execute_tool": Kind.TOOL,

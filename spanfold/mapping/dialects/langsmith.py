@@ -20,7 +20,7 @@ def read(source: Source, reading: Reading) -> None:
     }
     sent, produced = (reading.decode(attributes.get(key)) for key in (names.PROMPT, names.COMPLETION))
     word, name = attributes.get("langsmith.span.kind"), attributes.get(names.TOOL_NAME) or source.name
-    read_step(reading, word, name, sent, only("output", produced), metadata)
+    read_step(reading, word, name, sent, only("outputs", only("output", produced)), metadata)
     if produced == {"output": None}:
         reading.output = None
     if reading.kind in (Kind.CHAT, Kind.EMBEDDING):

@@ -7,10 +7,10 @@ from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
 
-_AGENT_RUN = re.compile(r"\w*Agent(Workflow)?\.run")
+AGENT_RUN = re.compile(r"\w*Agent(Workflow)?\.run")
 _CURRENT_AGENT = re.compile(r"""current_agent_name=(['"])(.{1,200}?)\1""")
 _REPR = re.compile(r"[A-Z]\w*\(")
-_UNNAMED = "Agent"
+UNNAMED = "Agent"
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -22,23 +22,31 @@ def read(source: Source, reading: Reading) -> None:
         reading.ends_early = "stream" in method
     elif reading.kind is Kind.TOOL:
         reading.input = dig(reading.input, "kwargs") or reading.input
-        result = as_dict(reading.output)
-        reading.output = result.get("raw_output", reading.output)
-        if result.get("is_error") is True:
-            reading.failed, reading.error = True, reading.output or ""
+        read_tool_output(reading)
     elif reading.kind in (Kind.AGENT, Kind.WORKFLOW):
         _read_step(source, reading)
+
+
+def read_tool_output(reading: Reading) -> None:
+    result = as_dict(reading.output)
+    reading.output = result.get("raw_output", reading.output)
+    if result.get("is_error") is True:
+        reading.failed, reading.error = True, reading.output or ""
+
+
+def agent_in(event: str) -> str | None:
+    """Takes an event's repr. The name follows the messages, so the last match cannot be a user's text."""
+    found = _CURRENT_AGENT.findall(event)
+    return found[-1][1] if found and found[-1][1] != UNNAMED else None
 
 
 def _read_step(source: Source, reading: Reading) -> None:
     reading.agent_name = None
     if event := dig(reading.input, "ev"):
         reading.kind = Kind.OTHER
-        # The name follows the messages in the repr, so the last match cannot be a user's text.
-        if (found := _CURRENT_AGENT.findall(str(event))) and found[-1][1] != _UNNAMED:
-            reading.agent_name = found[-1][1]
+        reading.agent_name = agent_in(str(event))
         return
-    if _AGENT_RUN.fullmatch(source.name):
+    if AGENT_RUN.fullmatch(source.name):
         reading.kind = Kind.AGENT
     if dig(reading.input, "init_state"):
         reading.input = None

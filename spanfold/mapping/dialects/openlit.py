@@ -1,19 +1,27 @@
 """OpenLIT, which follows the conventions but calls nearly every step of a framework an agent."""
 
+import re
+
 from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.json_values import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import DEFAULT_NAMES
 
 # The nodes of LangGraph's ready-made agents. Those of their middleware have a dot in the name.
 _BUILT_IN_NODES = ("model", "tools", "agent")
+# A LangChain message, as Python prints it.
+_TOOL_MESSAGE = re.compile(r"""content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+") name=""")
 
 
 def read(source: Source, reading: Reading) -> None:
     library = source.origin.scope.removeprefix("openlit.instrumentation.")
     if reading.kind is Kind.TOOL:
         reading.input = reading.input or source.attributes.get("gen_ai.tool.args")
+        if isinstance(reading.output, str) and (found := _TOOL_MESSAGE.match(reading.output)):
+            reading.output = dig(decode_repr(f"[{found[1]}]"), 0) or reading.output
     elif library == "openlit" and reading.kind is Kind.OTHER and names.OPERATION not in source.attributes:
         # From `start_trace`. It holds the result that the application set, and may be below a web span.
         if not source.is_log:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from more_itertools import map_reduce
+
 from spanfold.mapping.content.messages import as_items, unwrap_message
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.scalars import as_dict, as_label, as_list, dig, first_of
@@ -25,9 +27,12 @@ class Reply(NamedTuple):
 
 
 def read_response(value: Any) -> Reply | None:
-    """None for any other shape. A list may be the chunks of a Gemini stream."""
-    if isinstance(value, list):
-        return _gemini(*value) if value and all("candidates" in as_dict(each) for each in value) else None
+    """None for any other shape. A list may be the chunks of a stream."""
+    if isinstance(value, list) and value:
+        if all("candidates" in as_dict(each) for each in value):
+            return _gemini(*value)
+        if all(dig(each, "object") == "chat.completion.chunk" for each in value):
+            return _openai_stream(value)
     if isinstance(value, dict):
         for key, read in _READERS.items():
             if key in value and (reply := read(value)):
@@ -70,6 +75,31 @@ def _openai_chat(response: _Json) -> Reply | None:
     if not choices or None in messages:
         return None
     return _reply(response, messages, choices[0].get("finish_reason"))
+
+
+def _openai_stream(chunks: list[_Json]) -> Reply:
+    firsts = [each for chunk in chunks for each in as_list(chunk.get("choices")) if not dig(each, "index")]
+    # A request for a tool comes in pieces that share its index.
+    pieces = map_reduce(
+        (piece for each in firsts for piece in as_list(dig(each, "delta", "tool_calls"))),
+        lambda piece: as_label(dig(piece, "index")),
+    )
+    calls = [
+        {
+            "id": dig(own[0], "id"),
+            "name": dig(own[0], "function", "name"),
+            "arguments": _joined(own, "function", "arguments"),
+        }
+        for own in pieces.values()
+    ]
+    message = {"role": "assistant", "content": _joined(firsts, "delta", "content"), "tool_calls": calls}
+    reason = next(filter(None, (dig(each, "finish_reason") for each in firsts)), None)
+    counted = next((chunk for chunk in reversed(chunks) if chunk.get("usage")), chunks[-1])
+    return _reply(counted, [message], reason)
+
+
+def _joined(pieces: list[Any], *path: str) -> str:
+    return "".join(text for piece in pieces if isinstance(text := dig(piece, *path), str))
 
 
 def _openai_responses(response: _Json) -> Reply | None:

@@ -1,0 +1,19 @@
+"""JetBrains' Koog, which follows the conventions but writes a placeholder for content that it leaves out."""
+
+from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.scalars import dig
+from spanfold.mapping.source import Source
+
+_HIDDEN = ("HIDDEN:non-empty", "HIDDEN:empty")
+
+
+def read(_: Source, reading: Reading) -> None:
+    reading.system, reading.input, reading.output = (
+        None if value in _HIDDEN else value for value in (reading.system, reading.input, reading.output)
+    )
+    if isinstance(reading.input, list):
+        # It writes each turn of the user's as a tool message and a user message, and one of them is empty.
+        reading.input = [message for message in reading.input if dig(message, "parts") != []]
+
+
+DIALECT = Dialect(Layer.FRAMEWORK, read, markers=("koog.event.id",))
