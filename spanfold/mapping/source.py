@@ -13,6 +13,8 @@ from spanfold.otlp.envelope import Origin
 from spanfold.otlp.values import Attributes, read_attributes, read_value
 
 _FAILED = Status.STATUS_CODE_ERROR
+# After an exception that was handled, a step goes on for longer than this.
+_AT_THE_END_NANOS = 50 * 10**6
 
 
 class Event(NamedTuple):
@@ -37,6 +39,7 @@ class Source(Struct, gc=False):
     has_trace: bool = True
     lost_attributes: bool = False
     """The sender's limit on the number of attributes has dropped some."""
+    ended_on_an_exception: bool = False
 
     def mentions(self, word: bytes) -> bool:
         # `in` first tries the word as a number, which costs more than searching a short record.
@@ -56,7 +59,12 @@ def span_source(span: Span, origin: Origin, payload: bytes = b"") -> Source:
         payload=payload,
         failure=status.message if (status := span.status).code == _FAILED else None,
         lost_attributes=span.dropped_attributes_count > 0,
+        ended_on_an_exception=bool(events) and _is_a_final_exception(events[-1], span),
     )
+
+
+def _is_a_final_exception(event: Span.Event, span: Span) -> bool:
+    return event.name == "exception" and span.end_time_unix_nano - event.time_unix_nano < _AT_THE_END_NANOS
 
 
 def _as_first_sent(attributes: Attributes) -> Attributes:

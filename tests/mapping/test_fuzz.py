@@ -76,6 +76,11 @@ def with_damaged_values(single, data):
     return Sent(request.SerializeToString(), single.signal)
 
 
+def ids_of(single):
+    span = Span.FromString(Request.FromString(single.body).groups[0].scopes[0].records[0])
+    return span.trace_id, span.span_id
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SINGLES)
 @settings(max_examples=12)
@@ -88,7 +93,8 @@ def test_odd_values_in_real_records_lose_no_span(name, data):
         else [each for each in SINGLES[name] if b"oken" in each.body]
     )
     runs = fold_requests([with_damaged_values(single, data) for single in singles])
-    sent = sum(single.signal == "traces" for single in singles)
+    # An emitter may send a span again each time that it changes.
+    sent = len({ids_of(single) for single in singles if single.signal == "traces"})
     # A log event may stand for a span.
     assert sent <= sum(len(run["spans"]) for run in runs.values()) <= len(singles)
 

@@ -61,12 +61,17 @@ def test_an_operation_may_be_a_plain_word_for_the_step():
 
 
 @pytest.mark.parametrize(
-    ("result", "status"), [({}, "error"), ({"gen_ai.tool.call.result": "09:15"}, "success")]
+    ("result", "ms_left", "status"),
+    [({}, 1, "error"), ({}, 600, "success"), ({"gen_ai.tool.call.result": "09:15"}, 1, "success")],
 )
-def test_an_exception_with_no_status_fails_a_step_that_gave_nothing_and_no_other_span(result, status):
+def test_with_no_status_only_a_step_that_ends_on_an_exception_and_gives_nothing_fails(
+    result, ms_left, status
+):
     raised = [("exception", {"exception.message": "Down."})]
-    run = fold_spans(trace.span(1, events=raised), trace.tool(2, 1, attributes=result, events=raised))
-    assert [span["status"] for span in run["spans"]] == ["success", status]
+    spans = [trace.span(1, events=raised), trace.tool(2, 1, attributes=result, events=raised)]
+    for span in spans:
+        span.events[0].time_unix_nano = span.end_time_unix_nano - ms_left * 10**6
+    assert [span["status"] for span in fold_spans(*spans)["spans"]] == ["success", status]
 
 
 def test_the_chunks_of_a_stream_are_one_reply():

@@ -41,17 +41,19 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         read_payloads(reading)
         if reading.counts and "cache_read" not in reading.counts and source.mentions(b"ache"):
             read_cache_counts(source, reading)
-    elif (
-        reading.kind is Kind.TOOL and not reading.failed and (told := failure_in(reading.output)) is not None
-    ):
-        reading.failed, reading.error = True, told
-    if source.events and reading.kind in _STEPS and not (reading.output or reading.counts):
-        # Some emitters record the exception that ended a step, and set no status.
-        reading.failed |= source.events[-1].name == "exception"
-    if source.failure is not None or reading.failed:
-        reading.is_control_flow |= is_control_flow(source, reading)
+    _read_failure(source, reading)
     add_dimensions(source, reading)
     return reading
+
+
+def _read_failure(source: Source, reading: Reading) -> None:
+    """Some emitters set no status. They only record the exception, or pass on a result that tells of it."""
+    if source.ended_on_an_exception and reading.kind in _STEPS and not (reading.output or reading.counts):
+        reading.failed = True
+    if reading.kind is Kind.TOOL and not reading.failed and (told := failure_in(reading.output)) is not None:
+        reading.failed, reading.error = True, told
+    if source.failure is not None or reading.failed:
+        reading.is_control_flow |= is_control_flow(source, reading)
 
 
 def is_wanted(log: Source) -> bool:
