@@ -1,7 +1,7 @@
 """Takes many small jobs through the same code together, a stage at a time.
 
 Mapping a record or folding a run goes through more code than the processor's caches hold. Doing one stage
-for a few dozen jobs before the next stage is about a third faster than doing one job after another.
+for a few dozen jobs before the next stage saves a fifth to a quarter of the time.
 """
 
 from collections.abc import Generator, Iterable
