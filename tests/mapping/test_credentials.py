@@ -209,10 +209,11 @@ def masked_bytes(attributes, redaction=None):
 
 
 @pytest.mark.parametrize(("name", "secret"), [("password", "hunter2-Xq"), ("note", "ghp_" + "aB3dE5fG7" * 4)])
-def test_messagepack_is_masked_and_stays_messagepack(name, secret):
+@pytest.mark.parametrize("attribute", ["_llmobs", "acme.state"])
+def test_messagepack_is_masked_and_stays_messagepack(attribute, name, secret):
     packed = msgpack.encode({"meta": {"arguments": {name: secret, "n": 7}}})
     masked = {"meta": {"arguments": {name: "[REDACTED]", "n": 7}}}
-    assert msgpack.decode(masked_bytes({"_llmobs": packed})) == masked
+    assert msgpack.decode(masked_bytes({attribute: packed})) == masked
 
 
 def test_other_bytes_lose_a_credential_and_nothing_else():

@@ -6,15 +6,15 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from spanfold.mapping.attribute_names import DATADOGS_CONTENT
 from spanfold.mapping.redaction.formats import STARTS, URL_PASSWORD, find_formats
-from spanfold.mapping.redaction.labels import HINTS, find_labelled
+from spanfold.mapping.redaction.labels import HINTS, PACKED_HINTS, find_labelled
 
 MASK = "[REDACTED]"
 
 # JSON may write a letter, an underscore or a hyphen as an escape, which would hide a hint.
 _ESCAPES = ("\\u004", "\\u005", "\\u006", "\\u007", "\\u002d", "\\u002D")
 _find_hints = BytesAhoCorasick(
-    # In MessagePack no sign follows a name, so a record that is known to have some is always read.
-    [hint.encode() for hint in (*STARTS, *HINTS, *_ESCAPES, DATADOGS_CONTENT)],
+    # Datadog's content is always read, since MessagePack can hold a secret in more ways than the hints know.
+    [*(hint.encode() for hint in (*STARTS, *HINTS, *_ESCAPES, DATADOGS_CONTENT)), *PACKED_HINTS],
     implementation=Implementation.DFA,
 ).find_matches_as_indexes
 _AT = ord("@")

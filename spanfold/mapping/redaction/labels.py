@@ -72,6 +72,13 @@ _PHRASES = (
 )
 HINTS = [*_ENDINGS, *_PHRASES]
 """A text with a labelled credential has one of these."""
+PACKED_HINTS = [
+    spelling.encode() + bytes([start])
+    for word in _LAST_WORDS
+    for spelling in (word, word.upper(), word.title())
+    for start in (*range(0xA1, 0xC0), 0xD9, 0xDA)
+]
+"""The same for MessagePack, where the byte that starts a string follows a name."""
 
 _find_hints = AhoCorasick(HINTS, implementation=Implementation.DFA).find_matches_as_indexes
 _NAME_START = re.compile(r"[\w.-]{1,60}", re.ASCII)
