@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from spanfold.fold.tree import Node, Tree
 from spanfold.mapping.facts import Kind
+from spanfold.mapping.vocabulary import is_an_sdks_service
 from spanfold.model.trace import PromptRecord, RunStatus
 
 _AGENT, _WORKFLOW = Kind.AGENT, Kind.WORKFLOW
@@ -106,8 +107,7 @@ def _fallback_name(by_depth: list[Node], own_spans: list[Node]) -> str:
     if workflow and workflow.agent_name:
         return workflow.agent_name
     for node in by_depth:
-        # SDKs send this prefix when the application has set no service name.
-        if node.facts.service and not node.facts.service.startswith("unknown_service"):
+        if node.facts.service and not is_an_sdks_service(node.facts.service):
             return node.facts.service
     return (by_depth and by_depth[0].facts.name) or "unknown"
 

@@ -67,7 +67,6 @@ _BY_NAME = {
     "com.anthropic.claude_code": r"claude_code\..+",
     "gcp.vertex.agent": r"call_llm",
     "any_agent": r"call_llm .+",
-    "io.quarkus.opentelemetry": r"langchain4j\..+",
     "qwen-code": r"qwen-code\..+",
     "opencode": r"SessionPrompt\.\w+|Tool\.execute",
     "@traceloop/instrumentation-langchain": r"workflow (Runnable\w+|CompiledStateGraph)",

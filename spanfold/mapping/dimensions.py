@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from msgspec.structs import asdict, replace
 
 from spanfold.mapping.attribute_meanings import by_meaning
-from spanfold.mapping.attribute_names import DATADOGS_CONTENT
 from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.facts import MAX_ITEMS, Labels
 from spanfold.mapping.reading import Reading
@@ -62,9 +61,9 @@ def add_dimensions(source: Source, reading: Reading) -> None:
         # Events, and the spans of some emitters, are full of plainly named bookkeeping.
         if source.is_log or reading.role.splits or source.origin.scope.startswith(_NOISY_SCOPES):
             own.own_attributes = own.metadata = None
-        elif own.own_attributes and DATADOGS_CONTENT in source.attributes:
-            # Its tracer names the programming language so.
-            own.own_attributes.pop("language", None)
+        elif own.own_attributes:
+            for name in reading.bookkeeping:
+                own.own_attributes.pop(name, None)
         found = _over(own, found)
     if found:
         reading.labels = _over(reading.labels, found) if reading.labels else found
@@ -125,7 +124,10 @@ def as_tags(value: Any) -> list[str]:
 @lru_cache(maxsize=1)
 def _of_the_resource(origin: Origin) -> Labels | None:
     """A request's records come origin by origin."""
-    if not (found := read_dimensions(origin.resource)):
+    resource = origin.resource
+    if any(resource.get(name) == value for name, value in _BOOKKEEPING["versions"]):
+        resource = {name: value for name, value in resource.items() if name != "service.version"}
+    if not (found := read_dimensions(resource)):
         return None
     metadata = (found.own_attributes or {}) | (found.metadata or {})
     return replace(found, metadata=metadata or None, own_attributes=None)

@@ -104,6 +104,8 @@ class Reading(Struct, gc=False):
     """For a log record that holds one message or choice, its place, where the emitter numbers them."""
 
     labels: Labels | None = None
+    bookkeeping: tuple[str, ...] = ()
+    """The emitter's attributes whose names are so plain that elsewhere they are the application's own."""
     skills: SkillFacts | None = None
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None
@@ -152,11 +154,14 @@ class Layer(IntEnum):
 
 @dataclass(frozen=True)
 class Dialect:
-    """A dialect reads a record whose scope starts with one of `scopes`, or that has one of `markers`."""
+    """A dialect reads the records that any one of `scopes`, `names` and `markers` picks."""
 
     layer: Layer
     read: Callable[[Source, Reading], None]
     scopes: tuple[str, ...] = ()
+    """How the scope's name starts."""
+    names: tuple[str, ...] = ()
+    """How the record's name starts, for an emitter that shares its scope with a whole application."""
     markers: tuple[str, ...] = ()
     """Attribute names, on the record or on its resource."""
     keeps: Callable[[Source], bool] | None = None

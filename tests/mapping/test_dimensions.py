@@ -84,6 +84,8 @@ def test_no_recorded_run_has_bookkeeping_for_metadata_or_a_first_token_after_its
         ("tenant", "acme"),
         *named_by_the_application,
     }
+    assert not {run["release"] for run in runs} & {"0.8.46", "10.78.1"}
+    assert not {run["agent_name"] for run in runs} & {"laminar-tracer-resource", "promptflow", "node"}
     timed = [call for run in runs for call in run["llm_calls"] if call["time_to_first_token_ms"] is not None]
     assert len(timed) > 10
     assert [call for call in timed if call["time_to_first_token_ms"] > call["latency_ms"] + 1] == []

@@ -6,7 +6,7 @@ from typing import Any
 from spanfold.mapping.content.json_values import to_text, without_escapes
 from spanfold.mapping.content.media import json_without_media, without_media
 from spanfold.mapping.content.messages import as_items, read_message, read_messages, unwrap_message
-from spanfold.mapping.scalars import as_label
+from spanfold.mapping.scalars import as_dict, as_label, dig, first_of
 
 _QUESTION_KEYS = (
     "question", "query", "user_input", "user_message", "user_prompt", "input", "prompt", "task", "message",
@@ -27,6 +27,13 @@ def last_user_text(messages: Any) -> str | None:
             if message.role == "user" and (message.content or message.media):
                 return message.content
     return None
+
+
+def last_part_asked(messages: Any) -> str | None:
+    """For agents that put their own notes before the user's words, as parts of the same message."""
+    part = dig(messages, -1, "parts", -1) if dig(messages, -1, "role") == "user" else None
+    text = first_of(as_dict(part), "text", "content")
+    return text if isinstance(text, str) else None
 
 
 def is_plainly_no_question(item: Any) -> bool:

@@ -59,11 +59,11 @@ def decode_repr(value: Any) -> Any:
     return value
 
 
-def packed_as_json(data: bytes) -> str | None:
-    """For an object or an array in MessagePack. None for any other bytes."""
+def decode_packed(data: bytes) -> Any:
+    """An object or an array in MessagePack, with only the types that JSON has. None for any other bytes."""
     with suppress(msgspec.MsgspecError, TypeError, ValueError, RecursionError):
         if isinstance(value := msgspec.msgpack.decode(data), dict | list):
-            return msgspec.json.encode(value).decode()
+            return msgspec.to_builtins(value, str_keys=True)
     return None
 
 

@@ -39,13 +39,8 @@ _SAYS_FAILED = re.compile(r'"(?:is_?[eE]rror": ?true|stat(?:e|us)": ?"error")')
 def read_messages(value: Any, default_role: str) -> list[Message]:
     """A conversation, from a list of messages or from a single one."""
     messages: list[Message] = []
-    requested: set[str] = set()
     for item in as_items(value):
         for message in read_message(item, default_role):
-            if message.role in requested and message.role not in _ROLES:
-                # Langfuse's callback for LangChain.js gives a result its tool's name as the role.
-                message.role, message.name = "tool", message.role
-            requested.update(request.name for request in message.tool_calls)
             # The Responses API lists each function call of a turn as an item of its own.
             if (
                 messages

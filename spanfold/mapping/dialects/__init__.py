@@ -24,6 +24,7 @@ _DIALECTS: list[Dialect] = sorted(
 _GENERAL = (Layer.CONVENTIONS, Layer.DECLARED)
 _STEPS = (Kind.AGENT, Kind.CHAT, Kind.EMBEDDING, Kind.TOOL)
 _MARKERS = frozenset(marker for dialect in _DIALECTS for marker in dialect.markers)
+_NAMES = tuple(start for dialect in _DIALECTS for start in dialect.names)
 
 
 def read_record(source: Source, histories: ParsedHistories | None = None) -> Reading:
@@ -83,16 +84,17 @@ def _dialects_of(source: Source) -> tuple[Dialect, ...]:
     markers = _MARKERS.intersection(source.attributes)
     if not _MARKERS.isdisjoint(origin.resource):
         markers |= {marker for marker in _MARKERS if marker in origin.resource}
-    return _select(origin.scope[:200], markers)
+    return _select(origin.scope[:200], source.name[:200] if source.name.startswith(_NAMES) else "", markers)
 
 
 @lru_cache(maxsize=1024)
-def _select(scope: str, markers: frozenset[str]) -> tuple[Dialect, ...]:
+def _select(scope: str, name: str, markers: frozenset[str]) -> tuple[Dialect, ...]:
     chosen = tuple(
         dialect
         for dialect in _DIALECTS
         if dialect.layer is Layer.CONVENTIONS
         or scope.startswith(dialect.scopes)
+        or name.startswith(dialect.names)
         or not markers.isdisjoint(dialect.markers)
     )
     return chosen[-1:] if chosen[-1].layer is Layer.SOLE else chosen

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from spanfold.mapping.attribute_names import DATADOGS_CONTENT, OPERATION
-from spanfold.mapping.content.json_values import decode_json, packed_as_json
+from spanfold.mapping.content.json_values import decode_json, decode_packed
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_dict, as_list, dig
@@ -16,7 +16,7 @@ from spanfold.mapping.steps import read_step
 def read(source: Source, reading: Reading) -> None:
     get = source.attributes.get
     fields = _unpacked(get(DATADOGS_CONTENT))
-    meta = as_dict(fields.get("meta"))
+    meta, reading.bookkeeping = as_dict(fields.get("meta")), ("language",)
     # The span itself is named after its kind.
     reading.name = fields.get("name") or get("operation.name")
     sent, produced = (_content(as_dict(meta.get(side))) for side in ("input", "output"))
@@ -27,7 +27,7 @@ def read(source: Source, reading: Reading) -> None:
 
 def _unpacked(attribute: Any) -> dict[str, Any]:
     with suppress(TypeError, ValueError):
-        return as_dict(decode_json(packed_as_json(b64decode(attribute))))
+        return as_dict(decode_packed(b64decode(attribute)))
     return {}
 
 

@@ -1,14 +1,13 @@
 """Gemini CLI. Each call is a trace, so its records are grouped by session and split at each prompt."""
 
-from typing import Any
-
 from spanfold.mapping import attribute_names as names
+from spanfold.mapping.content.gist import last_part_asked
 from spanfold.mapping.content.json_values import decode_any_json, decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.responses import one_turn
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, as_flag, as_list, as_number, as_session, dig, first_of
+from spanfold.mapping.scalars import as_flag, as_list, as_number, as_session, dig
 from spanfold.mapping.source import Source
 
 _SUBAGENT_EVENT = "gemini_cli.agent.finish"
@@ -44,9 +43,8 @@ def read(source: Source, reading: Reading) -> None:
         reading.output = [
             one_turn([part for chunk in reading.output for part in as_list(dig(chunk, "parts"))])
         ]
-    if reading.kind is Kind.CHAT and dig(reading.input, -1, "role") == "user":
-        # The first message opens with a description of the folder.
-        reading.question = _text_of(dig(reading.input, -1, "parts", -1))
+    if reading.kind is Kind.CHAT:
+        reading.question = last_part_asked(reading.input)
     if session := as_session(reading.session_id):
         reading.group = f"gemini-cli session {session}"
         reading.play(splits="by_time")
@@ -106,16 +104,9 @@ def _read_span(source: Source, reading: Reading) -> None:
     elif kind is Kind.CHAT:
         reading.system = decode_any_json(reading.system)
         # Where the logs are not sent. The CLI's own side calls offer no tools.
-        is_asked = _text_of(dig(reading.input, -1, "parts", -1)) and get("gen_ai.tool.definitions") not in (
-            None,
-            "[]",
-        )
-        reading.play(begins="probably" if is_asked and source.is_root else None)
-
-
-def _text_of(part: Any) -> str | None:
-    text = first_of(as_dict(part), "text", "content")
-    return text if isinstance(text, str) else None
+        has_tools = get("gen_ai.tool.definitions") not in (None, "[]")
+        is_asked = source.is_root and has_tools and last_part_asked(reading.input)
+        reading.play(begins="probably" if is_asked else None)
 
 
 DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("gemini-cli",), keeps=keeps)

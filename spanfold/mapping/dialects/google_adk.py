@@ -2,10 +2,9 @@
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.payloads import add_counts
-from spanfold.mapping.payloads.usage import read_usage
+from spanfold.mapping.payloads.requests import read_request
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, first_of
+from spanfold.mapping.scalars import as_dict
 from spanfold.mapping.source import Source
 
 _PREFIX = "gcp.vertex.agent."
@@ -29,18 +28,17 @@ def read(source: Source, reading: Reading) -> None:
             reading.kind = Kind.OTHER
         reading.input = reading.input or _content(source, "tool_call_args")
         reading.output = reading.output or _content(source, "tool_response")
-        if decode_json(reading.output) == _THREW_IN_JAVA:
+        if source.mentions(b"An internal error") and decode_json(reading.output) == _THREW_IN_JAVA:
             reading.failed, reading.error = True, _THREW_IN_JAVA["message"]
     elif reading.kind is Kind.CHAT and not source.is_log:
-        request = as_dict(reading.decode(_content(source, "llm_request")))
+        if request := read_request(reading.decode(_content(source, "llm_request"))):
+            reading.system, reading.input = (
+                reading.system or request.system,
+                reading.input or request.messages,
+            )
+        # It is Gemini's response, with the one candidate's fields at the top.
         response = as_dict(reading.decode(_content(source, "llm_response")))
-        reading.response = response
-        add_counts(reading, read_usage(response.get("usageMetadata")))
-        reading.response_model = reading.response_model or response.get("modelVersion")
-        config = as_dict(request.get("config"))
-        reading.system = reading.system or first_of(config, "system_instruction", "systemInstruction")
-        reading.input = reading.input or request.get("contents")
-        reading.output = reading.output or response.get("content")
+        reading.response = response | {"candidates": [response]}
 
 
 def _content(source: Source, name: str) -> object:

@@ -14,4 +14,4 @@ def read(source: Source, reading: Reading) -> None:
         reading.kind, reading.agent_name = Kind.AGENT, service[1]
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("io.quarkus.opentelemetry",))
+DIALECT = Dialect(Layer.FRAMEWORK, read, names=("langchain4j.aiservices.",))

@@ -6,7 +6,7 @@ from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_cost, as_count, as_dict, dig, first_of
+from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, dig, first_of
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import read_step
 
@@ -63,8 +63,25 @@ def _read_call(source: Source, reading: Reading, metadata: dict[str, Any]) -> No
         costs.get("total") or sum(as_cost(each) or 0 for each in costs.values()) or reading.senders_cost
     )
     if isinstance(reading.input, list):
-        # The LangChain callback lists each tool's definition as if it were a result.
-        reading.input = [message for message in reading.input if not _is_a_definition(message)]
+        reading.input = _as_sent(reading.input)
+    elif isinstance(messages := dig(reading.input, "messages"), list):
+        reading.input = reading.input | {"messages": _as_sent(messages)}
+
+
+def _as_sent(messages: list[Any]) -> list[Any]:
+    """Under LangChain, tools' definitions are listed as results. In JavaScript a result's role is a name."""
+    asked = {
+        as_label(dig(call, "function", "name") or dig(call, "name"))
+        for message in messages
+        for call in as_list(dig(message, "tool_calls"))
+    } - {None, "system", "user", "assistant", "tool"}
+    return [
+        message | {"role": "tool", "name": role}
+        if (role := as_label(dig(message, "role"))) in asked
+        else message
+        for message in messages
+        if not _is_a_definition(message)
+    ]
 
 
 def _own_counts(usage: dict[str, Any]) -> dict[str, int]:

@@ -1,9 +1,10 @@
 """Qwen Code. Its spans follow the conventions, and by default only its log events have the content."""
 
+from spanfold.mapping.content.gist import last_part_asked
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_flag, as_label, as_number, dig
+from spanfold.mapping.scalars import as_flag, as_label, as_number
 from spanfold.mapping.source import Source
 
 _EVENTS = {
@@ -11,11 +12,6 @@ _EVENTS = {
     "qwen-code.api_response": Kind.CHAT,
     "qwen-code.api_error": Kind.CHAT,
     "qwen-code.tool_call": Kind.TOOL,
-}
-_USAGE = {
-    "prompt_tokens": "input_token_count",
-    "completion_tokens": "output_token_count",
-    "cached_tokens": "cached_content_token_count",
 }
 # What the span of each hook says where none is set up.
 _NO_HOOK = "hook runner returned no output without error detail"
@@ -33,12 +29,7 @@ def read(source: Source, reading: Reading) -> None:
         reading.play(step_id=as_label(reading.tool_call_id))
     elif reading.kind is Kind.CHAT:
         reading.play(step_id=as_label(reading.response_id))
-        if dig(reading.input, -1, "role") == "user":
-            # Reminders come before the prompt, as parts of their own.
-            last = dig(reading.input, -1, "parts", -1)
-            reading.question = (
-                text if isinstance(text := dig(last, "text") or dig(last, "content"), str) else None
-            )
+        reading.question = last_part_asked(reading.input)
 
 
 def _read_event(source: Source, reading: Reading) -> None:
@@ -53,7 +44,7 @@ def _read_event(source: Source, reading: Reading) -> None:
         reading.play(asked_by=as_label(get("response_id")) or "")
     else:
         reading.request_model, reading.response_id = get("model"), get("response_id")
-        reading.counts = read_usage({name: get(key) for name, key in _USAGE.items()})
+        reading.counts = read_usage(source.attributes)
         reading.input, reading.output = reading.decode(get("request_text")), get("response_text")
 
 

@@ -51,14 +51,10 @@ _LAST_WORDS = (
     "password", "passwd", "passphrase", "pass", "pwd", "secret", "key", "key_base", "token", "auth",
     "authorization", "cookie", "cookies",
 )  # fmt: skip
+_SPELLINGS = [spelling for word in _LAST_WORDS for spelling in (word, word.upper(), word.title())]
 # What can follow a name. The last is protobuf's tag for an attribute's value.
 _AFTER_A_NAME = ('"', "'", "\\", ":", "=", "  ", " =", " :", "\t", "\n", "\r", ">", "`", "*", "\x12")
-_ENDINGS = {
-    spelling + after: len(spelling)
-    for word in _LAST_WORDS
-    for spelling in (word, word.upper(), word.title())
-    for after in _AFTER_A_NAME
-}
+_ENDINGS = {spelling + after: len(spelling) for spelling in _SPELLINGS for after in _AFTER_A_NAME}
 _PHRASES = (
     "bearer ",
     "Bearer ",
@@ -74,8 +70,7 @@ HINTS = [*_ENDINGS, *_PHRASES]
 """A text with a labelled credential has one of these."""
 PACKED_HINTS = [
     spelling.encode() + bytes([start])
-    for word in _LAST_WORDS
-    for spelling in (word, word.upper(), word.title())
+    for spelling in _SPELLINGS
     for start in (*range(0xA1, 0xC0), 0xD9, 0xDA)
 ]
 """The same for MessagePack, where the byte that starts a string follows a name."""

@@ -16,7 +16,7 @@ from xxhash import xxh3_128_intdigest
 from spanfold.config.redaction import Redaction
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.histories import FROM_BYTES, Histories
-from spanfold.mapping.content.json_values import decode_json, packed_as_json, to_text
+from spanfold.mapping.content.json_values import decode_json, decode_packed, to_text
 from spanfold.mapping.redaction.credentials import MASK, may_hold_credentials, without_credentials
 from spanfold.mapping.redaction.labels import label_of, secret_part
 from spanfold.otlp.as_written import shadowed
@@ -156,8 +156,8 @@ class Masker:
                 pair.key = self._key(pair.key)
 
     def _bytes(self, data: bytes, name: str) -> bytes:
-        if (document := packed_as_json(data)) is not None:
-            masked = self._string(document, name)
+        if (value := decode_packed(data)) is not None:
+            masked = self._string(document := msgspec.json.encode(value).decode(), name)
             return data if masked == document else msgspec.msgpack.encode(decode_json(masked))
         with suppress(UnicodeError):
             return self._string(data.decode(), name).encode()
