@@ -51,7 +51,7 @@ def assert_all_match(server):
         for detail in assert_case_matches(case, server, rows):
             # Only a server joins a stray record to its run.
             assert detail == in_order(case)[detail["id"]] or case.name.startswith(
-                ("two-traces", "codex-traces")
+                ("two-traces", "codex-traces", "langsmith-anthropic")
             )
 
 

@@ -101,6 +101,30 @@ def test_of_two_lone_calls_the_inner_joins_the_outer(team):
     assert (totals(team), list(team.rows())) == ((1, 1, 100), [outer.id.hex()])
 
 
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_trace_of_several_twins_joins_the_run_in_any_order(team, order):
+    run, twins = Trace(), Trace()
+    times = {100: (1000, 1400), 200: (1500, 1900)}
+    calls = [run.chat(size, 1, (size, 10), at=at) for size, at in times.items()]
+    seen = [twins.chat(size, 1, (size, 10), at=(start + 5, end - 5)) for size, (start, end) in times.items()]
+    requests = [
+        traces(run.agent(1, at=(0, 3000)), calls[0], scope="chain"),
+        traces(calls[1], scope="chain"),
+        traces(twins.span(1, name="POST /ask"), *seen, scope="client"),
+    ]
+    for index in order:
+        team.send(requests[index])
+        team.settle()
+    assert (totals(team), list(team.rows())) == ((1, 2, 300), [run.id.hex()])
+
+
+@pytest.mark.parametrize(("at", "calls"), [((1010, 1990), 1), ((990, 1990), 2)])
+def test_a_refused_call_with_no_messages_is_a_twin_only_inside_the_other(team, at, calls):
+    refused = {"attributes": {}, "tokens": None, "error": "400"}
+    team.send(agent_run(Trace(), ask="Hi", **refused) + lone_call(Trace(), at=at, **refused))
+    assert totals(team) == (calls, calls, None)
+
+
 def test_a_run_is_deleted_with_what_was_joined_to_it(team):
     run, twin = Trace(), Trace()
     team.send(agent_run(run) + lone_call(twin, ask="private"))

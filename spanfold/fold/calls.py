@@ -129,9 +129,16 @@ def _merge_records(group: Group, tree: Tree) -> Call:
         facts,
         next((record.question for record in asked if record.question), None),
         next((record.answer for record in records if record.answer), None),
-        next((record.error for record in own + details if record.error is not None), None),
+        _error_of(own + details),
         None,
     )
+
+
+def _error_of(records: list[Facts]) -> str | None:
+    """A message says more than the error's type, which is all that some clients send."""
+    failed = [record for record in records if record.error is not None]
+    told = [record for record in failed if record.error not in ("", record.error_type)]
+    return (told or failed)[0].error if failed else None
 
 
 def _merge_prices(merged: CallFacts, told: list[CallFacts]) -> None:

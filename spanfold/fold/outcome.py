@@ -31,9 +31,18 @@ def status_of(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str
 
 def _fatal_call(tree: Tree, calls: list[Call]) -> Call | None:
     last = next((call for call in reversed(calls) if not (call.node and call.node.is_aside)), None)
-    if last and last.error is not None and any(node.facts.role.ends_with_last_call for node in tree.nodes):
-        return last
-    return None
+    if not last or last.error is None:
+        return None
+    is_fatal = any(
+        node.facts.role.ends_with_last_call or (not node.is_aside and _repeats_the_error(node.facts, last))
+        for node in tree.nodes
+    )
+    return last if is_fatal else None
+
+
+def _repeats_the_error(facts: Facts, call: Call) -> bool:
+    """Some frameworks catch a model's error, and give its message as their answer."""
+    return facts.answer is not None and facts.answer in (call.error, (call.error or "").partition(": ")[2])
 
 
 def _last_handoff(tree: Tree, cast: Cast, calls: list[Call]) -> list[Node]:
@@ -65,6 +74,8 @@ def final_output_of(tree: Tree, cast: Cast, chats: list[Call], status: RunStatus
             chats = [call for call in chats if not (call.node and call.node.agent in others)] or chats
     last = max(reversed(chats), key=lambda call: call.lead.end, default=None)
     around = _spans_around(tree, agent or (last.node if last else None))
+    if last and last.error is not None:
+        around = [facts for facts in around if not _repeats_the_error(facts, last)]
     last_answer = last.answer if last and status != "error" else None
     text: str | None = first_set(around, "answer") or last_answer or first_set(around, "raw_output")
     return text

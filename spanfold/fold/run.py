@@ -17,7 +17,7 @@ from spanfold.fold.scores import Scored, add_verdict, current_scores, evaluated,
 from spanfold.fold.skills import add_skills
 from spanfold.fold.step_rows import step_rows
 from spanfold.fold.stored import WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, weight_of
-from spanfold.fold.strays import call_keys, score_keys, stray_scores, tracer_key
+from spanfold.fold.strays import call_keys, may_be_twins, score_keys, stray_scores, tracer_key
 from spanfold.fold.totals import sum_usage, token_fields
 from spanfold.fold.tree import Node, Tree, milliseconds
 from spanfold.mapping.attribute_names import REMARK_EVENTS
@@ -57,8 +57,8 @@ class FoldedRun:
     scores: list[Scored]
     posted: Facts | None
     """The span that carries the run, if it was posted."""
-    lone_call: Call | None
-    """Its one call, if it has no other step. A second tracer of another run's call makes such a trace."""
+    lone_calls: list[Call]
+    """Its calls, if it has no other step. A second tracer of another run's calls makes such a trace."""
     stray_scores: list[Facts]
     """Scores of a response that is none of its calls'."""
     homes: Homes
@@ -166,7 +166,7 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
         add_verdict(summary, scores, remarks, posted)
     yield
     version = REVISION << 40 | (WEIGHT_OF_A_DELETED_RUN if tombstone else weight_of(stored))
-    is_lone = len(calls) == 1 and summary.complete and not (tools or cast.outermost or posted)
+    is_lone = not (tools or cast.outermost or posted) and may_be_twins(tree, calls)
     strays = stray_scores(remarks, calls, moved) if remarks else []
     row = RunRow(
         key.workspace,
@@ -190,8 +190,8 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
         evaluated(scores) if scores else (),
         review_marks(remarks) if remarks else (),
     )
-    lone_call = calls[0] if is_lone else None
-    return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_call, strays, {key: None})
+    lone_calls = calls if is_lone else []
+    return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_calls, strays, {key: None})
 
 
 def with_scales(run: FoldedRun, scales_of: ScalesOf) -> FoldedRun:

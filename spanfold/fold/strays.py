@@ -3,15 +3,18 @@
 A run's row has a key for each call. Rows that share a key are candidates, and `copies_for` decides.
 """
 
-from collections.abc import Container
+from bisect import bisect_left
+from collections.abc import Container, Iterator
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
+from more_itertools import map_reduce
 from msgspec.structs import replace
 from xxhash import xxh32_intdigest
 
 from spanfold.fold.calls import Call
 from spanfold.fold.grouping import differ, models_of
-from spanfold.fold.tree import start_order
+from spanfold.fold.tree import Tree, start_order
 from spanfold.mapping.facts import Facts
 
 if TYPE_CHECKING:
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
 
 # Two tracers of one call take their times a moment apart, and perhaps in two processes.
 _SLACK = 10**9
+# Of the calls that share a key, so many on either side in time are compared.
+_NEAR_CALLS = 16
+_DAY_MS = 86_400_000
 
 
 class Match(NamedTuple):
@@ -26,6 +32,12 @@ class Match(NamedTuple):
     """As they are to be copied to the run."""
     distance: int
     """Of several runs that match, the nearest in time is taken."""
+
+
+def may_be_twins(tree: Tree, calls: list[Call]) -> bool:
+    """For a trace with no agent or tool: whether its calls are one tracer's, and no parent is to come."""
+    is_whole = tree.roots or (tree.tops and all(_is_below_a_run_id(top.facts) for top in tree.tops))
+    return bool(is_whole) and len({call.lead.scope for call in calls}) == 1
 
 
 def call_keys(calls: list[Call], is_lone: bool) -> list[int]:
@@ -39,6 +51,8 @@ def call_keys(calls: list[Call], is_lone: bool) -> list[int]:
             keys.append(_key(f"{usage.input} {usage.output}"))
         if call.question and (is_lone or not (facts.response_id or usage)):
             keys.append(_key(call.question))
+        if call.error is not None and not usage:
+            keys.append(_key(f"failed {facts.request_model}"))
     return keys
 
 
@@ -71,15 +85,7 @@ def copies_for(host: "FoldedRun", stray: "FoldedRun") -> list[Match]:
                         abs(remark.start - call.lead.end),
                     )
                 )
-    if lone := stray.lone_call:
-        for call in host.calls:
-            # Of two lone calls, the inner one joins the outer.
-            if _are_one(call, lone) and not (
-                host.lone_call and start_order(lone.lead) < start_order(call.lead)
-            ):
-                copies = [as_copy(facts, call.lead.span_id, stray.key.trace_id) for facts in lone.records]
-                matches.append(Match(copies, abs(lone.lead.start - call.lead.start)))
-    return matches
+    return matches + (list(_twins(host, stray)) if stray.lone_calls else [])
 
 
 def as_copy(facts: Facts, span_id: bytes, origin: bytes) -> Facts:
@@ -94,6 +100,38 @@ def as_copy(facts: Facts, span_id: bytes, origin: bytes) -> Facts:
         role=replace(facts.role, splits=None, begins=None, is_tentative=False),
         copied_from=origin,
     )
+
+
+def _twins(host: "FoldedRun", stray: "FoldedRun") -> Iterator[Match]:
+    """A call goes to the trace that shows more. Between two alike, the inner call joins the outer."""
+    lead = _standing(host) - _standing(stray)
+    keyed = ((key, call) for call in host.calls for key in call_keys([call], True))
+    by_key = map_reduce(keyed, itemgetter(0), itemgetter(1))
+    for lone in stray.lone_calls if lead >= 0 else ():
+        near = {
+            id(call): call for key in call_keys([lone], True) for call in _around(by_key.get(key, []), lone)
+        }
+        for call in near.values():
+            if _are_one(call, lone) and (lead or start_order(call.lead) <= start_order(lone.lead)):
+                copies = [as_copy(facts, call.lead.span_id, stray.key.trace_id) for facts in lone.records]
+                yield Match(copies, abs(lone.lead.start - call.lead.start))
+
+
+def _standing(run: "FoldedRun") -> int:
+    """Calls that have moved away still count, or the order of arrival would decide."""
+    moved = sum(node.facts.span_type == "llm" and not node.facts.call for node in run.tree.nodes)
+    return min(len(run.calls) + moved, 2) if run.lone_calls else 3
+
+
+def _around(calls: list[Call], lone: Call) -> list[Call]:
+    place = bisect_left(calls, lone.lead.start, key=lambda call: call.lead.start)
+    return calls[max(place - _NEAR_CALLS, 0) : place + _NEAR_CALLS]
+
+
+def _is_below_a_run_id(facts: Facts) -> bool:
+    """LangSmith makes its run the current span, which it never sends. That id is half of a recent UUIDv7."""
+    made_ms = int.from_bytes(facts.parent_id[:6])
+    return facts.parent_id[6:7].hex().startswith("7") and abs(facts.start // 10**6 - made_ms) < _DAY_MS
 
 
 def _are_one(call: Call, lone: Call) -> bool:
@@ -117,7 +155,10 @@ def _are_one(call: Call, lone: Call) -> bool:
     is_alike = first.service == second.service and bool(models_of(call.facts) & models_of(lone.facts))
     if usages[0] and usages[1]:
         return is_alike and usages[0].input == usages[1].input and not differ(call.question, lone.question)
-    return is_alike and call.question is not None and call.question == lone.question
+    if call.question is not None and lone.question is not None:
+        return is_alike and call.question == lone.question
+    # Of a refused call, a tracer that keeps no messages has only its model and its time.
+    return is_alike and lone.error is not None and first.start <= second.start and second.end <= first.end
 
 
 def _response_of(remark: Facts) -> str | None:

@@ -12,6 +12,7 @@ _BY_ATTRIBUTE = {
         "traceloop.association.properties.ls_",
         "traceloop.association.properties.langgraph_",
     ),
+    "opentelemetry.instrumentation.crewai": ("crewai.agent.", "crewai.task.", "crewai.crew."),
     "strands": ("gen_ai.event.start_time",),
     "pydantic-ai": ("pydantic_ai.", "model_request_parameters"),
     "gcp.vertex.agent": ("gcp.vertex.agent.",),
@@ -43,7 +44,10 @@ _BY_VALUE = (
         r"(\w*Agent\w*|FunctionTool|run)\.(task|workflow)$",
     ),
     ("openlit.instrumentation.langgraph", "gen_ai.provider.name", "langgraph"),
+    ("openlit.instrumentation.pydantic_ai", "gen_ai.provider.name", "pydantic_ai"),
+    ("opentelemetry.instrumentation.agno", "gen_ai.system", "agno"),
     ("openlit", "gen_ai.tool.call.result", "content=['\"]"),
+    ("openlit.instrumentation.crewai", "gen_ai.provider.name", "crewai"),
     ("codex", "target", "codex_"),
     ("opencode", "ai.telemetry.functionId", r"session\.llm"),
     (
@@ -57,12 +61,15 @@ _BY_VALUE = (
 )
 # A span's name says less, so it is tried last.
 _BY_NAME = {
+    _OPENINFERENCE + "haystack": r"(Agent|(Async)?Pipeline)\.run(_async)?",
     _OPENINFERENCE + "smolagents": r"Step \d+|\w+Model\.generate\w*|(Simple|FinalAnswer)Tool",
     _OPENINFERENCE + "openai_agents": r"Agent workflow|handoff to .+",
     _OPENINFERENCE + "llama_index": (
         r"\w*(Agent|Workflow|QueryEngine)\.\w+|FunctionTool\.a?call|[A-Z]\w+\.(_prepare_|a?stream_|a)?chat\w*"
     ),
     _OPENINFERENCE + "dspy": r"(\w*LM|\w*Adapter|[a-z_]\w*)\.(__call__|acall)|\w+(\(\w+\))?\.a?forward",
+    # No dialect needs this one. The fold counts a call once if two scopes tell of it.
+    "com.anthropic.sdk": r"anthropic\.(beta\.)?messages\.\w+",
     "litellm": r"litellm_request|raw_gen_ai_request",
     "com.anthropic.claude_code": r"claude_code\..+",
     "gcp.vertex.agent": r"call_llm",
@@ -71,8 +78,12 @@ _BY_NAME = {
     "opencode": r"SessionPrompt\.\w+|Tool\.execute",
     "@traceloop/instrumentation-langchain": r"workflow (Runnable\w+|CompiledStateGraph)",
 }
-# For a span with no attributes at all.
-_BARE_BY_NAME = {"gcp.vertex.agent": r"execute_tool .+", "llamaindex.opentelemetry": r"\w*Agent\w*\.run"}
+# For a span with no attributes, but for its error's type.
+_BARE_BY_NAME = {
+    "gcp.vertex.agent": r"execute_tool .+",
+    "llamaindex.opentelemetry": r"\w*Agent\w*\.run",
+    "openlit.instrumentation.": r"(chat|invoke_agent|invoke_workflow) .+",
+}
 _LANGCHAIN_METADATA = re.compile(r'"(ls_|langgraph_)\w+":')
 
 # By the start of their names, the attributes that Phoenix derives from each of the GenAI conventions'.
@@ -96,7 +107,11 @@ def likely_scope(name: str, attributes: dict[str, Any]) -> str:
             return scope
     if _LANGCHAIN_METADATA.search(str(attributes.get("metadata"))):
         return _OPENINFERENCE + "langchain"
-    by_name = _BY_NAME.items() if attributes else [*_BARE_BY_NAME.items(), *_BY_NAME.items()]
+    by_name = (
+        _BY_NAME.items()
+        if attributes.keys() - {"error.type"}
+        else [*_BARE_BY_NAME.items(), *_BY_NAME.items()]
+    )
     return next((scope for scope, names in by_name if re.fullmatch(names, name[:200])), "phoenix")
 
 

@@ -159,7 +159,7 @@ def _add_call(facts: Facts, reading: Reading, source: Source, prices: PriceBook)
         as_label(reading.response_id),
         finish_reason(reading.finish_reason),
         (),
-        usage_of(reading.counts) if reading.counts else None,
+        usage_of(reading.counts, answered or asked) if reading.counts else None,
     )
     if call.provider is None and (model := answered or asked):
         call.likely_provider = likely_provider(model)

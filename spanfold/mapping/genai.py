@@ -54,7 +54,7 @@ def _call(reading: Reading) -> Attributes:
     asked, answered = as_label(reading.request_model), as_label(reading.response_model)
     model = answered or asked
     provider = provider_name(reading.provider) or (likely_provider(model) if model else None)
-    reason, usage = _finish_reason(reading), usage_of(reading.counts)
+    reason, usage = _finish_reason(reading), usage_of(reading.counts, model)
     found = {
         names.PROVIDER: _PROVIDERS.get(provider or "", provider),
         names.REQUEST_MODEL: asked,

@@ -18,6 +18,7 @@ from spanfold.mapping.content.gist import answer_in, excerpt, question_in
 from spanfold.mapping.content.json_values import decode_cut_json, decode_json, to_text
 from spanfold.mapping.content.media import json_without_media
 from spanfold.mapping.content.messages import as_items, read_message, read_messages
+from spanfold.mapping.content.reprs import is_opaque
 from spanfold.mapping.content.tools import tool_definitions
 from spanfold.mapping.dialects import read_parameters
 from spanfold.mapping.facts import Facts, Kind
@@ -199,15 +200,20 @@ def fill_call(record: LlmCallRecord, records: list[Facts], library: Library) -> 
     parameters: dict[str, Any] = {}
     for entry in reversed(wholes):
         parameters |= settings_in(entry.reading.request) | read_parameters(entry.source)
+    parameters = {
+        name: value for name, value in parameters.items() if not (value is None or is_opaque(value))
+    }
     if any(reading.output_type == "json" for reading in readings):
         parameters.setdefault("response_format", {"type": "json_object"})
-    record.parameters = {name: value for name, value in parameters.items() if value is not None}
+    posted = next((reading.posted_object for reading in readings if reading.posted_object), None)
+    if record.time_to_first_token_ms is not None and not posted:
+        parameters.setdefault("stream", True)
+    record.parameters = parameters
     record.temperature = as_number(parameters.get("temperature"))
     record.max_output_tokens = as_count(
         first_of(parameters, "max_tokens", "max_output_tokens", "max_completion_tokens")
     )
     record.streaming = as_flag(parameters.get("stream"))
-    posted = next((reading.posted_object for reading in readings if reading.posted_object), None)
     return CallContent(record, as_list(dig(posted, "tool_calls")))
 
 

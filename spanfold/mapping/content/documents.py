@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from spanfold.mapping.content.json_values import decode_json, decode_objects
+from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import tool_output
+from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.scalars import as_dict, as_label, as_list, as_number, dig, first_of
 
 _TEXT_KEYS = ("content", "page_content", "pageContent", "text")
@@ -20,7 +21,7 @@ def read_documents(value: Any) -> Any:
 
 
 def _document(item: Any) -> dict[str, Any] | None:
-    outer = as_dict(decode_objects(decode_json(item)))
+    outer = as_dict(decode_repr(decode_json(item)))
     fields = outer | next(filter(None, (as_dict(outer.get(key)) for key in _WRAPPERS)), {})
     text = tool_output(first_of(fields, *_TEXT_KEYS))
     if not isinstance(text, str):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.scalars import as_dict, as_list, dig
 from spanfold.otlp.values import Attributes
 
@@ -44,7 +45,17 @@ def _settle(node: Any) -> Any:
 
 def flattened_messages(attributes: Attributes, prefix: str) -> list[Any]:
     """As OpenInference writes them."""
-    return [_message(as_dict(dig(item, "message"))) for item in unflatten(attributes, prefix)]
+    return [
+        _results(item) or _message(as_dict(dig(item, "message"))) for item in unflatten(attributes, prefix)
+    ]
+
+
+def _results(item: Any) -> dict[str, Any] | None:
+    """AutoGen's results of one turn stand beside an empty message."""
+    results = [
+        as_dict(decode_json(each)) | {"type": "tool_result"} for each in as_list(dig(item, "function"))
+    ]
+    return {"role": "tool", "content": results} if results else None
 
 
 def _message(message: dict[str, Any]) -> dict[str, Any]:

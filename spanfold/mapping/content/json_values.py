@@ -1,8 +1,6 @@
 """JSON that travels inside string attributes."""
 
-import ast
 import re
-from ast import literal_eval
 from contextlib import suppress
 from typing import Any
 
@@ -12,11 +10,6 @@ from pydantic_core import to_json
 from spanfold.otlp.as_written import IS_KEPT, write_as_written
 from spanfold.otlp.json_text import parse_json
 
-_MAX_REPR_CHARS = 20_000
-_MAX_OBJECT_CHARS = 2_000_000
-_CONSTRUCTOR = re.compile(r"[A-Z]\w*\(")
-# A string is passed over. What else stands in angle brackets is an object with no repr of its own.
-_OPAQUE = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|<[^<>\n]{0,200}>""")
 # An escaped backslash is passed over, and so is half of a surrogate pair.
 _ESCAPES = re.compile(
     r"\\\\|(\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|\\u(?i:(?!00[0-9]|d[89a-f])[0-9a-f]{4}))"
@@ -51,14 +44,6 @@ def decode_cut_json(value: Any) -> tuple[Any, bool]:
     return value, False
 
 
-def decode_repr(value: Any) -> Any:
-    """A short Python literal gives its value; anything else comes back as it is."""
-    if _opens_a_container(value) and len(value) <= _MAX_REPR_CHARS:
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return literal_eval(value)
-    return value
-
-
 def decode_packed(data: bytes) -> Any:
     """An object or an array in MessagePack, with only the types that JSON has. None for any other bytes."""
     with suppress(msgspec.MsgspecError, TypeError, ValueError, RecursionError):
@@ -86,23 +71,3 @@ def unquoted(value: Any) -> Any:
 def without_escapes(json_text: str) -> str:
     """The same JSON, with each letter outside ASCII written as itself."""
     return _ESCAPES.sub(lambda found: decode_any_json(f'"{found[1]}"') if found[1] else found[0], json_text)
-
-
-def decode_objects(value: Any) -> Any:
-    """The repr of dataclasses, such as `Reply(text='Hi')`, gives their fields. Nothing is evaluated."""
-    if type(value) is str and len(value) <= _MAX_OBJECT_CHARS and _CONSTRUCTOR.match(value):
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            text = _OPAQUE.sub(lambda found: found[1] or "None", value)
-            return _fields_of(ast.parse(text, mode="eval").body)
-    return value
-
-
-def _fields_of(node: ast.expr) -> Any:
-    if isinstance(node, ast.Call):
-        return {keyword.arg: _fields_of(keyword.value) for keyword in node.keywords if keyword.arg}
-    if isinstance(node, ast.Tuple | ast.List):
-        return [_fields_of(item) for item in node.elts]
-    with suppress(ValueError, TypeError):
-        # Through JSON, so that no set or bytes is left.
-        return parse_json(to_json(literal_eval(node), inf_nan_mode="null").decode())
-    return None

@@ -185,7 +185,7 @@ class _Turn:
 
     def _add_reasoning(self, part: dict[str, Any]) -> None:
         text = first_of(part, "content", "text", "thinking", "reasoning", "summary", "reasoningContent")
-        if text := dig(text, "reasoningText", "text") or text:
+        if text := dig(text, "reasoningText", "text") or as_dict(text).get("reasoning_text", text):
             message = self._current()
             message.reasoning = _join(message.reasoning, to_text(tool_output(text)))
 

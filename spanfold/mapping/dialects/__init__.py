@@ -9,6 +9,7 @@ from spanfold.mapping.attribute_meanings import by_meaning
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
 from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.content.messages import failure_in
+from spanfold.mapping.content.reprs import is_opaque
 from spanfold.mapping.control_flow import is_control_flow
 from spanfold.mapping.dimensions import add_dimensions
 from spanfold.mapping.facts import Kind
@@ -42,6 +43,8 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         read_payloads(reading)
         if reading.counts and "cache_read" not in reading.counts and source.mentions(b"ache"):
             read_cache_counts(source, reading)
+    if is_opaque(reading.output):
+        reading.output = None
     _read_failure(source, reading)
     add_dimensions(source, reading)
     return reading

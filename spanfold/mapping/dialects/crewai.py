@@ -1,4 +1,4 @@
-"""CrewAI under OpenInference."""
+"""CrewAI under OpenInference and OpenLLMetry."""
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
@@ -10,7 +10,12 @@ from spanfold.mapping.source import Source
 def read(source: Source, reading: Reading) -> None:
     if reading.kind not in (Kind.AGENT, Kind.WORKFLOW):
         return
-    if tasks := source.attributes.get("crew_tasks"):
+    get = source.attributes.get
+    if get("crewai.task.id") or get("crewai.crew.id"):
+        # OpenLLMetry says that a crew and a task are agents too.
+        reading.kind, reading.agent_name = Kind.WORKFLOW, get("crewai.crew.name")
+        reading.input = get("crewai.task.description") or reading.input
+    elif tasks := get("crew_tasks"):
         reading.input = dig(reading.decode(tasks), 0, "description") or reading.input
     elif dig(reading.input, "agent"):
         # A task's span holds the agent's configuration as its input. The task itself is in the result.
@@ -18,4 +23,9 @@ def read(source: Source, reading: Reading) -> None:
     reading.output = dig(decode_json(reading.output), "raw") or reading.output
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.crewai",))
+DIALECT = Dialect(
+    Layer.FRAMEWORK,
+    read,
+    scopes=("openinference.instrumentation.crewai",),
+    markers=("crewai.task.id", "crewai.crew.id"),
+)

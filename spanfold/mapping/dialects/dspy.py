@@ -1,11 +1,12 @@
 """DSPy under OpenInference. A call's request and response are Python reprs."""
 
 from spanfold.mapping.content.envelopes import arguments, only
-from spanfold.mapping.content.json_values import decode_any_json, decode_json, decode_objects
+from spanfold.mapping.content.json_values import decode_any_json, decode_json
+from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import dig
+from spanfold.mapping.scalars import dig, first_of
 from spanfold.mapping.source import Source
 
 
@@ -21,12 +22,12 @@ def read(source: Source, reading: Reading) -> None:
 
 def _read_call(source: Source, reading: Reading) -> None:
     get = source.attributes.get
-    request = decode_objects(dig(decode_json(get("input.value")), "prompt"))
+    request = decode_repr(dig(decode_json(get("input.value")), "prompt"))
     if isinstance(request, dict):
         reading.input = request
-    response = decode_objects(decode_any_json(get("output.value")))
-    if isinstance(response, dict) and "message" in response:
-        reading.output, reading.response_id = [response["message"]], response.get("id")
+    response = decode_repr(decode_any_json(get("output.value")))
+    if isinstance(response, dict) and (reply := first_of(response, "message", "text")) is not None:
+        reading.output, reading.response_id = [reply], response.get("id")
         reading.request_model = reading.request_model or reading.response_model
         reading.response_model = response.get("model") or reading.response_model
         reading.finish_reason = response.get("finish_reason")

@@ -1,8 +1,9 @@
-"""Haystack. The model, the finish reason and the usage are only inside the replies."""
+"""Haystack, with its own tracer or OpenInference's. The model and the usage are only inside the replies."""
 
 from typing import Any
 
 from spanfold.mapping.content.gist import answer_in, question_in
+from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading
@@ -16,14 +17,19 @@ _COMPONENTS = {
     "Ranker": "reranker",
     "TextEmbedder": "embedding",
 }
+# By a field that only its class has, the key that a part is under in JSON.
+_PARTS = {"origin": "tool_call_result", "tool_name": "tool_call", "reasoning_text": "reasoning"}
 _STEPS = {"haystack.agent.step.llm": "llm", "haystack.agent.step.tool": "tool"}
 
 
 def read(source: Source, reading: Reading) -> None:
     def content(prefix: str, suffix: str = "") -> list[Any]:
-        return [reading.decode(get(f"{prefix}.{side}{suffix}")) for side in ("input", "output")]
+        return [_as_data(reading.decode(get(f"{prefix}.{side}{suffix}"))) for side in ("input", "output")]
 
     get, name = source.attributes.get, source.name
+    if "openinference.span.kind" in source.attributes:
+        _read_openinference(source, reading)
+        return
     if word := _STEPS.get(name):
         sent, produced = content(name)
         read_step(reading, word, get("haystack.tool.name"), sent, produced)
@@ -39,15 +45,42 @@ def read(source: Source, reading: Reading) -> None:
             reading, "agent" if component == "Agent" else word, get("haystack.component.name"), sent, produced
         )
     elif name.endswith("pipeline.run"):
-        # Both are keyed by component.
-        inputs, outputs = (as_dict(each).values() for each in content("haystack.pipeline", "_data"))
-        reading.kind = Kind.WORKFLOW
-        reading.input = next(filter(None, map(question_in, inputs)), None)
-        reading.output = next(
-            filter(None, (answer_in(dig(each, "replies") or each) for each in outputs)), None
-        )
+        _read_pipeline(reading, *content("haystack.pipeline", "_data"))
     if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
         _read_call(reading)
+
+
+def _read_openinference(source: Source, reading: Reading) -> None:
+    if source.name.startswith("Agent.run"):
+        read_step(reading, "agent", "", _as_data(reading.input), _as_data(reading.output))
+    elif "Pipeline.run" in source.name:
+        _read_pipeline(reading, dig(reading.input, "data"), reading.output)
+
+
+def _read_pipeline(reading: Reading, sent: Any, produced: Any) -> None:
+    """Both are keyed by component."""
+    inputs, outputs = (map(_as_data, as_dict(each).values()) for each in (sent, produced))
+    reading.kind = Kind.WORKFLOW
+    reading.input = next(filter(None, map(question_in, inputs)), None)
+    reading.output = next(filter(None, (answer_in(dig(each, "replies") or each) for each in outputs)), None)
+
+
+def _as_data(value: Any) -> Any:
+    """What cannot be written as JSON comes as a repr: the whole value, or each of its messages."""
+    fields = decode_repr(value) if type(value) is str and "ChatMessage(" in value else value
+    if not isinstance(messages := dig(fields, "messages"), list):
+        return value
+    return fields | {"messages": [_as_message(decode_repr(message)) for message in messages]}
+
+
+def _as_message(fields: Any) -> Any:
+    if not isinstance(parts := dig(fields, "_content"), list):
+        return fields
+    return {"role": fields.get("_role"), "content": [_as_part(as_dict(part)) for part in parts]}
+
+
+def _as_part(fields: dict[str, Any]) -> dict[str, Any]:
+    return next(({name: fields} for key, name in _PARTS.items() if key in fields), fields)
 
 
 def _read_call(reading: Reading) -> None:
@@ -61,7 +94,7 @@ def _read_call(reading: Reading) -> None:
 DIALECT = Dialect(
     Layer.FRAMEWORK,
     read,
-    scopes=("haystack",),
+    scopes=("haystack", "openinference.instrumentation.haystack"),
     markers=(
         "haystack.component.type",
         "haystack.tool.name",

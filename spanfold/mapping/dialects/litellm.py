@@ -4,7 +4,8 @@ import re
 
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.flattened import unflatten
-from spanfold.mapping.content.json_values import decode_json, decode_repr
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_count, as_dict, dig

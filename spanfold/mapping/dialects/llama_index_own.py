@@ -2,7 +2,8 @@
 
 import re
 
-from spanfold.mapping.content.json_values import decode_json, decode_objects
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.dialects.llama_index import AGENT_RUN, agent_in
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
@@ -28,7 +29,7 @@ def read(source: Source, reading: Reading) -> None:
         reading.ends_early = "stream" in method
         _read_call(start, events.get("LLMChatEndEvent", {}), reading)
     elif method == "call_tool" and (name := _TOOL_NAME.match(summary)):
-        call = as_dict(decode_objects(summary))
+        call = as_dict(decode_repr(summary))
         reading.kind, reading.tool_name = Kind.TOOL, name[1]
         reading.tool_call_id, reading.input = call.get("tool_id"), call.get("tool_kwargs")
     elif method in ("call", "acall") and _TOOL_NAME.match(summary):

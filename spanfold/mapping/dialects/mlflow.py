@@ -25,7 +25,12 @@ def read(source: Source, reading: Reading) -> None:
         get("mlflow.spanOutputs"),
         metadata,
     )
-    if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
+    if get("mlflow.openai.agent_run_root"):
+        # The Agents SDK's runner. The agents are below it.
+        reading.kind, reading.agent_name = Kind.WORKFLOW, None
+    elif reading.kind is Kind.AGENT and as_dict(reading.output).keys() == {"output_type"}:
+        reading.output = None
+    elif reading.kind in (Kind.CHAT, Kind.EMBEDDING):
         reading.provider = get("mlflow.llm.provider") or reading.provider
         reading.response_model = get("mlflow.llm.model") or reading.response_model
         reading.request_model = reading.request_model or get("model")

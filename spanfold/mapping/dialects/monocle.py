@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from spanfold.mapping.content.json_values import decode_json, decode_repr
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading

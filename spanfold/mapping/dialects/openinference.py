@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spanfold.mapping.attribute_names import INPUT_MESSAGES
 from spanfold.mapping.content.flattened import flattened_messages, unflatten
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
@@ -86,16 +87,13 @@ def _read_call(source: Source, reading: Reading) -> None:
         or dig(invocation, "model_name")
         or reading.request_model
     )
-    reading.response_model = (
-        get("llm.response.model_name")
-        or get("llm.model_name")
-        or get("embedding.model_name")
-        or reading.response_model
-    )
+    named = get("llm.response.model_name") or get("llm.model_name") or get("embedding.model_name")
+    if named and not (reading.response_model and named == reading.request_model):
+        reading.response_model = named
     reading.finish_reason = (
         get("llm.finish_reason")
         or dig(response, "choices", 0, "finish_reason")
-        or dig(response, "stop_reason")
+        or first_of(as_dict(response), "stop_reason", "finish_reason")
         or reading.finish_reason
     )
     # The provider's response is the only place that has these.
@@ -108,13 +106,11 @@ def _read_call(source: Source, reading: Reading) -> None:
     reading.address = reading.address or first_of(
         as_dict(invocation), "base_url", "api_base", "openai_api_base"
     )
-    prompts = [dig(prompt, "prompt", "text") for prompt in unflatten(attributes, "llm.prompts.")]
-    reading.input = (
-        flattened_messages(attributes, "llm.input_messages.")
-        or prompts
-        or get("llm.prompts")
-        or reading.input
-    )
+    # Where a span has the conventions' messages too, these were made from them, and may have lost some.
+    if not (reading.input and INPUT_MESSAGES in attributes):
+        prompts = [dig(prompt, "prompt", "text") for prompt in unflatten(attributes, "llm.prompts.")]
+        sent = flattened_messages(attributes, "llm.input_messages.")
+        reading.input = sent or prompts or get("llm.prompts") or reading.input
     reading.output = flattened_messages(attributes, "llm.output_messages.") or reading.output
     # A hand-made span may have only the plain values.
     if not reading.input or source.lost_attributes:

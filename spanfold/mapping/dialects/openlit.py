@@ -1,27 +1,34 @@
 """OpenLIT, which follows the conventions but calls nearly every step of a framework an agent."""
 
-import re
-
 from spanfold.mapping import attribute_names as names
-from spanfold.mapping.content.json_values import decode_repr
+from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import dig
+from spanfold.mapping.scalars import as_dict
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import DEFAULT_NAMES
 
 # The nodes of LangGraph's ready-made agents. Those of their middleware have a dot in the name.
 _BUILT_IN_NODES = ("model", "tools", "agent")
-# A LangChain message, as Python prints it.
-_TOOL_MESSAGE = re.compile(r"""content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+") name=""")
+_WITHOUT_ATTRIBUTES = {"chat": Kind.CHAT, "invoke_agent": Kind.AGENT, "invoke_workflow": Kind.WORKFLOW}
 
 
 def read(source: Source, reading: Reading) -> None:
     library = source.origin.scope.removeprefix("openlit.instrumentation.")
-    if reading.kind is Kind.TOOL:
+    if source.failure is not None and reading.kind is Kind.OTHER and library != "openlit":
+        _read_by_name(source, reading)
+    if library == "pydantic_ai":
+        _read_pydantic_ai(source, reading)
+    elif library == "crewai" and reading.kind is Kind.AGENT:
+        if source.failure is None and names.AGENT_NAME not in source.attributes:
+            # The methods of a flow, and an agent's own loop is one.
+            reading.kind, reading.agent_name = Kind.OTHER, None
+    elif reading.kind is Kind.TOOL:
         reading.input = reading.input or source.attributes.get("gen_ai.tool.args")
-        if isinstance(reading.output, str) and (found := _TOOL_MESSAGE.match(reading.output)):
-            reading.output = dig(decode_repr(f"[{found[1]}]"), 0) or reading.output
+        if str(reading.output).startswith("content=") and "name" in (
+            message := as_dict(decode_repr(reading.output))
+        ):
+            reading.output = message["content"]
     elif library == "openlit" and reading.kind is Kind.OTHER and names.OPERATION not in source.attributes:
         # From `start_trace`. It holds the result that the application set, and may be below a web span.
         if not source.is_log:
@@ -32,6 +39,27 @@ def read(source: Source, reading: Reading) -> None:
         _read_langgraph(source, reading)
     elif library == "langchain" and str(reading.agent_name).startswith(DEFAULT_NAMES):
         reading.agent_name = None
+
+
+def _read_by_name(source: Source, reading: Reading) -> None:
+    """A step's attributes are set only once it has succeeded."""
+    operation, _, subject = source.name.partition(" ")
+    reading.kind = _WITHOUT_ATTRIBUTES.get(operation, Kind.OTHER)
+    if reading.kind is Kind.CHAT:
+        reading.request_model = subject
+    elif reading.kind is Kind.AGENT:
+        reading.agent_name = subject
+
+
+def _read_pydantic_ai(source: Source, reading: Reading) -> None:
+    if source.attributes.get(names.OPERATION) == "execute_task":
+        reading.kind = Kind.AGENT
+    elif reading.kind is Kind.TOOL and names.TOOL_NAME not in source.attributes:
+        # The graph's node that handles any reply, whether or not it asks for a tool.
+        reading.kind = Kind.OTHER
+    elif reading.kind is Kind.WORKFLOW:
+        # The only span that an agent inside a tool has.
+        reading.kind = Kind.AGENT
 
 
 def _read_agents_sdk(source: Source, reading: Reading) -> None:
