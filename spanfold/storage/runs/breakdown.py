@@ -1,10 +1,8 @@
 """Groups runs, or the steps in their rows."""
 
-import secrets
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -88,8 +86,6 @@ _IS_SCORED: dict[Unit, str] = {
 _NTH_OF_ITS_NAME = "arrayEnumerateUniq(scores.name, arrayMap(isNull, scores.value))"
 _TOO_MANY_ROWS = 158
 _SAMPLE = 20_000
-# The key of the row for the rest. It is random, since a sender may give a field any value.
-_REST = secrets.token_urlsafe(6)
 
 
 class Cell(NamedTuple):
@@ -134,65 +130,64 @@ class _Grouper:
         ]
         self._of_the_run += [f"{slot} AS slot"] if slot else []
         self._chosen_steps = "true" if query.of == "runs" else narrowing(query, query.of, values)
+        self._top: str | None = None
+        """SQL for the top keys, once there are known to be too many to show all."""
 
     def all(self) -> Grouped:
         """Most fields have few values, and one pass does. Else a pass before it finds the top ones."""
-        query, keys = self._query, self._keys
-        # Without an interval, the first pass ends by itself as soon as it has met too many values.
-        is_hopeless = query.interval and keys and self._values_in_a_sample() > query.limit + 1
-        found = None if is_hopeless else self._figures(keys, MAX_ROWS if query.interval else query.limit + 1)
-        if not found or len({cell.keys for cell in found[0].cells if any(cell.keys)}) > query.limit:
-            found = self._figures(keys := self._with_a_rest(self._top()), MAX_ROWS + 2) if keys else None
+        query = self._query
+        # Without an interval, the first pass ends by itself once it has met too many values. That takes
+        # several times as long as a sample, which is taken where it is likely.
+        has_ids = any(each.field.endswith("_id") for each in query.groupings)
+        is_hopeless = (
+            self._keys and (query.interval or has_ids) and self._values_in_a_sample() > query.limit + 1
+        )
+        found = None if is_hopeless else self._figures(MAX_ROWS if query.interval else query.limit + 1)
+        if self._keys and (
+            not found or len({cell.keys for cell in found[0].cells if any(cell.keys)}) > query.limit
+        ):
+            self._top = self._top_keys()
+            found = self._figures(MAX_ROWS + 2)
         if not found:
             raise TooLargeError(
                 f"that is over the limit of {MAX_ROWS:,} rows: take a longer interval or a lower limit"
             )
         grouped, has_scores = found
         if has_scores:
-            top = [*{cell.keys for cell in grouped.cells if cell.keys}]
-            if keys is not self._keys and top and len(repr(top)) < PARAMETER_CHARS:
+            top = [*{_joined(cell.keys) for cell in grouped.cells if cell.keys}]
+            if self._top and top and len(repr(top)) < PARAMETER_CHARS:
                 # So that the top ones need not be found again.
-                kind = f"Array(Tuple({', '.join(['String'] * len(keys))}))" if keys[1:] else "Array(String)"
-                keys = self._with_a_rest(bind(self._values, top if keys[1:] else [*chain(*top)], kind))
-            self._add_scores(grouped, keys)
+                self._top = bind(self._values, top, "Array(String)")
+            self._add_scores(grouped)
         return grouped
 
     def _values_in_a_sample(self) -> int:
-        names = ", ".join(self._grouped_by(self._keys)[1][: len(self._keys)])
-        sample = f"SELECT {names} FROM {self._parts_of_each(self._keys)} LIMIT {_SAMPLE}"
+        names = ", ".join(self._parts()[1][: len(self._keys)])
+        sample = f"SELECT {names} FROM {self._parts_of_each()} LIMIT {_SAMPLE}"
         return int(
             self._client.query(f"SELECT uniqExact({names}) FROM ({sample})", self._values).result_rows[0][0]
         )
 
-    def _top(self) -> str:
-        """A subquery for the top keys."""
-        query, parts = self._query, self._grouped_by(self._keys)[1][: len(self._keys)]
+    def _top_keys(self) -> str:
+        """A subquery for an array of them, each joined. The key with no value is always among them."""
+        query, parts = self._query, self._parts()[1][: len(self._keys)]
         try:
             rank = _RANKS.get(query.measure, f"{{{query.measure}}}").format_map(self._sums | _COSTS[query.of])
         except KeyError:
             # Tool steps have no tokens and no cost.
             rank = "count()"
         names = ", ".join(parts)
-        return (
-            f"(SELECT {names} FROM {self._parts_of_each(self._keys)} WHERE "
+        ranked = (
+            f"SELECT {names} FROM {self._parts_of_each()} WHERE "
             f"{' OR '.join(f'notEmpty({part})' for part in parts)} "
-            f"GROUP BY {names} ORDER BY {rank} DESC, {self._sums['count']} DESC, {names} LIMIT {query.limit})"
+            f"GROUP BY {names} ORDER BY {rank} DESC, {self._sums['count']} DESC, {names} LIMIT {query.limit}"
         )
+        no_value = _joined([""] * len(parts))
+        return f"(SELECT arrayPushBack(groupArray(toString({_joined_in_sql(parts)})), '{no_value}') FROM ({ranked}))"
 
-    def _with_a_rest(self, top: str) -> list[str]:
-        """The keys with `_REST` for all but the top ones. The key with no value is always among those."""
-        first, *others = self._keys
-        has_none = " AND ".join(f"empty({key})" for key in self._keys)
-        is_top = f"({has_none}) OR ({', '.join(self._keys)}) IN {top}"
-        rest = f"'{_REST}'"
-        return [
-            f"if(({is_top}) AS is_top, {first}, {rest})",
-            *(f"if(is_top, {key}, {rest})" for key in others),
-        ]
-
-    def _figures(self, keys: list[str], most: int) -> tuple[Grouped, bool] | None:
+    def _figures(self, most: int) -> tuple[Grouped, bool] | None:
         """Also whether any of the runs has scores. None if there are more rows than that."""
-        names = self._grouped_by(keys)[1]
+        names = self._parts()[1]
         sums = [f"{sum_} AS sum_{name}" for name, sum_ in self._sums.items()]
         # A roll-up adds a row for the total, which has null for every part.
         is_total = f"isNull({names[0]})" if names else "true"
@@ -201,11 +196,12 @@ class _Grouper:
             if names
             else ""
         )
-        columns = ", ".join([*names, *sums, "max(is_scored) AS has_scores", f"{is_total} AS is_total"])
-        statement = f"SELECT {columns} FROM {self._parts_of_each(keys)} {rest}"
+        shown = self._shown(names)
+        columns = ", ".join([*shown, *sums, "max(is_scored) AS has_scores", f"{is_total} AS is_total"])
+        statement = f"{self._with()}SELECT {columns} FROM {self._parts_of_each()} {rest}"
         statement += f" LIMIT {most + 2} SETTINGS group_by_use_nulls = 1"
         # This ends the query early. It would also end the search for the top keys.
-        statement += f", max_rows_to_group_by = {most}" if keys is self._keys else ""
+        statement += "" if self._top else f", max_rows_to_group_by = {most}"
         try:
             rows = list(self._client.query(statement, self._values).named_results())
         except DatabaseError as error:
@@ -216,15 +212,15 @@ class _Grouper:
             return None
         total = next((_as_figures(row) for row in rows if row["is_total"]), Figures())
         cells = {
-            self._cell([row[name] for name in names]): _as_figures(row) for row in rows if not row["is_total"]
+            self._cell([*row.values()][: len(shown)]): _as_figures(row) for row in rows if not row["is_total"]
         }
         if not names and total.count:
             cells = {Cell((), 0): replace(total)}
         return Grouped(cells, total), any(row["has_scores"] for row in rows)
 
-    def _add_scores(self, grouped: Grouped, keys: list[str]) -> None:
+    def _add_scores(self, grouped: Grouped) -> None:
         """A run has all its scores. A call or a tool step has those that name it."""
-        unit, (columns, names) = self._query.of, self._grouped_by(keys)
+        unit, (columns, names) = self._query.of, self._parts()
         fields, of_the_run, own = ["name", "value", "passed"], self._of_the_run, "true"
         if unit != "runs":
             fields.append(place := unit.removesuffix("s"))
@@ -241,7 +237,8 @@ class _Grouper:
             f"WHERE {own}"
         )
         by = ", ".join([*names, "step_name"])
-        statement = f"SELECT {by}, {_SCORE_SUMS} FROM ({each_score}) GROUP BY {by} ORDER BY step_name"
+        shown = ", ".join([*self._shown(names), "step_name", _SCORE_SUMS])
+        statement = f"{self._with()}SELECT {shown} FROM ({each_score}) GROUP BY {by} ORDER BY step_name"
         rows = self._client.query(statement, self._values).result_rows
         sums: dict[Cell | None, dict[str, list[Any]]] = defaultdict(dict)
         for row in rows:
@@ -255,21 +252,30 @@ class _Grouper:
                 for name, (count, points, valued, passed, failed, runs) in sums[cell].items()
             }
 
-    def _grouped_by(self, keys: list[str]) -> tuple[list[str], list[str]]:
+    def _parts(self) -> tuple[list[str], list[str]]:
         """The columns that make a cell, and their names."""
-        parts = [*keys, *(["slot"] if self._query.interval else [])]
-        names = [f"part{place}" for place in range(len(parts))]
+        # A key's place among the top ones, with 0 for the rest, is far quicker to group by than its text.
+        place = f"transform({_joined_in_sql(self._keys)}, top, arrayEnumerate(top), 0)" if self._top else None
+        parts = [*([place] if place else self._keys), *(["slot"] if self._query.interval else [])]
+        names = [f"part{number}" for number in range(len(parts))]
         return [f"{part} AS {name}" for part, name in zip(parts, names, strict=True)], names
 
-    def _cell(self, parts: Sequence[Any]) -> Cell:
-        keys = tuple(parts[: len(self._keys)])
-        return Cell(() if set(keys) == {_REST} else keys, parts[-1] if self._query.interval else 0)
+    def _with(self) -> str:
+        return f"WITH {self._top} AS top " if self._top else ""
 
-    def _parts_of_each(self, keys: list[str]) -> str:
+    def _shown(self, names: list[str]) -> list[str]:
+        """What `_cell` takes."""
+        return ["if(part0 = 0, NULL, top[part0])", *names[1:]] if self._top else names
+
+    def _cell(self, parts: Sequence[Any]) -> Cell:
+        keys = _apart(parts[0], len(self._keys)) if self._top else tuple(parts[: len(self._keys)])
+        return Cell(keys, parts[-1] if self._query.interval else 0)
+
+    def _parts_of_each(self) -> str:
         """What follows FROM, for a row a run or step. ClickHouse reads only the columns that are used."""
         of_the_run, parts = (
             [*self._of_the_run, f"{_IS_SCORED[self._query.of]} AS is_scored"],
-            self._grouped_by(keys)[0],
+            self._parts()[0],
         )
         if (unit := self._query.of) == "runs":
             columns = ", ".join([*parts, "is_scored", *_SUMMED_OF_A_RUN])
@@ -279,6 +285,22 @@ class _Grouper:
             f"(SELECT {columns} FROM {each_step(unit, STEP_COLUMNS[unit], self._condition, of_the_run)} "
             f"WHERE {self._chosen_steps})"
         )
+
+
+def _joined(keys: Sequence[str]) -> str:
+    """One or two keys as one text, which no other pair gives."""
+    return f"{len(keys[0])}:{''.join(keys)}" if keys[1:] else keys[0]
+
+
+def _joined_in_sql(keys: Sequence[str]) -> str:
+    return f"concat(toString(lengthUTF8({keys[0]})), ':', {', '.join(keys)})" if keys[1:] else keys[0]
+
+
+def _apart(joined: str | None, count: int) -> tuple[str, ...]:
+    if joined is None or count == 1:
+        return () if joined is None else (joined,)
+    length, _, both = joined.partition(":")
+    return both[: int(length)], both[int(length) :]
 
 
 def _as_figures(row: dict[str, Any]) -> Figures:
