@@ -29,7 +29,7 @@ class Pace:
     def next_round(self, began: float, traces: int) -> float:
         """Takes the start and the size of the last round.
 
-        A few rounds may follow each other quickly, so that a burst is listed soon after it ends.
+        A few rounds may come early, each after a lull, so that a burst is listed soon after it ends.
         """
         steady = INTERVALS.fold
         if traces >= _BUSY_TRACES:
@@ -43,4 +43,6 @@ class Pace:
         is_a_trickle = self._steady_round > began + _SHORTEST_SECONDS
         self.lull = None if is_a_trickle else _LULL_SECONDS
         self.is_dozing = is_a_trickle and self._may_doze and began > self._watched_until
-        return began + _DOZE_SECONDS if self.is_dozing else max(self._steady_round, began + _SHORTEST_SECONDS)
+        if is_a_trickle:
+            return began + _DOZE_SECONDS if self.is_dozing else self._steady_round
+        return began + min(steady, _BUSY_SECONDS)

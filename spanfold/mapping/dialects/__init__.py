@@ -41,7 +41,7 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         read_unknown(source, reading)
     if reading.kind is Kind.CHAT or reading.kind is Kind.EMBEDDING:
         read_payloads(reading)
-        if reading.counts and "cache_read" not in reading.counts and source.mentions(b"ache"):
+        if reading.counts and "cache_read" not in reading.counts and "ache" in "".join(source.attributes):
             read_cache_counts(source, reading)
     if is_opaque(reading.output):
         reading.output = None

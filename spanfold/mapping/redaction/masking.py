@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
@@ -68,6 +69,7 @@ class Masker:
         self._clean: set[tuple[str, int, int]] = set()
         """Long texts with nothing to mask. An agent sends each of them again with every call."""
         self._clean_histories: Histories[bool] = Histories(_MAX_HISTORY_BYTES)
+        self._has_changed = False
 
     def may_change(self, data: bytes) -> bool:
         return bool(self._patterns) or (self._credentials and may_hold_credentials(data))
@@ -76,23 +78,29 @@ class Masker:
         """Most of a long record is history, which is quicker to recognise than to search."""
         return (self._credentials and len(payload) > 4 * FROM_BYTES) or self.may_change(payload)
 
-    def span(self, span: Span) -> None:
-        span.name = self.text(span.name)
-        if span.status.message:
-            span.status.message = self.text(span.status.message)
+    def span(self, span: Span) -> bool:
+        """Returns whether it has changed anything, as `log` and `origin` do."""
+        self._has_changed = False
+        self._set(span, "name", self.text(span.name))
+        self._set(span.status, "message", self.text(span.status.message))
         for event in span.events:
-            event.name = self._event_name(event.name)
+            self._set(event, "name", self._event_name(event.name))
         for holder in (span, *span.events, *span.links):
             self._attributes(holder.attributes)  # type: ignore[attr-defined]
+        return self._has_changed
 
-    def log(self, log: LogRecord) -> None:
-        log.event_name = self._event_name(log.event_name)
+    def log(self, log: LogRecord) -> bool:
+        self._has_changed = False
+        self._set(log, "event_name", self._event_name(log.event_name))
         self._attributes(log.attributes)
         self._value(log.body, "")
+        return self._has_changed
 
-    def origin(self, origin: ResourceSpans) -> None:
+    def origin(self, origin: ResourceSpans) -> bool:
+        self._has_changed = False
         self._attributes(origin.resource.attributes)
         self._attributes(origin.scope_spans[0].scope.attributes)
+        return self._has_changed
 
     def text(self, text: str) -> str:
         if self._credentials:
@@ -100,6 +108,12 @@ class Masker:
         for pattern in self._patterns:
             text = pattern.sub(lambda found: MASK if found[0] else "", text)
         return text
+
+    def _set(self, message: Message, field: str, masked: str | bytes) -> None:
+        """Every change must go through here, since a record that seems unchanged is stored as it came."""
+        if masked != getattr(message, field):
+            setattr(message, field, masked)
+            self._has_changed = True
 
     def _event_name(self, name: str) -> str:
         """Logging bridges put a whole message there. The conventions' own names are no one's data."""
@@ -112,14 +126,14 @@ class Masker:
                 # Headers are recorded as arrays.
                 for value in pair.value.array_value.values or [pair.value]:
                     if value.string_value or value.bytes_value:
-                        value.string_value = MASK
-            elif key == names.POSTED_JSON:
-                pair.value.string_value = self._posted(pair.value.string_value)
+                        self._set(value, "string_value", MASK)
+            elif key == names.POSTED_JSON and (posted := pair.value.string_value):
+                self._set(pair.value, "string_value", self._posted(posted))
             else:
                 self._value(pair.value, key)
             # Dialects know attributes by their names, which a pattern such as `\d+` would break.
             if not is_plain:
-                pair.key = self.text(key)
+                self._set(pair, "key", self.text(key))
 
     def _is_secret_attribute(self, name: str) -> bool:
         return self._credentials and _kind_of(name)[0]
@@ -141,19 +155,19 @@ class Masker:
         kind = value.WhichOneof("value")
         if kind == "string_value":
             if (masked_text := self._string(text := value.string_value, name)) is not text:
-                value.string_value = masked_text
+                self._set(value, kind, masked_text)
         elif kind == "bytes_value":
-            value.bytes_value = self._bytes(value.bytes_value, name)
+            self._set(value, kind, self._bytes(value.bytes_value, name))
         elif kind == "int_value" and _IDENTITY.search(name):
             if isinstance(masked := self._number(value.int_value, name), str):
-                value.string_value = masked
+                self._set(value, "string_value", masked)
         elif kind == "array_value":
             for item in value.array_value.values:
                 self._value(item, name)
         elif kind == "kvlist_value":
             for pair in value.kvlist_value.values:
                 self._value(pair.value, pair.key)
-                pair.key = self._key(pair.key)
+                self._set(pair, "key", self._key(pair.key))
 
     def _bytes(self, data: bytes, name: str) -> bytes:
         if (value := decode_packed(data)) is not None:

@@ -48,10 +48,6 @@ class Redactor:
         """As they will read in a record."""
         return [text._replace(body=self._masker.text(text.body)) for text in texts]
 
-    def _masked(self, message: _Message, payload: bytes, mask: Callable[[_Message], None]) -> bytes:
-        if not self._masker.may_change_a_record(payload):
-            return payload
-        mask(message)
-        masked = message.SerializeToString()
-        # Another encoder may have written the same message in other bytes.
-        return payload if masked == payload or message == type(message).FromString(payload) else masked
+    def _masked(self, message: _Message, payload: bytes, mask: Callable[[_Message], bool]) -> bytes:
+        has_changed = self._masker.may_change_a_record(payload) and mask(message)
+        return message.SerializeToString() if has_changed else payload

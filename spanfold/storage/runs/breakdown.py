@@ -182,8 +182,8 @@ class _Grouper:
             f"{' OR '.join(f'notEmpty({part})' for part in parts)} "
             f"GROUP BY {names} ORDER BY {rank} DESC, {self._sums['count']} DESC, {names} LIMIT {query.limit}"
         )
-        no_value = _joined([""] * len(parts))
-        return f"(SELECT arrayPushBack(groupArray(toString({_joined_in_sql(parts)})), '{no_value}') FROM ({ranked}))"
+        top = f"groupArray(toString({_joined_in_sql(parts)}))"
+        return f"(SELECT arrayPushBack({top}, '{_joined([''] * len(parts))}') FROM ({ranked}))"
 
     def _figures(self, most: int) -> tuple[Grouped, bool] | None:
         """Also whether any of the runs has scores. None if there are more rows than that."""
