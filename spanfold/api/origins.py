@@ -20,5 +20,6 @@ class NamedOrigins(CORSMiddleware):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
-        is_for_pages = _FOR_PAGES.fullmatch(path) and path.rstrip("/") != "/api/v1/traces"
+        is_from_a_page = any(name == b"origin" for name, _ in scope.get("headers", ()))
+        is_for_pages = is_from_a_page and _FOR_PAGES.fullmatch(path) and path.rstrip("/") != "/api/v1/traces"
         await (super().__call__ if is_for_pages else self.app)(scope, receive, send)

@@ -70,7 +70,7 @@ class Batch:
     def add(self, read: Read, origin: bytes) -> None:
         trace_id, record_id, facts, payload, (texts, shelf), continued = astuple(read)
         is_log = facts.log_position is not None
-        cuts = cut(payload) if len(payload) >= CHUNK_FROM_BYTES else ()
+        cuts = cut(payload) if len(payload) >= CHUNK_FROM_BYTES else b""
         self.records.append(
             Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload, texts, shelf, cuts)
         )

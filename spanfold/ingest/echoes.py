@@ -1,6 +1,7 @@
 """Spares a worker sending the server bytes that it has, which on long runs are most of a reply."""
 
-from collections.abc import Iterator, Mapping
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
@@ -15,14 +16,15 @@ _OVERHEAD_BYTES = 150
 
 
 class _Repeated(NamedTuple):
-    digests: list[int]
+    digests: bytes
+    """As an array, which is far quicker to pickle than a list."""
     new: dict[int, bytes]
 
 
 class _Held(Mapping[int, bytes]):
     """Some of the held texts. Only the few that are new to their trace are ever looked up."""
 
-    def __init__(self, digests: list[int], held: dict[int, bytes]) -> None:
+    def __init__(self, digests: Sequence[int], held: dict[int, bytes]) -> None:
         self._digests, self._held = digests, held
 
     def __getitem__(self, digest: int) -> bytes:
@@ -66,11 +68,11 @@ class Echoes:
         held = self._held_for(workspace)
         new = {digest: texts[digest] for digest in filterfalse(held.__contains__, texts)}
         self._hold(held, new)
-        return _Repeated(list(texts), new)
+        return _Repeated(array("Q", list(texts)).tobytes(), new)
 
     def _whole(self, texts: _Repeated, workspace: str) -> _Held:
         self._hold(held := self._held_for(workspace), texts.new)
-        return _Held(texts.digests, held)
+        return _Held(array("Q", texts.digests), held)
 
     def _held_for(self, workspace: str) -> dict[int, bytes]:
         if self._size > _MAX_HELD_BYTES:

@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -41,6 +42,8 @@ def main() -> None:
             gc.freeze()
             gc.set_threshold(50_000)
             send(server, "ready")
+            # The first price takes as long as a dozen requests, and the server is still starting.
+            prices.find("openai", None, ("gpt-4o", None), (None, None), time.time_ns())
             while True:
                 job, workspace, skills, body = receive(server)
                 if skills is not None:

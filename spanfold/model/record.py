@@ -6,7 +6,6 @@ from itertools import chain
 from types import MappingProxyType
 from typing import NamedTuple, Self
 
-from spanfold.model.chunking import Cut
 from spanfold.model.step_rows import StepRows
 from spanfold.model.trace import RunStatus, RunSummary
 
@@ -41,7 +40,7 @@ class Record(NamedTuple):
     """What a search is to find in it, by digest. Of one trace's texts, each is stored once."""
     shelf: int = 0
     """A digest that the turns of one conversation share, or 0."""
-    cuts: Sequence[Cut] = ()
+    cuts: bytes = b""
     """The payload's chunks, if a worker has found them. In the server that would hold up other threads."""
 
 
@@ -56,7 +55,7 @@ class RecordColumns(NamedTuple):
     payload: Sequence[bytes] = ()
     texts: Sequence[Mapping[int, bytes]] = ()
     shelf: Sequence[int] = ()
-    cuts: Sequence[Sequence[Cut]] = ()
+    cuts: Sequence[bytes] = ()
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> Self:

@@ -1,6 +1,7 @@
 """Applies the operator's redaction to a record's bytes. With nothing to take out, they stay as they are."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -15,6 +16,7 @@ from spanfold.otlp.envelope import Origin
 from spanfold.otlp.values import write_attributes
 
 _Message = TypeVar("_Message", Span, LogRecord, ResourceSpans)
+_REMEMBERED_ORIGIN_BYTES = 8192
 
 
 class Redactor:
@@ -23,6 +25,7 @@ class Redactor:
     def __init__(self, redaction: Redaction) -> None:
         self._drop_content = redaction.drop_content
         self._masker = Masker(redaction)
+        self._known_origin = lru_cache(maxsize=512)(self._origin)
 
     def span(self, span: Span, payload: bytes, origin: Origin) -> bytes:
         """Takes a span both parsed and as bytes. Changes the first, and returns the bytes that go with it."""
@@ -38,7 +41,7 @@ class Redactor:
         return self._masked(log, payload, self._masker.log)
 
     def origin(self, origin: bytes) -> bytes:
-        return self._masked(ResourceSpans.FromString(origin), origin, self._masker.origin)
+        return self._known_origin(origin) if len(origin) < _REMEMBERED_ORIGIN_BYTES else self._origin(origin)
 
     def user_id(self, stated: str) -> str:
         self._masker.span(span := Span(attributes=write_attributes({"user.id": stated})))
@@ -47,6 +50,9 @@ class Redactor:
     def skills(self, texts: Sequence[SkillText]) -> list[SkillText]:
         """As they will read in a record."""
         return [text._replace(body=self._masker.text(text.body)) for text in texts]
+
+    def _origin(self, origin: bytes) -> bytes:
+        return self._masked(ResourceSpans.FromString(origin), origin, self._masker.origin)
 
     def _masked(self, message: _Message, payload: bytes, mask: Callable[[_Message], bool]) -> bytes:
         has_changed = self._masker.may_change_a_record(payload) and mask(message)

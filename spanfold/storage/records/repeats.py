@@ -7,7 +7,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from spanfold.model.chunking import CHUNK_FROM_BYTES, cut
+from spanfold.model.chunking import CHUNK_FROM_BYTES, CUT, cut
 from spanfold.model.record import RecordColumns, Stamp
 from spanfold.storage.engine.write_ahead import Entry, Rows
 
@@ -77,7 +77,7 @@ class Repeats:
                     shelf = 0
                 else:
                     body, shelf = (b"", len(payload), ids := []), stored.shelf
-                    for chunk_id, start, end in cuts or cut(payload):
+                    for chunk_id, start, end in CUT.iter_unpack(cuts or cut(payload)):
                         ids.append(chunk_id)
                         if chunk_id not in stored.chunks:
                             stored.chunks.add(chunk_id)
