@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from spanfold.config.intervals import INTERVALS
 from spanfold.ingest.pace import Pace
 
@@ -23,4 +25,9 @@ def test_a_heavy_load_is_folded_promptly_though_nobody_reads():
     pauses(pace := Pace(may_doze=True), traces=5)
     assert max(pauses(pace, traces=800)) < INTERVALS.fold
     assert not pace.is_dozing
+    assert pace.lull
+
+
+def test_a_steady_burst_is_folded_once_a_second_or_at_its_first_lull():
+    assert pauses(pace := Pace(may_doze=True), traces=5, rounds=2) == pytest.approx([1, 1])
     assert pace.lull

@@ -112,7 +112,7 @@ def _twins(host: "FoldedRun", stray: "FoldedRun") -> Iterator[Match]:
             id(call): call for key in call_keys([lone], True) for call in _around(by_key.get(key, []), lone)
         }
         for call in near.values():
-            if _are_one(call, lone) and (lead or start_order(call.lead) <= start_order(lone.lead)):
+            if _are_one(call, lone) and (lead or start_order(call.lead) < start_order(lone.lead)):
                 copies = [as_copy(facts, call.lead.span_id, stray.key.trace_id) for facts in lone.records]
                 yield Match(copies, abs(lone.lead.start - call.lead.start))
 

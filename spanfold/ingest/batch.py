@@ -152,7 +152,7 @@ def _jobs(
 ) -> Iterator[tuple[Staged[None], bool]]:
     """One for each record, which adds it to the batch or counts it as rejected."""
 
-    def add(reading: "Staged[Read | Rejection]", scope: _Scope) -> "Staged[None]":
+    def add(reading: Staged[Read | Rejection], scope: _Scope) -> Staged[None]:
         try:
             outcome = yield from reading
             yield

@@ -4,7 +4,8 @@ import time
 
 from spanfold.config.intervals import INTERVALS
 
-_SHORTEST_SECONDS = 0.4
+# Once the quick rounds are used up, a round that would have to wait this long is part of a trickle.
+_TRICKLE_SECONDS = 0.4
 _QUICK_ROUNDS = 6
 _DOZE_SECONDS = 5
 _WATCHED_SECONDS = 30
@@ -40,7 +41,7 @@ class Pace:
         self._steady_round = min(
             max(self._steady_round + steady, began - _QUICK_ROUNDS * steady), began + steady
         )
-        is_a_trickle = self._steady_round > began + _SHORTEST_SECONDS
+        is_a_trickle = self._steady_round > began + _TRICKLE_SECONDS
         self.lull = None if is_a_trickle else _LULL_SECONDS
         self.is_dozing = is_a_trickle and self._may_doze and began > self._watched_until
         if is_a_trickle:
