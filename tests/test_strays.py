@@ -1,6 +1,6 @@
 """Records that arrive apart from their run: a second tracer's call, and a score of a response id."""
 
-from itertools import permutations
+from itertools import chain, permutations
 
 import pytest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -79,6 +79,7 @@ def test_a_twin_and_a_score_reach_the_run_in_any_order(team, order):
         ({}, {"tokens": (100, 11)}, (2, 2, 200)),
         ({}, {"attributes": {"gen_ai.response.id": "other"}}, (2, 2, 200)),
         ({"attributes": {}, "ask": "Hi"}, {"ask": "Bye"}, (2, 2, 200)),
+        ({"ask": "Hi"}, {"ask": "Bye", "tokens": (900, 10)}, (2, 2, 1000)),
     ],
     ids=[
         "no id",
@@ -89,6 +90,7 @@ def test_a_twin_and_a_score_reach_the_run_in_any_order(team, order):
         "another reply",
         "another id",
         "another question",
+        "a reused id",
     ],
 )
 def test_what_is_one_call_and_what_is_two(team, first, second, expected):
@@ -123,6 +125,16 @@ def test_a_refused_call_with_no_messages_is_a_twin_only_inside_the_other(team, a
     refused = {"attributes": {}, "tokens": None, "error": "400"}
     team.send(agent_run(Trace(), ask="Hi", **refused) + lone_call(Trace(), at=at, **refused))
     assert totals(team) == (calls, calls, None)
+
+
+def test_equal_calls_of_other_times_do_not_keep_a_twin_from_its_run(team):
+    times = [(start, start + 900) for start in range(0, 5_000_000, 100_000)]
+    runs = [Trace() for _ in times]
+    spans = [(run.agent(1, at=at), run.chat(2, 1, at=at)) for run, at in zip(runs, times, strict=True)]
+    team.send(traces(*chain(*spans), scope="chain"))
+    team.settle()
+    team.send(b"".join(lone_call(Trace(), attributes={}, at=(start + 5, end - 5)) for start, end in times))
+    assert totals(team) == (50, 50, 5000)
 
 
 def test_a_run_is_deleted_with_what_was_joined_to_it(team):

@@ -151,7 +151,9 @@ def _are_one(call: Call, lone: Call) -> bool:
     if differ(*ids) or differ(*sizes):
         return False
     if all(ids):
-        return True
+        # Some servers reuse ids. Two tracers may count the input, or find the question, differently.
+        inputs = [usage and usage.input for usage in usages]
+        return not (differ(*inputs) and differ(call.question, lone.question))
     is_alike = first.service == second.service and bool(models_of(call.facts) & models_of(lone.facts))
     if usages[0] and usages[1]:
         return is_alike and usages[0].input == usages[1].input and not differ(call.question, lone.question)

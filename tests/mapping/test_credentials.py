@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from msgspec import msgpack
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
 from benchmarks.redaction import ordinary_files
 from spanfold.config.redaction import Redaction
@@ -220,3 +221,15 @@ def test_other_bytes_lose_a_credential_and_nothing_else():
     data = b"\x89PNG\xff 1234 %s \xfe"
     kept = masked_bytes({"file": data % (b"ghp_" + b"aB3dE5fG7" * 4)}, Redaction(patterns=(r"\d+",)))
     assert kept == data % b"[REDACTED]"
+
+
+def test_a_credential_is_masked_in_the_fields_that_are_no_attributes():
+    secret, redactor = made_up("ghp_[A-Za-z0-9]{36}"), Redactor(Redaction(patterns=(r"\d+",)))
+    scope = {"name": f"langchain4j {secret}", "version": f"1.2 {secret}"}
+    url = f"https://example.com/?key={secret}"
+    origin = ResourceSpans(schema_url=url, scope_spans=[{"scope": scope, "schema_url": url}])
+    masked = redactor.origin(origin.SerializeToString())
+    assert secret.encode() not in masked
+    assert ResourceSpans.FromString(masked).scope_spans[0].scope.name == "langchain4j [REDACTED]"
+    span = Span(trace_state=f"a={secret}", links=[{"trace_state": f"a={secret}"}])
+    assert secret.encode() not in redactor.span(span, span.SerializeToString(), Origin({}, ""))

@@ -85,6 +85,8 @@ class Masker:
         self._set(span.status, "message", self.text(span.status.message))
         for event in span.events:
             self._set(event, "name", self._event_name(event.name))
+        for linked in (span, *span.links):
+            self._only_credentials(linked, "trace_state")
         for holder in (span, *span.events, *span.links):
             self._attributes(holder.attributes)  # type: ignore[attr-defined]
         return self._has_changed
@@ -92,6 +94,7 @@ class Masker:
     def log(self, log: LogRecord) -> bool:
         self._has_changed = False
         self._set(log, "event_name", self._event_name(log.event_name))
+        self._only_credentials(log, "severity_text")
         self._attributes(log.attributes)
         self._value(log.body, "")
         return self._has_changed
@@ -99,7 +102,10 @@ class Masker:
     def origin(self, origin: ResourceSpans) -> bool:
         self._has_changed = False
         self._attributes(origin.resource.attributes)
-        self._attributes(origin.scope_spans[0].scope.attributes)
+        self._attributes((scoped := origin.scope_spans[0]).scope.attributes)
+        self._only_credentials(origin, "schema_url")
+        self._only_credentials(scoped, "schema_url")
+        self._only_credentials(scoped.scope, "name", "version")
         return self._has_changed
 
     def text(self, text: str) -> str:
@@ -114,6 +120,12 @@ class Masker:
         if masked != getattr(message, field):
             setattr(message, field, masked)
             self._has_changed = True
+
+    def _only_credentials(self, message: Message, *fields: str) -> None:
+        """These hold no one's data. A pattern for digits would spoil the names that dialects go by."""
+        for field in fields:
+            if self._credentials and (text := getattr(message, field)):
+                self._set(message, field, without_credentials(text))
 
     def _event_name(self, name: str) -> str:
         """Logging bridges put a whole message there. The conventions' own names are no one's data."""

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
 from uuid import UUID
 
-from more_itertools import map_reduce
+from more_itertools import chunked, map_reduce
 
 from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, to_micros
 from spanfold.storage.engine.database import Database
@@ -15,6 +17,12 @@ _KEYS_A_QUERY = 8000
 # Mock servers give every response the same id.
 _RUNS_A_KEY = 32
 _AT_THE_TIME = "started_us <= {until:Int64} AND ended_us >= {since:Int64}"
+_MAX_WINDOWS = 500
+# The number, from 1, of each window that a run overlaps.
+_WINDOW = (
+    "arrayJoin(arrayFilter((number, since, until) -> started_us <= until AND ended_us >= since, "
+    "arrayEnumerate({sinces:Array(Int64)}), {sinces:Array(Int64)}, {untils:Array(Int64)}))"
+)
 
 
 class Sighting(NamedTuple):
@@ -54,37 +62,48 @@ class Strays:
     ) -> Iterator[tuple[Sighting, Sighting]]:
         """A score may come at any time. Two sights of one call must be at the same time."""
         seeks, *other_tracers = {run.seeks for run in runs}
+        windows = _windows(runs, slack_us)
         by_key = defaultdict(list)
-        for run in runs:
-            for key in run.keys:
-                by_key[key].append(run)
-        since, until = min(run.started_us for run in runs), max(run.ended_us for run in runs)
-        values = {"workspace": workspace, "since": since - slack_us, "until": until + slack_us}
+        for window, alike in enumerate([runs, *windows]):
+            for run in alike:
+                for key in run.keys:
+                    by_key[key, window].append(run)
+        sinces = [alike[0].started_us - slack_us for alike in windows]
+        untils = [max(run.ended_us for run in alike) + slack_us for alike in windows]
+        values: dict[str, Any] = {"workspace": workspace, "sinces": sinces, "untils": untils}
+        values |= {"since": sinces[0], "until": max(untils)}
         if seeks == SEEKS_A_CALL_TO_SCORE:
-            conditions = [f"seeks != {seeks} AND hasAny(call_keys, {{keys:Array(UInt32)}})"]
+            conditions = {f"seeks != {seeks} AND hasAny(call_keys, {{keys:Array(UInt32)}})": "0"}
         else:
             at_the_time = _AT_THE_TIME if other_tracers else f"seeks != {int(seeks)} AND {_AT_THE_TIME}"
-            conditions = [f"seeks = {SEEKS_A_CALL_TO_SCORE}", at_the_time]
+            conditions = {f"seeks = {SEEKS_A_CALL_TO_SCORE}": "0", at_the_time: _WINDOW}
         query = " UNION ALL ".join(
-            "(SELECT DISTINCT arrayJoin(call_keys) AS key, id, seeks, started_us, ended_us FROM runs "
-            f"WHERE workspace = {{workspace:String}} AND {condition} AND key IN {{keys:Array(UInt32)}} "
-            f"ORDER BY ended_us DESC LIMIT {_RUNS_A_KEY} BY key, seeks)"
-            for condition in conditions
+            f"(SELECT DISTINCT key, toUInt32({window}) AS place, id, seeks, started_us, ended_us FROM "
+            "(SELECT arrayJoin(call_keys) AS key, id, seeks, started_us, ended_us FROM runs "
+            f"WHERE workspace = {{workspace:String}} AND {condition} AND key IN {{keys:Array(UInt32)}}) "
+            f"ORDER BY ended_us DESC LIMIT {_RUNS_A_KEY} BY key, seeks, place)"
+            for condition, window in conditions.items()
         )
-        keys = list(by_key)
-        for start in range(0, len(keys), _KEYS_A_QUERY):
+        for keys in chunked({key for key, _ in by_key}, _KEYS_A_QUERY):
             with self._database.writing() as client:
-                rows = client.query(query, values | {"keys": keys[start : start + _KEYS_A_QUERY]}).result_rows
-            for key, run_id, *rest in rows:
+                rows = client.query(query, values | {"keys": keys}).result_rows
+            for key, window, run_id, *rest in rows:
                 other = Sighting(run_id.bytes, *rest)
                 near = [
                     run
-                    for run in by_key[key]
+                    for run in by_key.get((key, window), ())
                     if run.seeks != other.seeks
                     and run.run_id != other.run_id
                     and _may_meet(run, other, slack_us)
                 ]
                 yield from ((run, other) for run in near[:_RUNS_A_KEY])
+
+
+def _windows(runs: list[Sighting], slack_us: int) -> list[list[Sighting]]:
+    """The runs in order of start, in groups, so that equal calls of another time crowd none of theirs out."""
+    runs = sorted(runs, key=attrgetter("started_us"))
+    width = max(slack_us, (runs[-1].started_us - runs[0].started_us) // _MAX_WINDOWS)
+    return [list(alike) for _, alike in groupby(runs, lambda run: run.started_us // width)]
 
 
 def _may_meet(first: Sighting, second: Sighting, slack_us: int) -> bool:
