@@ -13,6 +13,8 @@ _BY_ATTRIBUTE = {
         "traceloop.association.properties.langgraph_",
     ),
     "opentelemetry.instrumentation.crewai": ("crewai.agent.", "crewai.task.", "crewai.crew."),
+    # No dialect needs this one, but its spans are named as those of the frameworks that it traces.
+    "mlflow": ("mlflow.spanType",),
     "strands": ("gen_ai.event.start_time",),
     "pydantic-ai": ("pydantic_ai.", "model_request_parameters"),
     "gcp.vertex.agent": ("gcp.vertex.agent.",),
@@ -72,7 +74,7 @@ _BY_NAME = {
     "com.anthropic.sdk": r"anthropic\.(beta\.)?messages\.\w+",
     "litellm": r"litellm_request|raw_gen_ai_request",
     "com.anthropic.claude_code": r"claude_code\..+",
-    "gcp.vertex.agent": r"call_llm",
+    "gcp.vertex.agent": r"call_llm|invocation \[.*\]",
     "any_agent": r"call_llm .+",
     "qwen-code": r"qwen-code\..+",
     "opencode": r"SessionPrompt\.\w+|Tool\.execute",

@@ -8,8 +8,8 @@ from spanfold.otlp.values import Attributes
 _COUNT = r"(?:tokens?[._](?:count[._])?(?:{0})|(?:{0})[._]?tokens?(?:[._]?count)?)"
 _ENDINGS = {
     "kind": r"(?:span|observation|run)[._](?:type|kind)",
-    "sent": r"inputs?(?:[._](?:value|json|messages))?|tool[._](?:args|arguments)",
-    "produced": r"outputs?(?:[._](?:value|json|messages))?",
+    "sent": r"inputs?(?:[._](?:value|json|messages))?|tool[._](?:args|arguments|parameters)",
+    "produced": r"outputs?(?:[._](?:value|json|messages))?|tool[._]result",
     "request": r"messages|prompt|request(?:[._]body)?",
     "response": r"completion|response(?:[._](?:body|text))?",
     "parameters": r"(?:request|invocation)[._]param(?:eter)?s",

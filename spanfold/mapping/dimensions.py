@@ -61,9 +61,9 @@ def add_dimensions(source: Source, reading: Reading) -> None:
         # Events, and the spans of some emitters, are full of plainly named bookkeeping.
         if source.is_log or reading.role.splits or source.origin.scope.startswith(_NOISY_SCOPES):
             own.own_attributes = own.metadata = None
-        elif own.own_attributes:
+        for pairs in filter(None, (own.own_attributes, own.metadata)):
             for name in reading.bookkeeping:
-                own.own_attributes.pop(name, None)
+                pairs.pop(name, None)
         found = _over(own, found)
     if found:
         reading.labels = _over(reading.labels, found) if reading.labels else found

@@ -15,6 +15,7 @@ from spanfold.mapping.content.gist import (
     last_user_text,
     question_in,
     raw_text,
+    without_template,
 )
 from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.content.messages import as_items
@@ -26,7 +27,16 @@ from spanfold.mapping.prices.charges import add_price
 from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.redactor import Redactor
-from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_count, as_label, as_number, as_session, dig
+from spanfold.mapping.scalars import (
+    MAX_LABEL_CHARS,
+    as_count,
+    as_dict,
+    as_label,
+    as_number,
+    as_session,
+    dig,
+    first_of,
+)
 from spanfold.mapping.skills.matcher import NO_SKILLS, SkillMatcher
 from spanfold.mapping.skills.observed import add_observed
 from spanfold.mapping.source import Source
@@ -173,12 +183,14 @@ def _add_call(facts: Facts, reading: Reading, source: Source, prices: PriceBook)
 
 def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
     messages = history.possible_questions if (history := reading.history) else reading.input
-    facts.question = excerpt(reading.question or last_user_text(messages), RUN_TEXT_CHARS)
+    facts.question = excerpt(reading.question or without_template(last_user_text(messages)), RUN_TEXT_CHARS)
     if reading.output:
         answer, call.tool_names = first_reply(reading.output)
         facts.answer = excerpt(answer, RUN_TEXT_CHARS)
         if call.finish_reason is None:
-            call.finish_reason = finish_reason(dig(as_items(reading.output), 0, "finish_reason"))
+            call.finish_reason = finish_reason(
+                first_of(as_dict(dig(as_items(reading.output), 0)), "finish_reason", "stop_reason")
+            )
 
 
 def _add_error(facts: Facts, source: Source, reading: Reading) -> None:

@@ -105,7 +105,7 @@ class Reading(Struct, gc=False):
 
     labels: Labels | None = None
     bookkeeping: tuple[str, ...] = ()
-    """The emitter's attributes whose names are so plain that elsewhere they are the application's own."""
+    """The emitter's attributes and metadata keys with names that elsewhere are the application's own."""
     skills: SkillFacts | None = None
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None

@@ -10,8 +10,15 @@ from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_dict, first_of
 from spanfold.model.trace import SpanType
 
-# What LangChain calls a graph or a chain that its author left unnamed.
-DEFAULT_NAMES = ("LangGraph", "Runnable", "AgentExecutor", "Agent Executor", "CompiledStateGraph")
+# What frameworks call a graph or a chain that its author left unnamed.
+DEFAULT_NAMES = (
+    "LangGraph",
+    "Runnable",
+    "AgentExecutor",
+    "Agent Executor",
+    "CompiledStateGraph",
+    "Agent workflow",
+)
 _KINDS = {
     **dict.fromkeys(("llm", "generation", "chat", "chat_model", "model"), Kind.CHAT),
     **dict.fromkeys(("embedding", "embeddings", "embedder"), Kind.EMBEDDING),

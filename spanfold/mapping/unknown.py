@@ -35,9 +35,8 @@ def read_unknown(source: Source, reading: Reading) -> None:
     operation = str(source.attributes.get(OPERATION))
     word = operation if is_a_step(operation) else str(found.get("kind")).lower()
     if reading.kind is Kind.OTHER and is_a_step(word) and word not in _AMBIGUOUS:
-        read_step(
-            reading, word, source.name, None, None, as_dict(decode_json(source.attributes.get("metadata")))
-        )
+        metadata = as_dict(decode_json(first_of(source.attributes, "metadata", "langchain.metadata")))
+        read_step(reading, word, source.name.removeprefix(f"{operation} "), None, None, metadata)
         reading.play(is_tentative=reading.kind in (Kind.AGENT, Kind.TOOL))
     kind = reading.kind
     if kind in (Kind.CHAT, Kind.EMBEDDING) or (has_tokens and kind in (Kind.OTHER, Kind.WORKFLOW)):

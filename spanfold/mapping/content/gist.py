@@ -1,5 +1,6 @@
 """Finds the question and the answer in whatever a span took in and gave out."""
 
+import re
 from itertools import filterfalse
 from typing import Any
 
@@ -15,6 +16,7 @@ _QUESTION_KEYS = (
 _ANSWER_KEYS = ("answer", "final_output", "output", "response", "result", "text")
 _PLAIN_KEYS = {"role", "parts", "name", "finish_reason"}
 _PLAIN_PART_KEYS = {"type", "content", "id", "name", "arguments"}
+_CREWAI_TASK = re.compile(r"\s*Current Task: (.+?)\n\nThis is the expected criteria", re.DOTALL)
 _LANGCHAIN_ROLES = ("human", "ai", "system", "tool")
 
 
@@ -27,6 +29,11 @@ def last_user_text(messages: Any) -> str | None:
             if message.role == "user" and (message.content or message.media):
                 return message.content
     return None
+
+
+def without_template(question: str | None) -> str | None:
+    """CrewAI puts its own words around a task, whichever tracer sees the call."""
+    return found[1] if question and (found := _CREWAI_TASK.match(question)) else question
 
 
 def last_part_asked(messages: Any) -> str | None:

@@ -52,8 +52,11 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
 
 def _read_failure(source: Source, reading: Reading) -> None:
     """Some emitters set no status. They only record the exception, or pass on a result that tells of it."""
-    if source.ended_on_an_exception and reading.kind in _STEPS and not (reading.output or reading.counts):
-        reading.failed = True
+    if source.ended_on_an_exception and reading.kind in _STEPS:
+        if "error.type" in source.attributes:
+            # Even if the status says OK.
+            reading.failed, reading.error = True, reading.error or ""
+        reading.failed |= not (reading.output or reading.counts)
     if reading.kind is Kind.TOOL and not reading.failed and (told := failure_in(reading.output)) is not None:
         reading.failed, reading.error = True, told
     if source.failure is not None or reading.failed:

@@ -4,7 +4,7 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.requests import read_request
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict
+from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
 
 _PREFIX = "gcp.vertex.agent."
@@ -28,17 +28,25 @@ def read(source: Source, reading: Reading) -> None:
             reading.kind = Kind.OTHER
         reading.input = reading.input or _content(source, "tool_call_args")
         reading.output = reading.output or _content(source, "tool_response")
+        if as_dict(reading.output).keys() == {"id", "name", "response"}:
+            reading.output = reading.output["response"]
         if source.mentions(b"An internal error") and decode_json(reading.output) == _THREW_IN_JAVA:
             reading.failed, reading.error = True, _THREW_IN_JAVA["message"]
     elif reading.kind is Kind.CHAT and not source.is_log:
-        if request := read_request(reading.decode(_content(source, "llm_request"))):
+        if (whole := read_request(reading.decode(get("input.value")))) and whole.messages:
+            # OpenInference's flattened copy writes over all but one of a turn's tool results.
+            reading.system, reading.input = whole.system, whole.messages
+        elif request := read_request(reading.decode(_content(source, "llm_request"))):
             reading.system, reading.input = (
                 reading.system or request.system,
                 reading.input or request.messages,
             )
         # It is Gemini's response, with the one candidate's fields at the top.
         response = as_dict(reading.decode(_content(source, "llm_response")))
-        reading.response = response | {"candidates": [response]}
+        reading.response = response | {"candidates": [response]} if response else reading.response
+    elif message := dig(reading.input, "new_message"):
+        # The runner's arguments, and its last event.
+        reading.input, reading.output = [message], dig(reading.output, "content")
 
 
 def _content(source: Source, name: str) -> object:
@@ -47,4 +55,9 @@ def _content(source: Source, name: str) -> object:
     return None if value == "{}" else value
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("gcp.vertex.agent",), markers=(_PREFIX + "llm_request",))
+DIALECT = Dialect(
+    Layer.FRAMEWORK,
+    read,
+    scopes=("gcp.vertex.agent", "openinference.instrumentation.google_adk"),
+    markers=(_PREFIX + "llm_request",),
+)

@@ -11,6 +11,9 @@ from spanfold.mapping.source import Source
 from spanfold.mapping.steps import read_step
 
 _METADATA = "langsmith.metadata."
+# The spans below an agent of the OpenAI Agents SDK inherit its metadata.
+_NO_AGENTS = ("Agent workflow", "Span")
+_THE_SDKS_METADATA = ("id", "object", "status", "created_at", "output_type")
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -20,6 +23,10 @@ def read(source: Source, reading: Reading) -> None:
     }
     sent, produced = (reading.decode(attributes.get(key)) for key in (names.PROMPT, names.COMPLETION))
     word, name = attributes.get("langsmith.span.kind"), attributes.get(names.TOOL_NAME) or source.name
+    if metadata.get("ls_integration") == "openai-agents-sdk":
+        reading.bookkeeping = _THE_SDKS_METADATA
+        if word == "chain" and "output_type" in metadata and not source.name.startswith(_NO_AGENTS):
+            word = "agent"
     read_step(reading, word, name, sent, only("outputs", only("output", produced)), metadata)
     if produced == {"output": None}:
         reading.output = None

@@ -53,7 +53,9 @@ def read(source: Source, reading: Reading) -> None:
     reading.input = _value(source, "input") or reading.input
     reading.output = _value(source, "output") or reading.output
     if reading.kind is Kind.AGENT:
-        reading.agent_name = get("agent.name") or get("graph.node.id") or reading.agent_name or source.name
+        reading.agent_name = get("agent.name") or reading.agent_name or get("graph.node.id") or source.name
+        # The processor for Vercel's SDK copies any step's error to the agent, though that went on to answer.
+        reading.is_control_flow = get("llm.finish_reason") == "stop" and not source.events
         reading.request_model = reading.request_model or get("llm.model_name")
     elif reading.kind is Kind.TOOL:
         reading.tool_name = get("tool.name") or reading.tool_name
@@ -112,6 +114,8 @@ def _read_call(source: Source, reading: Reading) -> None:
         sent = flattened_messages(attributes, "llm.input_messages.")
         reading.input = sent or prompts or get("llm.prompts") or reading.input
     reading.output = flattened_messages(attributes, "llm.output_messages.") or reading.output
+    if dig(response, "choices", 0, "message", "tool_calls") and not dig(reading.output, 0, "tool_calls"):
+        reading.output = None
     # A hand-made span may have only the plain values.
     if not reading.input or source.lost_attributes:
         # The flattened messages are the first to go when a span has too many attributes.

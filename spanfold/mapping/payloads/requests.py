@@ -1,8 +1,9 @@
-"""A request to a model: OpenAI's two APIs, Anthropic, Gemini, Bedrock Converse and LangChain."""
+"""A request to a model: OpenAI's two APIs, Anthropic, Gemini, Bedrock Converse, LangChain and Pydantic AI."""
 
 from typing import Any, NamedTuple
 
 from spanfold.mapping.content.envelopes import arguments
+from spanfold.mapping.payloads.pydantic_ai import as_messages, is_pydantic_ais
 from spanfold.mapping.scalars import as_dict, as_label, as_list, dig, first_of
 
 _MESSAGE_KEYS = ("messages", "contents", "input", "prompt")
@@ -31,6 +32,8 @@ def read_request(value: Any) -> Request | None:
     if len(as_list(messages)) == 1 and isinstance(dig(messages, 0, 0), dict):
         messages = messages[0]
     system = first_of(fields, *_SYSTEM_KEYS) or first_of(as_dict(fields.get("config")), *_SYSTEM_KEYS)
+    if is_pydantic_ais(dig(messages, 0)):
+        system, messages = dig(messages, -1, "instructions"), as_messages(messages)
     return Request(fields, messages, system, as_label(first_of(fields, "model", "modelId", "model_name")))
 
 

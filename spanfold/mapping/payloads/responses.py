@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from more_itertools import map_reduce
 
 from spanfold.mapping.content.messages import as_items, unwrap_message
+from spanfold.mapping.payloads.pydantic_ai import as_messages, is_pydantic_ais
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.scalars import as_dict, as_label, as_list, dig, first_of
 
@@ -195,6 +196,22 @@ def _langchain_reply(messages: list[_Json], about: _Json) -> Reply:
     )
 
 
+def _pydantic_ai(response: _Json) -> Reply | None:
+    if not is_pydantic_ais(response):
+        return None
+    names = {"model": response.get("model_name"), "id": response["provider_response_id"]}
+    return _reply(response | names, as_messages([response]), response.get("finish_reason"))
+
+
+def _llama_index(response: _Json) -> Reply | None:
+    """It keeps the provider's response beside its own message. In a stream, that is only the last chunk."""
+    if not isinstance(message := response.get("message"), dict) or "blocks" not in message:
+        return None
+    raw = as_dict(response["raw"])
+    reply = read_response(raw) or _reply(raw, [], None)
+    return reply._replace(messages=[message])
+
+
 def _openrouter(response: _Json) -> Reply | None:
     """As its Broadcast feature sends a reply."""
     if "rawRequest" not in response and "reasoning" not in response:
@@ -216,4 +233,6 @@ _READERS: dict[str, Callable[[_Json], Reply | None]] = {
     "kwargs": _langchain_message,
     "eval_count": _ollama,
     "completion": _openrouter,
+    "provider_response_id": _pydantic_ai,
+    "raw": _llama_index,
 }
