@@ -219,7 +219,7 @@ def test_json_that_is_nested_and_encoded_over_and_over_is_masked_and_kept(team):
 
 FAULTS = """
 from spanfold.mapping import extract
-from spanfold.mapping.redaction import masking
+from spanfold.mapping.redaction import texts
 
 def failing(real, word):
     def fail(value, *more):
@@ -228,7 +228,7 @@ def failing(real, word):
         return real(value, *more)
     return fail
 
-masking.without_credentials = failing(masking.without_credentials, "trips redaction")
+texts.without_credentials = failing(texts.without_credentials, "trips redaction")
 extract.read_record = failing(extract.read_record, "trips a dialect")
 """
 

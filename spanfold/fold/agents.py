@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from spanfold.fold.tree import Node, Tree
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.vocabulary import is_an_sdks_service
 from spanfold.model.trace import PromptRecord, RunStatus
 
 _AGENT, _WORKFLOW = Kind.AGENT, Kind.WORKFLOW
@@ -107,8 +106,8 @@ def _fallback_name(by_depth: list[Node], own_spans: list[Node]) -> str:
     if workflow and workflow.agent_name:
         return workflow.agent_name
     for node in by_depth:
-        if node.facts.service and not is_an_sdks_service(node.facts.service):
-            return node.facts.service
+        if service := node.facts.own_service:
+            return service
     return (by_depth and by_depth[0].facts.name) or "unknown"
 
 

@@ -18,6 +18,7 @@ REVISION = 36
 FIRST_SEARCHABLE_REVISION = 32
 # Of a run's tags, and of its metadata.
 MAX_ITEMS = 50
+_SDKS_SERVICES = ("laminar-tracer-resource", "promptflow", "node")
 
 
 class Kind(IntEnum):
@@ -287,6 +288,12 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def end(self) -> int:
         return self.start + self.duration
+
+    @property
+    def own_service(self) -> str | None:
+        """None for what a tracing SDK calls every application that has not named itself."""
+        name = self.service or ""
+        return None if name.startswith("unknown_service") or name in _SDKS_SERVICES else self.service
 
 
 encode_facts = msgspec.msgpack.Encoder().encode

@@ -1,4 +1,4 @@
-"""One spelling for providers and finish reasons, and the names that say nothing."""
+"""One spelling for providers and finish reasons."""
 
 import re
 from functools import lru_cache
@@ -74,8 +74,3 @@ def _finish_reason(spelling: str) -> str | None:
     # An enum's repr, such as FinishReason.TOOL_CALLS, ends in the reason. Kotlin prints a list as [stop].
     reason = re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", spelling.rpartition(".")[2].strip("[] \n")).lower()
     return _FINISH_REASONS.get(reason, reason)
-
-
-def is_an_sdks_service(name: str) -> bool:
-    """Whether it is what a tracing SDK calls every application that has not named itself."""
-    return name.startswith("unknown_service") or name in ("laminar-tracer-resource", "promptflow", "node")

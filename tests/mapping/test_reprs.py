@@ -25,7 +25,8 @@ def test_a_repr_gives_its_value(text, value):
 
 
 @pytest.mark.parametrize(
-    "text", ["[note]", "[see the note]", "Hello(world)", "x=1 and more", "{'a': 1", "[" * 500]
+    "text",
+    ["[note]", "[see the note]", "Hello(world)", "x=1 and more", "{'a': 1", "[" * 500, "[" + "\\'" * 200_000],
 )
 def test_other_text_stays_as_it_is(text):
     assert decode_repr(text) == text

@@ -10,7 +10,8 @@ from pydantic_core import to_json
 from spanfold.otlp.json_text import parse_json
 
 _MAX_CHARS = 2_000_000
-_TEXT = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# The closing quote is optional, or text that lacks one would be gone through again from each quote in it.
+_TEXT = r"""'(?:[^'\\]|\\[\s\S])*+'?|"(?:[^"\\]|\\[\s\S])*+"?"""
 _START = re.compile(r"[\[{]|[A-Z]\w*\(|(?P<fields>[a-z_]\w*=)")
 # Text is passed over. Angle brackets hold an enum's member, or an object with no repr of its own.
 _NO_LITERAL = re.compile(

@@ -43,7 +43,7 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         read_payloads(reading)
         if reading.counts and "cache_read" not in reading.counts and "ache" in "".join(source.attributes):
             read_cache_counts(source, reading)
-    if is_opaque(reading.output):
+    if reading.kind is not Kind.TOOL and is_opaque(reading.output):
         reading.output = None
     _read_failure(source, reading)
     add_dimensions(source, reading)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spanfold.mapping.attribute_names import INPUT_MESSAGES
+from spanfold.mapping.attribute_names import INPUT_MESSAGES, OPERATION
 from spanfold.mapping.content.flattened import flattened_messages, unflatten
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
@@ -55,7 +55,11 @@ def read(source: Source, reading: Reading) -> None:
     if reading.kind is Kind.AGENT:
         reading.agent_name = get("agent.name") or reading.agent_name or get("graph.node.id") or source.name
         # The processor for Vercel's SDK copies any step's error to the agent, though that went on to answer.
-        reading.is_control_flow = get("llm.finish_reason") == "stop" and not source.events
+        reading.is_control_flow = (
+            get("llm.finish_reason") == "stop"
+            and OPERATION in attributes
+            and not (source.events or reading.failed)
+        )
         reading.request_model = reading.request_model or get("llm.model_name")
     elif reading.kind is Kind.TOOL:
         reading.tool_name = get("tool.name") or reading.tool_name

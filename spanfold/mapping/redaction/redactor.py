@@ -49,7 +49,7 @@ class Redactor:
 
     def skills(self, texts: Sequence[SkillText]) -> list[SkillText]:
         """As they will read in a record."""
-        return [text._replace(body=self._masker.text(text.body)) for text in texts]
+        return [text._replace(body=self._masker.texts.text(text.body)) for text in texts]
 
     def _origin(self, origin: bytes) -> bytes:
         return self._masked(ResourceSpans.FromString(origin), origin, self._masker.origin)

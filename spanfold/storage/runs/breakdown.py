@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isnan
 from typing import Any, NamedTuple
 
 from clickhouse_connect.driver.client import Client
@@ -12,68 +11,13 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from spanfold.errors import TooLargeError
 from spanfold.model.breakdown import MAX_ROWS, BreakdownQuery, Figures, ScoreTotals
 from spanfold.model.groupings import STEP_FIELDS, Unit
-from spanfold.model.step_rows import PRICED, STEP_COLUMNS, UNPRICED
+from spanfold.model.step_rows import STEP_COLUMNS
 from spanfold.storage.engine.database import PARAMETER_CHARS, Database
 from spanfold.storage.runs.calendar import Calendar
+from spanfold.storage.runs.figures import COSTS, RANKS, SUMMED_OF_A_RUN, SUMS, as_figures
 from spanfold.storage.runs.filters import Selection, reading
 from spanfold.storage.runs.groupings import bind, each_step, key_of, narrowing
 
-_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens")
-# Exact, and its memory grows only with the number of different values.
-_QUANTILES = "quantilesExactWeightedInterpolated{}(0.5, 0.95)"
-_STEPS_QUANTILES = _QUANTILES.format("") + "({}, 1)"
-_PICODOLLARS = "sum(toInt128(round({} * 1e12)))"
-_SUMS: dict[Unit, dict[str, str]] = {
-    "runs": {
-        "count": "count()",
-        "error_count": "countIf(status = 'error')",
-        "degraded_count": "countIf(status = 'degraded')",
-        "llm_call_count": "sum(llm_call_count)",
-        **{name: f"sum({name})" for name in _TOKENS},
-        "picodollars": _PICODOLLARS.format("cost_usd"),
-        "cost_partial": "max(cost_partial)",
-        "unpriced_call_count": "sum(unpriced_calls)",
-        "duration_ms": _STEPS_QUANTILES.format("duration_ms"),
-        "first_token_ms": _QUANTILES.format("Array") + "(first_tokens, arrayMap(each -> 1, first_tokens))",
-    },
-    "calls": {
-        "count": "countIf(step_operation != '')",
-        "error_count": "countIf(step_status = 'error')",
-        "llm_call_count": "countIf(step_operation != '')",
-        **{name: f"sum(step_{name})" for name in _TOKENS},
-        "picodollars": _PICODOLLARS.format("step_cost_usd"),
-        "cost_partial": f"toBool(max(step_pricing) != {PRICED})",
-        "unpriced_call_count": f"countIf(step_pricing = {UNPRICED} AND step_operation != '')",
-        "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
-        "first_token_ms": _STEPS_QUANTILES.format("step_first_token_ms"),
-    },
-    "tools": {
-        "count": "count()",
-        "error_count": "countIf(step_status = 'error')",
-        "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
-    },
-}
-_FIRST_TOKENS = "arrayMap(assumeNotNull, arrayFilter(isNotNull, calls.first_token_ms))"
-_SUMMED_OF_A_RUN = (
-    "status", "llm_call_count", *_TOKENS, "cost_usd", "cost_partial", "unpriced_calls", "duration_ms",
-    f"{_FIRST_TOKENS} AS first_tokens",
-)  # fmt: skip
-_COSTS: dict[Unit, dict[str, str]] = {
-    "runs": {"cost": "cost_usd"},
-    "calls": {"cost": "step_cost_usd"},
-    "tools": {},
-}
-_RANKS = {
-    "error_rate": "{error_count} / {count}",
-    # Exact up to $9,000, and quicker to add than the figure itself.
-    "cost_usd": "sum(round(ifNull({cost}, 0) * 1e12))",
-    "total_tokens": "ifNull({input_tokens}, 0) + ifNull({output_tokens}, 0)",
-    **{
-        f"{name}_{of}": f"{{{of}}}[{place}]"
-        for place, name in enumerate(("p50", "p95"), 1)
-        for of in ("duration_ms", "first_token_ms")
-    },
-}
 _SCORE_SUMS = (
     "count(), sum(step_value), count(step_value), countIf(step_passed), countIf(NOT step_passed), "
     "countIf(step_nth = 1 AND isNotNull(step_value))"
@@ -118,7 +62,7 @@ class _Grouper:
     def __init__(self, client: Client, query: BreakdownQuery, condition: str, values: dict[str, Any]) -> None:
         self._client, self._query = client, query
         self._condition, self._values = condition, values
-        self._sums = _SUMS[query.of]
+        self._sums = SUMS[query.of]
         keys = [key_of(each, values) for each in query.groupings]
         is_own = [each.unit != "runs" for each in query.groupings]
         self._keys = [
@@ -172,7 +116,7 @@ class _Grouper:
         """A subquery for an array of them, each joined. The key with no value is always among them."""
         query, parts = self._query, self._parts()[1][: len(self._keys)]
         try:
-            rank = _RANKS.get(query.measure, f"{{{query.measure}}}").format_map(self._sums | _COSTS[query.of])
+            rank = RANKS.get(query.measure, f"{{{query.measure}}}").format_map(self._sums | COSTS[query.of])
         except KeyError:
             # Tool steps have no tokens and no cost.
             rank = "count()"
@@ -210,9 +154,9 @@ class _Grouper:
             return None
         if len(rows) > most + 1:
             return None
-        total = next((_as_figures(row) for row in rows if row["is_total"]), Figures())
+        total = next((as_figures(row) for row in rows if row["is_total"]), Figures())
         cells = {
-            self._cell([*row.values()][: len(shown)]): _as_figures(row) for row in rows if not row["is_total"]
+            self._cell([*row.values()][: len(shown)]): as_figures(row) for row in rows if not row["is_total"]
         }
         if not names and total.count:
             cells = {Cell((), 0): replace(total)}
@@ -278,7 +222,7 @@ class _Grouper:
             self._parts()[0],
         )
         if (unit := self._query.of) == "runs":
-            columns = ", ".join([*parts, "is_scored", *_SUMMED_OF_A_RUN])
+            columns = ", ".join([*parts, "is_scored", *SUMMED_OF_A_RUN])
             return f"(WITH {', '.join(of_the_run)} SELECT {columns} FROM runs FINAL WHERE {self._condition})"
         columns = ", ".join([*parts, "is_scored", *(f"step_{name}" for name in STEP_COLUMNS[unit])])
         return (
@@ -301,17 +245,3 @@ def _apart(joined: str | None, count: int) -> tuple[str, ...]:
         return () if joined is None else (joined,)
     length, _, both = joined.partition(":")
     return both[: int(length)], both[int(length) :]
-
-
-def _as_figures(row: dict[str, Any]) -> Figures:
-    sums = {name.removeprefix("sum_"): value for name, value in row.items() if name.startswith("sum_")}
-    picodollars, tokens = sums.pop("picodollars", None), [sums.get(name) for name in _TOKENS[:2]]
-    for name in ("duration_ms", "first_token_ms"):
-        for rank, value in zip(("p50", "p95"), sums.pop(name, ()), strict=False):
-            sums[f"{rank}_{name}"] = None if isnan(value) else round(value, 3)
-    return Figures(
-        **sums,
-        error_rate=sums["error_count"] / sums["count"] if sums["count"] else None,
-        total_tokens=None if tokens == [None, None] else sum(filter(None, tokens)),
-        cost_usd=None if picodollars is None else picodollars / 10**12,
-    )

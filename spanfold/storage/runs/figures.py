@@ -1,0 +1,79 @@
+"""The figures of a breakdown's row, in SQL and back."""
+
+from math import isnan
+from typing import Any
+
+from spanfold.model.breakdown import Figures
+from spanfold.model.groupings import Unit
+from spanfold.model.step_rows import PRICED, UNPRICED
+
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens")
+# Exact, and its memory grows only with the number of different values.
+_QUANTILES = "quantilesExactWeightedInterpolated{}(0.5, 0.95)"
+_STEPS_QUANTILES = _QUANTILES.format("") + "({}, 1)"
+_PICODOLLARS = "sum(toInt128(round({} * 1e12)))"
+SUMS: dict[Unit, dict[str, str]] = {
+    "runs": {
+        "count": "count()",
+        "error_count": "countIf(status = 'error')",
+        "degraded_count": "countIf(status = 'degraded')",
+        "llm_call_count": "sum(llm_call_count)",
+        **{name: f"sum({name})" for name in _TOKENS},
+        "picodollars": _PICODOLLARS.format("cost_usd"),
+        "cost_partial": "max(cost_partial)",
+        "unpriced_call_count": "sum(unpriced_calls)",
+        "duration_ms": _STEPS_QUANTILES.format("duration_ms"),
+        "first_token_ms": _QUANTILES.format("Array") + "(first_tokens, arrayMap(each -> 1, first_tokens))",
+    },
+    "calls": {
+        "count": "countIf(step_operation != '')",
+        "error_count": "countIf(step_status = 'error')",
+        "llm_call_count": "countIf(step_operation != '')",
+        **{name: f"sum(step_{name})" for name in _TOKENS},
+        "picodollars": _PICODOLLARS.format("step_cost_usd"),
+        "cost_partial": f"toBool(max(step_pricing) != {PRICED})",
+        "unpriced_call_count": f"countIf(step_pricing = {UNPRICED} AND step_operation != '')",
+        "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
+        "first_token_ms": _STEPS_QUANTILES.format("step_first_token_ms"),
+    },
+    "tools": {
+        "count": "count()",
+        "error_count": "countIf(step_status = 'error')",
+        "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
+    },
+}
+_FIRST_TOKENS = "arrayMap(assumeNotNull, arrayFilter(isNotNull, calls.first_token_ms))"
+SUMMED_OF_A_RUN = (
+    "status", "llm_call_count", *_TOKENS, "cost_usd", "cost_partial", "unpriced_calls", "duration_ms",
+    f"{_FIRST_TOKENS} AS first_tokens",
+)  # fmt: skip
+COSTS: dict[Unit, dict[str, str]] = {
+    "runs": {"cost": "cost_usd"},
+    "calls": {"cost": "step_cost_usd"},
+    "tools": {},
+}
+RANKS = {
+    "error_rate": "{error_count} / {count}",
+    # Exact up to $9,000, and quicker to add than the figure itself.
+    "cost_usd": "sum(round(ifNull({cost}, 0) * 1e12))",
+    "total_tokens": "ifNull({input_tokens}, 0) + ifNull({output_tokens}, 0)",
+    **{
+        f"{name}_{of}": f"{{{of}}}[{place}]"
+        for place, name in enumerate(("p50", "p95"), 1)
+        for of in ("duration_ms", "first_token_ms")
+    },
+}
+
+
+def as_figures(row: dict[str, Any]) -> Figures:
+    sums = {name.removeprefix("sum_"): value for name, value in row.items() if name.startswith("sum_")}
+    picodollars, tokens = sums.pop("picodollars", None), [sums.get(name) for name in _TOKENS[:2]]
+    for name in ("duration_ms", "first_token_ms"):
+        for rank, value in zip(("p50", "p95"), sums.pop(name, ()), strict=False):
+            sums[f"{rank}_{name}"] = None if isnan(value) else round(value, 3)
+    return Figures(
+        **sums,
+        error_rate=sums["error_count"] / sums["count"] if sums["count"] else None,
+        total_tokens=None if tokens == [None, None] else sum(filter(None, tokens)),
+        cost_usd=None if picodollars is None else picodollars / 10**12,
+    )
