@@ -147,6 +147,16 @@ def test_a_run_is_deleted_with_what_was_joined_to_it(team):
     team.api(f"/traces/{twin.id.hex()}", status=404, method="GET")
 
 
+@pytest.mark.parametrize("path", ["/agents/helper/traces", "/traces/{}"])
+def test_a_joined_trace_with_a_call_of_its_own_outlasts_the_run(team, path):
+    run, batch = Trace(), Trace()
+    calls = batch.chat(2, 1, attributes=RESPONSE, at=(1010, 1990)), batch.chat(3, 1, (7, 1), at=(8000, 9000))
+    team.send(agent_run(run) + traces(batch.span(1, at=(0, 9000)), *calls, scope="client"))
+    assert totals(team) == (2, 2, 107)
+    assert team.api(path.format(run.id.hex()), method="DELETE") == {"deleted": 1}
+    assert (totals(team), list(team.rows())) == ((1, 1, 7), [batch.id.hex()])
+
+
 def test_a_copy_is_not_forwarded_and_outlasts_a_remap(tmp_path):
     with Destination() as destination, Server(tmp_path / "data", "--forward-to", destination.url) as server:
         server.send(agent_run(Trace(), tokens=None) + lone_call(Trace()))

@@ -52,10 +52,16 @@ class Deletions:
                 condition, filters = selected(client, chosen)
                 values |= filters
                 runs = f"SELECT {OWN_ID} AS own, joined_ids FROM runs FINAL WHERE {condition}"
-            # The traces that were joined to a run go with it. They are dated apart, so as not to be counted.
+            # A trace that was joined to a run goes with it, unless it has calls that were not.
+            listed = (
+                "SELECT UUIDToNum(id) FROM runs FINAL WHERE workspace = {workspace:String} AND is_run "
+                f"AND id IN (SELECT arrayJoin(joined_ids) FROM ({runs}))"
+            )
+            # The joined ones are dated apart, so as not to be counted.
             ids = (
                 f"SELECT trace_id, addMicroseconds({_AT}, -max(trace_id != own)) FROM ({runs}) "
-                "ARRAY JOIN arrayPushBack(arrayMap(UUIDToNum, joined_ids), own) AS trace_id GROUP BY trace_id"
+                "ARRAY JOIN arrayPushBack(arrayMap(UUIDToNum, joined_ids), own) AS trace_id "
+                f"WHERE trace_id = own OR trace_id NOT IN ({listed}) GROUP BY trace_id"
             )
             # One block makes one part, and a part appears whole.
             client.command(
