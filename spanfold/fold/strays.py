@@ -85,7 +85,7 @@ def copies_for(host: "FoldedRun", stray: "FoldedRun") -> list[Match]:
                         abs(remark.start - call.lead.end),
                     )
                 )
-    return matches + (list(_twins(host, stray)) if stray.lone_calls else [])
+    return [*matches, *_twins(host, stray)]
 
 
 def as_copy(facts: Facts, span_id: bytes, origin: bytes) -> Facts:
@@ -104,15 +104,16 @@ def as_copy(facts: Facts, span_id: bytes, origin: bytes) -> Facts:
 
 def _twins(host: "FoldedRun", stray: "FoldedRun") -> Iterator[Match]:
     """A call goes to the trace that shows more. Between two alike, the inner call joins the outer."""
-    lead = _standing(host) - _standing(stray)
+    if not stray.lone_calls or (ahead := _standing(host) - _standing(stray)) < 0:
+        return
     keyed = ((key, call) for call in host.calls for key in call_keys([call], True))
     by_key = map_reduce(keyed, itemgetter(0), itemgetter(1))
-    for lone in stray.lone_calls if lead >= 0 else ():
+    for lone in stray.lone_calls:
         near = {
             id(call): call for key in call_keys([lone], True) for call in _around(by_key.get(key, []), lone)
         }
         for call in near.values():
-            if _are_one(call, lone) and (lead or start_order(call.lead) < start_order(lone.lead)):
+            if _are_one(call, lone) and (ahead or start_order(call.lead) < start_order(lone.lead)):
                 copies = [as_copy(facts, call.lead.span_id, stray.key.trace_id) for facts in lone.records]
                 yield Match(copies, abs(lone.lead.start - call.lead.start))
 

@@ -119,6 +119,7 @@ def _read_call(source: Source, reading: Reading) -> None:
         reading.input = sent or prompts or get("llm.prompts") or reading.input
     reading.output = flattened_messages(attributes, "llm.output_messages.") or reading.output
     if dig(response, "choices", 0, "message", "tool_calls") and not dig(reading.output, 0, "tool_calls"):
+        # Portkey's flattened reply lacks its requests for tools, so the response is read in its place.
         reading.output = None
     # A hand-made span may have only the plain values.
     if not reading.input or source.lost_attributes:

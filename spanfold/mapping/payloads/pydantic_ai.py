@@ -4,8 +4,8 @@ from typing import Any
 
 from spanfold.mapping.scalars import as_dict, as_label, as_list, dig
 
-_ROLES = {"system-prompt": "system", "user-prompt": "user", "tool-return": "tool", "retry-prompt": "user"}
-_TYPES = {"text": "text", "thinking": "reasoning", "tool-call": "tool_call"}
+_ROLES = {"system-prompt": "system", "tool-return": "tool"}
+_TYPES = {"thinking": "reasoning", "tool-call": "tool_call"}
 
 
 def is_pydantic_ais(message: Any) -> bool:
