@@ -7,8 +7,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from tests.support.otlp import Trace, traces
 from tests.support.posted import a_run, post, recorded
-from tests.support.recordings import CASES
+from tests.support.recordings import CASES, case
 from tests.support.server import Server
 
 
@@ -27,9 +28,15 @@ def fill(server):
     parent = post(server, recorded("trace_decorator"))
     post(server, a_run(parent_trace_id=parent, session_id="talk"))
     server.api(f"/traces/{parent}/eval-scores", recorded("eval_push"))
-    server.api(f"/traces/{parent}/annotations", recorded("annotation"))
+    notes = f"/traces/{parent}/annotations"
+    server.api(notes, recorded("annotation"))
+    edited, deleted = (server.api(notes, {"notes": text})["id"] for text in ("First wording", "Taken back"))
+    server.api(f"{notes}/{edited}", {"notes": "Second wording"}, method="PATCH")
+    server.api(f"{notes}/{deleted}", method="DELETE")
+    _fill_joined_runs(server)
     server.api(f"/traces/{post(server, a_run())}", method="DELETE")
     dataset = server.api("/datasets", {"name": "kept", "trace_ids": [parent]})["id"]
+    server.api("/alerts", {"name": "errors", "measure": "error_rate", "above": 0.5, "enabled": False})
     server.api("/evaluators", {"template_id": "finished", "enabled": False})
     server.api(f"/traces/{parent}/evaluate", {"evaluator": "has_answer"})
     server.cli("scores", "define", "stars", "--min", "1", "--max", "5")
@@ -40,11 +47,28 @@ def fill(server):
         f"datasets/{dataset}",
         f"datasets/{dataset}/versions/latest/rows",
         "evaluators",
+        "alerts",
         "score-definitions",
         f"traces/{parent}/annotations",
         *(f"traces/{each}" for each in server.rows()),
     ]
     return [f"/api/v1/{route}" for route in routes]
+
+
+def _fill_joined_runs(server):
+    """Runs that are not one trace each, of which some are deleted."""
+    for name in ("claude-code--two-prompts", "codex--two-prompts", "langsmith-anthropic--setbacks"):
+        for request in case(name).requests:
+            server.send(*request)
+    runs = [Trace(), Trace()]
+    for number, run in enumerate(runs):
+        response = {"gen_ai.response.id": f"chatcmpl-{number}"}
+        server.send(traces(run.agent(1, at=(0, 3000)), run.chat(2, 1, (7, 3), response, at=(1000, 2000))))
+        server.send(traces(Trace().chat(9, None, (7, 3), response, at=(1010, 1990)), scope="client"))
+    server.settle()
+    session = case("claude-code--two-prompts").runs[0]["session_id"]
+    for run_id in (runs[0].id.hex(), min(server.rows(session_id=session))):
+        server.api(f"/traces/{run_id}", method="DELETE")
 
 
 def fill_catalog(server, seed=1):
