@@ -71,3 +71,8 @@ service:
       receivers: [otlp]
       processors: [memory_limiter]
       exporters: [otlp_http/spanfold]
+    # Coding agents send metrics beside their spans. Spanfold keeps none, and says so under Sources.
+    metrics:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http/spanfold]

@@ -91,3 +91,15 @@ def test_what_is_forwarded_to_a_collectors_file_imports_as_the_same_runs(tmp_pat
         collector.stop()
     team.cli("import", collector.folder / "out.jsonl")
     assert_same_runs(everything_in(team), expected)
+
+
+def test_a_sender_of_metrics_is_answered_and_shows_in_sources(tmp_path, team):
+    metric = {"name": "tokens", "sum": {"dataPoints": [{"asInt": "1"}]}}
+    with Collector(tmp_path / "collector", SPANFOLD_URL=team.url, SPANFOLD_API_KEY=team.key) as collector:
+        sent = {"resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}]}
+        assert httpx.post(f"{collector.url}/v1/metrics", json=sent).status_code == 200
+
+        def is_told():
+            assert "metrics" in str(team.get("/api/v1/sources")["sources"])
+
+        eventually(is_told)

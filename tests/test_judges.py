@@ -1,6 +1,7 @@
 """Model judges, against a stand-in for the provider."""
 
 import json
+from itertools import count
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support.posted import a_span, answered, post
 from tests.support.scores import becomes, scored, scores_of
 from tests.support.server import Server
 
+QUICK = "from spanfold.evaluation.evaluators import scoring; scoring._REST_AFTER_A_PROBLEM_SECONDS = 0.1"
 SECRET = "the-judges-own-key-1234567890"
 # A call takes 9 tokens in and 4 out, so it costs $0.004. The most that it could cost is $0.064.
 JUDGE = {
@@ -36,8 +38,7 @@ def model(providers):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, providers):
-    quick = "from spanfold.evaluation.evaluators import scoring; scoring._REST_AFTER_A_PROBLEM_SECONDS = 0.3"
-    with Server(tmp_path_factory.mktemp("judges") / "data", env=providers.env, before=quick) as running:
+    with Server(tmp_path_factory.mktemp("judges") / "data", env=providers.env, before=QUICK) as running:
         yield running
         assert running.log == ""
 
@@ -90,14 +91,15 @@ def test_the_budget_is_never_passed_and_the_runs_wait_for_more(team, model):
 
 
 @pytest.mark.parametrize(
-    ("trouble", "words"),
+    ("trouble", "words", "calls"),
     [
-        ({"answer": (500, {"error": {"message": f"Down {SECRET}"}})}, "answered 500: Down [REDACTED]"),
-        ({"say": lambda _: "Splendid!"}, "It said: Splendid!"),
-        ({"say": lambda _: '{"score": 7}'}, "no score from 0 to 1"),
+        ({"answer": (500, {"error": {"message": f"Down {SECRET}"}})}, "answered 500: Down [REDACTED]", 6),
+        ({"answer": (400, {"error": {"message": "Too long"}})}, "answered 400: Too long", 1),
+        ({"say": lambda _: "Splendid!"}, "It said: Splendid!", 1),
+        ({"say": lambda _: '{"score": 7}'}, "no score from 0 to 1", 1),
     ],
 )
-def test_a_judge_in_trouble_gives_an_undecided_score_and_can_try_again(team, model, trouble, words):
+def test_a_judge_in_trouble_gives_an_undecided_score_and_can_try_again(team, model, trouble, words, calls):
     team.api("/judge", JUDGE, method="PUT")
     team.api("/evaluators", {"template_id": "relevance_judge"})
     vars(model).update(trouble)
@@ -106,16 +108,87 @@ def test_a_judge_in_trouble_gives_an_undecided_score_and_can_try_again(team, mod
     model.reset()
     model.say = by_the_output
     team.cli("evaluators", "backfill", "relevance")
-    assert (scores_of(team, run)["relevance"]["passed"], len(model.requests)) == (True, 2)
+    assert (scores_of(team, run)["relevance"]["passed"], len(model.requests)) == (True, calls + 1)
+
+
+def outcomes(team, name):
+    team.settle()
+    report = team.get(f"/api/v1/evaluators/{name}")
+    return report["passed"], report["undecided"], report["problem"]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("is_backfill", [False, True])
+def test_runs_wait_for_a_busy_provider(team, model, monkeypatch, status, is_backfill):
+    reply, numbers = model.reply, count()
+
+    def refuse_some(*call):
+        is_refused = (number := next(numbers)) < 40 and number % 3 != 1
+        return (status, {"error": {"message": "Slow down"}}) if is_refused else reply(*call)
+
+    monkeypatch.setattr(model, "reply", refuse_some)
+    team.api("/judge", JUDGE | {"daily_budget_usd": 10}, method="PUT")
+    team.api("/evaluators", {"template_id": "relevance_judge", "enabled": not is_backfill})
+    team.api("/traces/batch", [answered("Kind") for _ in range(20)])
+    if is_backfill:
+        team.settle()
+        assert team.cli("evaluators", "backfill", "relevance").stdout == "Scored 20 runs.\n"
+    becomes(lambda: outcomes(team, "relevance"), (20, 0, None))
+    assert team.get("/api/v1/judge")["spent_today_usd"] == 0.08
+
+
+def test_a_provider_is_left_alone_for_as_long_as_it_asks(team, model):
+    team.api("/judge", JUDGE, method="PUT")
+    team.api("/evaluators", {"template_id": "relevance_judge"})
+    model.answer = 429, {"error": {"message": "Slow down"}}, ("Retry-After", "600")
+    run = post(team, answered("Kind"))
+    becomes(lambda: "Slow down" in problem_of(team, "relevance"), True)
+    model.answer = None
+    assert "Slow down" in team.api(f"/traces/{run}/evaluate", {}, 409)["detail"]
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_refused_key_is_shown_and_its_runs_wait_through_edits_of_the_judge(team, model, status):
+    team.api("/judge", JUDGE, method="PUT")
+    team.api("/evaluators", {"template_id": "relevance_judge", "filters": {"status": "success"}})
+    scored(team, post(team, answered("Scored before")), "relevance")
+    model.answer = status, {"error": {"message": "Not for you"}}, ("Retry-After", "600")
+    team.api("/traces/batch", [answered("Kind") for _ in range(3)])
+    becomes(lambda: "Not for you" in problem_of(team, "relevance"), True)
+    assert ">waiting<" in source_of(team, "/evaluators")
+    assert " waiting " in team.cli("evaluators", "list").stdout
+    for change in ({"prompt_template": "Is {output} fine?"}, {"filters": {}}):
+        team.api("/evaluators/relevance", change, method="PATCH")
+    model.answer = None
+    model.requests.clear()
+    team.api("/judge", JUDGE | {"api_key": f"another-{SECRET}"}, method="PUT")
+    becomes(lambda: outcomes(team, "relevance"), (4, 0, None))
+    assert ["fine" in str(each) for each in model.requests] == [True] * 3
+
+
+def test_correctness_has_no_say_where_nothing_is_expected(team, model):
+    team.api("/judge", JUDGE, method="PUT")
+    team.api("/datasets", {"name": "golden", "trace_ids": [post(team, answered("Friday"))]})
+    (row,) = team.get("/api/v1/datasets/golden/versions/latest/rows")["rows"]
+    team.api("/evaluators", {"template_id": "correctness_judge"})
+    plain, of_no_row, of_the_row = (
+        post(team, answered("Friday", eval_score=1, metadata=metadata))
+        for metadata in ({}, {"dataset.row": "none"}, {"dataset.row": row["id"]})
+    )
+    scores = [scored(team, run, "correctness")["correctness"] for run in (of_no_row, of_the_row)]
+    assert [(each["passed"], each["in_verdict"]) for each in scores] == [(None, False), (True, True)]
+    assert "correctness" not in scores_of(team, plain)
+    assert {team.run(run)["eval_verdict"] for run in (plain, of_no_row, of_the_row)} == {"pass"}
 
 
 def test_a_judge_that_hangs_gives_an_undecided_score(tmp_path, model):
     model.hangs = True
-    with Server(tmp_path / "data", env=model.env, before="INTERVALS.judge_call = 0.2") as server:
+    with Server(tmp_path / "data", env=model.env, before=f"{QUICK}; INTERVALS.judge_call = 0.1") as server:
         server.api("/judge", JUDGE, method="PUT")
         server.api("/evaluators", {"template_id": "relevance_judge"})
         score = scored(server, post(server, answered("Kind")), "relevance")["relevance"]
-    assert (score["passed"], score["reason"]) == (None, "OpenAI did not answer within 0.2 s.")
+    assert (score["passed"], score["reason"]) == (None, "OpenAI did not answer within 0.1 s.")
 
 
 def test_a_run_that_is_dearer_than_the_budget_holds_up_no_other(team, model):

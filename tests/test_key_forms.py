@@ -79,3 +79,14 @@ def test_another_site_cannot_use_a_password_that_the_browser_remembers(team):
         return httpx.post(f"{team.url}/api/v1/keys", json={"scopes": ["read"]}, headers=headers).status_code
 
     assert (status(), status(origin=team.url), status(origin="http://other.example")) == (200, 200, 403)
+
+
+def test_the_mcp_server_takes_no_request_from_another_sites_page(team):
+    def status(**headers):
+        call = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+        accept = {"accept": "application/json, text/event-stream"}
+        return team.http.post("/mcp", json=call, headers=accept | headers).status_code
+
+    assert (status(), status(origin=team.url)) == (200, 200)
+    rebound = status(origin="http://other.example", host="other.example")
+    assert (status(origin="http://other.example"), status(origin="null"), rebound) == (403, 403, 403)

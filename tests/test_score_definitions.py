@@ -50,6 +50,28 @@ def test_a_definition_holds_for_stored_runs_and_new_ones_until_it_is_removed(tea
     becomes(lambda: verdicts(team, old), {("fail", 0.59)})
 
 
+def test_a_label_that_nobody_has_defined_is_no_part_of_the_verdict(team):
+    score(team, run := post(team, a_run()), accuracy=0.9, topic="billing", tone="neutral")
+    assert verdicts(team, run) == {("pass", 0.9)}
+    team.cli("scores", "define", "tone", "--failing-label", "cold")
+    assert verdicts(team, run) == {("pass", 0.9)}
+    score(team, run, tone="cold")
+    assert verdicts(team, run) == {("fail", 0.45)}
+
+
+def test_a_definition_replaces_only_what_it_states(team):
+    run = post(team, a_run())
+    scores = [{"name": "tone", "score": 0.6, "passed": False}, {"name": "stars", "score": 3.5}]
+    team.api(f"/traces/{run}/eval-scores", {"scores": scores})
+    team.cli("scores", "define", "stars", "--max", "5", "--threshold", "4")
+    for name in ("tone", "stars"):
+        team.cli("scores", "define", name, "--not-in-verdict")
+    assert [(each["passed"], each["in_verdict"], each["merit"]) for each in team.run(run)["eval_scores"]] in (
+        [(False, False, 0.6), (False, False, 0.7)],
+        [(False, False, 0.7), (False, False, 0.6)],
+    )
+
+
 def test_a_score_waits_for_its_run_but_not_for_a_deleted_one(team):
     trace, posted = Trace(), a_run()
     for run in (trace.id.hex(), posted["id"]):

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import AfterValidator, Field, FiniteFloat, model_validator
 
 from spanfold.model.breakdown import Measure
 from spanfold.model.filters import SavedFilters
@@ -23,9 +23,6 @@ def _a_measure(name: str) -> str:
 
 
 class NewAlert(Body):
-    # A misspelt field would leave an alert that watches something else.
-    model_config = ConfigDict(extra="forbid")
-
     name: Annotated[str, Field(min_length=1, max_length=200)]
     measure: Annotated[Name, AfterValidator(_a_measure)]
     """One of the breakdown's, `failure_rate`, a score's mean as `score.NAME`, `new_error` or `silence`."""

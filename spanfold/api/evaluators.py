@@ -33,7 +33,7 @@ from spanfold.evaluation.evaluators.shapes import (
 )
 from spanfold.evaluation.evaluators.templates import TEMPLATES
 from spanfold.model.filters import SavedFilters
-from spanfold.model.schema import Body, Name
+from spanfold.model.schema import Body, Name, SdkBody
 
 router = api_router("evaluators")
 
@@ -43,7 +43,7 @@ else:
     EvaluatorChanges = changes_to(NewEvaluator, "EvaluatorChanges")
 
 
-class OwnFunction(Body):
+class OwnFunction(SdkBody):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     category: Name | None = None
     description: str | None = None

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from fastapi import Body, Response
 from fastapi.responses import JSONResponse
+from more_itertools import chunked
 from pydantic import Field
 
 from spanfold.api.access import App, Caller, ToWrite, api_router
@@ -15,7 +16,7 @@ from spanfold.evaluation.foreign import ForeignScore
 from spanfold.evaluation.langfuse import read_score
 from spanfold.mapping.scalars import as_label, dig
 
-_MAX_ITEMS = 1000
+_MAX_ITEMS, _SCORES_AT_ONCE = 50_000, 1000
 _Items = Annotated[list[Any], Field(max_length=_MAX_ITEMS)]
 
 router = api_router("langfuse", prefix="/api/public")
@@ -89,5 +90,7 @@ async def _store(
             scores[index] = read(item)
         except ValueError as error:
             refusals[index] = str(error)
-    refusals |= zip(scores, await app.evaluations.add_foreign(workspace, list(scores.values())), strict=True)
+    for places in chunked(scores, _SCORES_AT_ONCE):
+        stored = await app.evaluations.add_foreign(workspace, [scores[each] for each in places])
+        refusals |= zip(places, stored, strict=True)
     return [refusals[index] for index in range(len(items))]

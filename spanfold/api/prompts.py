@@ -9,12 +9,12 @@ from pydantic import Field
 from spanfold.api.access import AgentInPath, App, ToManage, ToReadSetup, ToRunAgent, api_router
 from spanfold.catalog.shapes import MAX_PROMPT_CHARS, NewPrompt, PromptVersion
 from spanfold.catalog.stored import Agent
-from spanfold.model.schema import AgentName, Body
+from spanfold.model.schema import AgentName, Body, SdkBody
 
 router = api_router("prompts")
 
 
-class NewAgent(Body):
+class NewAgent(SdkBody):
     agent_name: AgentName
     system_prompt: str | None = Field(default=None, max_length=MAX_PROMPT_CHARS)
 

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from spanfold.model.experiment import RunExperiment
-from spanfold.model.schema import Body, documented
+from spanfold.model.schema import SdkBody, documented
 
 
-class MenuRequest(Body):
+class MenuRequest(SdkBody):
     agent_name: str | None = None
     experiments: Literal["this_run", "capable"] | None = None
     """Only `this_run` is given an arm. `capable` is told that an experiment is running."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from spanfold.model.schema import AgentName, Body, Moment, documented
+from spanfold.model.schema import AgentName, Moment, SdkBody, documented
 
 MAX_SKILL_CHARS = 500_000
 
@@ -46,7 +46,7 @@ class Skill:
     latest_version: SkillVersion
 
 
-class NewSkill(Body):
+class NewSkill(SdkBody):
     name: SkillName
     body_markdown: str = Field(pattern=r"\S", max_length=MAX_SKILL_CHARS)
     description: str | None = Field(default=None, max_length=10_000)
@@ -65,7 +65,7 @@ class NewSkill(Body):
         return invocation == "user" if invocation else is_disabled
 
 
-class SkillSync(Body):
+class SkillSync(SdkBody):
     skills: list[Any] = Field(max_length=1000)
     """Each has `name` and `body_markdown`, and may have `description`. A bad one fails alone."""
     conflict_policy: Literal["local_wins", "newer_wins", "remote_wins"] = "local_wins"

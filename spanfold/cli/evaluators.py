@@ -13,6 +13,7 @@ from spanfold.cli.traces import filter_options, with_filters
 from spanfold.client import Client, segment
 from spanfold.display.units import count, counted, dollars, percent
 from spanfold.errors import CommandError
+from spanfold.model.evaluation import PASSING_TROUBLE
 
 
 @click.group()
@@ -93,7 +94,7 @@ def list_evaluators(client: Client, as_json: bool) -> None:
             each["id"],
             each["name"],
             each["rule"] or each["eval_type"],
-            "on" if each["enabled"] else "off",
+            "waiting" if each["problem"] else "on" if each["enabled"] else "off",
             *(count(each[state]) for state in ("passed", "failed", "undecided")),
             f"{percent(agreed['rate'])} of {agreed['compared']:,}"
             if (agreed := each["agreement"])["compared"]
@@ -122,8 +123,9 @@ def backfill(client: Client, name: str, **options: Any) -> None:
         while not state["finished"]:
             time.sleep(0.5)
             report = client.get(path)
-            if report["problem"] or not (state := report["backfill"]):
-                raise CommandError(report["problem"] or "it was stopped")
+            problem = report["problem"]
+            if (problem and PASSING_TROUBLE not in problem) or not (state := report["backfill"]):
+                raise CommandError(problem or "it was stopped")
             progress.update(task, completed=state["done"], total=state["total"])
     click.echo(f"Scored {counted(state['done'], 'runs')}.")
 

@@ -20,7 +20,7 @@ def scores() -> None:
 @click.option("--min", type=float, help="[default: 0]")
 @click.option("--max", type=float, help="[default: 1]")
 @click.option("--lower-is-better", "direction", flag_value="lower", default=None)
-@click.option("--threshold", type=float, help="The worst value that passes.  [default: the middle]")
+@click.option("--threshold", type=float, help="The worst value that passes.")
 @click.option("--passing-label", "passing_labels", multiple=True, metavar="LABEL", help="May be repeated.")
 @click.option("--failing-label", "failing_labels", multiple=True, metavar="LABEL", help="May be repeated.")
 @click.option(
@@ -29,7 +29,12 @@ def scores() -> None:
 @with_client()
 def define(client: Client, name: str, **options: Any) -> None:
     """Define a score's range, direction and threshold. It holds for stored runs too."""
-    client.api("PUT", f"/score-definitions/{segment(name)}", json=given(options))
+    definition = given(options)
+    if definition == {"in_verdict": False}:
+        # Taking a score out of the verdict says nothing against what it has meant so far.
+        earlier = {each.pop("name"): each for each in client.get("/score-definitions")["definitions"]}
+        definition = earlier.get(name, {}) | definition
+    client.api("PUT", f"/score-definitions/{segment(name)}", json=definition)
     click.echo(plain(f"Defined {name}."))
 
 

@@ -18,6 +18,8 @@ class Intervals:
     """The longest that one query of a read may take."""
     playground_call: float = 300
     judge_call: float = 60
+    judge_retry: float = 2
+    """After a provider has failed and named no wait. Each further wait is twice as long."""
     quiet: float = 10
     """How long a run must have been left alone before it is scored. Exporters send a batch every 5 s."""
     score: float = 2

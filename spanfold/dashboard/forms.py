@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from spanfold.errors import InvalidError
+from spanfold.model.schema import Body
 from spanfold.receiver.upload import read_body
 
 _MAX_FIELDS = 20_000
@@ -70,10 +71,10 @@ def listed(text: str) -> list[str]:
 
 
 def filled(model: type[_Model], fields: Iterable[tuple[str, str]]) -> _Model:
-    """A field that was left blank counts as not given."""
+    """A field that was left blank counts as not given. A body takes only its own of a form's fields."""
     given: dict[str, Any] = {}
     for name, value in fields:
-        if value.strip():
+        if value.strip() and (name in model.model_fields or not issubclass(model, Body)):
             is_list = name in model.model_fields and get_origin(model.model_fields[name].annotation) is list
             given[name] = [*given.get(name, ()), value] if is_list else value
     return model.model_validate(given)

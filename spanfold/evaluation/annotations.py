@@ -52,7 +52,7 @@ class Annotations:
     ) -> Annotation:
         """Raises ValidationError if the result is no annotation."""
         (run, old), now = await asyncio.to_thread(self._own, by, trace_id, annotation_id), time.time_ns()
-        new = NewAnnotation.model_validate(dict(old) | dict(changes))
+        new = NewAnnotation.model_validate(dict(old) | dict(changes), extra="ignore")
         annotation = old.model_copy(update=dict(new) | {"updated_at": from_micros(now // 1000)})
         await self._store(run, annotation, now)
         return annotation

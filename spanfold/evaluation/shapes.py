@@ -46,6 +46,8 @@ class NewScore(Body):
     span_id: Name | None = None
     """The step that was evaluated, if not the whole run."""
     metadata: dict[str, Any] | None = None
+    source: Name | None = None
+    """The SDK sends it. The request's `source` is the one that is stored."""
 
 
 class NewScores(Body):

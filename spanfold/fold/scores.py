@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest
 
 from spanfold.mapping.facts import Facts, ScoreFacts
 from spanfold.model.evaluation import Outcome, Verdict
-from spanfold.model.marks import EVALUATOR
+from spanfold.model.marks import EVALUATOR, NOTHING_EXPECTED
 from spanfold.model.scales import FEEDBACK_SOURCE, Scale
 from spanfold.model.trace import RunSummary
 
@@ -34,17 +34,17 @@ def current_scores(spans: Iterable[Facts], remarks: list[Facts]) -> list[Scored]
             # An evaluator has one score, even if it has been renamed.
             name = "" if score.source.startswith(EVALUATOR) else score.name
             key = (score.source, name, step, is_feedback and (record.record_id, score.created_us))
-            latest[key] = Scored(score, record, step, _merit(score), not is_feedback)
+            latest[key] = Scored(score, record, step, _merit(score), not is_feedback and _has_a_say(score))
     return list(latest.values())
 
 
 def on_its_scale(scored: Scored, scale: Scale | None) -> Scored:
     if not scale:
         return scored
-    passed, merit = scale.read(scored.score.value, scored.score.label, scored.score.passed)
-    return scored._replace(
-        score=replace(scored.score, passed=passed), merit=merit, in_verdict=scale.in_verdict
-    )
+    score = scored.score
+    passed, merit = scale.read(score.value, score.label) or (score.passed, scored.merit)
+    score = replace(score, passed=passed)
+    return scored._replace(score=score, merit=merit, in_verdict=scale.in_verdict and _has_a_say(score))
 
 
 def evaluated(scores: list[Scored]) -> list[tuple[str, str, bool | None]]:
@@ -59,12 +59,14 @@ def review_marks(remarks: list[Facts]) -> list[str]:
 
 
 def add_verdict(summary: RunSummary, scores: list[Scored], remarks: list[Facts], run: Facts | None) -> None:
+    # A decision that 0.3.0 recorded has the scores with no say in its digest.
+    earlier = [each for each in scores if each.score.source != FEEDBACK_SOURCE and not _has_a_say(each.score)]
     scores = [each for each in scores if each.in_verdict]
     summary.eval_score = mean(each.merit for each in scores)
     summary.eval_outcome = _outcome({each.score.passed for each in scores})
     verdict: Verdict | None = summary.eval_outcome
     decision = next((remark.decision for remark in reversed(remarks) if remark.decision), None)
-    if decision and decision[1] == scores_digest(scores):
+    if decision and decision[1] in (_digest(scores), _digest(scores + earlier)):
         verdict = decision[0]
     elif run and run.posted and not any(each.record.log_position for each in scores):
         verdict = run.posted.decision or verdict
@@ -77,9 +79,20 @@ def mean(merits: Iterable[float | None]) -> float | None:
 
 
 def scores_digest(scores: list[Scored]) -> str:
-    counted = ((each.score, each.record) for each in scores if each.in_verdict)
+    return _digest([each for each in scores if each.in_verdict])
+
+
+def _digest(scores: list[Scored]) -> str:
+    counted = ((each.score, each.record) for each in scores)
     said = [(score.source, score.name, score.value, score.passed, record.end) for score, record in counted]
     return xxh3_64_hexdigest(repr(sorted(map(repr, said))).encode())
+
+
+def _has_a_say(score: ScoreFacts) -> bool:
+    """A label such as a topic only describes the run, and a judge with nothing to compare does not apply."""
+    if score.passed is not None or score.value is not None:
+        return True
+    return not score.label and score.reason != NOTHING_EXPECTED
 
 
 def _merit(score: ScoreFacts) -> float | None:

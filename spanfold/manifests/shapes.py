@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from spanfold.model.manifest import ManifestSummary
-from spanfold.model.schema import AgentName, Body, Name, documented
+from spanfold.model.schema import AgentName, Name, SdkBody, documented
 
 
-class Component(Body):
+class Component(SdkBody):
     component_type: Name
     component_name: Name
     component_version: str | None = None
@@ -18,7 +18,7 @@ class Component(Body):
     details: dict[str, Any] | None = Field(None, alias="schema_json")
 
 
-class NewManifest(Body):
+class NewManifest(SdkBody):
     agent_name: AgentName
     manifest_hash: Name | None = None
     """With the agent's name, the manifest's identity. By default, a digest of the components."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import ConfigDict, Field, TypeAdapter, model_validator
 
 from spanfold.model.schema import Body, Moment, Name, documented
 
@@ -13,6 +13,8 @@ Decision = Literal["keep", "repair", "replay", "drop"]
 """From the best to the worst."""
 Verdict = Literal[Outcome, Decision]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+PASSING_TROUBLE = "the call will be tried again"
+"""An evaluator's problem that has these words needs nobody's help."""
 
 
 @documented
@@ -84,6 +86,9 @@ class NewAnnotation(Body):
 
 
 class Annotation(NewAnnotation):
+    # It is read from records, which another Spanfold may have written.
+    model_config = ConfigDict(extra="ignore")
+
     id: str
     trace_id: str
     created_at: Moment

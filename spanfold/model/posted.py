@@ -9,7 +9,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field
 
-from spanfold.model.schema import AgentName, Body, Moment, documented
+from spanfold.model.schema import AgentName, Moment, SdkBody, documented
 from spanfold.model.trace import SourceType
 
 Layout = Literal["one", "array", "bulk", "lines"]
@@ -25,7 +25,7 @@ def _not_nil(run_id: UUID) -> UUID:
     return run_id
 
 
-class Timed(Body):
+class Timed(SdkBody):
     started_at: Moment | None = None
     """A time with no zone is UTC."""
     ended_at: Moment | None = None
@@ -86,7 +86,7 @@ class PostedRun(Timed):
     eval_scores: list[dict[str, Any]] | None = Field(None, max_length=1000)
 
 
-class PostedRuns(Body):
+class PostedRuns(SdkBody):
     traces: list[PostedRun]
 
 

@@ -17,7 +17,8 @@ class Scale(Body):
     direction: Literal["higher", "lower"] = "higher"
     """Which is better."""
     threshold: FiniteFloat | None = None
-    """The worst value that passes. By default the middle of the range."""
+    """The worst value that passes. By default the middle of another range or direction than the usual, and
+    else as the score's sender says."""
     passing_labels: list[Name] = Field(default=[], max_length=100)
     failing_labels: list[Name] = Field(default=[], max_length=100)
     in_verdict: bool = True
@@ -31,15 +32,18 @@ class Scale(Body):
             raise ValueError("the threshold must be between min and max")
         return self
 
-    def read(
-        self, value: float | None, label: str | None, passed: bool | None
-    ) -> tuple[bool | None, float | None]:
-        """Whether the score passes, and how good it is from 0 to 1. The sender's word counts last."""
+    @property
+    def reads_values(self) -> bool:
+        """False if it says nothing of values that would not hold without it."""
+        return (self.min, self.max, self.direction, self.threshold) != (0, 1, "higher", None)
+
+    def read(self, value: float | None, label: str | None) -> tuple[bool | None, float | None] | None:
+        """Whether the score passes, and how good it is from 0 to 1. None leaves that to its sender."""
         for labels, passes in ((self.failing_labels, False), (self.passing_labels, True)):
             if label and label.strip().casefold() in map(str.casefold, labels):
                 return passes, float(passes)
-        if value is None:
-            return passed, None if passed is None else float(passed)
+        if value is None or not self.reads_values:
+            return None
         if not self.min <= value <= self.max:
             return None, None
         mark = self.min + (self.max - self.min) / 2 if self.threshold is None else self.threshold

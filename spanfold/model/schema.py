@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, with_config
 documented = with_config(use_attribute_docstrings=True)
 
 _MAX_PROBLEMS = 20
+_UNKNOWN = "this route has no such field"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 # UTC, but told apart from a zone that was stated, so that a query's own zone can take its place.
@@ -37,7 +38,9 @@ def problems(errors: Iterable[Mapping[str, Any]], *place: str | int) -> list[dic
     return [
         {
             "loc": _named([*place, *error["loc"]]),
-            "msg": error["msg"].removeprefix("Value error, "),
+            "msg": _UNKNOWN
+            if error["type"] == "extra_forbidden" and error["loc"][:1] == ("body",)
+            else error["msg"].removeprefix("Value error, "),
             "type": error["type"],
             "input": _echo(error.get("input")),
             "ctx": {key: _echo(value) for key, value in error.get("ctx", {}).items()},
@@ -74,9 +77,15 @@ def one_spelling(name: str | None) -> str | None:
 
 
 class Body(BaseModel):
-    """A request's body. Unknown keys are ignored, since the SDK sends more than we read."""
+    """A request's body. A field that was ignored would let the caller believe that it had taken effect."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class SdkBody(Body):
+    """A body in which the `decimalai` SDK sends more than Spanfold reads."""
+
+    model_config = ConfigDict(extra="ignore")
 
 
 class Parameters(BaseModel):

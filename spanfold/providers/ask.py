@@ -21,7 +21,21 @@ _MESSAGE = TypeAdapter(Message)
 _TELLING_CHARS = 8
 
 
-class UnansweredError(InvalidError):
+class NotTakenError(InvalidError):
+    """The provider takes no call just now, whatever the prompt: it is busy or down, or refuses the key."""
+
+    def __init__(self, message: str, retry_after: float | None, is_passing: bool) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.is_passing = is_passing
+        """False if someone has to mend the key, the account or the model's name."""
+
+
+class BrokenOffError(InvalidError):
+    """The provider failed during the call. That may pass, or be this prompt's doing."""
+
+
+class UnansweredError(BrokenOffError):
     """The provider took too long."""
 
 
@@ -45,13 +59,25 @@ async def ask(url: str, secret: str, prompt: Prompt, seconds: float) -> Answer:
     except TimeoutError:
         raise UnansweredError(f"{name} did not answer within {seconds:g} s.") from None
     except Exception as error:
-        raise InvalidError(_without_the_key(_in_words(name, error), secret)[:1000]) from None
+        raise _refusal(error, _without_the_key(_in_words(name, error), secret)[:1000]) from None
     # A local server takes any word for a key, and masking that word would spoil the answer.
     if len(secret) < 12:
         return answer
     return replace(
         answer, message=_MESSAGE.validate_json(to_text(answer.message).replace(to_text([secret])[2:-2], MASK))
     )
+
+
+def _refusal(error: Exception, words: str) -> InvalidError:
+    from pydantic_ai import exceptions as kinds
+
+    passing = kinds.ModelRateLimitError | kinds.ModelUnavailableError | kinds.ModelConnectionError
+    lasting = kinds.ModelAuthenticationError | kinds.ModelQuotaExceededError | kinds.ModelNotFoundError
+    if isinstance(error, kinds.ModelServerError | kinds.ModelTimeoutError):
+        return BrokenOffError(words)
+    if isinstance(error, passing | lasting):
+        return NotTakenError(words, error.retry_after, isinstance(error, passing))
+    return InvalidError(words)
 
 
 def _in_words(name: str, error: BaseException) -> str:

@@ -89,7 +89,9 @@ async def _listen(
     pipeline, keyring = features.pipeline, features.keyring
     app = create_app(features)
     add_dashboard(app)
-    app.router.routes.append(mcp_route(features))
+    own_url = local_url(http_socket.getsockname()[0], http_socket.getsockname()[1], settings)
+    own_urls = [own_url, own_url.replace("127.0.0.1", "localhost"), str(settings.public_url or own_url)]
+    app.router.routes.append(mcp_route(features, own_urls))
     http = _HttpServer(
         uvicorn.Config(
             NamedOrigins(OtlpReceiver(app, pipeline, keyring), keyring),

@@ -135,7 +135,7 @@ def start_features(
     removal = Removal(database, disk, jobs.pause)
     datasets = Datasets(database, entities, runs, pipeline.refolder)
     judge = Judge(entities, seal, settings.model_urls, workers, datasets)
-    evaluators = Evaluators(database, entities, runs, judge)
+    evaluators = Evaluators(database, entities, runs, judge, pipeline.refolder)
     grading = Grading(runs, evaluators, judge, pipeline)
     sending = Sending(entities, recipients, str(settings.public_url or own_url).rstrip("/"))
     alerts = Alerts(entities, runs, sending)

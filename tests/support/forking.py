@@ -25,6 +25,7 @@ _QUICK = {
     "score": 0.3,
     "alert": 0.5,
     "first_retry": 0.2,
+    "judge_retry": 0.01,
     "forward_poll": 0.2,
     "fresh": 0.9,
     "heartbeat": 1,

@@ -36,5 +36,5 @@ class _Handler(Handler):
     def respond(self, body):
         request = json.loads(body)
         self.server.requests.append(request)
-        status, reply = self.server.reply(self.path, self.headers, request)
-        return status, {"Content-Type": "application/json"}, json.dumps(reply).encode()
+        status, reply, *headers = self.server.reply(self.path, self.headers, request)
+        return status, dict([("Content-Type", "application/json"), *headers]), json.dumps(reply).encode()

@@ -23,7 +23,7 @@ def fill(server):
     )
     server.api("/keys", {"scopes": ["read"]})
     server.api("/retention", {"days": 36_500}, method="PUT")
-    for request in (request for case in CASES[::12] for request in case.requests):
+    for request in (request for each in CASES[::12] for request in each.requests):
         server.send(*request)
     parent = post(server, recorded("trace_decorator"))
     post(server, a_run(parent_trace_id=parent, session_id="talk"))

@@ -60,14 +60,14 @@ class Grading:
     async def grade(
         self, workspace: str, evaluator: Evaluator, subjects: list[Subject], context: str | None = None
     ) -> list[Graded]:
-        """A judge gets only as far as its budget, and raises ConflictError if it can grade none."""
+        """A judge leaves out the runs that have to wait, and raises ConflictError if it can grade none."""
         if evaluator.eval_type == "sdk":
             raise ConflictError(NOT_OURS_TO_RUN)
         if evaluator.eval_type == "llm_judge":
             results = await self._judge.grade(workspace, evaluator, subjects, context)
         else:
-            results = await asyncio.to_thread(lambda: [_by_rule(evaluator, each) for each in subjects])
-        return [(subject, evaluator, result) for subject, result in zip(subjects, results, strict=False)]
+            results = await asyncio.to_thread(lambda: {each: _by_rule(evaluator, each) for each in subjects})
+        return [(subject, evaluator, result) for subject, result in results.items()]
 
     async def store(self, workspace: str, graded: list[Graded]) -> None:
         now, records, by_rules = time.time_ns(), [], defaultdict(list)

@@ -8,6 +8,7 @@ from spanfold.access.seal import Seal
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
 from spanfold.evaluation.datasets.datasets import Datasets
+from spanfold.evaluation.evaluators.backoff import Backoff
 from spanfold.evaluation.evaluators.budget import Budget
 from spanfold.evaluation.evaluators.rubric import question_for, read_grade
 from spanfold.evaluation.evaluators.shapes import Evaluator, JudgeReport, JudgeSettings, NewJudge, Result
@@ -17,7 +18,7 @@ from spanfold.ingest.workers import Workers
 from spanfold.model.marks import ROW_MARK
 from spanfold.model.message import Message
 from spanfold.model.provider import PROVIDERS, Provider
-from spanfold.providers.ask import UnansweredError, ask
+from spanfold.providers.ask import BrokenOffError, NotTakenError, UnansweredError, ask
 from spanfold.providers.shapes import ModelChoice, Prompt
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.entities.editing import Edit, Entities
@@ -46,6 +47,11 @@ class Judge:
         self._workers = workers
         self._datasets = datasets
         self.budget = Budget(entities)
+        self._backoffs: dict[str, tuple[int, Backoff]] = {}
+
+    def problem(self, workspace: str) -> str | None:
+        """What keeps all the workspace's judges from scoring, as far as this server knows."""
+        return self._backoff(workspace).reason if self._entities.get(_SETTINGS, workspace) else NOT_SET_UP
 
     def report(self, workspace: str) -> JudgeReport:
         days = list(self.budget.by_day(workspace).items())[-30:]
@@ -84,8 +90,13 @@ class Judge:
 
     async def grade(
         self, workspace: str, evaluator: Evaluator, subjects: list[Subject], context: str | None = None
-    ) -> list[Result]:
-        """For the first of the runs, as far as the budget reaches. Raises ConflictError if that is none."""
+    ) -> dict[Subject, Result]:
+        """A run is left out if it has to wait, for the budget or for the provider.
+
+        Raises ConflictError if all of them have to.
+        """
+        backoff = self._backoff(workspace)
+        backoff.refuse_while_waiting()
         settings, secret, prices = await asyncio.to_thread(self._ready, workspace)
         questions = await asyncio.to_thread(
             lambda: [self._question(evaluator, each, context) for each in subjects]
@@ -114,7 +125,11 @@ class Judge:
         choice = ModelChoice(provider=settings.provider, model=settings.model, max_tokens=settings.max_tokens)
         places = asyncio.Semaphore(_AT_ONCE)
 
-        async def grade_one(question: list[Message] | Result, booked: float) -> tuple[Result, float]:
+        failures: list[NotTakenError | BrokenOffError] = []
+
+        async def grade_one(
+            subject: Subject, question: list[Message] | Result, booked: float
+        ) -> tuple[Result | None, float]:
             if isinstance(question, Result):
                 return question, 0
             try:
@@ -127,16 +142,34 @@ class Judge:
                     )
             except InvalidError as error:
                 # A provider may charge for a call that we gave up on.
-                return Result(None, str(error)), booked if isinstance(error, UnansweredError) else 0
+                cost = booked if isinstance(error, UnansweredError) else 0
+                if isinstance(error, NotTakenError) or (
+                    isinstance(error, BrokenOffError) and not backoff.gives_up_on((evaluator.id, subject.key))
+                ):
+                    failures.append(error)
+                    return None, cost
+                return Result(None, str(error)), cost
             is_told = answer.input_tokens is not None
             cost = _cost(prices, answer.input_tokens or 0, answer.output_tokens or 0) if is_told else booked
             return read_grade(evaluator, answer.message.content or ""), cost
 
-        graded = await asyncio.gather(*map(grade_one, questions, booking.amounts))
+        graded = await asyncio.gather(*map(grade_one, subjects, questions, booking.amounts))
         await asyncio.to_thread(
             self.budget.settle, workspace, evaluator.id, booking, sum(cost for _, cost in graded)
         )
-        return [result for result, _ in graded]
+        if any(isinstance(each, list) for each in questions[: len(graded)]):
+            backoff.note(failures)
+        results = {subject: result for subject, (result, _) in zip(subjects, graded, strict=False) if result}
+        if failures and not results:
+            raise ConflictError(backoff.reason)
+        return results
+
+    def _backoff(self, workspace: str) -> Backoff:
+        """New settings or a new key are tried at once."""
+        revision = self._entities.revision(workspace, _SETTINGS, _SECRET)
+        if self._backoffs.get(workspace, (None,))[0] != revision:
+            self._backoffs[workspace] = revision, Backoff()
+        return self._backoffs[workspace][1]
 
     def _question(
         self, evaluator: Evaluator, subject: Subject, context: str | None

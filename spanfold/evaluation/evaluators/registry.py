@@ -21,6 +21,7 @@ from spanfold.evaluation.evaluators.shapes import (
     NewEvaluator,
     StoredBackfill,
 )
+from spanfold.ingest.refolder import Refolder
 from spanfold.model.filters import RunFilters
 from spanfold.model.marks import ScoreState, score_mark
 from spanfold.model.record import from_micros, to_micros
@@ -42,7 +43,10 @@ _REPORTED = timedelta(days=30)
 
 
 class Evaluators:
-    def __init__(self, database: Database, entities: Entities, runs: Runs, judge: Judge) -> None:
+    def __init__(
+        self, database: Database, entities: Entities, runs: Runs, judge: Judge, refolder: Refolder
+    ) -> None:
+        self._refolder = refolder
         self._database, self._store = database, ScoringStore(database)
         self._entities = entities
         self._runs = runs
@@ -59,7 +63,7 @@ class Evaluators:
         since_us = to_micros(datetime.now(UTC) - _REPORTED)
         tally = self._store.tally(workspace, since_us) if evaluators else Counter()
         backfills, problems = self._entities.all(BACKFILL, workspace), self._entities.all(PROBLEM, workspace)
-        spent = self._judge.budget.today(workspace)
+        spent, judges_problem = self._judge.budget.today(workspace), self._judge.problem(workspace)
 
         def report(evaluator: Evaluator) -> EvaluatorReport:
             def runs(state: ScoreState, *opinions: str) -> int:
@@ -74,6 +78,9 @@ class Evaluators:
             )
             compared, backfill = agreed + lenient + strict, backfills.get(("", evaluator.id))
             is_at_work = evaluator.enabled or (backfill and not backfill.finished)
+            problem = problems.get(("", evaluator.id))
+            if evaluator.eval_type == "llm_judge" and judges_problem and not problem:
+                problem = f"It cannot score now: {judges_problem}."
             return EvaluatorReport(
                 **dict(evaluator),
                 passed=runs("passed"),
@@ -87,7 +94,7 @@ class Evaluators:
                 ),
                 spent_today_usd=spent.get(evaluator.id, 0),
                 backfill=backfill,
-                problem=problems.get(("", evaluator.id)) if is_at_work else None,
+                problem=problem if is_at_work else None,
             )
 
         return [*map(report, evaluators)]
@@ -133,10 +140,10 @@ class Evaluators:
             self._runs.select(workspace, new.chosen)
             _refuse_a_twin(new, [each for each in edit.all(EVALUATOR_ENTITY) if each.id != old.id])
             new.revision += any(getattr(new, name) != getattr(old, name) for name in Check.model_fields)
-            reach = attrgetter("revision", "enabled", "filters", "agent_name")
-            new.since = (
-                old.since if reach(new) == reach(old) and new.sample_rate <= old.sample_rate else edit.now
-            )
+            reach = attrgetter("enabled", "filters", "agent_name", "needs_a_row")
+            if reach(new) != reach(old) or new.sample_rate > old.sample_rate:
+                # It must not turn to all the history that is in its reach now, nor drop the runs that wait.
+                new.since = self._waiting_since(workspace, old) or edit.now
             return _put(edit, new)
 
         return self._entities.edit(workspace, change)
@@ -175,6 +182,14 @@ class Evaluators:
         evaluator_id = self.get(workspace, id_or_name).id
         self._entities.edit(workspace, lambda edit: edit.delete(BACKFILL, evaluator_id))
 
+    def _waiting_since(self, workspace: str, evaluator: Evaluator) -> datetime | None:
+        if not evaluator.enabled:
+            return None
+        self._refolder.catch_up()
+        selection = self._runs.select(workspace, evaluator.chosen)
+        first_us = self._store.first_due_us(selection, wish_of(evaluator, for_old_runs=False))
+        return from_micros(first_us) if first_us else None
+
 
 def wish_of(evaluator: Evaluator, for_old_runs: bool) -> Wish:
     return Wish(
@@ -182,6 +197,7 @@ def wish_of(evaluator: Evaluator, for_old_runs: bool) -> Wish:
         evaluator.revision,
         evaluator.sample_rate,
         None if for_old_runs else to_micros(evaluator.since),
+        evaluator.needs_a_row,
     )
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from spanfold.evaluation.evaluators.shapes import Check, Result
 from spanfold.evaluation.evaluators.subject import Subject
 from spanfold.mapping.content.json_values import to_text
+from spanfold.model.marks import NOTHING_EXPECTED
 from spanfold.model.message import Message
 
 _PLACEHOLDER = re.compile(r"\{(input|output|context|expected)\}")
@@ -42,9 +43,9 @@ def question_for(
         return Result(None, "the run has no recorded input or output")
     if "{context}" in rubric or context:
         texts["context"] = context or _context(subject)
-    if "{expected}" in rubric:
+    if check.needs_a_row:
         if not (right := expected(subject)):
-            return Result(None, "the run names no dataset row that has an expected output")
+            return Result(None, NOTHING_EXPECTED)
         texts["expected"] = right
     return [
         Message("system", _INSTRUCTIONS + _PLACEHOLDER.sub(r'the field "\1"', rubric)),

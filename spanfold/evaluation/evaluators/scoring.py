@@ -54,6 +54,12 @@ class _Lane(NamedTuple):
     backfill: StoredBackfill | None = None
 
 
+class _Scored(NamedTuple):
+    done: list[RunKey]
+    first_waiting: RunKey | None = None
+    """Of the runs that a judge has to come back to."""
+
+
 class Scoring:
     def __init__(
         self,
@@ -152,12 +158,13 @@ class Scoring:
         if abs(position - self._saved[lane.name]) > _SAVE_EVERY_US:
             self._checkpoints.save(lane.name, {"after_us": position})
             self._saved[lane.name] = position
-        return bool(scored)
+        return bool(scored.done)
 
     def _follow_the_old(self, lane: _Lane, backfill: StoredBackfill) -> bool:
         evaluator_id, end = lane.evaluators[0].id, to_micros(backfill.requested_at)
         reached, scored = self._score_some(lane, "arrived", max(backfill.last[0] - 1, 0), end)
-        done, last = backfill.done + len(scored), max((key[1:] for key in scored), default=backfill.last)
+        passed = (key for key in scored.done if not scored.first_waiting or key < scored.first_waiting)
+        done, last = backfill.done + len(scored.done), max((key[1:] for key in passed), default=backfill.last)
         progress = {"done": done, "total": done if reached == end else max(done, backfill.total)}
 
         def note(edit: Edit) -> None:
@@ -171,9 +178,7 @@ class Scoring:
         self._entities.edit(lane.workspace, note)
         return True
 
-    def _score_some(
-        self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int
-    ) -> tuple[int, list[RunKey]]:
+    def _score_some(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> tuple[int, _Scored]:
         """Returns the time until which nothing is due any more, and the runs that it has scored."""
         # Taken out, so that after a failure the runs are looked for again.
         evaluators, steps = self._steps.pop(lane.name, (None, None))
@@ -183,16 +188,15 @@ class Scoring:
             else self._steps_from(lane, clock, after_us, up_to_us)
         )
         for reached_us, due in steps:
-            if scored := self._score(lane, due):
-                # A judge that got only part of the way must come back to the rest.
-                if len(scored) == len(due):
+            if (scored := self._score(lane, due)).done:
+                if not scored.first_waiting:
                     self._steps[lane.name] = lane.evaluators, steps
                 return reached_us, scored
         # Steps that were found earlier end before `up_to_us`.
         return (
             self._score_some(lane, clock, after_us, up_to_us)
             if evaluators == lane.evaluators
-            else (up_to_us, [])
+            else (up_to_us, _Scored([]))
         )
 
     def _steps_from(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> _Steps:
@@ -218,7 +222,7 @@ class Scoring:
                 due[key] += evaluator_ids
         return due
 
-    def _score(self, lane: _Lane, due: dict[RunKey, list[str]]) -> list[RunKey]:
+    def _score(self, lane: _Lane, due: dict[RunKey, list[str]]) -> _Scored:
         rows = self._store.scorable(lane.workspace, list(due))
         wanted = {
             Subject(self._runs, lane.workspace, rows[key.run_id]): ids
@@ -234,13 +238,17 @@ class Scoring:
         }
         new = {subject: ids for subject, ids in wanted.items() if digests[subject] not in self._just_scored}
         if not new:
-            return []
+            return _Scored([])
         scored = asyncio.run(self._grade_and_store(lane, new))
         self._just_scored.update(dict.fromkeys(map(digests.__getitem__, scored), True))
         self._note_problem(lane, None)
         self._pipeline.refolder.catch_up()
-        run_ids = {subject.key.trace_id for subject in scored}
-        return [key for key in due if key.run_id.bytes in run_ids]
+
+        def keys_of(subjects: set[Subject]) -> list[RunKey]:
+            run_ids = {subject.key.trace_id for subject in subjects}
+            return [key for key in due if key.run_id.bytes in run_ids]
+
+        return _Scored(keys_of(scored), min(keys_of(new.keys() - scored), default=None))
 
     async def _grade_and_store(self, lane: _Lane, wanted: dict[Subject, list[str]]) -> set[Subject]:
         graded = []

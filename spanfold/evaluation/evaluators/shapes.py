@@ -91,6 +91,10 @@ class Check(Body):
     """A judge's rubric. `{input}`, `{output}`, `{context}` and `{expected}` name what the judge is given."""
     threshold: Fraction = 0.5
 
+    @property
+    def needs_a_row(self) -> bool:
+        return "{expected}" in (self.prompt_template or "")
+
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.eval_type == "llm_judge" and not self.prompt_template:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from clickhouse_connect.driver.client import Client
 
-from spanfold.model.marks import ScoreState, score_mark
+from spanfold.model.marks import ROW_MARK, ScoreState, score_mark
 from spanfold.model.record import TraceKey
 from spanfold.model.trace import RunSummary
 from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
@@ -33,8 +33,10 @@ class Wish(NamedTuple):
     revision: int
     sample_rate: float
     since_us: int | None
-    """A run that arrived earlier is due only if it has changed since its score. None asks for any run, and
-    again for one whose score is undecided."""
+    """A run that arrived earlier, or that any revision has scored, is due only if it has changed since its
+    score. None asks for any run that lacks this revision's score, or whose score is undecided."""
+    needs_a_row: bool
+    """Only a run that was made for a dataset's row is due."""
 
 
 class DueRun(NamedTuple):
@@ -95,6 +97,17 @@ class ScoringStore:
                 client.query(f"SELECT count() FROM runs FINAL WHERE {condition}", values).result_rows[0][0]
             )
 
+    def first_due_us(self, selection: Selection, wish: Wish) -> int | None:
+        """When the oldest run arrived that is due, or will be once it has ended."""
+        with self._selecting(selection, "") as (client, condition, values):
+            condition += f" AND {_between('arrived', (wish.since_us or 0) - 1, 2**62 // 1000)}"
+            first: int | None = client.query(
+                "SELECT minOrNull(toUnixTimestamp64Micro(created_at)) FROM runs FINAL "
+                f"WHERE {condition} AND {_is_due(wish, values)}",
+                values,
+            ).result_rows[0][0]
+        return first
+
     def scorable(self, workspace: str, keys: list[RunKey]) -> dict[UUID, Scorable]:
         with self._database.apart() as client:
             rows = client.query(
@@ -153,9 +166,12 @@ def _is_due(wish: Wish, values: dict[str, Any]) -> str:
     if wish.since_us is None:
         due = f"(NOT {has(wish.revision)} OR {has('undecided')})"
     else:
-        due = (
-            f"NOT {has(wish.revision)} AND (created_at >= fromUnixTimestamp64Micro({int(wish.since_us)}) "
-            f"OR {has('stale')})"
+        is_new = f"created_at >= fromUnixTimestamp64Micro({int(wish.since_us)})"
+        is_scored = f"({has('passed')} OR {has('failed')} OR {has('undecided')})"
+        due = f"NOT {is_scored} AND ({is_new} OR {has('stale')})"
+    if wish.needs_a_row:
+        due += (
+            f" AND arrayExists(pair -> startsWith(pair, {bind(values, f'{ROW_MARK}=', 'String')}), metadata)"
         )
     # The same runs are in the sample each time, and a higher rate only adds to them.
     draw = f"sipHash64(id, {bind(values, wish.evaluator_id, 'String')}) % 1000000"
