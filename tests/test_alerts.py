@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.inbox import Inbox
+from tests.support.pages import text_of
 from tests.support.posted import a_call, a_run, a_span, post
 from tests.support.scores import becomes
 from tests.support.server import Server
@@ -32,6 +33,10 @@ def ago(minutes=0, took=0, **fields):
 def add(team, name, measure, **fields):
     team.settle()
     return team.api("/alerts", {"name": name, "measure": measure, "destinations": ["oncall"]} | fields)
+
+
+def history(team):
+    return team.get("/api/v1/alerts/history")["events"]
 
 
 def test_an_alert_tells_once_when_it_fires_and_once_when_it_ends_across_restarts(tmp_path):
@@ -99,7 +104,80 @@ def test_a_budget_for_each_user_and_a_deleted_user_leaves_the_history(team, inbo
     becomes(lambda: inbox.titles("hers"), ["Firing: hers"])
     team.cli("alerts", "disable", "hers")
     team.api("/users/a/traces", method="DELETE")
-    assert [event["keys"] for event in team.get("/api/v1/alerts/history")["events"]] == [["@everyone"]]
+    assert [event["keys"] for event in history(team) if event["keys"]] == [["@everyone"]]
+
+
+def test_nothing_names_a_deleted_user_or_their_session_and_the_others_keep_their_event(team, inbox):
+    users = [f"person-{letter}" for letter in "abcdefghijkl"]
+    runs = [ago(user_id=user, session_id=f"talk-of-{user}", metadata={"mail": f"{user}@x"}) for user in users]
+    team.api("/traces/batch", runs)
+    for field in ("user_id", "session_id", "metadata.mail"):
+        add(team, f"each {field}", "count", above=0, per=field)
+    add(team, "only one", "count", above=0, filters={"user_id": "person-c"})
+    add(team, "one talk", "count", above=0, per="session_id", filters={"session_id": "talk-of-person-c"})
+    becomes(lambda: [event["deliveries"][0]["status"] for event in history(team)], ["sent"] * 5)
+    told = len(inbox.messages)
+    team.api("/users/person-c/traces", method="DELETE")
+    add(team, "after all", "count", above=0)
+    becomes(lambda: inbox.titles("after all"), ["Firing: after all"])
+    alerts = team.get("/api/v1/alerts")["alerts"]
+    assert "person-c" not in str([alerts, history(team), inbox.messages[told:]])
+    assert [(len(each["firing"]), each["enabled"]) for each in alerts[:5]] == [(11, True)] * 3 + [
+        (0, False)
+    ] * 2
+    (event,) = [each for each in history(team) if each["per"] == "user_id" and each["kind"] == "fired"]
+    assert (event["title"], len(event["keys"])) == ("Firing: each user_id (11 at once)", 11)
+    assert [line.partition(":")[0] for line in event["body"].splitlines()] == [
+        *(f"user_id {user}" for user in users[:10] if user != "person-c"),
+        "And 2 more.",
+    ]
+    assert inbox.titles("only one") == ["Firing: only one", "Ended: only one"]
+
+
+def test_an_end_resolves_the_incident_that_its_firing_opened(tmp_path):
+    with Inbox() as pager:
+        on_loopback = f"""
+from apprise.plugins import pagerduty
+pagerduty.PAGERDUTY_API_LOOKUP = dict.fromkeys(pagerduty.PAGERDUTY_API_LOOKUP, "{pager.url}")
+"""
+        flags = "--alert-to", "oncall=pagerduty://routing@secret"
+
+        def open_incidents(messages):
+            becomes(lambda: len(pager.messages), messages)
+            latest = {each["dedup_key"]: each["event_action"] for each in pager.messages}
+            return len(latest), [*latest.values()].count("trigger")
+
+        with Server(tmp_path / "data", *flags, before=on_loopback) as server:
+            post(server, ago(status="error", user_id="a"), ago(status="error", user_id="b"))
+            for name in ("ends", "removed", "switched off"):
+                add(server, name, "error_rate", above=0.5, per="user_id")
+            assert open_incidents(6) == (6, 6)
+            server.api("/alerts/removed", method="DELETE")
+            server.api("/alerts/switched off", {"enabled": False}, method="PATCH")
+            assert open_incidents(10) == (6, 2)
+            post(server, ago(user_id="a"))
+            assert open_incidents(11) == (6, 1)
+            server.api("/users/b/traces", method="DELETE")
+            assert open_incidents(12) == (6, 0)
+            assert "removed" not in str(history(server))
+
+
+def test_an_alert_with_nothing_to_measure_says_so(team, inbox):
+    post(team, ago(eval_scores=[{"name": "accuracy", "score": 0.2}]), ago(), ago())
+    add(team, "typo", "score.acuracy", below=0.5), add(team, "right", "score.accuracy", below=0.5)
+    add(team, "no key", "count", above=0, per="metadata.custmer")
+    becomes(
+        lambda: [each["problem"] for each in team.get("/api/v1/alerts")["alerts"]],
+        [
+            "no run in the last 1 h has a score named acuracy. They have accuracy",
+            None,
+            "none of the runs in the last 1 h has a value for metadata.custmer",
+        ],
+    )
+    assert (
+        text_of(team, "/alerts").count(" unknown ") == team.cli("alerts", "list").stdout.count("unknown") == 2
+    )
+    assert history(team)[0]["body"] == "score.accuracy is 0.2, below 0.5, over 1 run with it in the last 1 h."
 
 
 def test_many_at_once_are_one_message(team, inbox):
@@ -149,7 +227,7 @@ def test_only_a_new_kind_of_error_fires(team, inbox):
     ("fields", "words"),
     [
         ({"destinations": ["json://127.0.0.1:1/"]}, "choose from oncall"),
-        ({"url": "json://127.0.0.1:1/"}, "Extra inputs"),
+        ({"url": "json://127.0.0.1:1/"}, "no such field"),
         ({"above": 5}, "a rate is from 0 to 1"),
         ({"above": None}, "give one threshold"),
         ({"per": "colour"}, "no field"),

@@ -1,13 +1,14 @@
 """Datasets: their rows, versions and files, and what deletion and retention do to them."""
 
 import json
+import re
 from uuid import uuid4
 
 import pyarrow.parquet as pq
 
 from tests.support.disk import query
 from tests.support.every_run import send_everything
-from tests.support.posted import answered, listed_ids, post
+from tests.support.posted import a_call, answered, listed_ids, post
 from tests.support.providers import check_openai
 
 
@@ -19,6 +20,12 @@ def outputs(team, name, version="latest"):
     return sorted(row["expected_output"] for row in rows(team, name, version))
 
 
+def is_unfit(team, run):
+    if run["status"] == "error" or run["eval_outcome"] == "fail":
+        return True
+    return [call["finish_reason"] for call in team.run(run["id"])["llm_calls"]][-1:] == ["length"]
+
+
 def test_every_recorded_run_gives_a_row_that_is_fit_for_fine_tuning(team, tmp_path):
     send_everything(team)
     runs, made = team.rows(include_trials=False), team.api("/datasets", {"name": "all", "filters": {}})
@@ -28,7 +35,10 @@ def test_every_recorded_run_gives_a_row_that_is_fit_for_fine_tuning(team, tmp_pa
         {row["trace_id"]: (row["input"], row["expected_output"]) for row in found},
     ) == (
         len(runs),
-        {run["id"]: (run["user_input"], run["final_output"]) for run in runs.values()},
+        {
+            run["id"]: (run["user_input"], None if is_unfit(team, run) else run["final_output"])
+            for run in runs.values()
+        },
     )
     examples = [json.loads(line) for line in team.cli("datasets", "export", "all").stdout.splitlines()]
     for example in examples:
@@ -55,7 +65,7 @@ def test_versions_do_not_change_and_a_correction_wins(team):
     ] * 2
     team.api("/datasets/golden/rows", {"remove": [two]})
     team.cli("datasets", "build", "golden")
-    expected = [["1", "2"], ["1", "2", "3"], ["1", "3"], ["1 corrected", "2"]]
+    expected = [["1", "2"], ["1", "2", "3"], ["1", "3"], ["1 corrected", "3"]]
     assert [outputs(team, "golden", f"v{number}") for number in (1, 2, 3, 4)] == expected
     assert [each["row_count"] for each in team.get("/api/v1/datasets/golden")["versions"]] == [2, 3, 2, 2]
     assert rows(team, "golden")[0]["messages"][0] == {"role": "user", "content": "Hi"}
@@ -106,3 +116,64 @@ def test_the_sdks_datasets(team, sdk):
     assert "Rows:    2" in sdk.cli("datasets", "pull", dataset_id, "-v", "v1", "-o", "first.jsonl")
     sdk.cli("datasets", "pull", dataset_id, "-o", "last.parquet")
     assert pq.read_table(sdk.folder / "last.parquet")["expected_output"].to_pylist() == ["Line\u2028break"]
+
+
+def test_an_answer_that_is_known_to_be_bad_is_not_expected_nor_trained_on(team):
+    failed_a_score = {"eval_scores": [{"name": "fit", "score": 0}]}
+    cases = {
+        "plain": ({}, None),
+        "failed": ({"status": "error"}, None),
+        "scored low": (failed_a_score, None),
+        "cut off": ({"llm_calls": [a_call(finish_reason="length")]}, None),
+        "disliked": ({}, {"label": "thumbs_down"}),
+        "liked after all": (failed_a_score, {"label": "thumbs_up"}),
+        "wrong": ({}, {"correctness": "incorrect", "corrected_output": "corrected"}),
+    }
+    for answer, (fields, annotation) in cases.items():
+        run = post(team, answered(answer, **fields))
+        if annotation:
+            team.api(f"/traces/{run}/annotations", annotation)
+    team.api("/datasets", {"name": "all", "filters": {}})
+    fit = ["corrected", "liked after all", "plain"]
+    assert sorted(row["expected_output"] or "" for row in rows(team, "all")) == [""] * 4 + fit
+    exported = team.cli("datasets", "export", "all")
+    assert sorted(json.loads(line)["messages"][-1]["content"] for line in exported.stdout.splitlines()) == fit
+    assert exported.stderr == "Left out 4 rows with no question or no expected output.\n"
+
+
+def test_a_build_keeps_what_was_done_by_hand(team):
+    runs = {name: post(team, answered(name, tags=[name[0]])) for name in ("in", "is out", "named", "later")}
+    team.api("/datasets", {"name": "golden", "filters": "tag=i", "trace_ids": [runs["named"]]})
+    team.api("/datasets/golden/rows", {"trace_ids": [runs["later"]], "remove": [runs["is out"]]})
+    post(team, answered("is new", tags=["i"]))
+    for _ in range(2):
+        team.api("/datasets/golden/build")
+        assert outputs(team, "golden") == ["in", "is new", "later", "named"]
+    team.api("/datasets/golden/rows", {"trace_ids": [runs["is out"]], "remove": [runs["named"]]})
+    team.api("/datasets/golden/build", {"filters": "search=later"})
+    assert outputs(team, "golden") == ["later"]
+    team.api("/datasets/golden/build")
+    assert outputs(team, "golden") == ["in", "is new", "is out", "later"]
+
+
+def test_the_jsonl_has_an_images_address_and_names_that_providers_take(team):
+    names = ["files.read", "files/read", "files_read", "9 lives", "検索", "x" * 80]
+    image = {"type": "image_url", "image_url": {"url": "https://example.com/cat.png"}}
+    calls = [
+        {"id": name, "type": "function", "function": {"name": name, "arguments": "{}"}} for name in names
+    ]
+    used = [
+        {"role": "assistant", "tool_calls": calls},
+        *({"role": "tool", "tool_call_id": name, "content": "Done"} for name in names),
+    ]
+    for rest in ([], used):
+        history = [{"role": "user", "content": [image]}, *rest]
+        post(team, answered("A cat", llm_calls=[a_call(rendered_input=history)]))
+    team.api("/datasets", {"name": "all", "filters": {}})
+    examples = [json.loads(line) for line in team.cli("datasets", "export", "all").stdout.splitlines()]
+    assert [each["messages"][0]["content"] for each in examples] == [[image]] * 2
+    (example,) = (each for each in examples if "tools" in each)
+    offered = [each["function"]["name"] for each in example["tools"]]
+    assert offered == [each["function"]["name"] for each in example["messages"][1]["tool_calls"]]
+    assert (len({*offered}), offered[2]) == (len(names), "files_read")
+    assert all(re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII) for name in offered)

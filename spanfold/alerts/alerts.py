@@ -5,23 +5,28 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
 
-from spanfold.alerts.history import EVENT, drop_events, new_event, purge_history, put_event
+from spanfold.alerts.history import (
+    ALERT,
+    EVENT,
+    STATE,
+    drop_events,
+    new_event,
+    purge_history,
+    put_alert,
+    put_event,
+    tell_of_an_end,
+)
 from spanfold.alerts.sending import Sending
 from spanfold.alerts.shapes import Alert, AlertEvent, AlertReport, AlertState, Delivery, NewAlert
 from spanfold.catalog.named import one_named
 from spanfold.errors import ConflictError, InvalidError, TooLargeError
 from spanfold.model.filters import RunFilters, list_link
 from spanfold.model.query import Paging
-from spanfold.model.record import to_micros
 from spanfold.runs.reading import Runs
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.entities.editing import Edit, Entities
-from spanfold.storage.entities.table import Entity
 
-# Both by the alert's id.
-ALERT, STATE = Entity("alert", Alert), Entity("alert state", AlertState)
 _MAX_ALERTS = 100
 
 
@@ -39,9 +44,8 @@ class Alerts:
         """Oldest first."""
         states = self._entities.all(STATE, workspace)
         alerts = self._entities.all(ALERT, workspace).items()
-        return [
-            AlertReport(**dict(alert), **dict(states.get(place, AlertState()))) for place, alert in alerts
-        ]
+        shown = {place: each.model_dump(include={*AlertState.model_fields}) for place, each in states.items()}
+        return [AlertReport(**dict(alert), **shown.get(place, {})) for place, alert in alerts]
 
     def get(self, workspace: str, id_or_name: str) -> AlertReport:
         return one_named(self.all(workspace), id_or_name, "alert")
@@ -67,7 +71,11 @@ class Alerts:
             # What was firing is of another kind now, and could never be seen to end.
             kind = attrgetter("measure", "of", "per", "enabled")
             if kind(new) != kind(old):
+                _end(edit, old, "The alert was changed." if new.enabled else "The alert was switched off.")
                 edit.delete(STATE, new.id)
+            elif dropped := [name for name in old.destinations if name not in new.destinations]:
+                told = old.model_copy(update={"destinations": dropped})
+                _end(edit, told, "The alert no longer tells this destination.")
 
         self._entities.edit(workspace, change)
         return self.get(workspace, new.id)
@@ -78,8 +86,11 @@ class Alerts:
 
         def remove(edit: Edit) -> None:
             edit.delete(ALERT, alert.id)
+            # An end that is still to be sent stays until it has been.
+            drop_events((each for each in edit.all(EVENT, alert.id) if not each.is_an_unsent_end), edit)
+            if alert.destinations:
+                _end(edit, alert, "The alert was removed.")
             edit.delete(STATE, alert.id)
-            drop_events(edit.all(EVENT, alert.id), edit)
 
         self._entities.edit(workspace, remove)
         return alert
@@ -111,31 +122,8 @@ class Alerts:
         ]
         return self._entities.edit(workspace, lambda edit: put_event(edit, event))
 
-    def forget(self, workspace: str, user_ids: Collection[str]) -> None:
-        """Takes a deleted user's id out of what is firing and out of the history."""
-
-        def names_them(event: AlertEvent) -> bool:
-            return not {*event.keys, *parse_qs(urlsplit(event.path).query).get("user_id", ())}.isdisjoint(
-                user_ids
-            )
-
-        def forget(edit: Edit) -> None:
-            for alert in edit.all(ALERT):
-                drop_events(filter(names_them, edit.all(EVENT, alert.id)), edit)
-                if (state := edit.get(STATE, alert.id)) and state.firing.keys() & user_ids:
-                    edit.put(
-                        STATE,
-                        alert.id,
-                        AlertState(
-                            firing={key: name for key, name in state.firing.items() if key not in user_ids}
-                        ),
-                    )
-
-        self._entities.edit(workspace, forget)
-
     def purge(self, removal: Removal) -> None:
         purge_history(self._entities, removal)
-        self._entities.purge(STATE, removal)
 
     def _check(self, workspace: str, new: NewAlert, kept: Collection[str] = ()) -> None:
         self._runs.select(workspace, RunFilters.given(**new.filters))
@@ -153,5 +141,10 @@ class Alerts:
 def _put(edit: Edit, alert: Alert) -> Alert:
     if any(each.name == alert.name and each.id != alert.id for each in edit.all(ALERT)):
         raise ConflictError(f"there is an alert named {alert.name} already")
-    edit.put(ALERT, alert.id, alert, position=to_micros(alert.created_at))
+    put_alert(edit, alert)
     return alert
+
+
+def _end(edit: Edit, alert: Alert, why: str) -> None:
+    if (state := edit.get(STATE, alert.id)) and state.firing:
+        tell_of_an_end(edit, alert, sorted({*state.incidents.values()}), why)

@@ -3,19 +3,15 @@
 import time
 from datetime import UTC, datetime
 
-from spanfold.alerts.alerts import ALERT, STATE
-from spanfold.alerts.history import new_event, put_event
-from spanfold.alerts.shapes import Alert, AlertState
-from spanfold.alerts.watching import Sighting, Watching
+from spanfold.alerts.history import ALERT, STATE, put_event
+from spanfold.alerts.messages import events_for
+from spanfold.alerts.shapes import Alert, StoredState
+from spanfold.alerts.watching import Watching
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import InvalidError, TooLargeError
 from spanfold.ingest.refolder import Refolder
-from spanfold.model.filters import list_link, query_string
 from spanfold.storage.entities.cache import Everywhere
 from spanfold.storage.entities.editing import Edit, Entities
-
-# More than this many at once come as one message.
-_MOST_MESSAGES = 10
 
 
 class Checking:
@@ -38,54 +34,30 @@ class Checking:
                 self._checked[alert.id] = alert, time.monotonic() + rest
 
     def _check(self, workspace: str, alert: Alert) -> None:
-        state, problem = self._entities.get(STATE, workspace, alert.id) or AlertState(), None
+        state = self._entities.get(STATE, workspace, alert.id) or StoredState()
         try:
-            seen = self._watching.look(workspace, alert, state.firing, datetime.now(UTC))
+            seen, problem = self._watching.look(workspace, alert, state.firing, datetime.now(UTC))
         except (InvalidError, TooLargeError) as error:
-            seen, problem = {}, str(error)
-        changed = {key: each for key, each in sorted(seen.items()) if each.is_firing != (key in state.firing)}
+            seen, problem = {}, f"it could not be checked: {error}"
+        changed = [
+            (key, each) for key, each in sorted(seen.items()) if each.is_firing != (key in state.firing)
+        ]
+        begun = {key: each for key, each in changed if each.is_firing}
+        ended = {key: each for key, each in changed if not each.is_firing}
 
         def note(edit: Edit) -> None:
             # Another server that thinks the duty its own may have told of it already.
-            if edit.get(ALERT, alert.id) != alert or (edit.get(STATE, alert.id) or AlertState()) != state:
+            if edit.get(ALERT, alert.id) != alert or (edit.get(STATE, alert.id) or StoredState()) != state:
                 return
-            firing = {key: subject for key, subject in state.firing.items() if key not in changed}
-            firing |= {key: each.subject for key, each in changed.items() if each.is_firing}
-            edit.put(STATE, alert.id, AlertState(firing=firing, problem=problem))
-            for is_firing in (False, True):
-                _tell(
-                    edit,
-                    alert,
-                    is_firing,
-                    {key: each for key, each in changed.items() if each.is_firing == is_firing},
-                )
+            new = state.without(())
+            for event in events_for(edit, alert, "ended", ended):
+                before, new = new, new.without({*event.keys})
+                put_event(edit, event.model_copy(update={"resolves": before.incidents_over_in(new)}))
+            for event in events_for(edit, alert, "fired", begun):
+                new.firing |= {key: begun[key].subject for key in event.keys}
+                new.incidents |= dict.fromkeys(event.keys, event.id)
+                put_event(edit, event)
+            edit.put(STATE, alert.id, new.model_copy(update={"problem": problem}))
 
         if changed or problem != state.problem:
             self._entities.edit(workspace, note)
-
-
-def _tell(edit: Edit, alert: Alert, is_firing: bool, changed: dict[str, Sighting]) -> None:
-    title = f"{'Firing' if is_firing else 'Ended'}: {alert.name}"
-
-    def put(keys: list[str], subject: str, words: str, path: str) -> None:
-        whole_title = f"{title} ({' '.join(subject.split())[:200]})" if subject else title
-        path += "&" + query_string({"workspace": edit.workspace})
-        put_event(
-            edit,
-            new_event(edit.now, alert, "fired" if is_firing else "ended", keys, whole_title, words, path),
-        )
-
-    if len(changed) <= _MOST_MESSAGES:
-        for key, each in changed.items():
-            put([key], each.subject, each.words, each.path)
-        return
-    lines = [
-        f"{' '.join(each.subject.split())[:200]}: {each.words}"
-        for each in list(changed.values())[:_MOST_MESSAGES]
-    ]
-    put(
-        list(changed),
-        f"{len(changed):,} at once",
-        "\n".join([*lines, f"And {len(changed) - len(lines):,} more."]),
-        list_link(alert.filters),
-    )

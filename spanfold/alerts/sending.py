@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from operator import itemgetter
+from pathlib import Path
+from urllib.parse import parse_qs
 
-from spanfold.alerts.history import EVENT, UNSENT, put_event
+from spanfold.alerts.history import ALERT, EVENT, UNSENT, drop_events, put_event
 from spanfold.alerts.shapes import AlertEvent, Delivery
 from spanfold.config.intervals import INTERVALS
 from spanfold.storage.entities.cache import Everywhere
@@ -19,10 +21,14 @@ logger = logging.getLogger(__name__)
 _ATTEMPTS, _LONGEST_WAIT_SECONDS = 32, 3600
 # An agent's name or a user's id must not ring a whole channel.
 _MENTION = re.compile(r"(?<=@)(?=everyone|here|channel|all\b)|(?<=<)(?=[@!#])")
+# What Apprise's services call the key by which an end finds its incident.
+_INCIDENT_PARAMETERS = ("dedup", "alias", "entity_id")
 
 
 class Sending:
-    def __init__(self, entities: Entities, recipients: dict[str, str], public_url: str) -> None:
+    def __init__(self, entities: Entities, recipients: dict[str, str], public_url: str, folder: Path) -> None:
+        """`folder` is for Apprise, which can close an alert at Opsgenie only if it has kept its id."""
+        self._folder = folder
         self._entities, self._unsent = entities, Everywhere(entities, UNSENT)
         self._recipients = recipients
         self._public_url = public_url
@@ -49,11 +55,15 @@ class Sending:
         """
         if not (url := self._recipients.get(destination)):
             return "the operator has set up no destination of this name"
-        from apprise import Apprise, NotifyFormat, NotifyType
+        from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType, PersistentStoreMode
 
         title, body = (_MENTION.sub("\u200b", text) for text in (event.title, event.body))
         kind = {"fired": NotifyType.FAILURE, "ended": NotifyType.SUCCESS, "test": NotifyType.INFO}[event.kind]
-        if Apprise(url).notify(f"{body}\n{self._public_url}{event.path}", title, kind, NotifyFormat.TEXT):
+        asset = AppriseAsset(storage_path=str(self._folder), storage_mode=PersistentStoreMode.FLUSH)
+        body += f"\n{self._public_url}{event.path}"
+        if all(
+            Apprise(each, asset).notify(body, title, kind, NotifyFormat.TEXT) for each in _urls(url, event)
+        ):
             return None
         logger.warning("could not send an alert to %s", destination)
         return "the destination did not take it, and the server's log says why"
@@ -69,6 +79,20 @@ class Sending:
             self._entities.edit(workspace, partial(_note, event, new))
             if new.status == "pending":
                 return
+
+
+def _urls(url: str, event: AlertEvent) -> list[str]:
+    """A service that keeps incidents is told which one the event opens, or each one that it resolves."""
+    from apprise import Apprise
+
+    takes = getattr(Apprise.instantiate(url), "template_args", {})
+    key = next((name for name in _INCIDENT_PARAMETERS if name in takes), None)
+    if not key or "map" not in takes.get("action", {}).get("values", ()):
+        return [url]
+    own = parse_qs(url.partition("?")[2])
+    url += ("&" if "?" in url else "?") + ("" if "action" in own else "action=map&")
+    incidents = event.resolves if event.kind == "ended" else [event.id]
+    return [url[:-1] if key in own else f"{url}{key}=spanfold-{each}" for each in incidents]
 
 
 def _after_an_attempt(old: Delivery, error: str | None) -> Delivery:
@@ -89,4 +113,7 @@ def _note(event: AlertEvent, delivery: Delivery, edit: Edit) -> None:
         stored.deliveries = [
             delivery if each.destination == delivery.destination else each for each in stored.deliveries
         ]
-        put_event(edit, stored)
+        if stored.is_an_unsent_end or edit.get(ALERT, stored.alert_id) is not None:
+            put_event(edit, stored)
+        else:
+            drop_events([stored], edit)

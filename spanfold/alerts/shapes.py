@@ -1,6 +1,7 @@
 """Alerts and their history, as the API takes and gives them."""
 
 import re
+from collections.abc import Container
 from datetime import datetime
 from typing import Annotated, Literal, Self, get_args
 
@@ -72,7 +73,24 @@ class AlertState(Body):
     The key is the value of `per`, an error group's id, or empty.
     """
     problem: str | None = None
-    """Why the last check failed."""
+    """Why the last check could not judge it: it failed, or found nothing to measure."""
+
+
+class StoredState(AlertState):
+    incidents: dict[str, str] = Field(default={})
+    """By each key that is firing, the id of the event that told of it."""
+    cleared_at: datetime | None = None
+    """When a deletion last took ids out. A check that began earlier may still have seen them."""
+
+    def without(self, keys: Container[str]) -> "StoredState":
+        kept = {
+            name: {key: value for key, value in getattr(self, name).items() if key not in keys}
+            for name in ("firing", "incidents")
+        }
+        return self.model_copy(update=kept)
+
+    def incidents_over_in(self, later: "StoredState") -> list[str]:
+        return sorted({*self.incidents.values()} - {*later.incidents.values()})
 
 
 class AlertReport(Alert, AlertState):
@@ -91,10 +109,18 @@ class AlertEvent(Body):
     id: str
     alert_id: str
     kind: Literal["fired", "ended", "test"]
+    per: str | None = None
+    """The field of which `keys` are values."""
     keys: list[str]
+    resolves: list[str] = Field(default=[])
+    """The ids of the `fired` events of which nothing is firing any more."""
     title: str
     body: str
     path: str
     """The dashboard's list of the runs."""
     created_at: datetime
     deliveries: list[Delivery]
+
+    @property
+    def is_an_unsent_end(self) -> bool:
+        return self.kind == "ended" and any(each.status == "pending" for each in self.deliveries)

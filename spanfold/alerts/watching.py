@@ -40,36 +40,39 @@ class Watching:
 
     def look(
         self, workspace: str, alert: Alert, firing: Mapping[str, str], now: datetime
-    ) -> dict[str, Sighting]:
-        """By key. It has every key that is firing, unless there are too many to tell."""
+    ) -> tuple[dict[str, Sighting], str | None]:
+        """By key, with every key that is firing unless there are too many to tell; and what is missing."""
         start = (now - timedelta(minutes=alert.window_minutes)).replace(microsecond=0)
         chosen = RunFilters.given(**alert.filters).without_trials()
         window = chosen.but(ended_at_from=start, ended_at_to=(now + _CLOCK_SLACK).replace(microsecond=0))
         if alert.measure == NEW_ERROR:
-            return self._new_errors(workspace, alert, firing, window, chosen.but(ended_at_to=start))
-        rows, has_more = self._rows(workspace, alert, window)
+            return self._new_errors(workspace, alert, firing, window, chosen.but(ended_at_to=start)), None
+        rows, has_more, total = self._rows(workspace, alert, window)
         keys = {*rows, *(() if has_more else firing), *(() if alert.per else [""])}
         if alert.measure == SILENCE and alert.per and not has_more:
             since = now - max(_MEMORY, (now - start) * 10)
             keys |= self._rows(workspace, alert, chosen.but(ended_at_from=since))[0].keys()
         # A silence is explained by the last runs before it.
         shown = chosen if alert.measure == SILENCE else window
-        return {key: _sighting(alert, key, rows.get(key, Figures()), shown) for key in keys}
+        seen = {key: _sighting(alert, key, rows.get(key, Figures()), shown) for key in keys}
+        return seen, _missing(alert, total, bool(rows))
 
-    def _rows(self, workspace: str, alert: Alert, filters: RunFilters) -> tuple[dict[str, Figures], bool]:
-        """Also whether some keys are left out."""
+    def _rows(
+        self, workspace: str, alert: Alert, filters: RunFilters
+    ) -> tuple[dict[str, Figures], bool, Figures]:
+        """Also whether some keys are left out, and the figures of all together."""
         sort = alert.measure if alert.measure in get_args(Measure) and alert.above is not None else "count"
         query = BreakdownQuery.given(**dict(filters), of=alert.of, by=alert.per, sort=sort, limit=_MAX_KEYS)
         table = self._breakdowns.of(workspace, query)
         if not alert.per:
-            return {"": table.total}, False
+            return {"": table.total}, False, table.total
         values = ((row, row.key[alert.per]) for row in table.rows if not row.is_rest)
         rows: dict[str, Figures] = {
             str(value).lower() if isinstance(value, bool) else str(value): row
             for row, value in values
             if value is not None
         }
-        return rows, any(row.is_rest for row in table.rows)
+        return rows, any(row.is_rest for row in table.rows), table.total
 
     def _new_errors(
         self, workspace: str, alert: Alert, firing: Mapping[str, str], window: RunFilters, before: RunFilters
@@ -112,10 +115,10 @@ def _sighting(alert: Alert, key: str, figures: Figures, shown: RunFilters) -> Si
         else shown.parameters()
     )
     subject, path = f"{alert.per} {key}" if alert.per else "", list_link(parameters)
-    amount = (
-        f"{counted(figures.count, 'tool steps' if alert.of == 'tools' else alert.of)} in the last "
-        f"{_window(alert)}"
-    )
+    amount = f"{counted(figures.count, _unit(alert))} in the last {_window(alert)}"
+    if alert.measure.startswith(SCORE):
+        score = figures.scores.get(alert.measure.removeprefix(SCORE))
+        amount = f"{counted(score.run_count if score else 0, 'runs')} with it in the last {_window(alert)}"
     if alert.measure == SILENCE:
         return Sighting(not figures.count, subject, f"{amount}.", path)
     if (value := _value(alert, figures)) is None:
@@ -143,6 +146,24 @@ def _value(alert: Alert, figures: Figures) -> float | None:
         return (figures.error_count + figures.degraded_count) / figures.count
     value: float | None = getattr(figures, alert.measure)
     return value
+
+
+def _missing(alert: Alert, total: Figures, has_keys: bool) -> str | None:
+    """A mistyped name would otherwise look as if all were well."""
+    if alert.measure.startswith(SCORE):
+        name = alert.measure.removeprefix(SCORE)
+        if not (score := total.scores.get(name)):
+            others = f". They have {', '.join(sorted(total.scores)[:10])}" if total.scores else ""
+            return f"no run in the last {_window(alert)} has a score named {name}{others}"
+        if score.mean is None:
+            return f"no score named {name} in the last {_window(alert)} has a number"
+    if total.count and not has_keys:
+        return f"none of the {_unit(alert)} in the last {_window(alert)} has a value for {alert.per}"
+    return None
+
+
+def _unit(alert: Alert) -> str:
+    return "tool steps" if alert.of == "tools" else alert.of
 
 
 def _window(alert: Alert) -> str:

@@ -69,7 +69,7 @@ def create_dataset(app: App, workspace: ToReadAndWrite, new: NewDataset) -> Data
 def build_dataset(
     app: App, workspace: ToReadAndWrite, dataset_id: str, new: NewVersion | None = None
 ) -> Built:
-    """A new version, of the runs that match now. A dataset without filters keeps to its own rows."""
+    """A new version, of the runs that match now. What was added or taken out by hand stays so."""
     return _built(app.datasets.build(workspace, dataset_id, new.filters if new else {}))
 
 

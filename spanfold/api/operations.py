@@ -1,9 +1,10 @@
 """Deleting, retention, export, remapping and backup."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Depends, Path, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -95,11 +96,20 @@ def purge(app: App, caller: Caller) -> Purged:
     return Purged(len(app.repair.damaged))
 
 
-@router.post("/backup", response_class=StreamingResponse)
-def backup(app: App, caller: Caller) -> StreamingResponse:
-    """The whole embedded store as a tar file. It needs the server's first key."""
+def _archive(app: App, caller: Caller) -> Iterator[Iterator[bytes]]:
+    """FastAPI ends a dependency after the response, even if the client has left before its first byte."""
     _require_the_operator(caller)
-    return StreamingResponse(app.backups.archive(), media_type="application/x-tar")
+    tar, discard = app.backups.archive()
+    try:
+        yield tar
+    finally:
+        discard()
+
+
+@router.post("/backup", response_class=StreamingResponse)
+def backup(tar: Annotated[Iterator[bytes], Depends(_archive)]) -> StreamingResponse:
+    """The whole embedded store as a tar file. It needs the server's first key."""
+    return StreamingResponse(tar, media_type="application/x-tar")
 
 
 def _require_the_operator(caller: Access) -> None:

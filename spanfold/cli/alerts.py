@@ -94,5 +94,5 @@ alerts.add_command(removal("/alerts", "Remove an alert with its history."))
 
 def _state(alert: dict[str, Any]) -> str:
     if not alert["enabled"] or alert["problem"]:
-        return f"not checked: {alert['problem']}" if alert["enabled"] else "off"
+        return f"unknown: {alert['problem']}" if alert["enabled"] else "off"
     return one_line(f"firing {', '.join(alert['firing'].values())}", 80) if alert["firing"] else "ok"

@@ -79,10 +79,18 @@ def list_datasets(client: Client, as_json: bool) -> None:
 @with_client()
 def export(client: Client, name: str, version: str, output: str) -> None:
     """Write chat JSON lines for fine-tuning, or Parquet to a .parquet file."""
-    path = f"/datasets/{segment(name)}/versions/{segment(version)}/export"
+    path = f"/datasets/{segment(name)}/versions/{segment(version)}"
     form = "parquet" if output.lower().endswith(".parquet") else "jsonl"
-    with written_whole(output) as file, client.stream("GET", path, params={"format": form}) as response:
-        file.writelines(response.iter_bytes())
+    lines = 0
+    with (
+        written_whole(output) as file,
+        client.stream("GET", f"{path}/export", params={"format": form}) as response,
+    ):
+        for piece in response.iter_bytes():
+            file.write(piece)
+            lines += piece.count(b"\n")
+    if form == "jsonl" and (left_out := client.get(f"{path}/rows", limit=1)["total"] - lines) > 0:
+        click.echo(f"Left out {counted(left_out, 'rows')} with no question or no expected output.", err=True)
 
 
 datasets.add_command(removal("/datasets", "Remove a dataset with all its versions."))

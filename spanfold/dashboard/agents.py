@@ -21,7 +21,6 @@ _SORTS = [f"{sign}{name}" for name in AgentFigures._fields for sign in ("", "-")
 
 
 class AgentScope(PageScope):
-    include_fixtures: bool = True
     sort: str = "-last_started_at"
     name: str = ""
     offset: int = Field(0, ge=0, le=10**9)
@@ -37,7 +36,7 @@ def agents_page(request: Request, app: App, viewer: Caller) -> Response:
     shown = agents[state.offset : state.offset + _AGENTS_A_PAGE]
     heads = app.manifests.heads(viewer.workspace, *(each.agent_name for each in shown)) if shown else {}
     values = {"agents": shown, "total": len(agents), "heads": heads, "page_size": _AGENTS_A_PAGE}
-    return render(request, "agents", **values, **scope_values(state, {}))
+    return render(request, "agents", **values, **scope_values(request, state, {}))
 
 
 @router.get("/agents/{name:text}")

@@ -90,12 +90,13 @@ def explore_page(request: Request, app: App, viewer: Caller) -> Response:
     query = state.question(BreakdownQuery, of=state.of, by=state.by, sort=state.sort, limit=state.limit)
     if state.format:
         query.limit = MAX_ROWS
+        name = state.of + ("-without-trials" if app.sums.hidden_trials(workspace, query) else "")
         # Without the mark at its start, Excel does not read the file as UTF-8.
         text = as_csv(app.breakdowns.of(workspace, query), query).encode("utf-8-sig")
         return Response(
             text,
             media_type="text/csv",
-            headers={"Content-Disposition": f'attachment; filename="{state.of}.csv"'},
+            headers={"Content-Disposition": f'attachment; filename="{name}.csv"'},
         )
     table = app.breakdowns.of(workspace, query)
     over_time, series = _chart(app, workspace, state, query) if table.rows else (None, {})
@@ -108,7 +109,7 @@ def explore_page(request: Request, app: App, viewer: Caller) -> Response:
         ),
     }
     return render(
-        request, "explore", table=table, chart=over_time, series=series, **scope_values(state, menus)
+        request, "explore", table=table, chart=over_time, series=series, **scope_values(request, state, menus)
     )
 
 
@@ -153,7 +154,7 @@ def changes_page(request: Request, app: App, viewer: Caller) -> Response:
         problem=problem,
         values=values,
         words=words,
-        **scope_values(state, menus),
+        **scope_values(request, state, menus),
     )
 
 

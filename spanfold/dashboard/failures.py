@@ -31,4 +31,6 @@ def errors_page(request: Request, app: App, viewer: Caller) -> Response:
     starts = [start.timestamp() for start in axis.edges[:-1]] if axis else []
     counts = ({point.start.timestamp(): point.count for point in group.trend} for group in found.groups)
     trends = [[own.get(start, 0) for start in starts] for own in counts]
-    return render(request, "errors", found=found, trends=trends, page_size=_PAGE, **scope_values(state, {}))
+    return render(
+        request, "errors", found=found, trends=trends, page_size=_PAGE, **scope_values(request, state, {})
+    )

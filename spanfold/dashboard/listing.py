@@ -70,9 +70,6 @@ def listing_of(request: Request, agent: str | None = None) -> Listing:
     # A menu's choice is the later one, since a view's link clears it.
     if state.model_fields_set & _VIEWS.get(state.view, {}).keys():
         state.view = None
-    # A trial is no part of an agent's own numbers, nor of an experiment's.
-    if "include_trials" not in state.model_fields_set:
-        state.include_trials = not (state["agent_name"] or state["experiment"])
     return state
 
 
@@ -80,6 +77,9 @@ def show_list(
     request: Request, app: Features, workspace: str, agent: str | None = None, only_sessions: bool = False
 ) -> Response:
     state = listing_of(request, agent)
+    # Of all the pages, only the list of runs hides fixtures.
+    if not only_sessions and "include_fixtures" not in state.model_fields_set:
+        state.include_fixtures = False
     state.group, filters = "session" if only_sessions else state.group, state.filters()
     if state.part == "summary":
         stats, evals = app.sums.stats(workspace, filters), app.sums.verdicts(workspace, filters)
@@ -101,11 +101,11 @@ def show_list(
     values["is_new"] = not values["total"] and not app.runs.page(workspace, RunQuery(limit=1)).total
     values["hidden"] = app.browsing.hidden_fixtures(workspace, filters)
     if state.part:
-        return render(request, "results", **values, **scope_values(state, {}))
+        return render(request, "results", **values, **scope_values(request, state, {}))
     menus = _menus_for_one(app, workspace, agent) if agent else _menus_for_all(app, workspace, only_sessions)
     if manifests:
         menus["manifest_id"] = Menu("Manifest", "Any", {each.id: each.version_label for each in known})
-    return render(request, "traces", **values, **scope_values(state, menus))
+    return render(request, "traces", **values, **scope_values(request, state, menus))
 
 
 def _menus_for_all(app: Features, workspace: str, only_sessions: bool) -> dict[str, Menu]:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, time, timedelta
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar, get_origin
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,7 @@ from pydantic import ConfigDict
 from spanfold.api.access import refuse_repeats
 from spanfold.dashboard.forms import filled
 from spanfold.dashboard.rendering import zone_of
+from spanfold.features import Features
 from spanfold.model.breakdown import InAZone
 from spanfold.model.filters import RunFilters
 
@@ -43,7 +45,7 @@ class PageScope(InAZone):
     # The page names what it does not know, and shows the rest.
     model_config = ConfigDict(extra="ignore")
 
-    include_fixtures: bool = False
+    include_trials: bool = False
     range: Literal["today", "yesterday", "1h", "24h", "7d", "30d", "custom"] | None = None
 
     def filters(self) -> RunFilters:
@@ -90,11 +92,19 @@ def state_of(request: Request, shape: type[_State]) -> _State:
     return state
 
 
-def scope_values(state: PageScope, menus: dict[str, Menu]) -> dict[str, Any]:
+def scope_values(request: Request, state: PageScope, menus: dict[str, Menu]) -> dict[str, Any]:
     """What the template `scope.html` needs."""
+    features: Features = request.app.state.features
+    trials = partial(features.sums.hidden_trials, request.state.access.workspace, state.filters())
     addable = sorted(RunFilters.model_fields.keys() - {"started_at_from", "started_at_to", "search", "text"})
     menus = menus | {"range": Menu("Time range", "All time", RANGE_LABELS)}
-    return {"state": state, "menus": menus, "addable": addable, "zone": state.timezone}
+    return {
+        "state": state,
+        "menus": menus,
+        "addable": addable,
+        "zone": state.timezone,
+        "hidden_trials": trials,
+    }
 
 
 def _to_its_end(bound: str) -> str:

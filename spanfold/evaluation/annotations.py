@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from spanfold.access.keys import Access
@@ -18,10 +19,18 @@ from spanfold.mapping.attribute_names import ANNOTATION_EVENT
 from spanfold.model.evaluation import Annotation, DeletedAnnotation, NewAnnotation
 from spanfold.model.record import from_micros
 from spanfold.runs.reading import Runs
+from spanfold.runs.retraction import Retraction
+from spanfold.storage.entities.editing import Entities
+
+_Told = TypeVar("_Told", Annotation, DeletedAnnotation)
 
 
 class Annotations:
-    def __init__(self, runs: Runs, pipeline: Pipeline, datasets: Datasets) -> None:
+    def __init__(
+        self, runs: Runs, pipeline: Pipeline, datasets: Datasets, entities: Entities, retraction: Retraction
+    ) -> None:
+        self._entities = entities
+        self._retraction = retraction
         self._runs = runs
         self._pipeline = pipeline
         self._datasets = datasets
@@ -44,32 +53,44 @@ class Annotations:
             author=by.name,
             author_key_id=by.key.id,
         )
-        await self._store(run, annotation, now)
+        await store_remarks(self._pipeline, run.key.workspace, [annotation_record(run, annotation, now)])
+        await asyncio.to_thread(self._follow_in_the_dataset, run, annotation)
         return annotation
 
     async def change(
         self, by: Access, trace_id: str, annotation_id: str, changes: Mapping[str, Any]
     ) -> Annotation:
         """Raises ValidationError if the result is no annotation."""
-        (run, old), now = await asyncio.to_thread(self._own, by, trace_id, annotation_id), time.time_ns()
-        new = NewAnnotation.model_validate(dict(old) | dict(changes), extra="ignore")
-        annotation = old.model_copy(update=dict(new) | {"updated_at": from_micros(now // 1000)})
-        await self._store(run, annotation, now)
-        return annotation
+
+        def changed(old: Annotation) -> Annotation:
+            new = NewAnnotation.model_validate(dict(old) | dict(changes), extra="ignore")
+            return old.model_copy(update=dict(new) | {"updated_at": datetime.now(UTC)})
+
+        return (await asyncio.to_thread(self._replace, by, trace_id, annotation_id, changed))[1]
 
     async def delete(self, by: Access, trace_id: str, annotation_id: str) -> Annotation:
-        run, old = await asyncio.to_thread(self._own, by, trace_id, annotation_id)
-        await self._store(run, DeletedAnnotation(deleted_id=old.id), time.time_ns())
-        return old
+        def deleted(old: Annotation) -> DeletedAnnotation:
+            return DeletedAnnotation(deleted_id=old.id)
 
-    async def _store(self, run: FoldedRun, told: Annotation | DeletedAnnotation, now: int) -> None:
-        await store_remarks(self._pipeline, run.key.workspace, [annotation_record(run, told, now)])
+        return (await asyncio.to_thread(self._replace, by, trace_id, annotation_id, deleted))[0]
+
+    def _replace(
+        self, by: Access, trace_id: str, annotation_id: str, replacement: Callable[[Annotation], _Told]
+    ) -> tuple[Annotation, _Told]:
+        """Returns the old and the new. Edits take turns, so that none is made from an outdated wording."""
+        with self._entities.turn(f"{by.require('read', 'ingest')} annotations"):
+            run, old = self._own(by, trace_id, annotation_id)
+            record = annotation_record(run, told := replacement(old), time.time_ns())
+            asyncio.run(store_remarks(self._pipeline, run.key.workspace, [record]))
+            self._retraction.follow(run.key)
+        self._follow_in_the_dataset(run, told)
+        return old, told
+
+    def _follow_in_the_dataset(self, run: FoldedRun, told: Annotation | DeletedAnnotation) -> None:
         if "add_to_dataset" in run.row.review_marks or (isinstance(told, Annotation) and told.add_to_dataset):
             # The annotation is stored, and must not be sent again because the dataset is full.
             with suppress(TooLargeError):
-                await asyncio.to_thread(
-                    self._datasets.follow_annotations, run.key.workspace, run.row.summary.id
-                )
+                self._datasets.follow_annotations(run.key.workspace, run.row.summary.id)
 
     def _own(self, by: Access, trace_id: str, annotation_id: str) -> tuple[FoldedRun, Annotation]:
         run = self._runs.find(by.require("read", "ingest"), trace_id)

@@ -1,7 +1,6 @@
 """A run's current scores, and its verdict."""
 
 from collections.abc import Iterable
-from itertools import chain
 from math import fsum
 from typing import NamedTuple
 
@@ -52,9 +51,16 @@ def evaluated(scores: list[Scored]) -> list[tuple[str, str, bool | None]]:
     return [(each.source.removeprefix(EVALUATOR), each.eval_version or "", each.passed) for each in own]
 
 
+def standing_annotations(remarks: list[Facts]) -> list[Facts]:
+    """The latest record of each annotation. One that was deleted stays so, whatever came later."""
+    told = [(*each.annotation, each) for each in remarks if each.annotation]
+    deleted = {own_id for own_id, marks, _ in told if not marks}
+    return list({own_id: each for own_id, _, each in told if own_id not in deleted}.values())
+
+
 def review_marks(remarks: list[Facts]) -> list[str]:
     """Of the run's annotations as they stand. Where people disagree, the run counts as bad."""
-    marks = set(chain(*dict(each.annotation for each in remarks if each.annotation).values()))
+    marks = {mark for each in standing_annotations(remarks) if each.annotation for mark in each.annotation[1]}
     return sorted(marks - {"good"} if "bad" in marks else marks)
 
 

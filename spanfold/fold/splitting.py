@@ -1,6 +1,5 @@
 """Divides the records of a group among the runs that it holds, one for each prompt."""
 
-import math
 from dataclasses import dataclass, field
 
 from xxhash import xxh3_128_digest
@@ -66,13 +65,11 @@ def _by_time(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[
         )
 
     parts: dict[bytes, Part] = {}
-    current, open_until = None, math.inf
+    current = None
     for facts in sorted(records + links, key=order):
-        if not current or begins(facts) or facts.start > open_until:
+        if not current or begins(facts):
             part = _part(group_id, facts)
             current = parts.setdefault(part.own_id, part)
-            # What happens after a run's deletion is no part of it, even if the next prompt is still to come.
-            open_until = facts.end if facts.link and facts.link.kind == "gap" else math.inf
         if not facts.link:
             current.records.append(facts)
     return list(parts.values())

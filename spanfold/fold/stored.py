@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spanfold.fold.posted import first_posting
 from spanfold.mapping.facts import Facts, decode_facts
-from spanfold.model.record import StoredFacts
+from spanfold.model.record import Stamp, StoredFacts
 
 WEIGHT_MASK = 2**40 - 1
 # More than a run can have weighed, so that its parent's version rises when it is deleted.
@@ -46,6 +46,11 @@ def weight_of(stored: Sequence[StoredFacts]) -> int:
     if len(revisions) < len(stored):
         revisions = {record[:2]: record[3] for record in sorted(stored, key=_precedence)}
     return sum(revisions.values())
+
+
+def latest_stamps(stored: Sequence[StoredFacts]) -> dict[tuple[int, int], Stamp]:
+    """By record and writer, that of the copy which the table's merges keep."""
+    return {record[:2]: Stamp(*record[1:4]) for record in sorted(stored, key=_precedence)}
 
 
 def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:

@@ -16,6 +16,8 @@ class Backlog:
         self._waiting = left_by_a_crash
         self._taken: dict[TraceKey, int] = {}
         self._resting: dict[TraceKey, float] = {}
+        self.faulty: set[TraceKey] = set()
+        """Those whose last fold failed."""
         # For a trace that waits only on a descendant's account, how many generations below it that one is.
         self._generations: dict[TraceKey, int] = {}
         self.noted_before_us = noted_before_us
@@ -44,6 +46,11 @@ class Backlog:
         due = (since for key, since in self._waiting.items() if key not in self._resting)
         return any(since <= micros for since in chain(due, self._taken.values()))
 
+    def waiting_before(self, workspace: str, micros: int) -> set[TraceKey]:
+        """Resting or not."""
+        every = chain(self._waiting.items(), self._taken.items())
+        return {key for key, since in every if since <= micros and key.workspace == workspace}
+
     def take(self, even_resting: bool) -> list[TraceKey]:
         """The traces to fold now. Each stays in the backlog until it is `done`."""
         now = time.monotonic()
@@ -57,6 +64,7 @@ class Backlog:
     def done(self, key: TraceKey, parents: Iterable[TraceKey] = ()) -> None:
         """The parents inherit the trace's arrival, so that after a crash they are reached through it."""
         since = self._taken.pop(key)
+        self.faulty.discard(key)
         generation = self._generations.get(key, 0) + 1
         if key not in self._waiting:
             self._generations.pop(key, None)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 from xxhash import xxh3_64_intdigest
 
 from spanfold.errors import TooLargeError
@@ -28,13 +28,16 @@ from spanfold.mapping.searchable import Searchable, searchable
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.chunking import CHUNK_FROM_BYTES, cut
 from spanfold.model.record import Record, RecordColumns
-from spanfold.otlp.envelope import Origin, read_origin, split_request
+from spanfold.otlp.density import has_too_many_parts, is_too_dense
+from spanfold.otlp.envelope import Origin, Request, read_origin, split_request
 from spanfold.otlp.json_request import to_protobuf
 from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, Signal
 from spanfold.stages import Staged, run_all
 
 _NO_TRACE_ID, _NO_SPAN_ID = bytes(16), bytes(8)
+_RECORDS_A_RESOURCE = 1000
+_TOO_MANY_RECORDS = f"the request is over the limit of {MAX_REQUEST_RECORDS:,} records; send fewer"
 
 _Groups = list[tuple[bytes, Sequence[bytes]]]
 
@@ -133,17 +136,20 @@ def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Contain
 
 
 def _groups_within_limits(body: bytes) -> _Groups:
+    if has_too_many_parts(body, Request.DESCRIPTOR):
+        raise TooLargeError(_TOO_MANY_RECORDS)
     groups, records, origin_bytes = [], 0, 0
     for origin, payloads in split_request(body):
         groups.append((origin, payloads))
         records += len(payloads)
-        origin_bytes += len(origin)
+        # On disk, a new part repeats a resource every few hundred records.
+        origin_bytes += len(origin) * (1 + len(payloads) // _RECORDS_A_RESOURCE)
         if records > MAX_REQUEST_RECORDS:
-            raise TooLargeError(
-                f"the request is over the limit of {MAX_REQUEST_RECORDS:,} records; send fewer"
-            )
+            raise TooLargeError(_TOO_MANY_RECORDS)
         if origin_bytes > MAX_REQUEST_BYTES:
-            raise TooLargeError("with its resources counted once a scope, " + REQUEST_TOO_LARGE)
+            raise TooLargeError(
+                "with its resources counted once a scope and 1,000 records, " + REQUEST_TOO_LARGE
+            )
     return groups
 
 
@@ -178,12 +184,19 @@ def _jobs(
             scope.rejections[Rejection.METRICS] += sum(map(_count_data_points, payloads))
             continue
         for payload in payloads:
-            is_long = len(payload) > FROM_BYTES
+            if (is_long := len(payload) > FROM_BYTES) and is_too_dense(
+                payload, signal.record_type.DESCRIPTOR
+            ):
+                scope.rejections[Rejection.TOO_DENSE] += 1
+                continue
             yield add(read(known if is_long else without_histories, payload, scope.origin), scope), is_long
 
 
 def _read_scope(batch: Batch, known: Knowledge, encoded: bytes, records: int) -> _Scope | None:
     """None if all its records are rejected with it."""
+    if is_too_dense(encoded, ResourceSpans.DESCRIPTOR):
+        batch.rejections_of(("", ""))[Rejection.TOO_DENSE] += records
+        return None
     try:
         origin = read_origin(encoded := known.redactor.origin(encoded))
     except DecodeError:
@@ -252,6 +265,8 @@ class _LogReader:
 
 def _count_data_points(payload: bytes) -> int:
     try:
+        if is_too_dense(payload, Metric.DESCRIPTOR):
+            return 1
         metric = Metric.FromString(payload)
     except DecodeError:
         return 1

@@ -46,8 +46,8 @@ class Linker:
             for run_id, at in (current | current_ids) - shown
         ]
         for part in group.parts:
-            if part.records and (deleted_us := group.deleted_us(part)) is not None:
-                notes.append(self._gap(group, part, deleted_us))
+            if (deleted_us := group.deleted_us(part)) is not None:
+                notes += self._gaps(group, part, deleted_us)
             elif part.link and part.link.kind == "continues":
                 self._continue(group, part, part.link.run_id)
         self._store(workspace, notes, fold_again=False)
@@ -98,19 +98,20 @@ class Linker:
                     host.workspace, [*copies, note(stray.trace_id, Facts(b"", 0, link=link))], fold_again=True
                 )
 
-    def _gap(self, group: SplitGroup, part: Part, deleted_us: int) -> Record:
+    def _gaps(self, group: SplitGroup, part: Part, deleted_us: int) -> Iterator[Record]:
         """What stays of a deleted run: where it began, so that its neighbours remain as they are."""
-        record_ids = sorted(facts.record_id for facts in part.records)
-        Deletions(self._database).note_records(group.key, record_ids)
-        first = part.first or Facts(b"", 0, role=Role(splits="by_span"))
-        end = max(deleted_us * 1000, *(facts.end for facts in part.records))
-        link, role = (
-            Link("gap", part.own_id, tuple(record_ids)),
-            Role(splits=first.role.splits, begins=first.role.begins),
-        )
-        return note(
-            group.key.trace_id, Facts(first.span_id, first.start, end - first.start, link=link, role=role)
-        )
+        first, records = part.first or Facts(b"", 0, role=Role(splits="by_span")), part.records
+        end = max([deleted_us * 1000, *(facts.end for facts in records)])
+        if part.link and first.role.splits == "by_time":
+            # A record from after the deletion is hidden and not noted, since its own prompt may yet come.
+            records, end = [facts for facts in records if facts.start <= first.end], first.end
+        if record_ids := sorted(facts.record_id for facts in records):
+            Deletions(self._database).note_records(group.key, record_ids)
+            link = Link("gap", part.own_id, tuple(record_ids))
+            role = Role(splits=first.role.splits, begins=first.role.begins)
+            yield note(
+                group.key.trace_id, Facts(first.span_id, first.start, end - first.start, link=link, role=role)
+            )
 
     def _continue(self, group: SplitGroup, part: Part, trace_id: bytes) -> None:
         links = [link for link in group.links if link.kind == "copied" and link.run_id == trace_id]

@@ -25,7 +25,7 @@ from spanfold.model.posted import ItemError, Layout, PostedRun, Receipt
 from spanfold.model.record import RecordColumns
 from spanfold.model.schema import problems
 from spanfold.otlp.envelope import own_origin, read_origin
-from spanfold.otlp.json_text import json_lines, parse_body, parse_line
+from spanfold.otlp.json_text import json_lines, parse_body, parse_line, refuse_dense_json
 from spanfold.otlp.rejections import Rejection
 from spanfold.otlp.signals import LOGS
 from spanfold.stages import result_of
@@ -90,6 +90,7 @@ def _why_it_is_no_run(item: Any, job: PostJob) -> str | None:
 def _items(job: PostJob) -> Iterator[tuple[int, Any]]:
     """Each run as parsed, or why it could not be, with its place."""
     if job.layout == "lines":
+        refuse_dense_json(job.body)
         for number, line in json_lines(BytesIO(job.body)):
             yield number, parse_line(line)
         return

@@ -1,5 +1,6 @@
 """Sees to it that every stored record gets folded, even if the process that stored it dies."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Protocol
 
@@ -24,6 +25,9 @@ class Recovery(Protocol):
         The next `save` takes them over, so its position must cover them.
         """
 
+    def unfolded_elsewhere(self) -> Iterable[TraceKey]:
+        """Traces that another process, alive or dead, has stored and may not have folded yet."""
+
     def save(self, position_us: int) -> None: ...
 
     def confirm(self, stamp: Stamp) -> None:
@@ -44,6 +48,9 @@ class SoleWriter:
 
     def abandoned(self) -> dict[TraceKey, int]:
         return {}
+
+    def unfolded_elsewhere(self) -> Iterable[TraceKey]:
+        return ()
 
     def save(self, position_us: int) -> None:
         if position_us != self._saved_us:
@@ -71,6 +78,10 @@ class OneOfSeveral:
     def abandoned(self) -> dict[TraceKey, int]:
         self._taking_over = dead = self._members.abandoned()
         return RecordStore(self._database).traces_since(min(each.folded_us for each in dead)) if dead else {}
+
+    def unfolded_elsewhere(self) -> Iterable[TraceKey]:
+        since_us = self._members.others_folded_us()
+        return () if since_us is None else RecordStore(self._database).traces_since(since_us)
 
     def save(self, position_us: int) -> None:
         self._members.folded_us = position_us

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from threading import Condition, Thread, current_thread
 
+from more_itertools import chunked
+
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
 from spanfold.fold.family import GENERATIONS, join_families
@@ -36,6 +38,7 @@ _WAKE_UP_SECONDS = 1
 _TRACES_AN_INSERT = 3000
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
+_TRACES_A_STEP = 700
 _MAX_WAIT_FOR_ROOM_SECONDS = 5
 _MAX_CATCH_UP_SECONDS = 30
 # Several times what a record costs to fold. A large trace rests this long for each of its records, so that
@@ -139,6 +142,24 @@ class Refolder:
             if not self._changed.wait_for(lambda: not self._backlog.has_due_before(now_us), seconds):
                 raise UnavailableError("folding is behind; try again")
 
+    def fold_now(self, keys: Iterable[TraceKey]) -> None:
+        """Returns once the list shows these as they are stored."""
+        for some in chunked(keys, _TRACES_A_STEP):
+            self.fold_again(some)
+            self.catch_up()
+
+    def fold_all_that_was_acknowledged(self, workspace: str) -> bool:
+        """By any server, resting runs included. False if some trace cannot be folded."""
+        self.fold_now(key for key in self._recovery.unfolded_elsewhere() if key.workspace == workspace)
+        now_us = max(self._database.now_us(), self._backlog.noted_before_us)
+        while True:
+            with self._changed:
+                if not (left := self._backlog.waiting_before(workspace, now_us)) - self._backlog.faulty:
+                    return not left
+                # A trace that is being folded now may be put to rest with a later record still waiting.
+                self._backlog.wake(left)
+            self.catch_up()
+
     def wait_for_room(self) -> bool:
         """False if the backlog stays full."""
         with self._changed:
@@ -234,6 +255,7 @@ class Refolder:
                 if key in faulty:
                     # It holds the saved position back until some version can fold it.
                     self._backlog.rest(key, _REST_SECONDS_AFTER_A_FAULT)
+                    self._backlog.faulty.add(key)
                     continue
                 own = members[groups[key]] if key in groups else [rows[key]] if key in rows else []
                 if (

@@ -1,7 +1,9 @@
-"""Maps stored records again, with today's dialects and prices."""
+"""Masks and maps stored records again, with today's rules, dialects and prices."""
 
 import time
 from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -23,33 +25,45 @@ from spanfold.mapping.facts import (
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.searchable import searchable
 from spanfold.mapping.source import Source, log_source, span_source
-from spanfold.model.record import Record, StoredRecord
-from spanfold.otlp.envelope import read_origin
+from spanfold.model.record import Record, Stamp, StoredRecord
+from spanfold.otlp.envelope import Origin, read_origin
 from spanfold.stages import result_of
 
 
-def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> list[StoredRecord]:
-    """A copy of each record whose facts have changed, which outranks it and keeps its arrival."""
-    changed, pointers = [], {}
-    for record, stamp, workspace in stored:
-        old = decode_facts(record.facts)
-        facts, reading, source = _mapped(record, old, known)
+class Remapped(NamedTuple):
+    copies: list[StoredRecord]
+    """Of each record that has changed, one that outranks it and keeps its arrival."""
+    rewritten: list[StoredRecord]
+    """Those of the copies that lack some of the earlier bytes."""
+
+
+def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> Remapped:
+    changed, rewritten, pointers = [], [], {}
+    masked_origin, read = cache(known.redactor.origin), cache(read_origin)
+    for earlier, stamp, workspace in stored:
+        payload = known.redactor.stored(earlier.payload, earlier.is_log)
+        record = earlier._replace(origin=masked_origin(earlier.origin), payload=payload)
+        facts, reading, source = _mapped(record, read(record.origin), decode_facts(record.facts), known)
         renewed = record._replace(facts=encode_facts(facts))
-        if is_of_an_old_format := stamp.revision < FIRST_SEARCHABLE_REVISION:
+        if record != earlier or stamp.revision < FIRST_SEARCHABLE_REVISION:
             texts, shelf = searchable(facts, reading, source)
             renewed = renewed._replace(texts=texts, shelf=shelf)
-        if is_of_an_old_format or renewed.facts != record.facts:
-            newer = stamp._replace(revision=max(stamp.revision + 1, REVISION))
-            changed.append(StoredRecord(renewed, newer, workspace))
+        if renewed != earlier or stamp.revision < FIRST_SEARCHABLE_REVISION:
+            changed.append(StoredRecord(renewed, next_revision(stamp), workspace))
+        if record != earlier:
+            rewritten.append(changed[-1])
         if parent := parent_named(facts):
             pointers[parent, record.trace_id] = StoredRecord(
                 pointer(parent, record.trace_id), stamp, workspace
             )
-    return changed + list(pointers.values())
+    return Remapped(changed + list(pointers.values()), rewritten)
 
 
-def _mapped(record: Record, old: Facts, known: Knowledge) -> tuple[Facts, Reading, Source]:
-    origin = read_origin(record.origin)
+def next_revision(stamp: Stamp) -> Stamp:
+    return stamp._replace(revision=max(stamp.revision + 1, REVISION))
+
+
+def _mapped(record: Record, origin: Origin, old: Facts, known: Knowledge) -> tuple[Facts, Reading, Source]:
     if record.is_log:
         log, rank = LogRecord.FromString(record.payload), old.log_position[2] if old.log_position else 0
         mapping = log_facts(log, source := log_source(log, origin, record.payload), known, rank)

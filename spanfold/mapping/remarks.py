@@ -13,7 +13,7 @@ from spanfold.model.record import to_micros
 from spanfold.otlp.envelope import join_request, own_origin
 from spanfold.otlp.values import write_attributes
 
-_ORIGIN = own_origin("spanfold", service="spanfold")
+OWN_ORIGIN = own_origin("spanfold", service="spanfold")
 
 
 def imported_annotations(trace_id: bytes, listed: list[Any]) -> Iterator[LogRecord]:
@@ -38,4 +38,4 @@ def media_record(trace_id: bytes, media_id: str, data: bytes, time: int) -> LogR
 
 
 def logs_request(records: Iterable[LogRecord]) -> bytes:
-    return join_request([(_ORIGIN, [record.SerializeToString() for record in records])])
+    return join_request([(OWN_ORIGIN, [record.SerializeToString() for record in records])])

@@ -106,7 +106,7 @@ class RunFilters(_FieldFilters):
     include_fixtures: bool = True
     """False hides agents `__*`, `live-*`, `cuj*` and `soak-*`, unless an agent, tool or skill is named."""
     include_trials: bool = True
-    """False hides runs whose `source_type` is `evaluation`, unless a `source_type` is named."""
+    """False hides `evaluation` runs and those made for a dataset's row, unless a filter asks for such."""
     include_non_runs: bool = False
     """True also lists traces with no model call, tool execution or agent invocation."""
     eval_verdict: AnyOf[Literal[Verdict, "evaluated", "unevaluated"]] = Field(default=[])
@@ -128,10 +128,7 @@ class RunFilters(_FieldFilters):
         return self.given(**dict(self) | values)
 
     def without_trials(self) -> Self:
-        """Without trials and passes over datasets, unless a filter names those."""
-        if self["source_type"] or any(each.startswith((PASS_MARK, ROW_MARK)) for each in self["metadata"]):
-            return self
-        return self.but(include_trials=False, where=[*self.where, f"{METADATA}{ROW_MARK}="])
+        return self.but(include_trials=False)
 
     def only_filters(self) -> "RunFilters":
         """Without the parameters that a route has added."""
@@ -147,6 +144,15 @@ class RunFilters(_FieldFilters):
             self.include_fixtures
             or any(self[name] for name in ("agent_name", "tool_name", "skill_name", "child_agent_name"))
         )
+
+    @property
+    def hides_trials(self) -> bool:
+        named = [*self["metadata"], *(each.removeprefix(METADATA) for each in self.where)]
+        asks_for_them = any(
+            name in (PASS_MARK, ROW_MARK, "source_type") and value
+            for name, _, value in (each.partition("=") for each in named)
+        )
+        return not (self.include_trials or self["source_type"] or asks_for_them)
 
     @property
     def is_search(self) -> bool:

@@ -115,6 +115,8 @@ class Session(SessionSummary):
 class AgentSummary:
     agent_name: str
     trace_count: int = 0
+    trial_count: int = 0
+    """Its trials, which the other counts leave out."""
     last_trace_at: datetime | None = None
     unevaluated_count: int = 0
     is_subagent: bool = False

@@ -7,14 +7,16 @@ from base64 import urlsafe_b64decode
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import EncodeError, Message
 
 from spanfold.errors import BadDataError
+from spanfold.otlp.density import LISTS, MAX_LISTED, MAX_NESTED
 from spanfold.otlp.envelope import Request
-from spanfold.otlp.json_text import parse_json
+from spanfold.otlp.json_text import parse_json, refuse_dense_json
 
 _Convert = Callable[[Any], Any]
 
@@ -25,6 +27,7 @@ _ID_FIELDS = frozenset({"trace_id", "span_id", "parent_span_id"})
 
 
 def to_protobuf(body: bytes, request_type: type[Message], record_type: type[Message]) -> bytes:
+    refuse_dense_json(body)
     try:
         document = parse_json(body.removeprefix(BOM_UTF8) or b"{}")
     except ValueError as error:
@@ -97,7 +100,7 @@ def _converters(descriptor: Any) -> dict[str, tuple[str, _Convert]]:
     for field in descriptor.fields:
         convert = _converter(field)
         if field.is_repeated:
-            convert = partial(_each, convert)
+            convert = partial(_each, convert, MAX_LISTED if field.name in LISTS else MAX_NESTED)
         converters[field.json_name] = converters[field.name] = (field.name, convert)
     return converters
 
@@ -118,8 +121,9 @@ def _converter(field: Any) -> _Convert:
     return by_type.get(field.type, int)
 
 
-def _each(convert: _Convert, items: list[Any]) -> list[Any]:
-    return [convert(item) for item in items]
+def _each(convert: _Convert, limit: int, items: list[Any]) -> list[Any]:
+    """One item past the limit is enough to have the record rejected."""
+    return [convert(item) for item in islice(items, limit + 1)]
 
 
 def _enum(descriptor: Any, value: Any) -> int:

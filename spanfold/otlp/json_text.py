@@ -9,9 +9,11 @@ from typing import IO, Any
 
 from pydantic_core import from_json
 
-from spanfold.errors import InvalidError
+from spanfold.errors import InvalidError, TooLargeError
 from spanfold.otlp.as_written import IS_KEPT, parse_as_written
+from spanfold.otlp.density import has_more_json_values_than
 
+_MAX_BODY_VALUES = 8_000_000
 # The first two branches step over an escaped backslash and a whole pair; only the third is a lone half.
 _SURROGATE_ESCAPE = re.compile(
     rb"(\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
@@ -37,7 +39,13 @@ def without_padding(line: str) -> str:
     return line.rstrip(" \t\r\n\ufeff\x1a").lstrip("\ufeff")
 
 
+def refuse_dense_json(body: bytes) -> None:
+    if has_more_json_values_than(_MAX_BODY_VALUES, body):
+        raise TooLargeError(f"the body is over the limit of {_MAX_BODY_VALUES:,} JSON values; send fewer")
+
+
 def parse_body(body: bytes) -> Any:
+    refuse_dense_json(body)
     try:
         return parse_json(body.removeprefix(BOM_UTF8))
     except ValueError as error:

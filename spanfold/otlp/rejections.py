@@ -16,6 +16,10 @@ class Rejection(Enum):
     NO_TRACE = "a GenAI event with no trace id, so it belongs to no run"
     NOT_GENAI = "not a GenAI event; Spanfold keeps only 'gen_ai.' events, and the steps of coding agents"
     METRICS = "Spanfold does not store metrics; set OTEL_METRICS_EXPORTER=none or send them elsewhere"
+    TOO_DENSE = (
+        "it or its resource is past the limit of 200,000 events, links and attributes, "
+        "or of 2,000,000 values in all"
+    )
     RUN_FULL = "its run is past the limit of 200,000 spans and log records"
     DELETED = "its run was deleted"
     FAULT = "Spanfold failed to read or to redact it; the server's log has the cause"

@@ -36,14 +36,8 @@ class Agents:
         )
 
     def ranked(self, workspace: str, filters: RunFilters, sort: str) -> list[AgentFigures]:
-        """By a field of theirs, the largest first if it has a `-`.
-
-        Trials are no part of an agent's numbers.
-        """
-        found = {
-            each.agent_name: each
-            for each in self._totals.agent_figures(Selection(workspace, filters.but(include_trials=False)))
-        }
+        """By a field of theirs, the largest first if it has a `-`."""
+        found = {each.agent_name: each for each in self._totals.agent_figures(Selection(workspace, filters))}
         for name in (*self._served.agent_names(workspace), *self._manifests.heads(workspace)):
             found.setdefault(name, AgentFigures(name))
         by_name, value = sorted(found.values()), attrgetter(sort.removeprefix("-"))

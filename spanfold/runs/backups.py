@@ -1,6 +1,9 @@
 """A copy of the embedded store, made while it serves."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from spanfold.errors import ConflictError
 from spanfold.runs.deletion import Deletion
@@ -9,15 +12,22 @@ from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.disk import Disk
 
 
+class Archive(NamedTuple):
+    tar: Iterator[bytes]
+    discard: Callable[[], None]
+    """Must be called, however much was read: the copy holds runs that may be deleted later."""
+
+
 class Backups:
     def __init__(self, database: Database, disk: Disk, deletion: Deletion) -> None:
         self._database = database
         self._disk = disk
         self._deletion = deletion
 
-    def archive(self) -> Iterator[bytes]:
-        """A tar file. The copy is made, and known to be whole, before this returns."""
+    def archive(self) -> Archive:
+        """The copy is made, and known to be whole, before this returns."""
         if self._database.is_shared:
             raise ConflictError("this store is on a ClickHouse server: back it up there")
         with self._deletion.purging:
-            return as_tar(stage_backup(self._database, self._disk))
+            folder = stage_backup(self._database, self._disk)
+        return Archive(as_tar(folder), partial(shutil.rmtree, folder))

@@ -1,10 +1,10 @@
 """Deleting runs, retention, and the purge that frees their disk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from threading import Lock
 from typing import Literal
 
-from spanfold.errors import NotFoundError
+from spanfold.errors import NotFoundError, UnavailableError
 from spanfold.fold.groups import find
 from spanfold.fold.run import FoldedRun
 from spanfold.ingest.pipeline import Pipeline
@@ -14,15 +14,17 @@ from spanfold.model.record import RunRow
 from spanfold.runs.reading import parse_key
 from spanfold.storage.datasets import DatasetStore
 from spanfold.storage.engine.checkpoints import Checkpoints
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.entities.editing import Entities
 from spanfold.storage.entities.table import Entity
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.expiry import Expiry
+from spanfold.storage.records.rewrites import Rewrites
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs.filters import Selection
 from spanfold.storage.runs.rows import as_uuid
+from spanfold.storage.runs.values import ValueStore
 
 PURGE = "purge"
 
@@ -39,7 +41,11 @@ class Deletion:
         pipeline: Pipeline,
         removal: Removal,
         other_purges: Sequence[Callable[[Removal], None]],
+        forget: Callable[[str, Mapping[str, Collection[str]]], None],
     ) -> None:
+        """`forget` takes the ids of deleted users and sessions out of whatever else has them."""
+        self._forget = forget
+        self._values, self._rewrites = ValueStore(database), Rewrites(database)
         self._database = database
         self._entities = entities
         self._pipeline = pipeline
@@ -55,28 +61,34 @@ class Deletion:
     def delete_matching(
         self, workspace: str, field: Literal["session_id", "agent_name", "user_id"], *values: str
     ) -> int:
-        """Traces that are no runs go too."""
-        count = self.delete(Selection(workspace, RunFilters.given(**{field: values}, include_non_runs=True)))
-        return count + self._delete_expired(workspace, field, *values)
+        """Of all that has been acknowledged. Traces that are no runs go too."""
+        self._pipeline.disk.make_room_to_delete()
+        is_all_listed = self._refolder.fold_all_that_was_acknowledged(workspace)
+        chosen = Selection(workspace, RunFilters.given(**{field: values}, include_non_runs=True))
+        sessions = self._values.of(chosen, "session_id") if field == "user_id" else {*values}
+        count = self._delete(chosen) + self._delete_expired(workspace, field, *values)
+        if field != "agent_name":
+            # A session that someone else took part in is still theirs.
+            sessions -= self._values.in_use(workspace, "session_id", sessions)
+            self._forget(workspace, {field: values, "session_id": sessions})
+        if not is_all_listed:
+            raise UnavailableError(
+                "the runs that match were deleted, but some trace could not be read, and may match too. "
+                "The server's log has its id"
+            )
+        return count
 
     def delete_run(self, workspace: str, trace_id: str, find: Callable[[str, str], FoldedRun]) -> int:
+        self._pipeline.disk.make_room_to_delete()
+        # Folding is what joins other traces to the run, and those go with it.
+        self._refolder.fold_all_that_was_acknowledged(workspace)
         try:
-            return self.delete(find(workspace, trace_id).row)
+            return self._delete(find(workspace, trace_id).row)
         except NotFoundError:
             key = parse_key(workspace, trace_id)
             if not key or not self._delete_expired(workspace, "trace_id", as_uuid(key.trace_id)):
                 raise
             return 1
-
-    def delete(self, chosen: RunRow | Selection) -> int:
-        """Returns how many runs that was, once no read shows them."""
-        self._pipeline.disk.make_room_to_delete()
-        self._refolder.catch_up()
-        # Another server's list may be as far behind as this one's was.
-        self._database.wait_for_the_others()
-        count = self._deletions.note(chosen, self._database.now_us())
-        self.finish_deleting()
-        return count
 
     def finish_deleting(self, even_if_finished: bool = False) -> None:
         """Takes the deleted runs out of every read.
@@ -84,8 +96,10 @@ class Deletion:
         Called again and again, since a delete may be cut short.
         """
         with self._deleting:
-            if (count := self._pipeline.deleted.refresh()) == self._finished and not even_if_finished:
+            if self._pipeline.deleted.refresh() == self._finished and not even_if_finished:
                 return
+            self._deletions.note_the_passes(self._database.now_us())
+            count = self._pipeline.deleted.refresh()
             try:
                 self._deletions.add_tombstones(TOMBSTONE, self._database.now_us())
             finally:
@@ -110,9 +124,11 @@ class Deletion:
         with self.purging:
             began_us = self._database.now_us()
             self._pipeline.disk.make_room_to_delete()
-            self.finish_deleting()
+            self._note_late_records()
+            # A pass that was under way may have sent runs for a row after that was deleted.
+            self.finish_deleting(even_if_finished=True)
             self._deletions.purge(self._removal)
-            thinned = self._deletions.thinned_traces()
+            thinned = self._deletions.thinned_traces() + self._rewrites.purge(self._removal)
             for workspace, _, days in self._entities.in_every_workspace(RETENTION_DAYS):
                 before_us = max(began_us - round(days * 24 * _MICROS_AN_HOUR), 0)
                 self._expire(expiry := Expiry(self._database, self._removal, workspace, before_us))
@@ -121,17 +137,40 @@ class Deletion:
             for purge in self._other_purges:
                 purge(self._removal)
             self._removal.wait_for_the_files("records", "chunks", "texts", "runs", "entities", "dataset_rows")
+            self._rewrites.forget(self._removal, began_us)
             self._checkpoints.save(PURGE, {"began_us": began_us})
             self._pipeline.disk.measure()
 
+    def purge_the_rewritten(self) -> None:
+        """Returns once the files that held the earlier bytes of rewritten records are gone."""
+        with self.purging:
+            self._pipeline.intake.sweep(self._removal, self._rewrites.purge(self._removal))
+            self._removal.wait_for_the_files("records", "chunks", "texts", "runs")
+
     def purge_if_due(self, hours: float) -> None:
-        last_us = int((self._checkpoints.load(PURGE) or {}).get("began_us", 0))
-        if abs(self._database.now_us() - last_us) >= hours * _MICROS_AN_HOUR:
+        if abs(self._database.now_us() - self._last_purge_us()) >= hours * _MICROS_AN_HOUR:
             try:
                 self.purge()
             except Exception:
                 self._pipeline.metrics.purge_failures.inc()
                 raise
+
+    def _delete(self, chosen: RunRow | Selection) -> int:
+        """Returns how many runs that was, once no read shows them."""
+        count = self._deletions.note(chosen, self._database.now_us())
+        self.finish_deleting()
+        return count
+
+    def _note_late_records(self) -> None:
+        """Those that came for a deleted prompt while it was still running. Until now they were hidden."""
+        keys = self._deletions.groups_written_since(self._last_purge_us() - COMMIT_SLACK_US)
+        for group in {*find(keys, RecordStore(self._database).facts_of).groups.values()}:
+            for part in group.parts:
+                if part.records and group.deleted_us(part) is not None:
+                    self._deletions.note_records(group.key, [facts.record_id for facts in part.records])
+
+    def _last_purge_us(self) -> int:
+        return int((self._checkpoints.load(PURGE) or {}).get("began_us", 0))
 
     def _delete_expired(self, workspace: str, field: str, *values: str) -> int:
         """A run that has expired may still have rows in datasets."""
@@ -144,6 +183,8 @@ class Deletion:
     def _expire(self, expiry: Expiry) -> None:
         if not expiry.is_due():
             return
+        # A run that is sent again must store its texts again, whether it comes during the removal or after.
+        self._pipeline.intake.begin_an_epoch()
         try:
             groups = find(expiry.old_parts(), RecordStore(self._database).facts_of).groups
             for key, group in groups.items():
@@ -153,6 +194,7 @@ class Deletion:
             expiry.remove_records()
         finally:
             self._refolder.forget_recent()
+            self._pipeline.intake.begin_an_epoch()
         self._refolder.generation.begin_next()
         self._refolder.fold_again(expiry.surviving_parents())
         self._refolder.catch_up()

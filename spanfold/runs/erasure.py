@@ -1,6 +1,5 @@
 """Deleting all of one user's runs."""
 
-from collections.abc import Callable, Collection
 from functools import partial
 
 from spanfold.errors import ConflictError
@@ -12,15 +11,7 @@ from spanfold.runs.remapping import Remapping
 
 
 class Erasure:
-    def __init__(
-        self,
-        deletion: Deletion,
-        remapping: Remapping,
-        workers: Workers,
-        forget: Callable[[str, Collection[str]], None],
-    ) -> None:
-        """`forget` takes a user's id out of whatever else has it."""
-        self._forget = forget
+    def __init__(self, deletion: Deletion, remapping: Remapping, workers: Workers) -> None:
         self._deletion = deletion
         self._remapping = remapping
         self._workers = workers
@@ -34,6 +25,4 @@ class Erasure:
                 "do not show their user: try again when that has ended"
             )
         spellings = user_id[:MAX_LABEL_CHARS], self._workers.run(partial(user_as_stored, user_id))
-        count = self._deletion.delete_matching(workspace, "user_id", *spellings)
-        self._forget(workspace, spellings)
-        return count
+        return self._deletion.delete_matching(workspace, "user_id", *spellings)

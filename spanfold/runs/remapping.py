@@ -5,20 +5,24 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
+from more_itertools import chunked
+
 from spanfold.errors import InvalidError
+from spanfold.fold.stored import latest_stamps
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.ingest.remap import remapped
 from spanfold.ingest.workers import Workers
 from spanfold.mapping.facts import REVISION
-from spanfold.model.record import Stamp, StoredRecord, TraceKey
+from spanfold.model.record import StoredRecord, TraceKey
 from spanfold.runs.deletion import Deletion
+from spanfold.runs.retraction import Retraction
 from spanfold.storage.engine.checkpoints import Checkpoints
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.repeats import Repeats
+from spanfold.storage.records.rewrites import Rewrites
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.records.whole import WholeRecords
 
-# Under the backlog at which the writer would wait for the refolder.
 _TRACES_A_STEP = 700
 _RECORDS_A_JOB = 1000
 _TASK = "remap"
@@ -50,6 +54,7 @@ class Remapping:
         self._workers = workers
         self._refolder = pipeline.refolder
         self._whole, self._records = WholeRecords(database), RecordStore(database)
+        self._rewrites, self._retraction = Rewrites(database), Retraction(database, pipeline)
         self._checkpoints = Checkpoints(database)
         if not (saved := self._checkpoints.load(_TASK)) or saved["revision"] < REVISION:
             total = self._whole.count(None) + len(database.unflushed_traces())
@@ -93,40 +98,41 @@ class Remapping:
         with self._deletion.purging:
             records, changed = self._remap_traces(keys)
         # Every trace, changed or not: the fold may be new too, or an earlier step may have been cut short.
-        self._refolder.fold_again(keys)
-        self._refolder.catch_up()
+        self._refolder.fold_now(keys)
         following = f"{keys[-1].workspace}/{keys[-1].trace_id.hex()}" if len(keys) == _TRACES_A_STEP else None
+        if not following:
+            self._deletion.purge_the_rewritten()
         return RemapStep(records, changed, following, None if after else self._whole.count(only_workspace))
 
     def _remap_traces(self, keys: list[TraceKey]) -> tuple[int, int]:
         """Returns how many records they have, and how many of those changed."""
-        repeats, changed = self._intake.stored_chunks(keys), 0
-        # Of a record's copies, the one that the fold believes.
-        believed = {
-            (key, record_id): Stamp(writer, at, revision)
-            for key, stored in self._records.facts_of(keys, for_writer=True).items()
-            for record_id, writer, at, revision, _ in sorted(stored, key=lambda row: (row[3], -row[2]))
+        traces = self._records.facts_of(keys, for_writer=True)
+        if changed := self._retraction.follow_all(traces):
+            traces = self._records.facts_of(keys, for_writer=True)
+        repeats = self._intake.stored_chunks(keys)
+        kept = {
+            (key, *copy): stamp
+            for key, stored in traces.items()
+            for copy, stamp in latest_stamps(stored).items()
         }
-        left = len(believed)
+        left = len(kept)
         for piece in self._whole.of_traces(keys):
             current = []
             for each in piece:
-                if (
-                    believed.get(place := (each.key, each.record.record_id)) == each.stamp
-                    and each.record.payload
-                ):
-                    del believed[place]
+                place = each.key, each.record.record_id, each.stamp.writer
+                if kept.get(place) == each.stamp and each.record.payload:
+                    del kept[place]
                     current.append(each)
-            changed += self._remap(current, repeats)
-        return left - len(believed), changed
+            changed += sum(self._remap(job, repeats) for job in chunked(current, _RECORDS_A_JOB))
+        return left - len(kept), changed
 
     def _remap(self, current: list[StoredRecord], repeats: Repeats) -> int:
-        jobs = (current[start : start + _RECORDS_A_JOB] for start in range(0, len(current), _RECORDS_A_JOB))
-        changed = [stored for job in jobs for stored in self._workers.run(partial(remapped, job))]
-        if changed:
-            self._disk.check_room_for(sum(len(stored.record.payload) for stored in changed))
-            self._intake.insert_again(changed, repeats)
-        return sum(bool(stored.record.payload) for stored in changed)
+        copies, rewritten = self._workers.run(partial(remapped, current))
+        if copies:
+            self._disk.check_room_for(sum(len(stored.record.payload) for stored in copies))
+            self._rewrites.note(rewritten)
+            self._intake.insert_again(copies, repeats)
+        return sum(bool(stored.record.payload) for stored in copies)
 
 
 def _key_in(after: str | None) -> TraceKey:

@@ -19,7 +19,6 @@ from spanfold.storage.runs.table import RunStore
 logger = logging.getLogger(__name__)
 
 _TASK = "repair"
-# Under the backlog at which the writer would wait for the refolder.
 _TRACES_A_STEP = 700
 _LOSSES = {
     "records": "The spans in it are missing from their runs",
@@ -28,6 +27,8 @@ _LOSSES = {
     "sources": "Only counts of rejected records were in it",
     "entities": "Keys, revocations, prompts, skills, manifests, evaluators or alerts may be missing: check "
     "them",
+    "log": "The spans in it may be missing from their runs",
+    "rewritten_records": "What was masked or retracted may stay on the disk until the store is merged",
     "dataset_rows": "Some rows of datasets are missing",
 }
 
@@ -74,8 +75,7 @@ class Repair:
             TraceKey("", b""),
         )
         while keys := whole.traces_after(after, _TRACES_A_STEP, None):
-            self._refolder.fold_again(keys)
-            self._refolder.catch_up()
+            self._refolder.fold_now(keys)
             after = keys[-1]
         # A row that no fold has renewed is of a run whose records are gone.
         RunStore(self._database).remove_rows_before(self._removal, base)
@@ -87,9 +87,8 @@ class Repair:
         found = damaged_parts(self._database)
         for part in set(found) - set(self.damaged):
             loss = _LOSSES.get(part.table, "It is rebuilt from the records")
-            logger.error(
-                "a part of the table %s is damaged, and is kept in %s. %s.", part.table, part.path, loss
-            )
+            place = "the write-ahead log" if part.table == "log" else f"the table {part.table}"
+            logger.error("a part of %s is damaged, and is kept in %s. %s.", place, part.path, loss)
         self.damaged, paths = found, [part.path for part in found]
         repaired = (self._checkpoints.load(_TASK) or {}).get("parts", [])
         if set(paths) <= set(repaired) or not self._is_our_turn():

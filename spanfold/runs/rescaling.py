@@ -14,7 +14,6 @@ from spanfold.storage.entities.cache import Everywhere
 from spanfold.storage.entities.editing import Edit, Entities
 from spanfold.storage.runs.scoring import ScoringStore
 
-# Under the backlog at which the writer would wait for the refolder.
 _RUNS_A_STEP = 700
 
 
@@ -35,8 +34,7 @@ class Rescaling:
             for keys in self._store.with_the_score(workspace, name):
                 for some in chunked(keys, _RUNS_A_STEP):
                     began = time.monotonic()
-                    self._refolder.fold_again(some)
-                    self._refolder.catch_up()
+                    self._refolder.fold_now(some)
                     pause(time.monotonic() - began)
             self._entities.edit(workspace, partial(_finish, name, changed_at))
 

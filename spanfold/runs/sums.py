@@ -19,6 +19,12 @@ class Sums:
     def stats(self, workspace: str, filters: RunFilters) -> RunStats:
         return self._totals.stats(self._runs.select(workspace, filters))
 
+    def hidden_trials(self, workspace: str, filters: RunFilters) -> int:
+        """How many more runs would match if trials were not left out."""
+        if not filters.hides_trials:
+            return 0
+        return self._totals.trial_count(self._runs.select(workspace, filters.but(include_trials=True)))
+
     def verdicts(self, workspace: str, filters: RunFilters) -> EvalStats:
         return self._totals.eval_stats(self._runs.select(workspace, filters))
 

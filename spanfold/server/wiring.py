@@ -9,6 +9,7 @@ from spanfold.access.seal import Seal
 from spanfold.access.sign_ins import SignIns
 from spanfold.alerts.alerts import Alerts
 from spanfold.alerts.checking import Checking
+from spanfold.alerts.forgetting import Forgetting
 from spanfold.alerts.sending import Sending
 from spanfold.alerts.watching import Watching
 from spanfold.catalog.experiments import Experiments
@@ -64,6 +65,7 @@ from spanfold.runs.reading import Runs
 from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
 from spanfold.runs.rescaling import Rescaling
+from spanfold.runs.retraction import Retraction
 from spanfold.runs.sessions import Sessions
 from spanfold.runs.sources import Sources
 from spanfold.runs.sums import Sums
@@ -83,6 +85,7 @@ from spanfold.storage.runs.failures import FailureStore
 from spanfold.storage.runs.sources import SourceStore
 from spanfold.storage.runs.table import RunStore
 from spanfold.storage.runs.totals import TotalsStore
+from spanfold.storage.runs.values import ValueStore
 
 _SLOW_CHECK_SECONDS = 60
 _TRIM_SECONDS = 15
@@ -137,10 +140,12 @@ def start_features(
     judge = Judge(entities, seal, settings.model_urls, workers, datasets)
     evaluators = Evaluators(database, entities, runs, judge, pipeline.refolder)
     grading = Grading(runs, evaluators, judge, pipeline)
-    sending = Sending(entities, recipients, str(settings.public_url or own_url).rstrip("/"))
+    public_url = str(settings.public_url or own_url).rstrip("/")
+    sending = Sending(entities, recipients, public_url, settings.data_dir / "alerts")
     alerts = Alerts(entities, runs, sending)
     purges = [credentials.purge, judge.purge, datasets.purge, alerts.purge]
-    deletion = Deletion(database, entities, pipeline, removal, purges)
+    forget = Forgetting(entities, ValueStore(database)).forget
+    deletion = Deletion(database, entities, pipeline, removal, purges, forget)
     repair = Repair(database, pipeline.refolder, deletion, removal, partial(jobs.holds, PURGE))
     remapping = Remapping(database, workers, pipeline, deletion)
 
@@ -172,7 +177,7 @@ def start_features(
         breakdowns=breakdowns,
         failures=Failures(runs, FailureStore(database), remapping),
         explainer=Explainer(database, runs, remapping),
-        erasure=Erasure(deletion, remapping, workers, alerts.forget),
+        erasure=Erasure(deletion, remapping, workers),
         cohorts=Cohorts(runs, totals, experiments),
         agents=Agents(totals, manifests, served),
         sources=Sources(SourceStore(database), pipeline.sources),
@@ -181,7 +186,7 @@ def start_features(
         remapping=remapping,
         backups=Backups(database, disk, deletion),
         evaluations=Evaluations(runs, compat, pipeline),
-        annotations=Annotations(runs, pipeline, datasets),
+        annotations=Annotations(runs, pipeline, datasets, entities, Retraction(database, pipeline)),
         scales=scales,
         feedback=Feedback(runs, pipeline),
         evaluators=evaluators,
@@ -202,6 +207,7 @@ def start_features(
     metrics.remap_left.set_function(lambda: features.remapping.share_left)
     if members:
         _keep_in_step(jobs, database, members, keyring)
+        jobs.every(INTERVALS.fresh / 3, "follow the others' purges", pipeline.intake.follow_the_others)
     else:
         jobs.once("scan the stored traces", partial(pipeline.refolder.learn_the_store, jobs.pause))
         jobs.every(INTERVALS.check, "measure the disk", disk.measure)

@@ -21,7 +21,7 @@ from spanfold.evaluation.datasets.shapes import (
     DatasetRow,
     NewDataset,
 )
-from spanfold.evaluation.datasets.versions import DATASET, VERSION, Places, Versions
+from spanfold.evaluation.datasets.versions import DATASET, NAMED, VERSION, Places, Versions
 from spanfold.ingest.refolder import Refolder
 from spanfold.mapping.content.json_values import to_text
 from spanfold.model.filters import RunFilters
@@ -64,10 +64,10 @@ class Datasets:
 
     def create(self, workspace: str, new: NewDataset) -> DatasetDetail:
         """With filters or runs, it has its first version."""
-        keys = self._keys_of(workspace, new.trace_ids) + (
-            self._matching(workspace, new.filters) if new.filters is not None else []
-        )
+        named = self._keys_of(workspace, new.trace_ids)
+        keys = named + (self._matching(workspace, new.filters) if new.filters is not None else [])
         dataset = self._entities.edit(workspace, partial(_create, new, False))
+        self._versions.note_as_named(workspace, dataset.id, named)
         if keys or new.filters is not None:
             self._versions.add(workspace, dataset.id, True, lambda _: self._made(dataset.id, keys, {}))
         return self.get(workspace, dataset.id)
@@ -79,22 +79,32 @@ class Datasets:
             edit.delete(DATASET, dataset.id)
             for version in edit.all(VERSION, dataset.id):
                 edit.delete(VERSION, version.id, dataset.id)
+            for run_id in edit.all(NAMED, dataset.id):
+                edit.delete(NAMED, str(run_id), dataset.id)
 
         self._entities.edit(workspace, remove)
 
     def build(self, workspace: str, id_or_name: str, more_filters: dict[str, Any]) -> DatasetDetail:
-        """A new version, of the runs that match now. A dataset without filters keeps to its own rows."""
+        """A new version, of the runs that match now. What was added or taken out by hand stays so.
+
+        A dataset without filters keeps to its own rows.
+        """
         dataset = self._find(workspace, id_or_name)
         matching = (
-            self._matching(workspace, dataset.filters | more_filters) if dataset.filters is not None else None
+            [] if dataset.filters is None else self._matching(workspace, dataset.filters | more_filters)
         )
 
         def rows(current: Places) -> Iterator[StoredRow]:
-            keys = [TraceKey(workspace, each.bytes) for each in current] if matching is None else matching
-            if matching is None and more_filters:
-                keys = self._matching(workspace, more_filters, among=set(keys) or None)
-            left = dict(current) if matching is None and not more_filters else {}
-            for row in self._made(dataset.id, keys, {}):
+            is_in = dict.fromkeys(current if dataset.filters is None else (), True)
+            is_in |= self._versions.by_hand(workspace, dataset.id)
+            own = [TraceKey(workspace, each.bytes) for each, is_wanted in is_in.items() if is_wanted]
+            if more_filters and own:
+                own = self._matching(workspace, more_filters, among=set(own))
+            keys = {*own, *(key for key in matching if is_in.get(UUID(bytes=key.trace_id), True))}
+            if len(keys) > MAX_DATASET_ROWS:
+                raise TooLargeError(_TOO_MANY)
+            left = {each: place for each, place in current.items() if is_in.get(each) and not more_filters}
+            for row in self._made(dataset.id, sorted(keys), {}):
                 left.pop(row.trace_id, None)
                 yield row
             # What is left is of runs that have expired.
@@ -134,6 +144,9 @@ class Datasets:
             yield from (row._replace(change=-1, body=b"") for row in gone)
 
         self._versions.add(workspace, dataset_id, False, rows)
+        self._versions.note_as_named(
+            workspace, dataset_id, [key for key in keys if UUID(bytes=key.trace_id) not in unwanted]
+        )
         return self.get(workspace, dataset_id)
 
     def follow_annotations(self, workspace: str, trace_id: str) -> None:

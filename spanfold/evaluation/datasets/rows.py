@@ -10,8 +10,8 @@ from spanfold.fold.detail.outline import last_chat, outline_call, uncut
 from spanfold.fold.run import FoldedRun
 from spanfold.mapping.attribute_names import ANNOTATION_EVENT
 from spanfold.mapping.content.json_values import to_text
-from spanfold.model.message import Message
-from spanfold.model.trace import RUN_TEXT_CHARS
+from spanfold.model.message import Media, Message
+from spanfold.model.trace import RUN_TEXT_CHARS, LlmCallRecord
 from spanfold.providers.history import completed_history
 from spanfold.runs.reading import Runs
 
@@ -34,16 +34,13 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         history = (record and record.rendered_input) or [Message("user", summary.user_input)]
         asked = (message.content for message in reversed(history) if message.role == "user")
         answer = uncut(summary.final_output, [record.output.content] if record and record.output else [])
-        # An answer of which only the start is known would teach a model to break off.
         expected = (
-            correction.corrected_output
-            if correction
-            else None
-            if len(answer or "") == RUN_TEXT_CHARS
-            else answer
+            correction.corrected_output if correction else answer if _is_fit(run, answer, record) else None
         )
         messages, tools = completed_history(
-            [*history, Message("assistant", expected)], tools_offered(call, library) if call else []
+            [*history, Message("assistant", expected)],
+            tools_offered(call, library) if call else [],
+            _image_url,
         )
         yield (
             run,
@@ -60,6 +57,23 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         )
 
 
+def _is_fit(run: FoldedRun, answer: str | None, last_call: LlmCallRecord | None) -> bool:
+    """Whether the run's own answer may stand as the right one. A reviewer's word outranks the scores."""
+    summary, marks = run.row.summary, run.row.review_marks
+    # An answer of which only the start is known would teach a model to break off.
+    if len(answer or "") == RUN_TEXT_CHARS or "bad" in marks or "partial" in marks:
+        return False
+    is_cut_off = last_call is not None and last_call.finish_reason == "length"
+    return "good" in marks or not (summary.status == "error" or summary.eval_outcome == "fail" or is_cut_off)
+
+
+def _image_url(media: Media) -> str | None:
+    if media.is_inline_image:
+        return media.data_uri
+    is_on_the_web = (media.uri or "").startswith(("https://", "http://"))
+    return media.uri if media.modality == "image" and is_on_the_web else None
+
+
 def _as_chat(message: Message) -> dict[str, Any]:
     chat: dict[str, Any] = {
         "role": "system" if message.role == "developer" else message.role,
@@ -70,7 +84,7 @@ def _as_chat(message: Message) -> dict[str, Any]:
     if message.media and message.role == "user":
         texts = [{"type": "text", "text": message.content}] if message.content else []
         chat["content"] = texts + [
-            {"type": "image_url", "image_url": {"url": each.data_uri}} for each in message.media
+            {"type": "image_url", "image_url": {"url": _image_url(each)}} for each in message.media
         ]
     if message.tool_calls:
         chat["tool_calls"] = [

@@ -67,7 +67,7 @@ class DatasetRow:
     agent_name: str
     input: str | None
     expected_output: str | None
-    """The latest correction by a reviewer, or else the run's own answer."""
+    """The latest correction by a reviewer, or else the run's own answer, unless that is known to be bad."""
     is_corrected: bool
     messages: list[dict[str, Any]]
     """The conversation in OpenAI's chat format, ending in the expected output."""

@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 
 from spanfold.errors import NotFoundError
 from spanfold.evaluation.datasets.shapes import Dataset, DatasetVersion
-from spanfold.model.record import to_micros
+from spanfold.model.record import TraceKey, to_micros
 from spanfold.storage.datasets import DatasetStore, RowPlace, StoredRow
 from spanfold.storage.entities.editing import Edit, Entities
 from spanfold.storage.entities.table import Entity
@@ -17,6 +17,8 @@ from spanfold.storage.entities.table import Entity
 DATASET = Entity("dataset", Dataset)
 # By the dataset's id and its own.
 VERSION = Entity("dataset version", DatasetVersion)
+# By the dataset's id and the run's, a run that someone named. Its filters may have given it as well.
+NAMED = Entity("dataset run", UUID)
 # By the id of the row's run.
 Places = dict[UUID, RowPlace]
 
@@ -55,6 +57,25 @@ class Versions:
         return {
             run: place for run, place in {each.trace_id: each for each in places}.items() if place.change >= 0
         }
+
+    def by_hand(self, workspace: str, dataset_id: str) -> dict[UUID, bool]:
+        """The runs whose rows were added or taken out one by one, each with whether it is in now."""
+        numbers = {
+            UUID(each.id): each.version_number
+            for each in self._all(workspace, dataset_id)
+            if not each.is_whole
+        }
+        places = self._store.places(workspace, dataset_id, list(numbers))
+        changes = sorted((each for each in places if each.change), key=lambda each: numbers[each.version_id])
+        named = dict.fromkeys(self._entities.all(NAMED, workspace, [dataset_id]).values(), True)
+        return named | {each.trace_id: each.change > 0 for each in changes}
+
+    def note_as_named(self, workspace: str, dataset_id: str, keys: list[TraceKey]) -> None:
+        def note(edit: Edit) -> None:
+            for run_id in (UUID(bytes=key.trace_id) for key in keys):
+                edit.put(NAMED, str(run_id), run_id, dataset_id)
+
+        self._entities.edit(workspace, note)
 
     def add(
         self, workspace: str, dataset_id: str, is_whole: bool, rows: Callable[[Places], Iterable[StoredRow]]

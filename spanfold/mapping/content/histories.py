@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from xxhash import xxh3_128_digest
 
 from spanfold.mapping.content.gist import is_plainly_no_question
+from spanfold.mapping.content.json_values import stays_text
 from spanfold.otlp.json_text import parse_json
 
 _Known = TypeVar("_Known")
@@ -82,6 +83,8 @@ class ParsedHistories:
         try:
             history, rest = self._known.take(whole := value.encode())
             history = history or History()
+            if stays_text(rest):
+                return None
             new = parse_json(rest)
         except ValueError:
             return None

@@ -8,8 +8,10 @@ import msgspec
 from pydantic_core import to_json
 
 from spanfold.otlp.as_written import IS_KEPT, write_as_written
+from spanfold.otlp.density import has_more_json_values_than
 from spanfold.otlp.json_text import parse_json
 
+_MAX_VALUES = 500_000
 # An escaped backslash is passed over, and so is half of a surrogate pair.
 _ESCAPES = re.compile(
     r"\\\\|(\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|\\u(?i:(?!00[0-9]|d[89a-f])[0-9a-f]{4}))"
@@ -24,7 +26,7 @@ def decode_json(value: Any) -> Any:
 
 def decode_any_json(value: Any) -> Any:
     """For emitters that write every value as JSON, so that even text arrives quoted."""
-    if isinstance(value, str):
+    if isinstance(value, str) and not stays_text(value):
         with suppress(ValueError):
             return parse_json(value)
     return value
@@ -32,7 +34,7 @@ def decode_any_json(value: Any) -> Any:
 
 def decode_cut_json(value: Any) -> tuple[Any, bool]:
     """As `decode_json`, but JSON that stops early gives what it holds, and True."""
-    if not _opens_a_container(value):
+    if not _opens_a_container(value) or stays_text(value):
         return value, False
     try:
         return parse_json(value), False
@@ -50,6 +52,11 @@ def decode_packed(data: bytes) -> Any:
         if isinstance(value := msgspec.msgpack.decode(data), dict | list):
             return msgspec.to_builtins(value, str_keys=True)
     return None
+
+
+def stays_text(text: str | bytes) -> bool:
+    """Whether it has too many values to be read as JSON. As a message, each takes hundreds of bytes."""
+    return has_more_json_values_than(_MAX_VALUES, text)
 
 
 def _opens_a_container(value: Any) -> bool:

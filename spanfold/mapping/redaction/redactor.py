@@ -40,6 +40,12 @@ class Redactor:
             payload = log.SerializeToString()
         return self._masked(log, payload, self._masker.log)
 
+    def stored(self, payload: bytes, is_log: bool) -> bytes:
+        """Masks a record that is stored already. Its content stays, even if new records lose theirs."""
+        if is_log:
+            return self._masked(LogRecord.FromString(payload), payload, self._masker.log)
+        return self._masked(Span.FromString(payload), payload, self._masker.span)
+
     def origin(self, origin: bytes) -> bytes:
         return self._known_origin(origin) if len(origin) < _REMEMBERED_ORIGIN_BYTES else self._origin(origin)
 

@@ -10,7 +10,7 @@ from xxhash import xxh3_128_intdigest
 
 from spanfold.config.redaction import Redaction
 from spanfold.mapping.content.histories import FROM_BYTES, Histories
-from spanfold.mapping.content.json_values import decode_json, to_text
+from spanfold.mapping.content.json_values import decode_json, stays_text, to_text
 from spanfold.mapping.redaction.credentials import MASK, may_hold_credentials, without_credentials
 from spanfold.mapping.redaction.labels import label_of, secret_part
 from spanfold.otlp.as_written import shadowed
@@ -99,8 +99,10 @@ class TextMasker:
 
     def _is_clean_history(self, data: bytes, name: str, encodings: int) -> bool:
         """A short cut for a list of messages, alone or in a request: most of them are known to be clean."""
+        if stays_text(new := self._clean_histories.take(data, place := (name[-80:], encodings))[1]):
+            return False
         try:
-            outer = _split_json(self._clean_histories.take(data, place := (name[-80:], encodings))[1])
+            outer = _split_json(new)
         except (msgspec.MsgspecError, RecursionError, UnicodeError):
             return False
         if isinstance(outer, dict):

@@ -27,7 +27,7 @@ _STEPS = (
     ("versions", "positions"),
     ("runs",),
     ("records", "entities", "deletions", "deleted_records", "sources"),
-    ("chunks", "texts", "dataset_rows"),
+    ("chunks", "texts", "dataset_rows", "rewritten_records"),
 )
 _FOLDER = "backups"
 # CHECKSUM_DOESNT_MATCH, NO_FILE_IN_DATA_PART, BAD_SIZE_OF_FILE_IN_DATA_PART and CORRUPTED_DATA.
@@ -89,19 +89,16 @@ def _first_cut_file(copy: Path) -> str | None:
 
 
 def as_tar(folder: Path) -> Iterator[bytes]:
-    """Removes the folder afterwards. tarfile would write a whole file before any of it could be sent."""
-    try:
-        # The list of tables goes last, so that a copy which was cut short cannot be restored.
-        for file in sorted(path for path in folder.rglob("*") if path.is_file()):
-            member = tarfile.TarInfo(str(file.relative_to(folder)))
-            member.size, member.mode = file.stat().st_size, 0o600
-            yield member.tobuf()
-            with file.open("rb") as content:
-                yield from iter(lambda: content.read(_PIECE_BYTES), b"")
-            yield bytes(-member.size % tarfile.BLOCKSIZE)
-        yield bytes(tarfile.RECORDSIZE)
-    finally:
-        shutil.rmtree(folder)
+    """tarfile would write a whole file before any of it could be sent."""
+    # The list of tables goes last, so that a copy which was cut short cannot be restored.
+    for file in sorted(path for path in folder.rglob("*") if path.is_file()):
+        member = tarfile.TarInfo(str(file.relative_to(folder)))
+        member.size, member.mode = file.stat().st_size, 0o600
+        yield member.tobuf()
+        with file.open("rb") as content:
+            yield from iter(lambda: content.read(_PIECE_BYTES), b"")
+        yield bytes(-member.size % tarfile.BLOCKSIZE)
+    yield bytes(tarfile.RECORDSIZE)
 
 
 def discard_staged(database: Database) -> None:

@@ -1,11 +1,13 @@
-"""The parts that ClickHouse found damaged.
+"""The parts that ClickHouse found damaged, and the damaged files of the write-ahead log.
 
-It moves them to `detached/` and opens the rest, without a word.
+ClickHouse moves its parts to `detached/` and opens the rest, without a word.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.log_files import DAMAGED
 
 
 class DamagedPart(NamedTuple):
@@ -23,4 +25,5 @@ def damaged_parts(database: Database) -> list[DamagedPart]:
             "WHERE database = currentDatabase() AND startsWith(ifNull(reason, ''), 'broken') ORDER BY "
             "table, path"
         ).result_rows
-    return [DamagedPart(*row) for row in rows]
+    kept = [] if database.is_shared else sorted(Path(database.place).with_name(DAMAGED).glob("*.log"))
+    return [DamagedPart(*row) for row in rows] + [DamagedPart("log", str(path)) for path in kept]

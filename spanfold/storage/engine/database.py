@@ -230,15 +230,17 @@ class Database:
 
     def _insert(self, tables: Sequence[Rows]) -> None:
         with self.writing() as client:
-            for table, types, columns in sorted(tables, key=lambda rows: in_safe_order(rows.table)):
-                client.insert(
+            for table, types, columns, _ in sorted(tables, key=lambda rows: in_safe_order(rows.table)):
+                context = client.create_insert_context(
                     table,
-                    columns,
                     list(types),
                     column_type_names=list(types.values()),
                     column_oriented=True,
                     settings=INDEX_LATER,
                 )
+                # Each block repeats the resources, and by default a large one makes for tiny blocks.
+                context.req_block_size = len(columns[0])
+                client.insert(data=columns, context=context)
 
     def _insert_the_acknowledged(self, tables: Sequence[Rows]) -> None:
         """Reading and deleting wait for these, so they may use the disk's reserve."""

@@ -50,6 +50,16 @@ class Members:
             self._dead = [] if elders else [DeadMember(*row[:3]) for row in rows if row not in alive]
             self._beaten_at = began
 
+    def others_folded_us(self) -> int | None:
+        """The earliest position of the other processes. None if there is none."""
+        with self._database.writing() as client:
+            position: int | None = client.query(
+                "SELECT minOrNull(toUnixTimestamp64Micro(folded_before)) FROM members FINAL "
+                "WHERE NOT has_left AND id != {id:String}",
+                {"id": self._id},
+            ).result_rows[0][0]
+        return position
+
     def confirm(self) -> None:
         """Call before acknowledging records. A process that was paused may have been given up for dead."""
         if time.monotonic() - self._beaten_at > INTERVALS.dead_after / 2:

@@ -7,9 +7,8 @@ a request as safe for a small part of the cost, and many requests then share an 
 import logging
 import os
 import shutil
-import struct
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -18,18 +17,17 @@ from threading import Condition, Lock, Thread
 from typing import Any, NamedTuple
 
 from msgspec import msgpack
-from xxhash import xxh3_64_intdigest
 
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
 from spanfold.model.record import TraceKey
+from spanfold.storage.engine import log_files
 
 logger = logging.getLogger(__name__)
 
 _FLUSH_BYTES = 24 * 2**20
 _WAIT_SECONDS = 5
-# An entry's length and digest.
-_HEADER = struct.Struct("<QQ")
+_SHARED = "origin"
 
 
 class Rows(NamedTuple):
@@ -37,6 +35,8 @@ class Rows(NamedTuple):
     types: dict[str, str]
     """By column."""
     columns: list[list[Any]]
+    shared: Sequence[bytes] = ()
+    """In a file, the distinct values of the column `origin`, which then holds their places."""
 
 
 class Entry(NamedTuple):
@@ -74,7 +74,7 @@ class WriteAheadLog:
         # On a small disk it must stay well under the reserve that lets it be emptied when the disk is full.
         self._flush_bytes = min(_FLUSH_BYTES, shutil.disk_usage(folder.parent).total // 100)
         folder.mkdir(mode=0o700, exist_ok=True)
-        _sync_folder(folder.parent)
+        log_files.sync_folder(folder.parent)
         self._segments = [_read(path) for path in sorted(folder.glob("*.log"))]
         self._numbers = count(int(self._segments[-1].path.stem) + 1 if self._segments else 0)
         self._file: int | None = None
@@ -86,12 +86,12 @@ class WriteAheadLog:
 
     def append(self, entry: Entry) -> None:
         """Returns once the entry is on disk. Raises OSError or UnavailableError."""
-        data = msgpack.encode(entry)
+        data = msgpack.encode(entry._replace(rows=[*map(_packed, entry.rows)]))
         with self._changed:
             if not self._changed.wait_for(lambda: self._size() < 2 * self._flush_bytes, _WAIT_SECONDS):
                 raise UnavailableError("the store is behind; try again")
             try:
-                self._write(_HEADER.pack(len(data), xxh3_64_intdigest(data)), data)
+                self._write(data)
             except OSError:
                 # Part of it may be there, and nothing after that could be read.
                 self._close_segment()
@@ -118,8 +118,10 @@ class WriteAheadLog:
                 for table in sorted(segment.tables, key=in_safe_order):
                     self._insert([segment.tables[table]])
                     del segment.tables[table]
+                # On macOS, ClickHouse's syncs leave its files in the drive's cache, which this empties.
+                log_files.sync_folder(self._folder)
                 segment.path.unlink(missing_ok=True)
-                _sync_folder(self._folder)
+                log_files.sync_folder(self._folder)
                 with self._changed:
                     self._segments.remove(segment)
                     self._changed.notify_all()
@@ -159,16 +161,13 @@ class WriteAheadLog:
                 self._changed.wait(left)
             return False
 
-    def _write(self, header: bytes, data: bytes) -> None:
+    def _write(self, data: bytes) -> None:
         if self._file is None:
             path = self._folder / f"{next(self._numbers):012d}.log"
             self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             self._segments.append(_Segment(path))
-            _sync_folder(self._folder)
-        left = memoryview(header + data)
-        while left:
-            left = left[os.write(self._file, left) :]
-        os.fsync(self._file)
+            log_files.sync_folder(self._folder)
+        log_files.append(self._file, data)
 
     def _close_segment(self) -> None:
         if self._file is not None:
@@ -187,26 +186,27 @@ def in_safe_order(table: str) -> bool:
 
 def _read(path: Path) -> _Segment:
     segment = _Segment(path)
-    for data in _entries(path):
-        segment.add(msgpack.decode(data, type=Entry), len(data))
+    for data in log_files.entries(path):
+        if data is None:
+            log_files.set_aside(path)
+        else:
+            entry = msgpack.decode(data, type=Entry)
+            segment.add(entry._replace(rows=[*map(_unpacked, entry.rows)]), len(data))
     return segment
 
 
-def _entries(path: Path) -> Iterator[bytes]:
-    """One that was cut short is the last, and was never acknowledged."""
-    content, end = path.read_bytes(), 0
-    while (start := end + _HEADER.size) <= len(content):
-        size, digest = _HEADER.unpack_from(content, end)
-        data = content[start : (end := start + size)]
-        if xxh3_64_intdigest(data) == digest:
-            yield data
-        elif size and end < len(content):
-            logger.error("an entry of %s is damaged. The spans in it are missing from their runs.", path)
+def _packed(rows: Rows) -> Rows:
+    """Many records share one resource, which may be large."""
+    if _SHARED not in rows.types:
+        return rows
+    columns, place = list(rows.columns), list(rows.types).index(_SHARED)
+    numbers = {value: number for number, value in enumerate(dict.fromkeys(columns[place]))}
+    columns[place] = [*map(numbers.__getitem__, columns[place])]
+    return rows._replace(columns=columns, shared=list(numbers))
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _unpacked(rows: Rows) -> Rows:
+    if rows.shared:
+        place = list(rows.types).index(_SHARED)
+        rows.columns[place] = [*map(rows.shared.__getitem__, rows.columns[place])]
+    return rows._replace(shared=())

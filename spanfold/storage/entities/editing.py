@@ -1,7 +1,7 @@
 """Changing entities: one edit at a time in each workspace, stored whole or not at all."""
 
-from collections.abc import Callable, Collection
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from threading import Lock
 from typing import Any, TypeVar
@@ -89,6 +89,12 @@ class Entities(EntityTable):
         if any(kind.is_cached for kind in edit.changed_kinds):
             self._database.wait_for_the_others()
         return result
+
+    @contextmanager
+    def turn(self, name: str) -> Iterator[None]:
+        """Lets one thread of all the servers at a time change something that is no entity."""
+        with self._locks.setdefault(name, Lock()), self._leases.hold(name) if self._leases else nullcontext():
+            yield
 
     def revision(self, workspace: str, *kinds: Entity[Any]) -> int:
         """Rises whenever an entity of those kinds changes. Does no I/O."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 from clickhouse_connect.driver import Client
@@ -24,7 +25,9 @@ from spanfold.storage.records.queries import (
 from spanfold.storage.records.table import FACTS, RecordStore
 
 MAX_CONTENT_BYTES = 256 * 2**20
-_CONTENT = "record_id AS id, is_log, origin, payload, chunked_size, shelf, chunk_ids"
+_CONTENT = (
+    "record_id AS id, is_log, origin, payload, chunked_size, shelf, chunk_ids, revision AS own_revision"
+)
 _CONTENT_COLUMNS = _CONTENT.count(",") + 1
 _Rows = list[tuple[Any, ...]]
 
@@ -53,14 +56,17 @@ class ContentReader:
 
     def read(self, wanted: Wanted, limit: int = MAX_CONTENT_BYTES) -> dict[int, StoredContent]:
         """By record id. Raises TooLargeError past the limit of bytes."""
-        content, chunked, size = {}, {}, 0
+        content, chunked, size = {}, dict[int, Chunked](), 0
         self._database.flush(wanted)
         with self._database.reading() as client:
             for key, rows in self._pieces(client, wanted, limit):
-                for record_id, is_log, origin, payload, chunked_size, shelf, chunk_ids in rows:
+                # The latest revision comes last, since an earlier one may hold what has been taken out.
+                for row in sorted(rows, key=itemgetter(-1)):
+                    record_id, is_log, origin, payload, chunked_size, shelf, chunk_ids, _ = row
                     # The store holds a resource once, but a response repeats it for each span.
                     size += 0 if record_id in content else len(origin) + len(payload) + chunked_size
                     content[record_id] = StoredContent(is_log, origin, payload)
+                    chunked.pop(record_id, None)
                     if chunk_ids:
                         chunked[record_id] = Chunked(key, shelf, chunk_ids)
                 if size > limit:

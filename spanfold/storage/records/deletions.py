@@ -5,13 +5,13 @@ that table, and each step is safe to do again.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
 import numpy as np
+from clickhouse_connect.driver import Client
 
+from spanfold.model.marks import ROW_MARK
 from spanfold.model.record import TOMBSTONE_WRITER, RunRow, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
@@ -24,7 +24,11 @@ _OF_A_DELETED_PART = (
 )
 NOT_DELETED = f"(workspace, trace_id) NOT IN ({_EVERY_DELETED}) AND NOT {_OF_A_DELETED_PART}"
 _IS_DELETED = f"(workspace, {OWN_ID}) IN ({_EVERY_DELETED})"
-_ROWS_A_REMOVAL = 1500
+_THINNED = "SELECT workspace, trace_id FROM deleted_records"
+_OURS = "workspace = {workspace:String}"
+_RUNS_WHERE = f"SELECT {OWN_ID} AS own, joined_ids FROM runs FINAL WHERE"
+# Each generation nests the query once more.
+_MAX_GENERATIONS = 8
 HIDE = (
     "INSERT INTO runs (workspace, created_at, id, version, is_deleted, parent_trace_id, group_id, part_id) "
     f"SELECT workspace, created_at, id, {DELETED_VERSION}, 1, max(parent_trace_id), max(group_id), "
@@ -48,30 +52,38 @@ class Deletions:
                 runs = (
                     "SELECT toFixedString(unhex({id:String}), 16) AS own, {joined:Array(UUID)} AS joined_ids"
                 )
-            else:
-                condition, filters = selected(client, chosen)
-                values |= filters
-                runs = f"SELECT {OWN_ID} AS own, joined_ids FROM runs FINAL WHERE {condition}"
-            # A trace that was joined to a run goes with it, unless it has calls that were not.
-            listed = (
-                "SELECT UUIDToNum(id) FROM runs FINAL WHERE workspace = {workspace:String} AND is_run "
-                f"AND id IN (SELECT arrayJoin(joined_ids) FROM ({runs}))"
-            )
-            # The joined ones are dated apart, so as not to be counted.
-            ids = (
-                f"SELECT trace_id, addMicroseconds({_AT}, -max(trace_id != own)) FROM ({runs}) "
-                "ARRAY JOIN arrayPushBack(arrayMap(UUIDToNum, joined_ids), own) AS trace_id "
-                f"WHERE trace_id = own OR trace_id NOT IN ({listed}) GROUP BY trace_id"
-            )
-            # One block makes one part, and a part appears whole.
-            client.command(
-                f"INSERT INTO deletions SELECT {{workspace:String}}, * FROM ({ids}) SETTINGS "
-                "min_insert_block_size_rows = 0, min_insert_block_size_bytes = 1000000000000, "
-                "max_insert_threads = 1",
-                values,
-            )
-            noted = f"SELECT count() FROM deletions WHERE workspace = {{workspace:String}} AND at = {_AT}"
-            return int(client.query(noted, values).result_rows[0][0])
+                return _note(client, runs, values)
+            condition, filters = selected(client, chosen)
+            if chosen.filters["user_id"]:
+                condition = _with_descendants(client, condition, values | filters)
+            return _note(client, f"{_RUNS_WHERE} {condition}", values | filters)
+
+    def note_the_passes(self, at_us: int) -> None:
+        """Deletes the runs that were made for a deleted run's row of a dataset. They repeat its words."""
+        source = f"substring(arrayFirst(pair -> startsWith(pair, '{ROW_MARK}='), metadata), -32)"
+        deleted = (
+            f"SELECT lower(hex(trace_id)) FROM deletions WHERE {_OURS} UNION ALL "
+            f"SELECT lower(hex(UUIDToNum(id))) FROM runs WHERE {_OURS} AND {_IS_DELETED}"
+        )
+        runs = f"{_RUNS_WHERE} {_OURS} AND {source} IN ({deleted}) AND NOT {_IS_DELETED}"
+        with self._database.apart() as client:
+            for (workspace,) in client.query("SELECT DISTINCT workspace FROM deletions").result_rows:
+                values = {"workspace": workspace, "at": at_us}
+                # A run of a pass may have become a row itself.
+                while client.query(f"{runs} LIMIT 1", values).result_rows:
+                    _note(client, runs, values)
+
+    def groups_written_since(self, since_us: int) -> list[TraceKey]:
+        """Of those in which a run was deleted."""
+        self._database.flush()
+        with self._database.apart() as client:
+            rows = client.query(
+                f"SELECT DISTINCT workspace, trace_id FROM records WHERE received_at >= {_AT} "
+                f"AND (workspace, trace_id) IN ({_THINNED})",
+                {"at": since_us},
+                query_formats={"FixedString": "bytes"},
+            ).result_rows
+        return [TraceKey(*row) for row in rows]
 
     def note_records(self, group: TraceKey, record_ids: Sequence[int]) -> None:
         """Those of a deleted run that shares its group with others."""
@@ -150,35 +162,63 @@ class Deletions:
         removal.remove("records", f"NOT ({NOT_DELETED}) AND notEmpty(origin)", {})
         removal.remove("texts", f"NOT ({NOT_DELETED})", {})
         removal.remove("runs", f"{_IS_DELETED} AND version != {DELETED_VERSION}", {})
-        self._purge_neighbours(removal)
+        # An outdated row of another run in the same group may hold a deleted run's text.
+        remove_outdated_rows(removal, f"(workspace, UUIDToNum(group_id)) IN ({_THINNED})")
 
     def thinned_traces(self) -> list[TraceKey]:
         """The groups of which only some runs were deleted, if they have chunks."""
         with self._database.apart() as client:
             rows = client.query(
                 "SELECT DISTINCT workspace, trace_id FROM chunks "
-                "WHERE (workspace, trace_id) IN (SELECT workspace, trace_id FROM deleted_records)",
+                f"WHERE (workspace, trace_id) IN ({_THINNED})",
                 query_formats={"FixedString": "bytes"},
             ).result_rows
         return [TraceKey(*row) for row in rows]
 
-    def _purge_neighbours(self, removal: Removal) -> None:
-        """An outdated row of another run in the same group may hold a deleted run's text."""
-        row = "concat(toString(id), toString(toUnixTimestamp64Micro(created_at)))"
-        with self._database.apart() as client:
-            rows = client.query(
-                f"SELECT workspace, {row} AS row, max(version) FROM runs "
-                "WHERE (workspace, UUIDToNum(group_id)) IN "
-                "(SELECT workspace, trace_id FROM deleted_records) GROUP BY workspace, row "
-                "HAVING min(version) < max(version) ORDER BY workspace"
-            ).result_rows
-        current = f"transform({row}, {{rows:Array(String)}}, {{versions:Array(UInt64)}}, toUInt64(0))"
-        for workspace, own in groupby(rows, itemgetter(0)):
-            _, keys, versions = zip(*own, strict=True)
-            for start in range(0, len(keys), _ROWS_A_REMOVAL):
-                some = slice(start, start + _ROWS_A_REMOVAL)
-                values = {"workspace": workspace, "rows": list(keys[some]), "versions": list(versions[some])}
-                removal.remove("runs", f"workspace = {{workspace:String}} AND version < {current}", values)
+
+def remove_outdated_rows(removal: Removal, condition: str) -> None:
+    """Of the runs that meet the condition, the rows that a later fold has replaced."""
+    outdated = (
+        "SELECT workspace, created_at, id, arrayJoin(arrayPopBack(arraySort(groupUniqArray(version)))) "
+        f"FROM runs WHERE (workspace, id) IN (SELECT workspace, id FROM runs WHERE {condition}) {BY_ROW}"
+    )
+    removal.remove("runs", f"(workspace, created_at, id, version) IN ({outdated})", {})
+
+
+def _note(client: Client, runs: str, values: dict[str, Any]) -> int:
+    """`runs` selects each run's `own` id and its `joined_ids`."""
+    # A trace that was joined to a run goes with it, unless it has calls that were not.
+    listed = (
+        f"SELECT UUIDToNum(id) FROM runs FINAL WHERE {_OURS} AND is_run "
+        f"AND id IN (SELECT arrayJoin(joined_ids) FROM ({runs}))"
+    )
+    # The joined ones are dated apart, so as not to be counted.
+    ids = (
+        f"SELECT trace_id, addMicroseconds({_AT}, -max(trace_id != own)) FROM ({runs}) "
+        "ARRAY JOIN arrayPushBack(arrayMap(UUIDToNum, joined_ids), own) AS trace_id "
+        f"WHERE trace_id = own OR trace_id NOT IN ({listed}) GROUP BY trace_id"
+    )
+    # One block makes one part, and a part appears whole.
+    client.command(
+        f"INSERT INTO deletions SELECT {{workspace:String}}, * FROM ({ids}) SETTINGS "
+        "min_insert_block_size_rows = 0, min_insert_block_size_bytes = 1000000000000, "
+        "max_insert_threads = 1",
+        values,
+    )
+    noted = f"SELECT count() FROM deletions WHERE {_OURS} AND at = {_AT}"
+    return int(client.query(noted, values).result_rows[0][0])
+
+
+def _with_descendants(client: Client, condition: str, values: dict[str, Any]) -> str:
+    """A child run that names no user works for its parent's."""
+    generations = [condition]
+    while len(generations) <= _MAX_GENERATIONS:
+        parents = f"SELECT toString(id) FROM runs FINAL WHERE {generations[-1]}"
+        children = f"{_OURS} AND user_id = '' AND parent_trace_id IN ({parents})"
+        if not client.query(f"{_RUNS_WHERE} {children} LIMIT 1", values).result_rows:
+            break
+        generations.append(children)
+    return " OR ".join(f"({each})" for each in generations)
 
 
 def record_key(trace_id: bytes, record_id: int) -> bytes:

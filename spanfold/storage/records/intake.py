@@ -81,15 +81,27 @@ class Intake:
             ]
             if not due:
                 return
+        epoch = self.begin_an_epoch()
+        for condition, values in due:
+            removal.remove("chunks", f"epoch < {epoch} AND {condition}", values)
+
+    def begin_an_epoch(self) -> int:
+        """From then on, no server relies on a chunk or a text that it stored before."""
+        with self._database.apart() as client:
             # The rows have a say, in case the saved number was lost with a damaged part.
-            highest = client.query("SELECT max(epoch) FROM chunks").result_rows[0][0]
+            highest: int = client.query("SELECT max(epoch) FROM chunks").result_rows[0][0]
         with self._lock:
             self._checkpoints.save(_TASK, {"epoch": (epoch := max(self._saved_epoch(), highest) + 1)})
             self._repeats, self._epoch = Repeats(), epoch
         self._database.flush()
         self._database.wait_for_the_others()
-        for condition, values in due:
-            removal.remove("chunks", f"epoch < {epoch} AND {condition}", values)
+        return epoch
+
+    def follow_the_others(self) -> None:
+        """Call several times in `INTERVALS.fresh`. An insert with no chunks does not look for a new epoch."""
+        if self._saved_epoch() != self._epoch:
+            with self._lock:
+                self._follow_the_epoch()
 
     def _insert(self, batches: Sequence[Stamped]) -> None:
         if needs_chunks(batches):

@@ -19,7 +19,7 @@ _MAX_SHORT_TRACES = 20_000
 _KEY = {"workspace": "LowCardinality(String)", "trace_id": "FixedString(16)"}
 _PLACE = _KEY | {"received_at": "DateTime64(6, 'UTC')", "shelf": "UInt32"}
 _CHUNKS = _PLACE | {"id": "UInt64", "epoch": "UInt32", "data": "String"}
-_TEXTS = _PLACE | {"record_id": "UInt64", "text": "String"}
+_TEXTS = _PLACE | {"record_id": "UInt64", "revision": "UInt16", "text": "String"}
 _RECORDS = _PLACE | {
     "record_id": "UInt64",
     "writer": "UInt32",
@@ -71,7 +71,7 @@ class Repeats:
                     stored.texts.update(new)
                     # No text holds the separator, so a match cannot run from one into the next.
                     text = b"\0".join(map(said.__getitem__, new))
-                    texts.append((workspace, trace_id, at, stored.shelf, record_id, text))
+                    texts.append((workspace, trace_id, at, stored.shelf, record_id, revision, text))
                 if len(payload) < (_JOIN_CHUNKS_FROM_BYTES if stored.chunks else CHUNK_FROM_BYTES):
                     body: tuple[Any, ...] = payload, 0, ()
                     shelf = 0

@@ -5,6 +5,7 @@ Pointers, tombstones and the records of deleted runs are left out.
 
 from collections.abc import Collection, Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from clickhouse_connect.driver import Client
@@ -19,6 +20,8 @@ from spanfold.storage.records.queries import MANY_TRACES, TOO_MANY_ROWS_OR_BYTES
 _QUERY_BYTES = 64 * 2**20
 _PIECE_BYTES = 16 * 2**20
 _Row = tuple[Any, ...]
+# The workspace, the trace, the record and the writer.
+_COPY = itemgetter(9, 0, 1, 6)
 ARRIVAL = "toUnixTimestamp64Micro(received_at)"
 IN_WORKSPACES = "(empty({workspaces:Array(String)}) OR workspace IN {workspaces:Array(String)})"
 
@@ -127,4 +130,6 @@ def _read_rows(
             yield from _read_rows(client, condition, values, half, parts * 2)
         return
     if rows := list(zip(*columns, strict=True)):
-        yield rows
+        # An earlier revision of a record may hold what has since been taken out of it.
+        latest = {_COPY(row): row[8] for row in sorted(rows, key=itemgetter(8))}
+        yield [row for row in rows if row[8] == latest[_COPY(row)]]

@@ -111,7 +111,7 @@ def _filters(workspace: str, query: RunFilters) -> Iterator[list[_Choice]]:
         else ("eval_verdict = @", verdict)
         for verdict in query.eval_verdict
     ]
-    yield [] if query.include_trials or query["source_type"] else [("source_type != @", "evaluation")]
+    yield [("is_trial = @", False)] if query.hides_trials else []
     yield [("NOT match(agent_name, @)", FIXTURE_NAMES)] if query.hides_fixtures else []
 
 

@@ -115,6 +115,9 @@ class TotalsStore:
         ]
         return {value: _cohort(row, str(value)) for value, row in zip(values, rows, strict=True)}
 
+    def trial_count(self, selection: Selection) -> int:
+        return int(self._aggregate(selection, "count() AS trials", "AND is_trial")[0]["trials"])
+
     def skill_usage(self, selection: Selection) -> dict[str, SkillUsage]:
         usage: dict[str, SkillUsage] = {}
         for row in self._aggregate(
@@ -129,8 +132,8 @@ class TotalsStore:
         """Trials are no part of an agent's own numbers."""
         rows = self._aggregate(
             selection,
-            f"agent_name, countIf(source_type != 'evaluation' AS is_own) AS runs, {_LAST_ARRIVAL}, "
-            "countIf(is_own AND eval_verdict = '') AS unevaluated, "
+            f"agent_name, countIf(is_trial) AS trials, count() - trials AS runs, {_LAST_ARRIVAL}, "
+            "countIf(NOT is_trial AND eval_verdict = '') AS unevaluated, "
             "countIf(empty(parent_trace_id)) AS parentless, groupUniqArrayArray(child_agents) AS children",
             "GROUP BY agent_name",
         )
@@ -138,6 +141,7 @@ class TotalsStore:
             AgentSummary(
                 agent_name=row["agent_name"],
                 trace_count=row["runs"],
+                trial_count=row["trials"],
                 last_trace_at=from_micros(row["last_us"]),
                 unevaluated_count=row["unevaluated"],
                 is_subagent=not row["parentless"],
