@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from spanfold.fold.tree import Node, Tree
-from spanfold.mapping.facts import Kind
+from spanfold.mapping.facts import Facts, Kind
 from spanfold.model.trace import PromptRecord, RunStatus
 
 _AGENT, _WORKFLOW = Kind.AGENT, Kind.WORKFLOW
@@ -102,13 +102,28 @@ def _fallback_name(by_depth: list[Node], own_spans: list[Node]) -> str:
     for facts in sorted(prompted, key=lambda facts: facts.start):
         if facts.labels and facts.labels.prompt and facts.labels.prompt.agent:
             return facts.labels.prompt.agent
-    workflow = next((node.facts for node in by_depth if node.facts.kind is _WORKFLOW), None)
+    if named := next((node.facts.trace_name for node in by_depth if node.facts.trace_name), None):
+        return named
+    workflow = _outermost_workflow(by_depth)
     if workflow and workflow.agent_name:
         return workflow.agent_name
     for node in by_depth:
         if service := node.facts.own_service:
             return service
     return (by_depth and by_depth[0].facts.name) or "unknown"
+
+
+def _outermost_workflow(by_depth: list[Node]) -> Facts | None:
+    """A helper beside the run's steps, such as one that loads a template, does not stand for the run."""
+    holds_a_step: set[Node | None] = set()
+    outermost = None
+    for node in reversed(by_depth):
+        kind = node.facts.kind
+        if kind is _WORKFLOW and (node in holds_a_step or node.parent is None):
+            outermost = node.facts
+        if node in holds_a_step or kind not in (_WORKFLOW, Kind.OTHER):
+            holds_a_step.add(node.parent)
+    return outermost
 
 
 def _outcomes(tree: Tree, invocations: list[Node]) -> list[tuple[str, RunStatus]]:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from spanfold.fold.grouping import Group, group_calls
 from spanfold.fold.tree import Node, Tree, milliseconds
 from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
+from spanfold.model.doubts import Doubt, known_doubts
 
 
 @dataclass(slots=True)
@@ -22,6 +25,8 @@ class Call:
     answer: str | None
     error: str | None
     finish_reason: str | None
+    doubts: tuple[Doubt, ...] = ()
+    """Set by `totals`."""
     asked_for: tuple[Node, ...] = ()
     """The tools that it asked for, where no record has its reply and only their own steps show that."""
 
@@ -66,13 +71,22 @@ def cost_of(call: CallFacts) -> int | None:
     return call.rates.price_of(call.usage) + (call.surcharge or 0)
 
 
-def cost_is_partial(call: Call) -> bool:
-    """Whether `cost_of` gives less than the call cost, as far as its records show."""
+def doubts_of(call: Call) -> tuple[Doubt, ...]:
+    """Why `cost_of` may not be what the call cost."""
     facts, usage = call.facts, call.facts.usage
-    if facts.stated_cost is not None or usage is None or facts.rates is None or call.error is not None:
-        return facts.has_unpriced_part
-    is_half_reported = usage.input is None or (usage.output is None and call.lead.kind is Kind.CHAT)
-    return facts.has_unpriced_part or is_half_reported
+    is_half_reported = usage and (
+        usage.input is None or (usage.output is None and call.lead.kind is Kind.CHAT)
+    )
+    if is_half_reported and facts.stated_cost is None and facts.rates and call.error is None:
+        return known_doubts((*doubts_in(facts), "no_tokens"))
+    return doubts_in(facts)
+
+
+def doubts_in(facts: CallFacts) -> tuple[Doubt, ...]:
+    """Those that need no more than a call's or a roll-up's own figures."""
+    if facts.stated_cost is None and not (facts.usage and facts.rates):
+        return () if facts.senders_cost else ("no_price",) if facts.usage else ("no_tokens",)
+    return known_doubts((*facts.doubts, "unpriced_charge")) if facts.has_unpriced_part else facts.doubts
 
 
 def _merge(group: Group, tree: Tree, seen_finishes: dict[str, str]) -> Call:
@@ -82,6 +96,8 @@ def _merge(group: Group, tree: Tree, seen_finishes: dict[str, str]) -> Call:
         call = Call(lead, spans[0], spans, [], [], facts, lead.question, lead.answer, lead.error, None)
     else:
         call = _merge_records(group, tree)
+    if group.is_in_a_wrappers_cost and call.facts.usage:
+        call.facts = replace(call.facts, stated_cost=0, doubts=(), has_unpriced_part=False)
     reason = call.facts.finish_reason or seen_finishes.get(call.facts.response_id or "")
     if call.error is not None:
         reason = reason or "error"
@@ -103,7 +119,8 @@ def _merge_records(group: Group, tree: Tree) -> Call:
     messages = [log for log in group.logs if log.kind is Kind.OTHER]
     records = own + details + messages + wrappers
     told = [record.call for record in records if record.call]
-    counted = [record.call for record in own + details if record.call and record.call.usage]
+    direct = [record.call for record in own + details if record.call]
+    counted = [call for call in direct if call.usage]
     facts = CallFacts(
         request_model=next((call.request_model for call in told if call.request_model), None),
         response_model=next((call.response_model for call in told if call.response_model), None),
@@ -114,7 +131,7 @@ def _merge_records(group: Group, tree: Tree) -> Call:
         tool_names=next((call.tool_names for call in told if call.tool_names), ()),
         usage=_merge_usage([call.usage for call in counted if call.usage]),
         stated_cost=next((call.stated_cost for call in told if call.stated_cost is not None), None),
-        senders_cost=next((call.senders_cost for call in counted if call.senders_cost), None),
+        senders_cost=next((call.senders_cost for call in counted + direct if call.senders_cost), None),
         first_token_ms=next((call.first_token_ms for call in told if call.first_token_ms is not None), None),
     )
     _merge_prices(facts, counted + told)
@@ -143,13 +160,25 @@ def _error_of(records: list[Facts]) -> str | None:
 
 def _merge_prices(merged: CallFacts, told: list[CallFacts]) -> None:
     believed = [call for call in told if call.seller_is_certain] or told
-    merged.rates = next((call.rates for call in believed if call.rates), None)
+    priced = next((call for call in believed if call.rates), None)
+    if priced:
+        # The record that knows the seller may not be the one that knows the tier or the speed.
+        same_seller = (call for call in told if call.rates and call.provider == priced.provider)
+        priced = max((priced, *same_seller), key=lambda call: call.terms_weight)
+        merged.rates = priced.rates
+    if not priced or merged.stated_cost is not None:
+        return
+    of_the_usage = (doubt for call in told for doubt in call.doubts if doubt == "unread_usage")
+    # Another record may have the cache counts that this one lacks.
+    has_cache = merged.usage and merged.usage.cache_read is not None
+    own = (doubt for doubt in priced.doubts if not (has_cache and doubt == "no_tokens"))
+    merged.doubts = known_doubts((*own, *of_the_usage))
     itemised = next(
         (call for call in told if call.surcharge is not None and call.rates == merged.rates), None
     )
     if itemised:
         merged.surcharge, merged.has_unpriced_part = itemised.surcharge, itemised.has_unpriced_part
-    elif merged.rates or merged.stated_cost is not None:
+    else:
         # A surcharge at another seller's rates cannot be used, but shows that something is missing.
         merged.has_unpriced_part = any(call.has_unpriced_part or call.surcharge for call in told)
 

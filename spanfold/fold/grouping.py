@@ -16,7 +16,16 @@ _TWIN_CANDIDATES = 32
 class Group:
     """The records of one call."""
 
-    __slots__ = ("input_tokens", "lead", "logs", "response_id", "scopes", "spans", "wrappers")
+    __slots__ = (
+        "input_tokens",
+        "is_in_a_wrappers_cost",
+        "lead",
+        "logs",
+        "response_id",
+        "scopes",
+        "spans",
+        "wrappers",
+    )
 
     def __init__(self, lead: Facts, node: Node | None = None) -> None:
         call = lead.call or _NOTHING
@@ -26,6 +35,8 @@ class Group:
         self.logs: list[Facts] = []
         self.wrappers: list[Node] = []
         """Model spans around this call and others too. They may lend it content, but not their usage."""
+        self.is_in_a_wrappers_cost = False
+        """A span states one cost for this call and later ones, and the last of them bears it."""
         self.response_id = call.response_id
         self.input_tokens = call.usage.input if call.usage else None
         self.scopes = {lead.scope}
@@ -112,6 +123,11 @@ def _wrap(outer: Group, inner: list[Group], merged: set[Group]) -> Group:
     else:
         # Retries, or a loop of calls. What the outer span returned is the last one's.
         last.wrappers += outer.spans
+        if (outer.lead.call or _NOTHING).stated_cost and outer.input_tokens != last.input_tokens:
+            for group in calls:
+                group.is_in_a_wrappers_cost = (
+                    group is not last and not (group.lead.call or _NOTHING).stated_cost
+                )
     return last
 
 
@@ -140,6 +156,9 @@ def _id_was_reused(earlier: Group, later: Group) -> bool:
         return True
     if second.start < first.end:
         return one_library and differ(earlier.input_tokens, later.input_tokens)
+    # A cache in the application answers free of charge, with a copy of the first reply and its id.
+    if ((first.call or _NOTHING).stated_cost == 0) != ((second.call or _NOTHING).stated_cost == 0):
+        return True
     usages = (first.call or _NOTHING).usage, (second.call or _NOTHING).usage
     return differ(earlier.input_tokens, later.input_tokens) or (
         one_library and (differ(*usages) or differ(first.answer, second.answer))

@@ -34,6 +34,16 @@ def merged_labels(records: list[Facts], tree: Tree, cast: Cast, calls: list[Call
     return labels
 
 
+def session_of(records: list[Facts]) -> str | None:
+    """Takes the records nearest the root first. A stated session beats a guessed one at any depth."""
+    guessed = None
+    for facts in records:
+        if facts.session_id and not facts.session_is_guessed:
+            return facts.session_id
+        guessed = guessed or facts.session_id
+    return guessed
+
+
 def _around(tree: Tree, cast: Cast, calls: list[Call]) -> list[Node]:
     """The roots, and the spans down to the agent's. With no agent, those above the first model call."""
     if cast.entry and cast.entry.facts.kind is Kind.AGENT:

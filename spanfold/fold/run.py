@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from spanfold.fold.agents import find_cast
-from spanfold.fold.calls import Call, cost_of, find_calls
+from spanfold.fold.calls import Call, find_calls
 from spanfold.fold.events import add_steps
 from spanfold.fold.experiments import find_experiment
-from spanfold.fold.labels import merged_labels
+from spanfold.fold.labels import merged_labels, session_of
 from spanfold.fold.loops import complete_loops
 from spanfold.fold.outcome import final_output_of, first_set, status_of, user_input_of
 from spanfold.fold.posted import add_stated, is_step
+from spanfold.fold.replays import drop_replayed_tools
 from spanfold.fold.roles import settle_roles
 from spanfold.fold.scores import Scored, add_verdict, current_scores, evaluated, on_its_scale, review_marks
 from spanfold.fold.skills import add_skills
@@ -22,6 +23,7 @@ from spanfold.fold.totals import sum_usage, token_fields
 from spanfold.fold.tree import Node, Tree, milliseconds
 from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind, Labels
+from spanfold.model.doubts import cost_is_partial
 from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, StoredFacts, TraceKey, from_micros
 from spanfold.model.scales import ScalesOf
 from spanfold.model.trace import PREVIEW_CHARS, RunSummary
@@ -105,6 +107,7 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
         if logs or any(node.facts.call or node.facts.kind in _CALLS for node in by_depth)
         else []
     )
+    drop_replayed_tools(tree, calls)
     if has_roles:
         complete_loops(tree, calls)
     yield
@@ -130,7 +133,7 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
         status=status,
         complete=bool(tree.roots) or (has_roles and any(map(_is_a_whole_prompt, tree.nodes))),
         is_run=bool(calls or tools or cast.outermost or totals.usage.input or totals.usage.output),
-        session_id=first_set(records, "session_id"),
+        session_id=session_of(records),
         started_at=from_micros(start // 1000),
         ended_at=from_micros(end // 1000),
         created_at=from_micros(arrivals[0]),
@@ -140,7 +143,8 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
         user_input_preview=user_input and user_input[:PREVIEW_CHARS],
         final_output_preview=final_output and final_output[:PREVIEW_CHARS],
         error_message=error_message,
-        cost_partial=totals.cost_partial,
+        cost_partial=bool(totals.doubts) and cost_is_partial(totals.doubts),
+        doubts=list(totals.doubts),
         span_count=sum(map(is_step, tree.nodes)) if posted else len(tree.nodes),
         llm_call_count=len(calls),
         model_names=_distinct(call.model_name for call in calls),
@@ -182,9 +186,7 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
         SEEKS_A_CALL_TO_SCORE if strays else tracer_key(calls[0]) if is_lone else 0,
         joined,
         sources,
-        _distinct(call.model_name for call in calls if call.facts.usage and cost_of(call.facts) is None)
-        if totals.cost_partial
-        else [],
+        _distinct(call.model_name for call in calls if "no_price" in call.doubts) if totals.doubts else [],
         [facts.record_id for facts in records if facts.copied_from is not None],
         step_rows(summary, tree, cast, calls, totals, scores),
         evaluated(scores) if scores else (),

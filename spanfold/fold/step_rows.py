@@ -8,15 +8,17 @@ from more_itertools import map_reduce
 from msgspec.structs import astuple
 
 from spanfold.fold.agents import Cast
-from spanfold.fold.calls import Call, agent_of, cost_is_partial, cost_of, latency_of
+from spanfold.fold.calls import Call, agent_of, cost_of, doubts_in, latency_of
 from spanfold.fold.failures import failure_rows
 from spanfold.fold.scores import Scored
 from spanfold.fold.totals import Totals
 from spanfold.fold.tree import Node, Tree, duration_of, shown_id
 from spanfold.mapping.facts import CallFacts, Kind, Rates, Usage
+from spanfold.model.doubts import Doubt, cost_is_partial, cost_is_uncertain
 from spanfold.model.step_rows import (
     PARTLY_PRICED,
     PRICED,
+    ROUGHLY_PRICED,
     UNPRICED,
     CallRow,
     NestedAgentRow,
@@ -33,10 +35,8 @@ _UNREPORTED = astuple(Usage())
 def step_rows(
     run: RunSummary, tree: Tree, cast: Cast, calls: list[Call], totals: Totals, scores: list[Scored]
 ) -> StepRows:
-    agent, counted = run.agent_name, set(map(id, totals.counted)) if totals.cost_partial else None
-    call_rows = [
-        _call_row(call, agent, _pricing(call, counted) if counted is not None else PRICED) for call in calls
-    ]
+    agent = run.agent_name
+    call_rows = [_call_row(call, agent) for call in calls]
     call_rows += [_roll_up_row(node, facts, agent) for node in totals.roll_ups if (facts := node.facts.call)]
     tools = [node for node in tree.nodes if node.facts.tool_name is not None]
     # A posted run may state that it succeeded, though a step failed.
@@ -58,7 +58,7 @@ def step_rows(
     )
 
 
-def _call_row(call: Call, runs_agent: str, pricing: int) -> CallRow:
+def _call_row(call: Call, runs_agent: str) -> CallRow:
     facts, cost, latency = call.facts, cost_of(call.facts), latency_of(call)
     return CallRow(
         agent_of(call, runs_agent),
@@ -70,16 +70,16 @@ def _call_row(call: Call, runs_agent: str, pricing: int) -> CallRow:
         latency and min(latency, _LONGEST_MS),
         facts.first_token_ms,
         None if cost is None else cost / 10**12,
-        pricing,
+        _pricing(cost, call.doubts),
         _in_one_text(facts.rates),
         *(astuple(facts.usage) if facts.usage else _UNREPORTED),
     )
 
 
-def _pricing(call: Call, counted: set[int]) -> int:
-    if id(call.facts) in counted and cost_of(call.facts) is None:
-        return UNPRICED
-    return PARTLY_PRICED if cost_is_partial(call) else PRICED
+def _pricing(cost: int | None, doubts: tuple[Doubt, ...]) -> int:
+    if not (doubts and cost_is_partial(doubts)):
+        return PRICED
+    return UNPRICED if cost is None else ROUGHLY_PRICED if cost_is_uncertain(doubts) else PARTLY_PRICED
 
 
 def _roll_up_row(node: Node, facts: CallFacts, runs_agent: str) -> CallRow:
@@ -94,7 +94,7 @@ def _roll_up_row(node: Node, facts: CallFacts, runs_agent: str) -> CallRow:
         None,
         None,
         None if cost is None else cost / 10**12,
-        UNPRICED if cost is None else PARTLY_PRICED if facts.has_unpriced_part else PRICED,
+        _pricing(cost, doubts_in(facts)),
         _in_one_text(facts.rates),
         *astuple(facts.usage or Usage()),
     )

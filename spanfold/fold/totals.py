@@ -7,9 +7,10 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from spanfold.fold.calls import Call, cost_is_partial, cost_of
+from spanfold.fold.calls import Call, cost_of, doubts_in, doubts_of
 from spanfold.fold.tree import Node, Tree
-from spanfold.mapping.facts import CallFacts, Usage
+from spanfold.mapping.facts import Usage
+from spanfold.model.doubts import Doubt, known_doubts
 
 _MAX_TOTAL = 2**63 - 1
 _UNREPORTED = Usage()
@@ -19,30 +20,34 @@ _UNREPORTED = Usage()
 class Totals:
     usage: Usage
     cost: int | None
-    cost_partial: bool
-    counted: Sequence[CallFacts] = ()
-    """What the sums are over. A call that failed before it used anything is not among them."""
+    doubts: tuple[Doubt, ...] = ()
     roll_ups: Sequence[Node] = ()
 
 
 def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
+    """Also sets each call's doubts."""
     roll_ups, covered = roll_ups_that_count(tree, calls)
     if not calls and not roll_ups:
-        return Totals(_UNREPORTED, None, False)
-    counted = [
-        call.facts
-        for call in calls
-        if call.facts.usage
-        or cost_of(call.facts) is not None
-        or (call.error is None and call.node not in covered and not call.facts.is_counted_elsewhere)
-    ] + [node.facts.call for node in roll_ups if node.facts.call]
+        return Totals(_UNREPORTED, None)
+    counted = [node.facts.call for node in roll_ups if node.facts.call]
+    doubts = [doubt for facts in counted for doubt in doubts_in(facts)]
+    for call in calls:
+        # A call that failed before it used anything adds nothing, and nor does one that a roll-up includes.
+        is_counted = (
+            bool(call.facts.usage)
+            or cost_of(call.facts) is not None
+            or (call.error is None and call.node not in covered and not call.facts.is_counted_elsewhere)
+        )
+        if is_counted:
+            counted.append(call.facts)
+            call.doubts = doubts_of(call)
+            doubts += call.doubts
     usages = [astuple(call.usage) for call in counted if call.usage]
     costs = [cost_of(call) for call in counted]
     return Totals(
         Usage(*map(_sum, zip(*usages, strict=True))),
         sum(filter(None, costs)) if costs.count(None) < len(costs) else None,
-        None in costs or any(map(cost_is_partial, calls)) or any(call.has_unpriced_part for call in counted),
-        counted,
+        known_doubts(doubts),
         roll_ups,
     )
 

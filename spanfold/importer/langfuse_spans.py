@@ -143,8 +143,12 @@ def _usage(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cost(fields: dict[str, Any]) -> dict[str, Any]:
-    total = as_number(first_of(fields, "total_cost", "calculated_total_cost"))
-    return as_dict(decode_json(fields.get("cost_details"))) or ({"total": total} if total else {})
+    """Langfuse exports a total of 0 for a call that it has no price for."""
+    total = as_number(first_of(fields, "total_cost", "calculated_total_cost", "total_price"))
+    details = as_dict(decode_json(fields.get("cost_details")))
+    if not any(map(as_number, details.values())):
+        details = as_dict(decode_json(fields.get("provided_cost_details")))
+    return ({"total": total} if total else {}) | details
 
 
 def _json(value: Any) -> str | None:

@@ -35,7 +35,7 @@ _MEANING = re.compile(rf"(?:^|[.:]|^(?:llm|ai)_)(?:{_ANY_ENDING})$", re.IGNORECA
 # Limits, estimates, items of a list, and the conventions' own names for other things.
 _OTHER = re.compile(
     r"max|limit|budget|remaining|estimat|price|cost|quota|\.\d"
-    r"|^(?:device|host|http|cloud|code)\.|^gen_ai\.operation",
+    r"|^(?:device|host|http|cloud|code|messaging|mcp\.session|db)\.|^gen_ai\.operation",
     re.IGNORECASE,
 )
 _MAX_CHARS, _MAX_KEYS = 100, 8192

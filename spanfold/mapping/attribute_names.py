@@ -25,6 +25,7 @@ SENDERS_COSTS = (
     "gen_ai.cost.total_cost",
     "llm.cost.total",
     "operation.cost",
+    "litellm.cost.total",
 )
 
 SYSTEM_INSTRUCTIONS = _gen_ai.GEN_AI_SYSTEM_INSTRUCTIONS

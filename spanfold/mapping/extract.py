@@ -127,6 +127,9 @@ def _add_reading(facts: Facts, reading: Reading) -> None:
     facts.span_type = reading.span_type
     facts.agent_name = as_label(reading.agent_name)
     facts.session_id = as_session(reading.session_id) if reading.session_id else None
+    facts.session_is_guessed = reading.session_is_guessed
+    if reading.trace_name:
+        facts.trace_name = as_label(reading.trace_name)
     facts.role = reading.role
     if reading.name:
         facts.name = as_label(reading.name) or facts.name
@@ -138,6 +141,7 @@ def _add_reading(facts: Facts, reading: Reading) -> None:
     facts.annotation = reading.annotation
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name
+        facts.tool_call_id = as_label(reading.tool_call_id)
     if reading.seen_finish:
         response_id, reason = as_label(reading.seen_finish[0]), finish_reason(reading.seen_finish[1])
         facts.seen_finish = (response_id, reason) if response_id and reason else None

@@ -9,11 +9,12 @@ from typing import Literal
 
 import msgspec
 
+from spanfold.model.doubts import Doubt
 from spanfold.model.evaluation import Decision
 from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 36
+REVISION = 37
 # Records of an earlier revision have no rows in `texts`. Each remap raises a record's own, hence the gap.
 FIRST_SEARCHABLE_REVISION = 32
 # Of a run's tags, and of its metadata.
@@ -82,6 +83,10 @@ class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
     surcharge: int | None = None
     """What audio, images, long cache writes and hosted tools add. None if the record tells of none."""
     has_unpriced_part: bool = False
+    doubts: tuple[Doubt, ...] = ()
+    """Those that this record alone raises about the cost, beside `has_unpriced_part`."""
+    terms_weight: int = 0
+    """How sure the record is of the call's tier and speed. The surest record's rates are the call's."""
     stated_cost: int | None = None
     senders_cost: int | None = None
     """The emitter's own estimate, for a model that has no rates."""
@@ -252,8 +257,12 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     error_type: str | None = None
     agent_name: str | None = None
     """An agent's or a workflow's own name; on any other record, the agent that it says it is part of."""
+    trace_name: str | None = None
+    """What the application calls the whole run."""
     session_id: str | None = None
+    session_is_guessed: bool = False
     tool_name: str | None = None
+    tool_call_id: str | None = None
     question: str | None = None
     answer: str | None = None
     raw_input: str | None = None

@@ -13,6 +13,7 @@ from spanfold.mapping.content.json_values import decode_cut_json
 from spanfold.mapping.facts import NO_ROLE, Kind, Labels, PostedFacts, Role, ScoreFacts, SkillFacts
 from spanfold.mapping.scalars import as_count
 from spanfold.mapping.source import Source
+from spanfold.model.doubts import Doubt
 from spanfold.model.evaluation import Decision
 from spanfold.model.trace import SpanType
 from spanfold.otlp.values import Attributes
@@ -59,7 +60,10 @@ class Reading(Struct, gc=False):
     seconds: Any = None
     """How long the step took, for a record that is sent when it ends and has no length itself."""
     agent_name: Any = None
+    trace_name: Any = None
     session_id: Any = None
+    session_is_guessed: bool = False
+    """Only the look of an attribute's name says that it is a session."""
     tool_name: Any = None
     tool_call_id: Any = None
 
@@ -69,7 +73,11 @@ class Reading(Struct, gc=False):
     response_id: Any = None
     finish_reason: Any = None
     service_tier: Any = None
+    """The tier that served the call, as `asked_tier` is the one that its request named."""
+    asked_tier: Any = None
+    is_batch: bool = False
     speed: Any = None
+    region: Any = None
     address: Any = None
     """The host or the URL that the call went to."""
     request: Any = None
@@ -82,10 +90,12 @@ class Reading(Struct, gc=False):
     first_token_ms: Any = None
     ends_early: bool = False
     stated_cost: float | None = None
-    """Stands in place of any price."""
-    cost_is_partial: bool = False
+    """What the application or its gateway says that the call cost. It stands in place of any price."""
+    doubts: tuple[Doubt, ...] = ()
     senders_cost: Any = None
-    """Stands only where there is no price, since some emitters' tables are old and some send 0."""
+    """An instrumentor's estimate. It stands only where there is no price, since its tables may be old."""
+    counted_units: dict[str, int] = field(default_factory=dict)
+    """What the usage counts beyond plain tokens, such as audio and searches."""
     units: dict[str, int] | None = None
     modalities: dict[str, list[str]] | None = None
     """This and `units` are set where the content that they would be found in has been dropped."""

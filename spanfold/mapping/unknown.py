@@ -30,8 +30,8 @@ def read_unknown(source: Source, reading: Reading) -> None:
     has_tokens = source.mentions(b"oken")
     if not (found or has_tokens) or source.attributes.get(OPERATION) == "create_agent":
         return
-    if isinstance(session := found.get("session"), str) and not session.isdecimal():
-        reading.session_id = reading.session_id or session
+    if isinstance(session := found.get("session"), str) and not (session.isdecimal() or reading.session_id):
+        reading.session_id, reading.session_is_guessed = session, True
     operation = str(source.attributes.get(OPERATION))
     word = operation if is_a_step(operation) else str(found.get("kind")).lower()
     if reading.kind is Kind.OTHER and is_a_step(word) and word not in _AMBIGUOUS:

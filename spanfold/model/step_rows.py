@@ -25,8 +25,9 @@ class CallRow(NamedTuple):
     reasoning_tokens: int | None
 
 
-# For `CallRow.pricing`. A call that failed before it used anything lacks nothing.
-PRICED, PARTLY_PRICED, UNPRICED = range(3)
+# For `CallRow.pricing`. A call that failed before it used anything lacks nothing, and a rough price may
+# be too high as well as too low.
+PRICED, PARTLY_PRICED, UNPRICED, ROUGHLY_PRICED = range(4)
 
 
 class ToolRow(NamedTuple):

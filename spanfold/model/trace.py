@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from spanfold.model.doubts import Doubt
 from spanfold.model.evaluation import Breakdown, Outcome, Score, Verdict
 from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm, RunExperiment
 from spanfold.model.fields import Filter, between, filters_of
@@ -58,7 +59,7 @@ class TokenCounts:
     reasoning_tokens: int | None
     cost_usd: Annotated[
         float | None,
-        Field(description="An estimate from price tables. Null when no price is known."),
+        Field(description="As stated, else from price tables. Null when no price is known."),
         *between("cost_usd", float, "cost"),
     ]
 
@@ -94,7 +95,7 @@ class RunSummary(TokenCounts):
     error_message: str | None
     """Why the run failed."""
     cost_partial: bool
-    """True when `cost_usd` leaves out a call or a charge that has no known price, or unreported tokens."""
+    """True when `cost_usd` is not the whole or the exact cost. `doubts` says why."""
     span_count: Annotated[int, Filter("has_spans", takes=bool, match="is_set")]
     llm_call_count: Annotated[int, Filter("has_llm_calls", takes=bool, match="is_set")]
     model_names: Annotated[
@@ -110,6 +111,10 @@ class RunSummary(TokenCounts):
         PromptRecord | None,
         Filter("prompt_version", "prompt_version", Annotated[int, Field(ge=1, le=2**63 - 1)]),
     ]
+    doubts: Annotated[
+        list[Doubt], Filter("doubt", takes=Doubt, match="has", flag="--doubt", help="The run has this doubt.")
+    ] = field(default_factory=list)
+    """What Spanfold could not read or price. Empty for a run that was read fully."""
     user_id: Annotated[str | None, Filter(flag="--user", help="The end user whom the run served.")] = None
     environment: Annotated[str | None, Filter(flag="--environment", help="Such as production.")] = None
     release: Annotated[str | None, Filter(flag="--release", help="The version of the application.")] = None
@@ -243,7 +248,8 @@ class LlmCallRecord(TokenCounts):
     latency_ms: int | None
     tool_calls: list[ToolCallRecord]
     cost_partial: bool = False
-    """True when `cost_usd` leaves out a charge that has no known price, or tokens that were not reported."""
+    """True when `cost_usd` is not the whole or the exact cost. `doubts` says why."""
+    doubts: list[Doubt] = field(default_factory=list)
     time_to_first_token_ms: int | None = None
     """Null unless the sender measured it, which most do only for a streamed call."""
     call_role: str | None = None

@@ -108,7 +108,7 @@ def _converter(field: Any) -> _Convert:
     if field.enum_type:
         return partial(_enum, field.enum_type)
     if field.type == FieldDescriptor.TYPE_BYTES:
-        return bytes.fromhex if field.name in _ID_FIELDS else _base64
+        return _id if field.name in _ID_FIELDS else _base64
     by_type: dict[int, _Convert] = {
         FieldDescriptor.TYPE_STRING: str,
         FieldDescriptor.TYPE_DOUBLE: float,
@@ -125,6 +125,11 @@ def _each(convert: _Convert, items: list[Any]) -> list[Any]:
 def _enum(descriptor: Any, value: Any) -> int:
     named = descriptor.values_by_name.get(value) if isinstance(value, str) else None
     return int(named.number if named else value)
+
+
+def _id(text: str) -> bytes:
+    """Protobuf's own JSON printer writes ids in base64, which at their sizes always ends in padding."""
+    return _base64(text) if text.endswith("=") else bytes.fromhex(text)
 
 
 def _base64(text: str) -> bytes:

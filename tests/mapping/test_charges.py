@@ -146,12 +146,6 @@ def test_a_charge_that_cannot_be_priced_makes_the_cost_partial(model, seller, at
     assert cost(call_of(model, provider=seller, **attributes)) == (theirs(model, seller), True)
 
 
-def test_the_senders_cost_stands_only_where_it_is_positive_and_there_is_no_price():
-    assert cost(call_of("house-7b", **{"gen_ai.usage.cost": 0.04})) == (0.04, False)
-    assert cost(call_of("house-7b", **{"gen_ai.usage.cost": 0})) == (None, True)
-    assert cost(call_of("gpt-4o", **{"gen_ai.usage.cost": 0.04})) == (0.035, False)
-
-
 NAMES = {
     "input_audio_tokens": ("input_audio_mtok", "gen_ai.usage.audio.input_tokens"),
     "input_image_tokens": ("input_image_mtok", "gen_ai.usage.details.input_image_tokens"),

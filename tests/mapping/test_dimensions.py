@@ -82,6 +82,7 @@ def test_no_recorded_run_has_bookkeeping_for_metadata_or_a_first_token_after_its
     named_by_the_application = [("collection", "shop"), ("project", "shop"), ("source", "dev")]
     assert {pair for run in runs for pair in run["metadata"].items()} == {
         ("tenant", "acme"),
+        ("temporalWorkflowID", "restock-1"),
         *named_by_the_application,
     }
     assert not {run["release"] for run in runs} & {"0.8.46", "10.78.1"}

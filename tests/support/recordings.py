@@ -13,13 +13,14 @@ from spanfold.otlp.signals import LOGS, TRACES
 from tests.support.server import JSON, PROTOBUF
 
 SIGNALS = {"traces": TRACES, "logs": LOGS}
-_SAME_KEY = ("agent_name", "status", "session_id", "input_tokens", "output_tokens")
+_SAME_KEY = ("agent_name", "status", "complete", "session_id", "input_tokens", "output_tokens")
 _SAME_CALL_KEY = (
     "model_name",
     "provider",
     "input_tokens",
     "output_tokens",
     "cache_read_tokens",
+    "cache_creation_tokens",
     "finish_reason",
 )
 

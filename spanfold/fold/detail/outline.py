@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import fields
 
-from spanfold.fold.calls import Call, agent_of, cost_is_partial, cost_of, latency_of
+from spanfold.fold.calls import Call, agent_of, cost_of, latency_of
 from spanfold.fold.posted import is_step
 from spanfold.fold.run import FoldedRun
 from spanfold.fold.totals import token_fields
 from spanfold.fold.tree import Node, duration_of, shown_id
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Facts, Kind
+from spanfold.model.doubts import cost_is_partial
 from spanfold.model.evaluation import Score
 from spanfold.model.record import from_micros
 from spanfold.model.trace import (
@@ -124,7 +125,8 @@ def outline_call(call: Call, run: FoldedRun) -> LlmCallRecord:
         latency_ms=latency_of(call),
         time_to_first_token_ms=facts.first_token_ms,
         tool_calls=[ToolCallRecord(id=None, tool_name=name) for name in facts.tool_names],
-        cost_partial=cost_is_partial(call),
+        cost_partial=cost_is_partial(call.doubts),
+        doubts=list(call.doubts),
         **token_fields(facts.usage, cost_of(facts)),
     )
     if posted := lead.posted:

@@ -7,6 +7,7 @@ from typing import Any
 from spanfold.mapping.content.json_values import to_text, without_escapes
 from spanfold.mapping.content.media import json_without_media, without_media
 from spanfold.mapping.content.messages import as_items, read_message, read_messages, unwrap_message
+from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.scalars import as_dict, as_label, dig, first_of
 
 _QUESTION_KEYS = (
@@ -17,6 +18,7 @@ _ANSWER_KEYS = ("answer", "final_output", "output", "response", "result", "text"
 _PLAIN_KEYS = {"role", "parts", "name", "finish_reason"}
 _PLAIN_PART_KEYS = {"type", "content", "id", "name", "arguments"}
 _CREWAI_TASK = re.compile(r"\s*Current Task: (.+?)\n\nThis is the expected criteria", re.DOTALL)
+_PRINTED_MESSAGE = re.compile(r"additional_kwargs=\{")
 _LANGCHAIN_ROLES = ("human", "ai", "system", "tool")
 
 
@@ -59,12 +61,14 @@ def first_reply(messages: Any) -> tuple[str | None, tuple[str, ...]]:
 
 
 def question_in(value: Any) -> str | None:
+    value = _with_printed_messages(value)
     if (messages := conversation_in(value)) is not None:
         return last_user_text(messages)
     return _text_under(value, _QUESTION_KEYS)
 
 
 def answer_in(value: Any) -> str | None:
+    value = _with_printed_messages(value)
     if (messages := conversation_in(value)) is not None:
         if messages and (plain := _plain_parts(messages[-1])) and messages[-1].get("role") == "assistant":
             return plain[0]
@@ -122,6 +126,36 @@ def conversation_in(value: Any) -> list[Any] | None:
         return messages
     items = as_items(value)
     return items if items and (_is_message(items[0]) or _is_message(items[-1])) else None
+
+
+def _with_printed_messages(value: Any) -> Any:
+    """A tracer that cannot write LangChain's messages as JSON prints each, or the whole state around them."""
+    if type(value) is str:
+        if not _PRINTED_MESSAGE.search(value):
+            return value
+        value = decode_repr(value)
+    items = value.get("messages") if type(value) is dict and "messages" in value else value
+    if not any(map(_is_printed, as_items(items)[-1:])):
+        return value
+    messages = [decode_repr(item) if _is_printed(item) else item for item in as_items(items)]
+    return [
+        {"role": _speaker_of(item)} | item if _is_printed(item) and type(item) is dict else item
+        for item in messages
+    ]
+
+
+def _is_printed(item: Any) -> bool:
+    if type(item) is dict:
+        return "additional_kwargs" in item and "content" in item and not item.keys() & {"role", "type"}
+    return type(item) is str and _PRINTED_MESSAGE.search(item) is not None
+
+
+def _speaker_of(fields: dict[str, Any]) -> str:
+    """A printed message may lack its class, but each class has fields of its own."""
+    if "tool_call_id" in fields:
+        return "tool"
+    is_a_reply = fields.get("response_metadata") or fields.keys() & {"tool_calls", "usage_metadata"}
+    return "assistant" if is_a_reply else "user"
 
 
 def _is_message(item: Any) -> bool:

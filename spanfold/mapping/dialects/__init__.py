@@ -7,6 +7,7 @@ from typing import Any
 
 from spanfold.mapping.attribute_meanings import by_meaning
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
+from spanfold.mapping.billing import read_billing
 from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.content.messages import failure_in
 from spanfold.mapping.content.reprs import is_opaque
@@ -43,6 +44,8 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         read_payloads(reading)
         if reading.counts and "cache_read" not in reading.counts and "ache" in "".join(source.attributes):
             read_cache_counts(source, reading)
+    if reading.kind is Kind.CHAT or reading.kind is Kind.EMBEDDING or reading.counts:
+        read_billing(source, reading)
     if reading.kind is not Kind.TOOL and is_opaque(reading.output):
         reading.output = None
     _read_failure(source, reading)

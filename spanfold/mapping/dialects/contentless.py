@@ -15,9 +15,11 @@ from spanfold.mapping.prices.units import find_units
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, as_number
 from spanfold.mapping.source import Source
+from spanfold.model.doubts import known_doubts
 from spanfold.model.trace import SpanType
 
-_FLAGS = ("failed", "is_control_flow", "ends_early")
+_FLAGS = ("failed", "is_control_flow", "ends_early", "is_batch", "session_is_guessed")
+_TERMS = ("service_tier", "asked_tier", "speed", "region")
 
 
 def what_was_read(source: Source, reading: Reading) -> str:
@@ -28,9 +30,10 @@ def what_was_read(source: Source, reading: Reading) -> str:
     # Named as ids, so that masking keeps two of them apart.
     fields |= {"group_id": as_label(reading.group), "continued_id": as_label(reading.continues_group)}
     fields["seen_finish"] = reading.seen_finish and [as_label(each) for each in reading.seen_finish]
+    fields |= {"trace_name": as_label(reading.trace_name), "doubts": reading.doubts or None}
     fields["is_error_told"] = reading.error is not None or None
     if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
-        fields |= {name: as_label(getattr(reading, name)) for name in ("service_tier", "speed")}
+        fields |= {name: as_label(getattr(reading, name)) for name in _TERMS}
         # A URL's query or its user may be a secret.
         fields["address"] = re.sub(r"[?#].*|(?<=//)[^/]*@", "", as_label(reading.address) or "") or None
         fields |= {
@@ -50,8 +53,9 @@ def read(source: Source, reading: Reading) -> None:
     reading.kind = Kind.__members__.get(as_label(fields.get("kind")) or "", Kind.OTHER)
     reading.span_type = fields.get("span_type") if fields.get("span_type") in get_args(SpanType) else None
     reading.stated_cost = as_cost(fields.get("cost"))
-    for name in ("service_tier", "speed", "address", "senders_cost"):
+    for name in (*_TERMS, "address", "senders_cost", "trace_name"):
         setattr(reading, name, fields.get(name, getattr(reading, name)))
+    reading.doubts = known_doubts(as_list(fields.get("doubts")))
     reading.units = {unit: as_count(count) or 0 for unit, count in as_dict(fields.get("units")).items()}
     reading.modalities = {
         side: [str(kind) for kind in as_list(kinds)]

@@ -3,6 +3,7 @@
 Every record is read this way first. The other dialects add to the result or correct it.
 """
 
+import re
 from typing import Any
 
 from spanfold.mapping import attribute_names as names
@@ -10,7 +11,7 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import as_items
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_dict, as_list, as_number, as_session, first_of
+from spanfold.mapping.scalars import as_cost, as_dict, as_list, as_number, as_session, first_of
 from spanfold.mapping.source import Source
 from spanfold.model.trace import SpanType
 from spanfold.otlp.values import Attributes
@@ -41,6 +42,12 @@ _SPAN_TYPES: dict[str, SpanType] = {
 _COUNTS = CountNames(names.USAGE)
 _RAW_USAGE = "gen_ai.usage.raw"
 _SELDOM_SENT = frozenset({*names.ADDRESSES, *names.SENDERS_COSTS, names.OUTPUT_TYPE, _RAW_USAGE})
+# A tracing library works a cost out from tables of its own. An application or a gateway knows what was paid.
+_ESTIMATES_COSTS = re.compile(
+    r"instrument|openinference|openlit|traceloop|litellm|pydantic|logfire|sentry|lmnr|langtrace|langwatch"
+    r"|agentops|traceai|mlflow|mastra|voltagent|weave|opik|braintrust",
+    re.IGNORECASE,
+).search
 _CHAT, _TOOL, _OTHER = Kind.CHAT, Kind.TOOL, Kind.OTHER
 
 
@@ -59,7 +66,7 @@ def read(source: Source, reading: Reading) -> None:
     if kind is _TOOL:
         _read_tool(source, reading)
     else:
-        _read_call(attributes, reading)
+        _read_call(source, reading)
         _read_content(attributes, reading)
         if kind is _OTHER:
             kind = _read_other(source, reading, operation)
@@ -103,7 +110,8 @@ def _without_its_message(value: Any) -> Any:
     return messages[0]["content"] if is_wrapped else value
 
 
-def _read_call(attributes: Attributes, reading: Reading) -> None:
+def _read_call(source: Source, reading: Reading) -> None:
+    attributes = source.attributes
     get = attributes.get
     reading.provider = get(names.PROVIDER) or get(names.SYSTEM)
     reading.request_model = get(names.REQUEST_MODEL)
@@ -115,15 +123,20 @@ def _read_call(attributes: Attributes, reading: Reading) -> None:
     reading.service_tier = get(names.SERVICE_TIER) or get(names.OLD_SERVICE_TIER)
     reading.counts = _COUNTS.read(attributes)
     if not _SELDOM_SENT.isdisjoint(attributes):
-        _read_terms_of_sale(attributes, reading)
+        _read_terms_of_sale(source, reading)
 
 
-def _read_terms_of_sale(attributes: Attributes, reading: Reading) -> None:
+def _read_terms_of_sale(source: Source, reading: Reading) -> None:
+    attributes = source.attributes
     get = attributes.get
     reading.address = first_of(attributes, *names.ADDRESSES)
     if reading.address and reading.address == get("server.address") and (port := get("server.port")):
         reading.address = f"{reading.address}:{port}"
-    reading.senders_cost = next(filter(None, map(get, names.SENDERS_COSTS)), None)
+    cost = as_cost(next(filter(None, map(get, names.SENDERS_COSTS)), None)) or None
+    if _ESTIMATES_COSTS(source.origin.scope[:200]):
+        reading.senders_cost = cost
+    else:
+        reading.stated_cost = cost
     reading.output_type = get(names.OUTPUT_TYPE)
     if usage := get(_RAW_USAGE):
         reading.response = {"usage": decode_json(usage)}

@@ -6,9 +6,10 @@ from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, dig, first_of
+from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, dig
 from spanfold.mapping.source import Source
-from spanfold.mapping.steps import read_step
+from spanfold.mapping.steps import DEFAULT_NAMES, read_step
+from spanfold.mapping.usage_keys import key_named, parts_in
 
 _PREFIX = "langfuse.observation."
 _METADATA = (
@@ -19,16 +20,14 @@ _METADATA = (
     "tool_call_id",
     "finish_reason",
 )
-_PARTS = {
-    "cache_read": ("input_cache_read", "input_cached_tokens", "cache_read_input_tokens", "cached_tokens"),
-    "cache_write": ("input_cache_creation", "cache_creation_input_tokens", "input_cache_write_tokens"),
-    "reasoning": ("output_reasoning", "output_reasoning_tokens", "reasoning_tokens"),
-}
 
 
 def read(source: Source, reading: Reading) -> None:
     get = source.attributes.get
     reading.session_id = reading.session_id or get("langfuse.session.id")
+    # A trace that the application has not named takes the name of its first step.
+    if (named := get("langfuse.trace.name")) != source.name and not str(named).startswith(DEFAULT_NAMES):
+        reading.trace_name = named
     word = get(_PREFIX + "type") or ("generation" if get(_PREFIX + "model.name") else "span")
     if word == "span" and reading.kind is not Kind.OTHER:
         return
@@ -57,11 +56,15 @@ def _read_call(source: Source, reading: Reading, metadata: dict[str, Any]) -> No
     reading.finish_reason = reading.finish_reason or metadata.get("finish_reason")
     usage = as_dict(decode_json(get(_PREFIX + "usage_details")))
     reading.counts = read_usage(usage) or _own_counts(usage) or reading.counts
-    reading.response = reading.response or {"usage": usage}
     costs = as_dict(decode_json(get(_PREFIX + "cost_details")))
-    reading.senders_cost = (
-        costs.get("total") or sum(as_cost(each) or 0 for each in costs.values()) or reading.senders_cost
-    )
+    stated = [
+        cost
+        for cost in map(as_cost, [costs["total"]] if "total" in costs else costs.values())
+        if cost is not None
+    ]
+    # The SDK itself writes a cost of 0 on a call that failed.
+    if any(stated) or (stated and not reading.failed and source.failure is None):
+        reading.stated_cost = as_cost(sum(stated))
     if isinstance(reading.input, list):
         reading.input = _as_sent(reading.input)
     elif isinstance(messages := dig(reading.input, "messages"), list):
@@ -87,11 +90,33 @@ def _as_sent(messages: list[Any]) -> list[Any]:
 def _own_counts(usage: dict[str, Any]) -> dict[str, int]:
     """In Langfuse's own terms a token is under one key only, so `input` leaves out the cached ones."""
     stated = {key: count for key, value in usage.items() if (count := as_count(value)) is not None}
-    counts = {name: count for name, keys in _PARTS.items() if (count := first_of(stated, *keys)) is not None}
+    counts = parts_in(stated.items())
     plain = {side: stated[side] for side in ("input", "output") if side in stated}
-    if sum(plain.values()) == stated.get("total"):
+    if plain and sum(plain.values()) == stated.get("total"):
         return counts | plain
-    return counts | {side: sum(count for key, count in stated.items() if side in key) for side in plain}
+    wholes = {
+        side: whole for side in ("input", "output") if (whole := _whole(side, stated, counts)) is not None
+    }
+    total = stated.get("total")
+    # Some versions of LangChain give the cache writes both as a sum and by lifetime, which the total shows.
+    if total and counts.get("cache_write") and sum(wholes.values()) > total:
+        return counts | wholes | {"input": max(total - wholes.get("output", 0), 0)}
+    if writes := [count for key, count in stated.items() if key_named(key).counts == "cache_write"]:
+        counts["cache_write"] = sum(writes)
+    return counts | wholes | ({"total": total} if total and wholes else {})
+
+
+def _whole(side: str, stated: dict[str, int], parts: dict[str, int]) -> int | None:
+    for key, count in stated.items():
+        if key == f"{side}_{key_named(key).tier}":
+            # Under a tier's name, LangChain counts all but the cache reads and the reasoning.
+            return count + parts.get("cache_read" if side == "input" else "reasoning", 0)
+    own = [
+        count
+        for key, count in stated.items()
+        if side in key or (side == "input" and "cached_modality" in key)
+    ]
+    return sum(own) if own else None
 
 
 def _is_a_definition(message: Any) -> bool:

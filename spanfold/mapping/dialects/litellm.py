@@ -8,14 +8,17 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_count, as_dict, dig
+from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.usage_keys import entries_of, parts_in
 
-_COUNTS = {
-    "cache_read": ("prompt_tokens_details", "cached_tokens"),
-    "cache_write": ("cache_creation_input_tokens",),
-    "reasoning": ("completion_tokens_details", "reasoning_tokens"),
-}
+# Only the proxy knows its callers' keys.
+_PROXY_KEYS = ("metadata.user_api_key_hash", "litellm.api_key.hash")
+_ADJUSTMENTS = tuple(
+    f"{prefix}.cost.{name}"
+    for prefix in ("gen_ai", "litellm")
+    for name in ("discount_amount", "margin_total_amount")
+)
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -33,13 +36,15 @@ def read(source: Source, reading: Reading) -> None:
     reading.kind = Kind.EMBEDDING if "embedding" in operation else Kind.CHAT
     # The usage object is a Python repr, and the only place that has these.
     usage = decode_repr(attributes.get("metadata.usage_object"))
-    for name, path in _COUNTS.items():
-        if (count := as_count(dig(usage, *path))) is not None:
-            reading.counts.setdefault(name, count)
+    reading.counts = parts_in(entries_of(usage)) | reading.counts
     reading.response = {"usage": usage}
     reading.address = reading.address or dig(decode_json(attributes.get("hidden_params")), "api_base")
     if attributes.get("litellm.cache_hit") is True:
         reading.stated_cost = 0
+    elif any(map(attributes.get, _PROXY_KEYS + _ADJUSTMENTS)):
+        # This is what the gateway charges, or follows from terms that the application has set.
+        reading.stated_cost = reading.senders_cost or reading.stated_cost
+    reading.is_batch = "retrieve_batch" in operation
     # Here the index counts tool calls, not choices.
     calls = [dig(item, "function_call") for item in unflatten(attributes, "gen_ai.completion.")]
     if any(calls):

@@ -5,7 +5,7 @@ import re
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_number, dig, first_of
+from spanfold.mapping.scalars import as_dict, as_number, first_of
 from spanfold.mapping.source import Source
 
 _HOST = re.compile(r".*:\d+|[\w.-]+\.(?:com|ai|io|net|org|dev|cloud)")
@@ -18,8 +18,11 @@ def read(source: Source, reading: Reading) -> None:
 
     if isinstance(reading.provider, str) and _HOST.fullmatch(reading.provider):
         reading.address, reading.provider = reading.provider, None
-    if seconds := as_number(dig(decode_json(get("llm_metrics")), "ttft")):
+    metrics = as_dict(decode_json(get("llm_metrics") or get("realtime_model_metrics")))
+    if (seconds := as_number(metrics.get("ttft")) or 0) > 0:
         reading.first_token_ms = seconds * 1000
+    if usage := {key: value for key, value in metrics.items() if "token" in key}:
+        reading.response = {"usage": usage}
     if name := get("function_tool.name"):
         reading.kind, reading.tool_name, reading.tool_call_id = Kind.TOOL, name, get("function_tool.id")
         reading.input = reading.input or get("function_tool.arguments")

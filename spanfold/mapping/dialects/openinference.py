@@ -102,12 +102,8 @@ def _read_call(source: Source, reading: Reading) -> None:
         or first_of(as_dict(response), "stop_reason", "finish_reason")
         or reading.finish_reason
     )
-    # The provider's response is the only place that has these.
+    # The provider's response is the only place that has the id.
     reading.response_id = reading.response_id or dig(response, "id") or dig(response, "response_id")
-    reading.service_tier = (
-        reading.service_tier or dig(response, "service_tier") or dig(response, "usage", "service_tier")
-    )
-    reading.speed = dig(response, "usage", "speed")
     reading.response = response if isinstance(response, dict | list) else reading.response
     reading.address = reading.address or first_of(
         as_dict(invocation), "base_url", "api_base", "openai_api_base"

@@ -14,6 +14,7 @@ from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_li
 from spanfold.mapping.scores import read_score
 from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
+from spanfold.model.doubts import known_doubts
 from spanfold.model.evaluation import Decision
 from spanfold.model.trace import ERROR_CHARS, RunStatus, SpanType
 
@@ -73,6 +74,7 @@ def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> 
         reading.input = question_in(decode_json(reading.input)) or reading.input
     reading.output = fields.get("final_output") or fields.get("final_output_preview")
     reading.counts, reading.stated_cost = _COUNTS.read(fields), as_cost(fields.get("cost_usd"))
+    reading.doubts = known_doubts(as_list(fields.get("doubts")))
     prompt = as_dict(fields.get("prompt"))
     reading.labels = read_labels(
         {f"decimal.{key}": fields.get(key) for key in _DECLARED}
@@ -133,10 +135,10 @@ def _read_call(fields: dict[str, Any], reading: Reading, posted: PostedFacts, ca
     counts = reading.counts = _COUNTS.read(fields)
     if cache_on_top and (cached := counts.get("cache_read", 0) + counts.get("cache_write", 0)):
         counts["input"] = counts.get("input", 0) + cached
-    reading.stated_cost, reading.cost_is_partial = (
-        as_cost(fields.get("cost_usd")),
-        fields.get("cost_partial") is True,
-    )
+    reading.stated_cost = as_cost(fields.get("cost_usd"))
+    # An export of an earlier release says that a cost is partial, and not why.
+    is_partial = fields.get("cost_partial") is True and reading.stated_cost is not None
+    reading.doubts = known_doubts(as_list(fields.get("doubts")) or ["unpriced_charge"] * is_partial)
     reading.response = {key: fields.get(key) for key in ("output", "usage")}
     reading.input = [_message(item) for item in as_items(fields.get("rendered_input"))]
     reading.output = _replies(fields)

@@ -22,6 +22,9 @@ def read(source: Source, reading: Reading) -> None:
         reading.agent_name = reading.agent_name or attributes.get("agent_name")
         reading.output = attributes.get("final_result") or reading.output
         reading.input = reading.input or _question(source, reading)
+    elif reading.provider == "openrouter":
+        # It passes on OpenRouter's bill in place of an estimate.
+        reading.stated_cost = reading.senders_cost
     elif reading.kind is Kind.TOOL:
         reading.input = attributes.get("tool_arguments") or reading.input
         reading.output = attributes.get("tool_response") or reading.output

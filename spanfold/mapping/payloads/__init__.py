@@ -5,6 +5,7 @@ from typing import Any
 from spanfold.mapping.payloads.requests import read_request
 from spanfold.mapping.payloads.responses import Reply, read_response
 from spanfold.mapping.reading import Reading
+from spanfold.mapping.usage_keys import PARTS
 
 
 def read_payloads(reading: Reading) -> None:
@@ -30,8 +31,14 @@ def add_counts(reading: Reading, counts: dict[str, int]) -> None:
     """A payload's counts complete those of the attributes, unless the two tell of different things."""
     whole = counts.get("input", 0)
     uncached = whole - counts.get("cache_read", 0) - counts.get("cache_write", 0)
-    if counts and reading.counts.get("input") in (None, whole, uncached):
-        reading.counts = {name: count for name, count in reading.counts.items() if name != "total"} | counts
+    if counts and "input" not in counts and "output" not in counts:
+        reading.counts |= counts
+    elif counts and reading.counts.get("input") in (None, whole, uncached):
+        known = {name: count for name, count in reading.counts.items() if name != "total"}
+        # A framework fills in 0 for a part that it does not know.
+        reading.counts = (
+            known | counts | {name: known[name] for name in PARTS if known.get(name) and not counts.get(name)}
+        )
 
 
 def _is_message(item: Any) -> bool:
@@ -46,6 +53,5 @@ def _add_reply(reading: Reading, reply: Reply) -> None:
         reading.response_model = reply.model
     reading.response_id = reading.response_id or reply.response_id
     reading.finish_reason = reading.finish_reason or reply.finish_reason
-    reading.service_tier = reading.service_tier or reply.service_tier
     reading.provider = reading.provider or reply.provider
     add_counts(reading, reply.counts)

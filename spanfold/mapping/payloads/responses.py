@@ -21,7 +21,6 @@ class Reply(NamedTuple):
     model: str | None = None
     response_id: str | None = None
     finish_reason: Any = None
-    service_tier: Any = None
     provider: Any = None
     is_exact: bool = False
     """The messages are better than what an instrumentor has made of them."""
@@ -59,14 +58,12 @@ def one_turn(parts: list[Any]) -> _Json:
 
 
 def _reply(response: _Json, messages: list[Any], finish_reason: Any) -> Reply:
-    usage = response.get("usage")
     return Reply(
         messages,
-        read_usage(usage),
+        read_usage(response.get("usage")),
         as_label(response.get("model")),
         as_label(response.get("id")),
         finish_reason,
-        response.get("service_tier") or dig(usage, "service_tier"),
     )
 
 
@@ -191,7 +188,6 @@ def _langchain_reply(messages: list[_Json], about: _Json) -> Reply:
         as_label(first_of(about, "model_name", "model", "model_id")),
         None if not response_id or response_id.startswith(LANGCHAINS_OWN_IDS) else response_id,
         first_of(about, "finish_reason", "stop_reason", "stopReason", "done_reason"),
-        about.get("service_tier"),
         about.get("model_provider"),
     )
 
@@ -210,6 +206,11 @@ def _llama_index(response: _Json) -> Reply | None:
     raw = as_dict(response["raw"])
     reply = read_response(raw) or _reply(raw, [], None)
     return reply._replace(messages=[message])
+
+
+def _batch_result(line: _Json) -> Reply | None:
+    """One line of the results of OpenAI's or of Anthropic's batch API."""
+    return read_response(dig(line, "response", "body") or dig(line, "result", "message"))
 
 
 def _openrouter(response: _Json) -> Reply | None:
@@ -235,4 +236,5 @@ _READERS: dict[str, Callable[[_Json], Reply | None]] = {
     "completion": _openrouter,
     "provider_response_id": _pydantic_ai,
     "raw": _llama_index,
+    "custom_id": _batch_result,
 }

@@ -10,12 +10,15 @@ from genai_prices.data_units import unit_data
 from genai_prices.types import ModelPrice, TieredPrices
 
 from spanfold.mapping.facts import Rates
-from spanfold.mapping.prices.sellers import find_sale
+from spanfold.mapping.prices.sellers import find_sale, most_exact_first
+from spanfold.mapping.prices.terms import STANDARD, Terms, at_own_prices, table_on
 from spanfold.model.record import from_micros
 
 _NANOS_A_MINUTE = 60 * 10**9
 _UNITS_BY_PRICE = {unit.get("price_key", name): name for name, unit in unit_data.items()}
 _FOR_MEDIA = re.compile("tts|audio|speech|live|realtime|image|video|omni")
+# What a cache write for 12 hours costs, as a multiple of the input rate. The tables only mention it in notes.
+_LONG_WRITE_FACTORS = {"gpt-6.1-terra": 2.5, "gpt-6.2-astra": 2, "gpt-6.2-sol": 2, "gpt-6.3-astra": 2}
 
 _Tiers = tuple[tuple[int, Rates], ...]
 """Rates by the input size above which they apply, largest first."""
@@ -24,8 +27,13 @@ _Tiers = tuple[tuple[int, Rates], ...]
 class Price:
     """A model's price with one seller at one time."""
 
-    def __init__(self, table: ModelPrice | None, is_certain: bool, model_id: str | None = None) -> None:
-        """A price of the operator's own has no `model_id`."""
+    def __init__(
+        self, table: ModelPrice | None, is_certain: bool, model_id: str | None = None, has_terms: bool = True
+    ) -> None:
+        """A model that only the operator prices has no `model_id`."""
+        self.has_terms = has_terms
+        """False if these are the standard rates, for want of those of the call's tier, speed or region."""
+        self.long_write_factor = _LONG_WRITE_FACTORS.get(model_id or "")
         self.table = table
         self.is_certain = is_certain
         stated = [key for key, value in vars(table).items() if value is not None] if table else []
@@ -47,9 +55,7 @@ class PriceBook:
     def __init__(self, own_prices: Mapping[str, Mapping[str, Decimal | None]] | None = None) -> None:
         """`own_prices` gives dollars for a million tokens by model name, in which `*` matches any text."""
         own = {
-            name.lower(): Price(
-                ModelPrice(**{f"{count}_mtok": price for count, price in prices.items()}), True
-            )
+            name.lower(): {count: price for count, price in prices.items() if price is not None}
             for name, prices in (own_prices or {}).items()
         }
         self._own = sorted(own.items(), key=lambda entry: ("*" in entry[0], -len(entry[0])))
@@ -60,13 +66,10 @@ class PriceBook:
         provider: str | None,
         address: str | None,
         models: tuple[str | None, str | None],
-        terms: tuple[str | None, str | None],
+        terms: tuple[str | None, ...],
         time: int,
     ) -> Price:
-        """The price at `time` of the first of `models` that has one.
-
-        `terms` are the service tier and speed.
-        """
+        """The price at `time` of the first of `models` that has one. `terms` are the fields of `Terms`."""
         return self._cached(provider, address, models, terms, time // _NANOS_A_MINUTE)
 
     def _find(
@@ -74,25 +77,29 @@ class PriceBook:
         provider: str | None,
         address: str | None,
         models: tuple[str | None, ...],
-        terms: tuple[str | None, str | None],
+        terms: tuple[str | None, ...],
         minute: int,
     ) -> Price:
         names = [model.lower() for model in models if model]
-        for pattern, price in self._own:
-            if any(fnmatchcase(name, pattern.replace("[", "[[]")) for name in names):
-                return price
-        sales = [find_sale(provider, address, name) for name in names]
-        for sale in sales:
-            if sale.model:
-                context = _context(*terms) if sale.is_sellers_own else None
-                table = sale.model.get_prices(from_micros(minute * 60_000_000), context)
-                return Price(table, sale.is_certain, sale.model.id)
-        return Price(None, any(sale.is_certain for sale in sales))
-
-
-def _context(service_tier: str | None, speed: str | None) -> dict[str, str]:
-    stated = {"processing" if service_tier == "batch" else "service_tier": service_tier, "speed": speed}
-    return {key: value for key, value in stated.items() if value}
+        own = next(
+            (
+                prices
+                for pattern, prices in self._own
+                if any(fnmatchcase(name, pattern.replace("[", "[[]")) for name in names)
+            ),
+            None,
+        )
+        sales = [find_sale(provider, address, name) for name in most_exact_first(names)]
+        sale = next((sale for sale in sales if sale.model), None)
+        if not sale or not sale.model:
+            if own:
+                return Price(at_own_prices(own, None, None), True, has_terms=Terms(*terms) == STANDARD)
+            return Price(None, any(sale.is_certain for sale in sales))
+        when = from_micros(minute * 60_000_000)
+        table, has_terms = table_on(Terms(*terms), sale.model, sale.is_sellers_own, when)
+        if own:
+            table = at_own_prices(own, table, sale.model.get_prices(when))
+        return Price(table, sale.is_certain or bool(own), sale.model.id, has_terms)
 
 
 def _tiers(price: ModelPrice) -> _Tiers:

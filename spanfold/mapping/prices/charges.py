@@ -1,5 +1,6 @@
 """Prices one record of a model call."""
 
+import re
 from typing import Any
 
 from genai_prices import Usage as Counts
@@ -8,10 +9,13 @@ from genai_prices.types import ModelPrice
 from spanfold.mapping.content.messages import read_messages
 from spanfold.mapping.facts import CallFacts, Usage
 from spanfold.mapping.prices.book import Price, PriceBook
-from spanfold.mapping.prices.units import MODALITIES, UNKNOWN_CHARGE, find_units
+from spanfold.mapping.prices.terms import STANDARD, Terms, terms_of
+from spanfold.mapping.prices.units import find_units
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_cost, as_label
 from spanfold.mapping.source import Source
+from spanfold.mapping.usage_keys import MODALITIES, UNKNOWN_CHARGE
+from spanfold.model.doubts import known_doubts
 
 # These are charged on top of the tokens, so without a rate of their own they are missing from the cost.
 _OWN_RATES = {
@@ -19,34 +23,47 @@ _OWN_RATES = {
     "storage_searches": "storage_searches_kcount",
     "social_searches": "social_searches_kcount",
     "code_executions": "code_executions_kcount",
-    "cache_write_1h_tokens": "cache_write_1h_mtok",
 }
+# The plain rate of a cache write is that of the provider's shortest lifetime.
+_AT_PLAIN_RATES = re.compile(r".*_text_|cache_write_(?:5|30)m_").match
 _OUTPUT_TYPES = {"speech": "audio", "audio": "audio", "image": "image", "text": "text", "json": "text"}
 
 
 def add_price(call: CallFacts, source: Source, reading: Reading, time: int, prices: PriceBook) -> None:
     if reading.stated_cost is not None:
-        call.stated_cost, call.has_unpriced_part = (
-            round(reading.stated_cost * 10**12),
-            reading.cost_is_partial,
-        )
+        call.stated_cost = round(reading.stated_cost * 10**12)
+        # Only an exported call brings doubts about a cost that is stated.
+        call.doubts = known_doubts(reading.doubts if reading.posted else ())
     if cost := as_cost(reading.senders_cost):
         call.senders_cost = round(cost * 10**12)
     if not (call.response_model or call.request_model):
         return
-    price = prices.find(
-        call.provider,
-        as_label(reading.address),
-        (call.response_model, call.request_model),
-        (as_label(reading.service_tier), as_label(reading.speed)),
-        time,
-    )
+    address = as_label(reading.address)
+    terms, call.terms_weight = _terms_of(reading, address)
+    price = prices.find(call.provider, address, (call.response_model, call.request_model), terms, time)
     call.seller_is_certain = price.is_certain
     call.rates = price.rates_at((call.usage and call.usage.input) or 0)
-    if call.rates and call.usage and call.stated_cost is None:
-        units = find_units(source, reading)
-        if any(units.values()) or price.has_modalities:
-            _add_surcharge(call, call.usage, price, dict(units), reading)
+    if call.rates and call.stated_cost is None:
+        if reading.doubts or not price.has_terms:
+            call.doubts = known_doubts((*reading.doubts, None if price.has_terms else "unpriced_tier"))
+        if call.usage:
+            units = find_units(source, reading)
+            if price.has_modalities or any(units[unit] for unit in units if not _AT_PLAIN_RATES(unit)):
+                _add_surcharge(call, call.usage, price, dict(units), reading)
+
+
+def _terms_of(reading: Reading, address: str | None) -> tuple[Terms, int]:
+    """With their weight. Several tracers may tell of one call, and few of them see how it was served."""
+    is_batch = reading.is_batch or (address and "/batches" in address)
+    served = "batch" if is_batch else as_label(reading.service_tier)
+    if not (served or reading.asked_tier or reading.speed or reading.region):
+        return STANDARD, 0
+    terms = terms_of(
+        served or as_label(reading.asked_tier), as_label(reading.speed), as_label(reading.region)
+    )
+    if terms.speed or terms.region or (served and terms.tier):
+        return terms, 3
+    return terms, 2 if served else 1 if terms.tier else 0
 
 
 def modalities_of(reading: Reading) -> dict[str, list[str]]:
@@ -74,9 +91,14 @@ def _add_surcharge(
         units.get(unit) and getattr(price.table, key) is None for unit, key in _OWN_RATES.items()
     )
     is_itemised = bool(units)
+    long_writes = units.pop("cache_write_12h_tokens", 0) if price.long_write_factor else 0
+    is_whole &= not any(
+        count and unit.startswith("cache_write") and not (_AT_PLAIN_RATES(unit) or unit in price.units)
+        for unit, count in units.items()
+    )
     is_whole &= _split_by_modality(usage, price, units, reading)
     is_whole &= _split_the_cache(usage, price.table, units)
-    if not any(units.values()):
+    if not (long_writes or any(units.values())):
         call.has_unpriced_part = not is_whole
         return
     counts: dict[str, Any] = {
@@ -96,6 +118,8 @@ def _add_surcharge(
         return
     if is_itemised or is_whole:
         call.surcharge = round(total * 10**12) - call.rates.price_of(usage)
+        long_rate = round(call.rates.input * (price.long_write_factor or 0))
+        call.surcharge += long_writes * (long_rate - call.rates.cache_write)
     call.has_unpriced_part = not is_whole
 
 

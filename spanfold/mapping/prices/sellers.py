@@ -21,6 +21,7 @@ _OPEN_WEIGHTS = re.compile(
 # As in `deepseek-r1:8b`. Bedrock's `-v1:0`, OpenAI's `ft:…` and OpenRouter's `:free` are no tags.
 _LOCAL_TAG = re.compile(r"^(?!ft:)[^:]+:(?:latest|e?\d+(?:\.\d+)?(?:x\d+)?[bm]|q\d|instruct|cloud)")
 _LOCAL_SERVER = re.compile(r"ollama|:11434(?!\d)")
+_PROFILE = re.compile(r"(?:^|/)(?:global|us|us-gov|eu|apac|au|jp|ca|in)\.[a-z]+\.")
 _PROVIDERS_OF_EMBEDDINGS = {"text-embedding-3": "openai", "text-embedding-ada": "openai"}
 
 
@@ -56,6 +57,11 @@ def find_sale(provider: str | None, address: str | None, name: str) -> Sale:
     if is_open and not _is_bedrocks(name) and (address or bare != name):
         return Sale(None, is_certain=bool(address))
     return _first_sale([named, _vendor_of(name), _vendor_of(bare)], spellings)
+
+
+def most_exact_first(names: list[str]) -> list[str]:
+    """Bedrock prices a model by the inference profile in the request, and answers with the bare model."""
+    return sorted(names, key=lambda name: (not _PROFILE.search(name), not _is_bedrocks(name)))
 
 
 def _first_sale(sellers: list[Provider | None], spellings: tuple[str, str]) -> Sale:

@@ -1,0 +1,2 @@
+ALTER TABLE runs
+    ADD COLUMN IF NOT EXISTS doubts Array(LowCardinality(String));
