@@ -9,7 +9,7 @@ from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import json_option, moment, one_line, plain, print_json, print_table
 from spanfold.cli.traces import filter_options, parameters
 from spanfold.client import Client
-from spanfold.display.units import count, counted, dollars, duration, level, percent, signed_dollars
+from spanfold.display.units import cost, count, counted, duration, level, percent, signed_dollars
 from spanfold.model.breakdown import IntervalName, Measure
 from spanfold.model.explanation import Explained
 from spanfold.model.groupings import Unit
@@ -97,7 +97,7 @@ def _figures(row: dict[str, Any]) -> tuple[object, ...]:
         count(row["count"]),
         f"{row['error_count']:,} ({percent(row['error_rate'] or 0)})",
         *(count(row[name]) for name in ("input_tokens", "cache_read_tokens", "output_tokens")),
-        dollars(row["cost_usd"], row["cost_partial"]),
+        cost(row),
         count(row["unpriced_call_count"]),
         *(duration(row[name]) for name in ("p50_duration_ms", "p95_duration_ms", "p50_first_token_ms")),
     )

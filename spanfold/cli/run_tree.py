@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from spanfold.cli.terminal import one_line, plain
 from spanfold.display.steps import Step, run_steps
-from spanfold.display.units import count, dollars, duration
+from spanfold.display.units import cost, count, duration
+from spanfold.model.doubts import in_words
 from spanfold.model.trace import RunSummary, RunTrace, TokenCounts
 
 _MAX_INDENT = 20
@@ -17,7 +18,7 @@ def run_lines(run: RunTrace) -> Iterator[str]:
         f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC",
         duration(run.duration_ms),
         _tokens(run),
-        dollars(run.cost_usd, run.cost_partial),
+        cost(run),
     )
     facts = [
         ("Session", run.session_id),
@@ -25,6 +26,7 @@ def run_lines(run: RunTrace) -> Iterator[str]:
         ("Input", run.user_input),
         ("Output", run.final_output),
         ("Error", run.error_message),
+        *(("Doubt", f"{in_words(doubt)} ({doubt})") for doubt in run.doubts),
         (
             "Prompt",
             run.prompt and _joined(run.prompt.version and f"v{run.prompt.version}", run.prompt.source),
@@ -61,9 +63,7 @@ def _label(step: Step) -> str:
         failed and f"ERROR {one_line(failed.error_message or (span and span.output_preview), 200)}".strip()
     )
     if call:
-        return _joined(
-            "llm", call.model_name, duration(call.latency_ms), _tokens(call), dollars(call.cost_usd), error
-        )
+        return _joined("llm", call.model_name, duration(call.latency_ms), _tokens(call), cost(call), error)
     return (
         _joined(span.span_type, span.tool_name or span.name, duration(span.duration_ms), error)
         if span

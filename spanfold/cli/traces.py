@@ -13,7 +13,7 @@ from spanfold.cli.connecting import with_client
 from spanfold.cli.run_tree import run_lines
 from spanfold.cli.terminal import given, json_option, moment, one_line, print_json, print_table
 from spanfold.client import Client, segment
-from spanfold.display.units import count, dollars, duration
+from spanfold.display.units import cost, count, duration
 from spanfold.model.filters import is_a_list
 from spanfold.model.query import Sort
 from spanfold.model.trace import FIELD_FILTERS, RunTrace
@@ -127,7 +127,7 @@ def _row(run: dict[str, Any]) -> tuple[object, ...]:
         run["status"],
         run["eval_verdict"],
         count(run["total_tokens"]),
-        dollars(run["cost_usd"], run["cost_partial"]),
+        cost(run),
         duration(run["duration_ms"]),
         one_line(run["user_input_preview"], 50),
     )

@@ -20,6 +20,7 @@ from spanfold.dashboard.timeline import status_of, step_link
 from spanfold.display import units
 from spanfold.display.turns import turns
 from spanfold.model.breakdown import ZoneName
+from spanfold.model.doubts import in_words
 from spanfold.model.filters import query_string
 from spanfold.model.trace import RUN_TEXT_CHARS
 
@@ -94,6 +95,8 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "duration": units.duration,
     "dollars": units.dollars,
+    "cost": units.cost,
+    "in_words": in_words,
     "percent": units.percent,
     "number": units.count,
     "counted": units.counted,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from spanfold.display.steps import Step, run_steps
-from spanfold.display.units import count, dollars, duration
+from spanfold.display.units import cost, count, duration
 from spanfold.model.trace import RunSummary, RunTrace
 
 _MILLISECOND = timedelta(milliseconds=1)
@@ -66,7 +66,7 @@ def _row(step: Step, run: RunTrace, whole: timedelta) -> Row:
         bool(step.children),
         step.failed,
         step.error,
-        " · ".join(filter(None, (tokens or None, dollars(call.cost_usd)))) if call else "",
+        " · ".join(filter(None, (tokens or None, cost(call)))) if call else "",
         duration(step.duration_ms),
         f"{start * 100:.2f} {max(end - start, 0) * 100:.2f}",
     )

@@ -1,5 +1,10 @@
 """Amounts as people read them."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from spanfold.model.doubts import cost_is_uncertain
+
 
 def duration(milliseconds: float | None) -> str | None:
     if milliseconds is None:
@@ -18,6 +23,17 @@ def dollars(amount: float | None, partial: bool = False) -> str | None:
         return None
     digits = 2 if amount >= 1 or not amount else 4 if amount >= 0.01 else 6
     return f"{'≥' if partial else ''}${amount:,.{digits}f}"
+
+
+def cost(of: Any) -> str | None:
+    """The cost of a run, a call or a total, or of the same as JSON, with its mark if it is not exact."""
+
+    def field(name: str) -> Any:
+        return of.get(name) if isinstance(of, Mapping) else getattr(of, name, None)
+
+    if field("cost_uncertain") or cost_is_uncertain(field("doubts") or ()):
+        return (amount := dollars(field("cost_usd"))) and f"≈{amount}"
+    return dollars(field("cost_usd"), field("cost_partial"))
 
 
 def percent(rate: float) -> str:

@@ -113,6 +113,7 @@ class Figures:
     reasoning_tokens: int | None = None
     cost_usd: float | None = None
     cost_partial: bool = False
+    cost_uncertain: bool = False
     unpriced_call_count: int = 0
     p50_duration_ms: float | None = None
     p95_duration_ms: float | None = None

@@ -35,6 +35,10 @@ DOUBTS: dict[Doubt, Meaning] = {
 EITHER_WAY = tuple(code for code, meaning in DOUBTS.items() if meaning.cost == "either_way")
 
 
+def in_words(doubt: Doubt) -> str:
+    return DOUBTS[doubt].words
+
+
 def cost_is_partial(doubts: Iterable[Doubt]) -> bool:
     return any(DOUBTS[code].cost for code in doubts)
 

@@ -19,7 +19,7 @@ _OWN = {
     "calls": (
         *_SHARED, "span_id", "operation", "provider", "model_name", "request_model", "finish_reason",
         "latency_ms",
-        "time_to_first_token_ms", *TokenCounts.__dataclass_fields__, "cost_partial",
+        "time_to_first_token_ms", *TokenCounts.__dataclass_fields__, "cost_partial", "doubts",
     ),
     "tools": (*_SHARED, "parent_span_id", "tool_name", "duration_ms"),
 }  # fmt: skip

@@ -21,6 +21,8 @@ class RunTotals:
     total_tokens: int | None
     cost_usd: float | None
     cost_partial: bool
+    cost_uncertain: bool = False
+    """True when a partial cost may also be too high, and so is no lower bound."""
 
 
 @documented

@@ -4,14 +4,16 @@ from math import isnan
 from typing import Any
 
 from spanfold.model.breakdown import Figures
+from spanfold.model.doubts import EITHER_WAY
 from spanfold.model.groupings import Unit
-from spanfold.model.step_rows import PRICED, UNPRICED
+from spanfold.model.step_rows import PRICED, ROUGHLY_PRICED, UNPRICED
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens")
 # Exact, and its memory grows only with the number of different values.
 _QUANTILES = "quantilesExactWeightedInterpolated{}(0.5, 0.95)"
 _STEPS_QUANTILES = _QUANTILES.format("") + "({}, 1)"
 _PICODOLLARS = "sum(toInt128(round({} * 1e12)))"
+COST_UNCERTAIN = f"toBool(max(hasAny(doubts, {list(EITHER_WAY)})))"
 SUMS: dict[Unit, dict[str, str]] = {
     "runs": {
         "count": "count()",
@@ -21,6 +23,7 @@ SUMS: dict[Unit, dict[str, str]] = {
         **{name: f"sum({name})" for name in _TOKENS},
         "picodollars": _PICODOLLARS.format("cost_usd"),
         "cost_partial": "max(cost_partial)",
+        "cost_uncertain": COST_UNCERTAIN,
         "unpriced_call_count": "sum(unpriced_calls)",
         "duration_ms": _STEPS_QUANTILES.format("duration_ms"),
         "first_token_ms": _QUANTILES.format("Array") + "(first_tokens, arrayMap(each -> 1, first_tokens))",
@@ -32,6 +35,7 @@ SUMS: dict[Unit, dict[str, str]] = {
         **{name: f"sum(step_{name})" for name in _TOKENS},
         "picodollars": _PICODOLLARS.format("step_cost_usd"),
         "cost_partial": f"toBool(max(step_pricing) != {PRICED})",
+        "cost_uncertain": f"toBool(max(step_pricing = {ROUGHLY_PRICED}))",
         "unpriced_call_count": f"countIf(step_pricing = {UNPRICED} AND step_operation != '')",
         "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
         "first_token_ms": _STEPS_QUANTILES.format("step_first_token_ms"),
@@ -44,8 +48,8 @@ SUMS: dict[Unit, dict[str, str]] = {
 }
 _FIRST_TOKENS = "arrayMap(assumeNotNull, arrayFilter(isNotNull, calls.first_token_ms))"
 SUMMED_OF_A_RUN = (
-    "status", "llm_call_count", *_TOKENS, "cost_usd", "cost_partial", "unpriced_calls", "duration_ms",
-    f"{_FIRST_TOKENS} AS first_tokens",
+    "status", "llm_call_count", *_TOKENS, "cost_usd", "cost_partial", "doubts", "unpriced_calls",
+    "duration_ms", f"{_FIRST_TOKENS} AS first_tokens",
 )  # fmt: skip
 COSTS: dict[Unit, dict[str, str]] = {
     "runs": {"cost": "cost_usd"},

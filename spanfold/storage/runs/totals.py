@@ -19,15 +19,16 @@ from spanfold.model.totals import (
 from spanfold.model.trace import FIELD_FILTERS
 from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.calendar import Calendar
+from spanfold.storage.runs.figures import COST_UNCERTAIN
 from spanfold.storage.runs.filters import Selection, reading
 
 # The names differ from the columns', or ClickHouse would read a column as the sum of it.
-_TOTALS = """
+_TOTALS = f"""
     count() AS trace_count, countIf(status = 'error') AS error_count,
     countIf(status = 'degraded') AS degraded_count, sum(llm_call_count) AS sum_llm_call_count,
     sum(input_tokens) AS sum_input_tokens, sum(output_tokens) AS sum_output_tokens,
     sum(total_tokens) AS sum_total_tokens, sum(toInt128(round(cost_usd * 1e12))) AS picodollars,
-    max(cost_partial) AS sum_cost_partial
+    max(cost_partial) AS sum_cost_partial, {COST_UNCERTAIN} AS sum_cost_uncertain
 """
 _QUANTILES = "quantilesExactInclusive(0.5, 0.95)(duration_ms) AS quantiles"
 _OUTCOMES = "countIf(eval_outcome = 'pass') AS passed, countIf(eval_outcome = 'fail') AS failed"
