@@ -195,6 +195,21 @@ def test_each_layout_gives_the_agent_content_and_usage(team, load, layout):
 
 
 @pytest.mark.parametrize(
+    ("stated", "cost"),
+    [
+        ({"totalCost": 0.0015}, 0.0015),
+        ({"calculatedTotalCost": "0.0015", "costDetails": {"input": 0.001}}, 0.0015),
+        ({"costDetails": {"input": 0.001, "output": 0.0005}}, 0.0015),
+        ({"totalCost": 0, "costDetails": {"total": 0}}, 0.0035),
+    ],
+)
+def test_an_exported_cost_is_the_cost_unless_langfuse_had_none(team, load, stated, cost):
+    usage = {"model": "gpt-4o", "usageDetails": {"input": 1000, "output": 100}}
+    load(as_lines([observation(CALL, "GENERATION", "chat", 11, 12, **usage | stated)]))
+    assert team.run(TRACE_ID)["cost_usd"] == cost
+
+
+@pytest.mark.parametrize(
     ("usage", "counts"),
     [
         ({"input": 10, "output": 5, "cache_read_input_tokens": 100, "total": 115}, (110, 100, 5)),

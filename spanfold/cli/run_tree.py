@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from spanfold.cli.terminal import one_line, plain
+from spanfold.display.status import status_of
 from spanfold.display.steps import Step, run_steps
 from spanfold.display.units import cost, count, duration
 from spanfold.model.doubts import in_words
@@ -53,7 +54,7 @@ def run_lines(run: RunTrace) -> Iterator[str]:
 
 
 def _headline(run: RunSummary) -> str:
-    return _joined(run.agent_name, run.id, run.status, None if run.complete else "(incomplete)")
+    return _joined(run.agent_name, run.id, status_of(run))
 
 
 def _label(step: Step) -> str:

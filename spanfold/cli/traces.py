@@ -13,6 +13,7 @@ from spanfold.cli.connecting import with_client
 from spanfold.cli.run_tree import run_lines
 from spanfold.cli.terminal import given, json_option, moment, one_line, print_json, print_table
 from spanfold.client import Client, segment
+from spanfold.display.status import status_of
 from spanfold.display.units import cost, count, duration
 from spanfold.model.filters import is_a_list
 from spanfold.model.query import Sort
@@ -124,7 +125,7 @@ def _row(run: dict[str, Any]) -> tuple[object, ...]:
         run["id"],
         moment(run["started_at"]),
         one_line(run["agent_name"], 40),
-        run["status"],
+        status_of(run),
         run["eval_verdict"],
         count(run["total_tokens"]),
         cost(run),

@@ -16,8 +16,9 @@ from xxhash import xxh3_64_hexdigest
 
 from spanfold.dashboard.conversation import as_conversation, as_documents, earlier_and_new
 from spanfold.dashboard.texts import gist, markdown, pretty
-from spanfold.dashboard.timeline import status_of, step_link
+from spanfold.dashboard.timeline import step_link
 from spanfold.display import units
+from spanfold.display.status import status_of
 from spanfold.display.turns import turns
 from spanfold.model.breakdown import ZoneName
 from spanfold.model.doubts import in_words

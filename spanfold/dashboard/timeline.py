@@ -1,15 +1,14 @@
 """A run's steps as the rows of its Timeline and Tree."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 from urllib.parse import quote
 
 from spanfold.display.steps import Step, run_steps
 from spanfold.display.units import cost, count, duration
-from spanfold.model.trace import RunSummary, RunTrace
+from spanfold.model.trace import RunTrace
 
 _MILLISECOND = timedelta(milliseconds=1)
-_LONGEST_SILENCE = timedelta(hours=1)
 
 
 class Row(NamedTuple):
@@ -27,17 +26,6 @@ class Row(NamedTuple):
     took: str | None
     bar: str
     """Where it begins and how long it is, in per cent of the run."""
-
-
-def status_of(run: RunSummary) -> str:
-    """A run whose root has not arrived is taken to be running, until it has been silent for long."""
-    if run.complete or run.status == "error":
-        return run.status
-    return (
-        "running"
-        if datetime.now(UTC) - max(run.created_at, run.ended_at) < _LONGEST_SILENCE
-        else "incomplete"
-    )
 
 
 def rows(run: RunTrace) -> list[Row]:

@@ -1,6 +1,6 @@
 """Amounts as people read them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from spanfold.model.doubts import cost_is_uncertain
@@ -25,12 +25,14 @@ def dollars(amount: float | None, partial: bool = False) -> str | None:
     return f"{'≥' if partial else ''}${amount:,.{digits}f}"
 
 
+def fields_of(shape: Any) -> Callable[[str], Any]:
+    """Pages have the model's shapes, and the command line has them as JSON. A missing field is None."""
+    return shape.get if isinstance(shape, Mapping) else lambda name: getattr(shape, name, None)
+
+
 def cost(of: Any) -> str | None:
     """The cost of a run, a call or a total, or of the same as JSON, with its mark if it is not exact."""
-
-    def field(name: str) -> Any:
-        return of.get(name) if isinstance(of, Mapping) else getattr(of, name, None)
-
+    field = fields_of(of)
     if field("cost_uncertain") or cost_is_uncertain(field("doubts") or ()):
         return (amount := dollars(field("cost_usd"))) and f"≈{amount}"
     return dollars(field("cost_usd"), field("cost_partial"))

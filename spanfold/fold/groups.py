@@ -64,6 +64,8 @@ class SplitGroup:
         )
         if not (run := (yield from folding(self.key_of(part), self.stored_of(part) + own + pointers))):
             return None
+        if part.is_followed:
+            run.row.summary.complete = run.row.summary.agent_ended = True
         # A score that came before its run was listed by itself for a time.
         stale = {*run.row.stale_created_us, *first_arrivals(own)} - {to_micros(run.row.summary.created_at)}
         run.row = run.row._replace(

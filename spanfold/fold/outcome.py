@@ -17,11 +17,11 @@ def status_of(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str
     if not failed:
         return "degraded" if any(call.error is not None for call in calls) else "success", None
     # Only the agent's last invocation decides, so that a retry can save the run. When the true root is
-    # another service's, the span that entered this one stands for it.
+    # another service's, the last span that entered this one stands for it.
     deciding = (
         cast.own[-1:]
         + _last_handoff(tree, cast, calls)
-        + (tree.roots or [top for top in tree.tops if top.facts.remote_parent])
+        + (tree.roots or sorted(tree.entries, key=lambda entry: entry.facts.end)[-1:])
     )
     fatal = [node for node in deciding if node.facts.error is not None]
     if not fatal:
@@ -89,8 +89,10 @@ def _is_of(call: Call, agent: Node) -> bool:
 def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:
     """The spans that may state the run's input and output, outermost first."""
     path = node.path_from_top() if node else []
-    if not path or path[0] not in tree.roots:
-        path = tree.roots[:1] + path
+    if not path or path[0] not in tree.entries:
+        # A service that the agent has called is an entry too, and is not around it.
+        around = (top for top in tree.entries if not path or top.facts.start <= path[0].facts.start)
+        path = (tree.roots or [*around])[:1] + path
     return [step.facts for step in path if step.facts.kind is not Kind.CHAT]
 
 

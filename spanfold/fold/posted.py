@@ -28,6 +28,7 @@ def add_stated(summary: RunSummary, run: Facts, calls: list[Call]) -> None:
         summary.status = posted.status or "success"
         summary.error_message = posted.error_message
         summary.complete = not posted.running
+        summary.agent_ended = summary.complete or posted.agent_ended
         summary.is_run = posted.is_run or bool(summary.llm_call_count or summary.tool_names)
         summary.turn_index = posted.turn_index
         summary.user_input = _uncut(summary.user_input, (call.question for call in calls))

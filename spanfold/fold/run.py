@@ -6,6 +6,7 @@ from uuid import UUID
 
 from spanfold.fold.agents import find_cast
 from spanfold.fold.calls import Call, find_calls
+from spanfold.fold.ending import ending_of, last_arrival
 from spanfold.fold.events import add_steps
 from spanfold.fold.experiments import find_experiment
 from spanfold.fold.labels import merged_labels, session_of
@@ -20,7 +21,7 @@ from spanfold.fold.step_rows import step_rows
 from spanfold.fold.stored import WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, weight_of
 from spanfold.fold.strays import call_keys, may_be_twins, score_keys, stray_scores, tracer_key
 from spanfold.fold.totals import sum_usage, token_fields
-from spanfold.fold.tree import Node, Tree, milliseconds
+from spanfold.fold.tree import Tree, milliseconds
 from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind, Labels
 from spanfold.model.doubts import cost_is_partial
@@ -114,6 +115,7 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
     totals = sum_usage(tree, calls)
     yield
     status, error_message = status_of(tree, cast, calls)
+    ending = ending_of(tree, cast, calls, logs, has_roles)
     chats = [call for call in calls if call.lead.kind is _CHAT]
     chats = [call for call in chats if not (call.node and call.node.is_aside)] or chats
     user_input = user_input_of(tree, cast, chats)
@@ -131,7 +133,8 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
         if spans
         else first_set(logs, "agent_name") or first_set(logs, "service") or cast.name,
         status=status,
-        complete=bool(tree.roots) or (has_roles and any(map(_is_a_whole_prompt, tree.nodes))),
+        complete=ending.complete,
+        agent_ended=ending.agent_ended,
         is_run=bool(calls or tools or cast.outermost or totals.usage.input or totals.usage.output),
         session_id=session_of(records),
         started_at=from_micros(start // 1000),
@@ -191,6 +194,7 @@ def folding(key: TraceKey, stored: Sequence[StoredFacts]) -> Staged[FoldedRun | 
         step_rows(summary, tree, cast, calls, totals, scores),
         evaluated(scores) if scores else (),
         review_marks(remarks) if remarks else (),
+        0 if summary.complete else last_arrival(stored, records),
     )
     lone_calls = calls if is_lone else []
     return FoldedRun(key, row, tree, calls, logs, remarks, scores, posted, lone_calls, strays, {key: None})
@@ -208,11 +212,6 @@ def with_scales(run: FoldedRun, scales_of: ScalesOf) -> FoldedRun:
     ]
     run.row = run.row._replace(steps=run.row.steps._replace(scores=rows), evaluated=evaluated(run.scores))
     return run
-
-
-def _is_a_whole_prompt(node: Node) -> bool:
-    """The span around it may last as long as its process, and never arrive."""
-    return node.facts.role.begins == "surely" and not node.is_aside
 
 
 def _survey(records: list[Facts]) -> tuple[dict[tuple[str, str], int], bool]:

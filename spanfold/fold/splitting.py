@@ -21,6 +21,8 @@ class Part:
     records: list[Facts] = field(default_factory=list)
     is_the_trace: bool = False
     """It goes by the trace's id."""
+    is_followed: bool = False
+    """The session has gone on to another prompt, so this one is over."""
 
     @property
     def link(self) -> Link | None:
@@ -70,6 +72,8 @@ def _by_time(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[
     for facts in sorted(records + links, key=order):
         if not current or begins(facts) or facts.start > open_until:
             part = _part(group_id, facts)
+            if current:
+                current.is_followed = True
             current = parts.setdefault(part.own_id, part)
             # What happens after a run's deletion is no part of it, even if the next prompt is still to come.
             open_until = facts.end if facts.link and facts.link.kind == "gap" else math.inf

@@ -48,6 +48,8 @@ class Tree:
         """Every span after its parent."""
         self._link()
         self.roots = [top for top in self.tops if top.facts.parent_id in (b"", top.facts.span_id)]
+        self.entries = self.roots or [top for top in self.tops if top.facts.is_an_entry]
+        """The roots. Until one arrives, the spans at which the trace entered the application."""
 
     def take_apart(self) -> None:
         """For when it has served.

@@ -16,7 +16,7 @@ _BY_ATTRIBUTE = {
     # No dialect needs this one, but its spans are named as those of the frameworks that it traces.
     "mlflow": ("mlflow.spanType",),
     "strands": ("gen_ai.event.start_time",),
-    "pydantic-ai": ("pydantic_ai.", "model_request_parameters"),
+    "pydantic-ai": ("pydantic_ai.", "model_request_parameters", "final_result"),
     "gcp.vertex.agent": ("gcp.vertex.agent.",),
     "haystack": ("haystack.",),
     "livekit": ("lk.",),
@@ -64,6 +64,7 @@ _BY_VALUE = (
 # A span's name says less, so it is tried last.
 _BY_NAME = {
     _OPENINFERENCE + "haystack": r"(Agent|(Async)?Pipeline)\.run(_async)?",
+    _OPENINFERENCE + "langchain": r"AgentExecutor",
     _OPENINFERENCE + "smolagents": r"Step \d+|\w+Model\.generate\w*|(Simple|FinalAnswer)Tool",
     _OPENINFERENCE + "openai_agents": r"Agent workflow|handoff to .+",
     _OPENINFERENCE + "llama_index": (

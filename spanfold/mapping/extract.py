@@ -4,7 +4,7 @@ import logging
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, Status
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from spanfold.config.redaction import Redaction
 from spanfold.mapping.attribute_names import MEDIA_EVENT, MEDIA_ID
@@ -27,6 +27,7 @@ from spanfold.mapping.prices.charges import add_price
 from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.redactor import Redactor
+from spanfold.mapping.roots import has_remote_parent
 from spanfold.mapping.scalars import (
     MAX_LABEL_CHARS,
     as_count,
@@ -47,7 +48,6 @@ from spanfold.stages import Staged
 
 logger = logging.getLogger(__name__)
 
-_REMOTE_PARENT = SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _CHAT, _TOOL, _OTHER = Kind.CHAT, Kind.TOOL, Kind.OTHER
 _CALLS = (Kind.CHAT, Kind.EMBEDDING)
 _CONTAINERS = (Kind.AGENT, Kind.WORKFLOW)
@@ -76,7 +76,7 @@ def span_facts(span: Span, source: Source, known: Knowledge) -> Staged[tuple[Fac
         start,
         end - start if end > start else 0,
         b"" if source.is_root else span.parent_span_id,
-        bool(span.flags & _REMOTE_PARENT),
+        not source.is_root and has_remote_parent(span),
     )
     reading = yield from _fill(facts, source, known)
     # Some emitters set the status to OK before they know how the step ended, and then tell in their own way.
@@ -130,7 +130,7 @@ def _add_reading(facts: Facts, reading: Reading) -> None:
     facts.session_is_guessed = reading.session_is_guessed
     if reading.trace_name:
         facts.trace_name = as_label(reading.trace_name)
-    facts.role = reading.role
+    facts.role, facts.is_marked_as_root = reading.role, reading.is_marked_as_root
     if reading.name:
         facts.name = as_label(reading.name) or facts.name
     if reading.seconds and 0 < (seconds := as_number(reading.seconds) or 0) < _MAX_SECONDS:
@@ -151,7 +151,7 @@ def _add_gist(facts: Facts, reading: Reading, source: Source) -> None:
     kind = reading.kind
     if facts.call and (kind is _CHAT or (source.is_log and kind is _OTHER)):
         _add_exchange(facts, facts.call, reading)
-    if kind in _CONTAINERS or (kind is _OTHER and source.is_root):
+    if kind in _CONTAINERS or (kind is _OTHER and (source.is_root or facts.is_an_entry)):
         facts.question = excerpt(reading.question or question_in(reading.input), RUN_TEXT_CHARS)
         facts.answer = excerpt(answer_in(reading.output), RUN_TEXT_CHARS)
         if facts.question is None:

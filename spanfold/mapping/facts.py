@@ -188,6 +188,7 @@ class PostedFacts(msgspec.Struct, omit_defaults=True, gc=False):
     scope: str | None = None
     agent_name: str | None = None
     is_run: bool = True
+    agent_ended: bool = False
     decision: Decision | None = None
 
 
@@ -199,7 +200,8 @@ class Role(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     step_id: str | None = None
     """The same on all the records of one step."""
     asked_by: str | None = None
-    """On a tool whose request is not recorded, the `step_id` of the call that made it. Empty if unknown."""
+    """On a tool whose request is not recorded, the `step_id` of the call that made it. Empty if unknown.
+    An event with this and no `step` says that such a tool is about to run."""
     is_aside: bool = False
     """It and all below it are no part of the run's conversation, such as a call that writes a title."""
     is_tentative: bool = False
@@ -211,6 +213,10 @@ class Role(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     """An agent that reports no failure of its own. It has failed if its last model call has."""
     is_running_total: bool = False
     """Its usage may include that of the earlier calls in the same tool loop."""
+    is_in_a_prompt: bool = False
+    """A step of a coding agent whose root span ends before the prompt does."""
+    is_final: bool = False
+    """Its call is the last of the prompt, unless it asked for tools or another call follows."""
     splits: Literal["by_time", "by_span"] | None = None
     """Its group may hold several runs. Each lasts until the next begins, or is all below one span."""
     begins: Literal["surely", "probably"] | None = None
@@ -244,6 +250,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     duration: int = 0
     parent_id: bytes = b""
     remote_parent: bool = False
+    is_marked_as_root: bool = False
+    """It has a parent, and its emitter says that the application's part of the trace begins here."""
     log_position: tuple[int, int, int] | None = None
     """Set on log records only: where the record stands among those of its span."""
     name: str = ""
@@ -297,6 +305,11 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def end(self) -> int:
         return self.start + self.duration
+
+    @property
+    def is_an_entry(self) -> bool:
+        """Its parent is another service's or a made-up one, and so may never arrive."""
+        return self.remote_parent or self.is_marked_as_root
 
     @property
     def own_service(self) -> str | None:

@@ -50,6 +50,7 @@ class Reading(Struct, gc=False):
     """The failure's message, where the span's status has none."""
     is_control_flow: bool = False
     """The span's error status comes from an exception that a framework raises on purpose."""
+    is_marked_as_root: bool = False
     role: Role = NO_ROLE
     group: Any = None
     """What the record is grouped by, if not by its trace: a prompt's id, or a session's."""

@@ -1,11 +1,11 @@
-"""One spelling for providers and finish reasons."""
+"""One spelling for providers and finish reasons, and what a provider's HTTP status means."""
 
 import re
 from functools import lru_cache
 from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
-from spanfold.mapping.scalars import as_label
+from spanfold.mapping.scalars import as_count, as_label
 
 _PROVIDER_SPELLINGS = {
     "google": (
@@ -57,6 +57,12 @@ def finish_reason(value: Any) -> str | None:
         value = value[0] if value else None
     label = as_label(value)
     return _finish_reason(label[:100]) if label else None
+
+
+def is_a_lasting_refusal(http_status: Any) -> bool:
+    """Whether a client gives up on it, and does not try again."""
+    status = as_count(http_status) or 0
+    return 400 <= status < 500 and status not in (401, 408, 409, 429)
 
 
 @lru_cache(maxsize=256)

@@ -40,7 +40,7 @@ _LATEST_MESSAGES = 6
 _LISTED = (
     "id", "agent_name", "status", "started_at", "duration_ms", "total_tokens", "cost_usd", "llm_call_count",
     "user_id", "session_id", "release", "eval_verdict", "user_input_preview", "final_output_preview",
-    "error_message",
+    "error_message", "complete", "doubts",
 )  # fmt: skip
 _Value = str | int | float | bool
 Filters = Annotated[

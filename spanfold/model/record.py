@@ -128,6 +128,8 @@ class RunRow(NamedTuple):
     passed.
     """
     review_marks: Sequence[str] = ()
+    last_arrival_us: int = 0
+    """Of its spans and events. 0 for a run that is complete."""
     group_id: bytes = b""
     """Set for one of the runs into which a group is split."""
     part_id: bytes = b""

@@ -30,6 +30,9 @@ SourceType = Literal[
 PREVIEW_CHARS = 200
 RUN_TEXT_CHARS = 20_000
 ERROR_CHARS = 2000
+# A run that is not complete counts as ended after so long without a record.
+QUIET_SECONDS_AFTER_ITS_AGENT = 120
+QUIET_SECONDS_OTHERWISE = 3600
 
 
 @documented
@@ -74,7 +77,9 @@ class RunSummary(TokenCounts):
     agent_name: Annotated[str, Filter(flag="--agent", help="The run's agent.")]
     status: Annotated[RunStatus, Filter(flag="--status", help="success, error or degraded.")]
     complete: bool
-    """False until the root span has arrived."""
+    """False until the root span has arrived, or a coding agent has given its answer."""
+    agent_ended: bool = False
+    """True once the outermost agent has ended, even if the run is not complete."""
     is_run: bool
     """False for a trace with no model call, tool execution or agent invocation."""
     source_type: Annotated[SourceType, Filter()]

@@ -30,9 +30,8 @@ def apply_rule(check: Check, subject: Subject) -> Result:
 def _finished(check: Check, subject: Subject) -> Result:
     if subject.run.status == "error":
         return Result(False, "the run ended in an error")
-    return Result(
-        subject.run.complete, "the run finished" if subject.run.complete else "the run has not ended"
-    )
+    has_ended = subject.run.agent_ended
+    return Result(has_ended, "the run finished" if has_ended else "the run has not ended")
 
 
 def _has_answer(check: Check, subject: Subject) -> Result:

@@ -152,7 +152,7 @@ class Scoring:
             self._positions[lane.name] = self._saved[lane.name] = saved
         began = min(to_micros(each.since) for each in lane.evaluators) - 1
         reached, scored = self._score_some(
-            lane, "folded", min(max(self._positions[lane.name], began), settled), quiet
+            lane, "settled", min(max(self._positions[lane.name], began), settled), quiet
         )
         position = self._positions[lane.name] = min(reached, settled)
         if abs(position - self._saved[lane.name]) > _SAVE_EVERY_US:

@@ -16,6 +16,7 @@ from spanfold.mapping.dimensions import add_dimensions
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads import read_payloads
 from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.roots import is_marked_as_root
 from spanfold.mapping.source import Source
 from spanfold.mapping.unknown import read_cache_counts, read_unknown
 
@@ -31,6 +32,7 @@ _NAMES = tuple(start for dialect in _DIALECTS for start in dialect.names)
 
 def read_record(source: Source, histories: ParsedHistories | None = None) -> Reading:
     reading = Reading(histories=histories)
+    reading.is_marked_as_root = not (source.is_root or source.is_log) and is_marked_as_root(source)
     dialects = _dialects_of(source)
     is_unknown = dialects[-1].layer is Layer.CONVENTIONS or all(each.layer in _GENERAL for each in dialects)
     if dialects[-1].layer is Layer.CONVENTIONS and _is_ordinary(source):

@@ -9,7 +9,7 @@ from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_count, as_flag, as_label, as_number, as_session, dig, first_of
 from spanfold.mapping.source import Source
 
-_EVENTS = ("user_prompt", "api_request", "api_error", "assistant_response", "tool_result")
+_EVENTS = ("user_prompt", "api_request", "api_error", "assistant_response", "tool_decision", "tool_result")
 _MAIN_SOURCES = ("sdk", "repl_main_thread")
 # Such as `agent:builtin:Explore`. Spans have dots for the colons.
 _SUBAGENT = re.compile(r"agent[:.](?:\w+[:.])?(.+)")
@@ -26,9 +26,7 @@ _COUNTS = CountNames(
 
 
 def keeps(source: Source) -> bool:
-    """A tool that was denied has no result, so only the decision tells of it."""
-    name = source.name.removeprefix("claude_code.")
-    return name in _EVENTS or (name == "tool_decision" and _is_denial(source))
+    return source.name.removeprefix("claude_code.") in _EVENTS
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -40,7 +38,10 @@ def read(source: Source, reading: Reading) -> None:
         _read_call(source, reading)
     elif name == "assistant_response":
         reading.output, reading.request_model = _text(get("response")), get("model")
-        reading.play(step_id=as_label(get("request_id")))
+        reading.play(step_id=as_label(get("request_id")), is_final=True)
+    elif name == "tool_decision" and not _is_denial(source):
+        # A denied tool has no result, so its decision is its step. Any other only shows what is next.
+        reading.play(asked_by=as_label(get("request_id")) or "")
     elif name in ("tool_result", "tool_decision", "tool"):
         _read_tool(source, reading)
     elif name in ("tool.execution", "tool.blocked_on_user"):
@@ -56,7 +57,8 @@ def read(source: Source, reading: Reading) -> None:
 def _read_event(source: Source, reading: Reading) -> None:
     get = source.attributes.get
     reading.seconds = (as_number(get("duration_ms")) or 0) / 1000
-    reading.play(step=reading.kind or Kind.CHAT)
+    if reading.kind or reading.role.asked_by is None:
+        reading.play(step=reading.kind or Kind.CHAT)
     if source.has_trace:
         return
     if prompt_id := as_label(get("prompt.id")):
@@ -76,6 +78,8 @@ def _read_call(source: Source, reading: Reading) -> None:
     reading.counts = counts | reading.counts
     reading.finish_reason = reading.finish_reason or get("stop_reason")
     reading.speed, reading.senders_cost = get("speed"), get("cost_usd")
+    # The error's event comes only once the retries have run out.
+    reading.play(is_final=source.name.endswith("api_error") or reading.finish_reason == "end_turn")
     is_long = get("cache_ttl") == "1h"
     if written := as_count(get("cache_creation_1h_tokens")) or (is_long and counts.get("cache_write")):
         reading.response = {"usage": {"cache_creation": {"ephemeral_1h_input_tokens": written}}}

@@ -6,11 +6,13 @@ from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_count, as_flag, as_label, as_number, as_session
 from spanfold.mapping.source import Source
+from spanfold.mapping.vocabulary import is_a_lasting_refusal
 
 _STEPS = {
     "codex.user_prompt": Kind.AGENT,
     "codex.api_request": Kind.CHAT,
     "codex.agent_response": Kind.CHAT,
+    "codex.tool_decision": Kind.OTHER,
     "codex.tool_result": Kind.TOOL,
 }
 _STREAM_EVENTS = ("codex.sse_event", "codex.websocket_event")
@@ -47,6 +49,7 @@ def read(source: Source, reading: Reading) -> None:
         reading.play(ends_with_last_call=True)
     elif source.name == "try_run_sampling_request":
         reading.kind, reading.request_model = Kind.CHAT, get("model")
+        reading.play(is_in_a_prompt=True)
     elif source.name == "handle_responses" and reading.counts:
         reading.kind, reading.counts = Kind.CHAT, _SPAN_COUNTS.read(source.attributes) | reading.counts
     elif get("codex.tool.phase") == "dispatch":
@@ -57,7 +60,7 @@ def read(source: Source, reading: Reading) -> None:
 def _read_event(source: Source, reading: Reading) -> None:
     get, step = source.attributes.get, _STEPS.get(source.name, Kind.CHAT)
     reading.kind = step
-    reading.play(step=step)
+    reading.play(step=step or None)
     if source.name not in _STREAM_EVENTS:
         reading.seconds = (as_number(get("duration_ms")) or 0) / 1000
     if step is Kind.AGENT:
@@ -70,6 +73,8 @@ def _read_event(source: Source, reading: Reading) -> None:
         reading.failed = as_flag(get("success")) is False or bool(_FAILED_COMMAND.match(str(get("output"))))
         reading.error = get("output") or ""
         reading.play(step_id=as_label(get("call_id")), asked_by="")
+    elif step is Kind.OTHER:
+        reading.play(asked_by="")
     else:
         _read_call(source, reading)
     if conversation := as_session(reading.session_id):
@@ -89,6 +94,7 @@ def _read_call(source: Source, reading: Reading) -> None:
     if source.name == "codex.agent_response":
         reading.kind, reading.output = Kind.OTHER, get("response")
     status = as_count(get("http.response.status_code")) or 0
+    reading.play(is_final=source.name == "codex.agent_response" or is_a_lasting_refusal(status))
     if get("error.message") or status >= 400:
         reading.failed, reading.error = True, get("error.message") or f"HTTP {status}"
 

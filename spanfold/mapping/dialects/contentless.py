@@ -18,7 +18,7 @@ from spanfold.mapping.source import Source
 from spanfold.model.doubts import known_doubts
 from spanfold.model.trace import SpanType
 
-_FLAGS = ("failed", "is_control_flow", "ends_early", "is_batch", "session_is_guessed")
+_FLAGS = ("failed", "is_control_flow", "ends_early", "is_batch", "session_is_guessed", "is_marked_as_root")
 _TERMS = ("service_tier", "asked_tier", "speed", "region")
 
 

@@ -9,6 +9,7 @@ from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Dialect, Layer, Reading
 from spanfold.mapping.scalars import as_flag, as_list, as_number, as_session, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.vocabulary import is_a_lasting_refusal
 
 _SUBAGENT_EVENT = "gemini_cli.agent.finish"
 _EVENTS = {
@@ -79,7 +80,9 @@ def _read_event(source: Source, reading: Reading) -> None:
             reading.decode(get("request_text")),
             decode_json(get("response_text")),
         )
-        reading.play(is_aside=get("role") not in (None, "main"))
+        # Without the reply, a request for tools looks like an answer.
+        is_final = bool(reading.response) or is_a_lasting_refusal(get("status_code"))
+        reading.play(is_aside=get("role") not in (None, "main"), is_final=is_final)
         if source.name == "gemini_cli.api_error":
             reading.failed, reading.error = True, get("error.message") or get("error") or ""
 
@@ -106,7 +109,7 @@ def _read_span(source: Source, reading: Reading) -> None:
         # Where the logs are not sent. The CLI's own side calls offer no tools.
         has_tools = get("gen_ai.tool.definitions") not in (None, "[]")
         is_asked = source.is_root and has_tools and last_part_asked(reading.input)
-        reading.play(begins="probably" if is_asked else None)
+        reading.play(begins="probably" if is_asked else None, is_final=bool(has_tools and reading.output))
 
 
 DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("gemini-cli",), keeps=keeps)

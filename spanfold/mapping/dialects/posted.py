@@ -100,6 +100,7 @@ def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> 
     reading.scores = tuple(filter(None, scores))
     posted.error_message = to_text(fields.get("error_message") or "")[:ERROR_CHARS] or None
     posted.is_run = fields.get("is_run") is not False
+    posted.agent_ended = fields.get("agent_ended") is True and fields.get("complete") is False
     posted.decision = verdict if (verdict := fields.get("eval_verdict")) in get_args(Decision) else None
     posted.turn_index = as_count(fields.get("turn_index"))
     posted.error_code = as_label(fields.get("error_code"))

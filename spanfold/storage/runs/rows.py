@@ -54,7 +54,7 @@ WRITTEN_COLUMNS = (
     "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
     "experiment_arm", "group_id", "part_id", "call_keys", "seeks", "joined_ids", "source_services",
     "source_scopes", "source_records", "unpriced_models", "record_ids", "metadata", "unpriced_calls",
-    "folded_us", "score_marks", "review_marks",
+    "folded_us", "score_marks", "review_marks", "last_arrival_us",
     *(f"{name}.{field}" for name, fields in STEP_COLUMNS.items() for field in fields),
     *_PLAIN, *_OPTIONAL_TEXT,
 )  # fmt: skip
@@ -107,6 +107,7 @@ def to_rows(run: RunRow, folded_us: int) -> Iterator[tuple[Any, ...]]:
         folded_us,
         score_marks(summary, run.evaluated) if run.evaluated else (),
         run.review_marks,
+        0 if summary.complete else run.last_arrival_us,
         *_step_columns(run.steps),
         *_copied(summary),
     )

@@ -8,10 +8,12 @@ from uuid import UUID
 
 from clickhouse_connect.driver.client import Client
 
+from spanfold.config.intervals import INTERVALS
 from spanfold.model.marks import ROW_MARK, ScoreState, score_mark
 from spanfold.model.record import TraceKey
-from spanfold.model.trace import RunSummary
+from spanfold.model.trace import QUIET_SECONDS_OTHERWISE, RunSummary
 from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
+from spanfold.storage.runs.ended import ENDS_US, has_ended
 from spanfold.storage.runs.filters import Selection, selected, without_searches
 from spanfold.storage.runs.groupings import bind
 from spanfold.storage.runs.order import RunKey
@@ -19,11 +21,8 @@ from spanfold.storage.runs.rows import READ_COLUMNS, SOME_RUNS, from_row
 from spanfold.storage.runs.table import some_runs
 
 _ROWS_A_STRETCH = 20_000
-Clock = Literal["folded", "arrived"]
-_TIMES: dict[Clock, tuple[str, str]] = {
-    "folded": ("folded_us", "{}"),
-    "arrived": ("created_at", "fromUnixTimestamp64Micro({})"),
-}
+Clock = Literal["settled", "arrived"]
+"""A row settles when it is written. One that is not complete settles in time to count as ended."""
 
 
 class Wish(NamedTuple):
@@ -33,8 +32,8 @@ class Wish(NamedTuple):
     revision: int
     sample_rate: float
     since_us: int | None
-    """A run that arrived earlier, or that any revision has scored, is due only if it has changed since its
-    score. None asks for any run that lacks this revision's score, or whose score is undecided."""
+    """A run that arrived and ended earlier, or that any revision has scored, is due only if it has changed
+    since its score. None asks for any run that lacks this revision's score, or whose score is undecided."""
     needs_a_row: bool
     """Only a run that was made for a dataset's row is due."""
 
@@ -60,13 +59,13 @@ class ScoringStore:
 
     def end_of_stretch(self, workspace: str, clock: Clock, after_us: int, up_to_us: int) -> int | None:
         """Where a stretch of the workspace's rows ends that one query can take. None if there is no row."""
-        column = _TIMES[clock][0]
-        micros = column if clock == "folded" else f"toUnixTimestamp64Micro({column})"
+        column = _settled_us() if clock == "settled" else "created_at"
+        micros = "moment" if clock == "settled" else "toUnixTimestamp64Micro(moment)"
         with self._database.apart() as client:
             count, last = client.query(
-                f"SELECT count(), max({micros}) FROM (SELECT {column} FROM runs WHERE workspace = "
-                f"{{workspace:String}} "
-                f"AND {_between(clock, after_us, up_to_us)} ORDER BY {column} LIMIT {_ROWS_A_STRETCH})",
+                f"SELECT count(), max({micros}) FROM (SELECT {column} AS moment FROM runs WHERE "
+                f"workspace = {{workspace:String}} "
+                f"AND {_between(clock, after_us, up_to_us)} ORDER BY moment LIMIT {_ROWS_A_STRETCH})",
                 {"workspace": workspace},
             ).result_rows[0]
         return None if not count else last if count == _ROWS_A_STRETCH else up_to_us
@@ -79,7 +78,8 @@ class ScoringStore:
             rows = client.query(
                 f"SELECT toUnixTimestamp64Micro(created_at) AS arrival, id, arrayFilter(place -> "
                 f"place >= 0, [{each}]) AS due "
-                f"FROM runs FINAL WHERE {condition} AND complete AND notEmpty(due)",
+                f"FROM runs FINAL WHERE {condition} AND {has_ended(self._database.now_us())} "
+                "AND notEmpty(due)",
                 values,
             ).result_rows
         return [
@@ -92,7 +92,8 @@ class ScoringStore:
     ) -> int:
         with self._selecting(selection, "") as (client, condition, values):
             condition += f" AND {without_searches(among, values)[0]}" if among else ""
-            condition += f" AND complete AND {_between('arrived', 0, up_to_us)} AND {_is_due(wish, values)}"
+            condition += f" AND {has_ended(up_to_us)} AND {_between('arrived', 0, up_to_us)}"
+            condition += f" AND {_is_due(wish, values)}"
             return int(
                 client.query(f"SELECT count() FROM runs FINAL WHERE {condition}", values).result_rows[0][0]
             )
@@ -155,8 +156,22 @@ class ScoringStore:
 
 
 def _between(clock: Clock, after_us: int, up_to_us: int) -> str:
-    column, time = _TIMES[clock]
-    return f"{column} > {time.format(int(after_us))} AND {column} <= {time.format(int(up_to_us))}"
+    after, up_to = int(after_us), int(up_to_us)
+    if clock == "arrived":
+        moment = "fromUnixTimestamp64Micro({})".format
+        return f"created_at > {moment(after)} AND created_at <= {moment(up_to)}"
+    # The first two lines follow from the third, and are in terms that the indexes can use.
+    earliest = after - QUIET_SECONDS_OTHERWISE * 10**6
+    return (
+        f"folded_us > {earliest} AND folded_us <= {up_to} "
+        f"AND (folded_us > {after} OR last_arrival_us > {earliest}) "
+        f"AND {_settled_us()} > {after} AND {_settled_us()} <= {up_to}"
+    )
+
+
+def _settled_us() -> str:
+    """Scoring leaves each row alone for a while after this, which the wait for a run's end includes."""
+    return f"greatest(folded_us, {ENDS_US} - {round(INTERVALS.quiet * 10**6)})"
 
 
 def _is_due(wish: Wish, values: dict[str, Any]) -> str:
@@ -166,7 +181,8 @@ def _is_due(wish: Wish, values: dict[str, Any]) -> str:
     if wish.since_us is None:
         due = f"(NOT {has(wish.revision)} OR {has('undecided')})"
     else:
-        is_new = f"created_at >= fromUnixTimestamp64Micro({int(wish.since_us)})"
+        since = int(wish.since_us)
+        is_new = f"created_at >= fromUnixTimestamp64Micro({since}) OR {ENDS_US} >= {since}"
         is_scored = f"({has('passed')} OR {has('failed')} OR {has('undecided')})"
         due = f"NOT {is_scored} AND ({is_new} OR {has('stale')})"
     if wish.needs_a_row:
