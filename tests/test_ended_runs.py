@@ -34,3 +34,27 @@ def test_a_run_with_no_root_is_scored_after_two_quiet_minutes_or_else_an_hour(tm
         assert scores_at(server, "no_failed_tool") == [True, None]
     with Server(tmp_path / "data", before=with_the_clock_moved(3605)) as server:
         assert scores_at(server, "finished") == [True, False]
+
+
+def test_a_pass_takes_a_run_with_no_root_once_it_counts_as_ended(tmp_path):
+    gate = (
+        "compare",
+        "--dataset",
+        "golden",
+        "--before",
+        "old",
+        "--after",
+        "new",
+        "--fail-if",
+        "worse_rows>0",
+    )
+    with Server(tmp_path / "data") as server:
+        server.api("/datasets", {"name": "golden", "trace_ids": [post(server, a_run(user_input="Q"))]})
+        (row,) = server.get("/api/v1/datasets/golden/versions/latest/rows")["rows"]
+        for name in ("old", "new"):
+            marks = {"dataset.row": row["id"], "dataset.pass": name}
+            server.send(traces(Trace().agent(1, 99, attributes=marks)))
+        server.settle()
+        server.cli(*gate, code=3)
+    with Server(tmp_path / "data", before=with_the_clock_moved(125)) as server:
+        server.cli(*gate)

@@ -5,6 +5,7 @@ from typing import Any
 from spanfold.model.groupings import METADATA, Grouping
 from spanfold.model.trace import PREVIEW_CHARS
 from spanfold.storage.engine.database import Database
+from spanfold.storage.runs.ended import has_ended
 from spanfold.storage.runs.filters import Selection, reading
 from spanfold.storage.runs.groupings import bind, key_of
 
@@ -37,7 +38,8 @@ class PassStore:
                 "scores.value AS values, "
                 f"scores.passed AS passed, leftUTF8(final_output, {PREVIEW_CHARS}) AS preview, "
                 f"sipHash64(final_output) AS answer "
-                f"FROM runs FINAL WHERE {condition} AND complete AND {_names_a_row(row_start, values)} "
+                f"FROM runs FINAL WHERE {condition} AND {has_ended(self._database.now_us())} "
+                f"AND {_names_a_row(row_start, values)} "
                 "ORDER BY empty(parent_trace_id) DESC, started_us DESC, id LIMIT 1 BY row",
                 values,
             ).named_results()
