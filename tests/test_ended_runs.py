@@ -1,5 +1,7 @@
 """When a run with no root gets scored."""
 
+import shlex
+
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_run, post
 from tests.support.scores import scored, scores_of
@@ -37,17 +39,7 @@ def test_a_run_with_no_root_is_scored_after_two_quiet_minutes_or_else_an_hour(tm
 
 
 def test_a_pass_takes_a_run_with_no_root_once_it_counts_as_ended(tmp_path):
-    gate = (
-        "compare",
-        "--dataset",
-        "golden",
-        "--before",
-        "old",
-        "--after",
-        "new",
-        "--fail-if",
-        "worse_rows>0",
-    )
+    gate = shlex.split("compare --dataset golden --before old --after new --fail-if worse_rows>0")
     with Server(tmp_path / "data") as server:
         server.api("/datasets", {"name": "golden", "trace_ids": [post(server, a_run(user_input="Q"))]})
         (row,) = server.get("/api/v1/datasets/golden/versions/latest/rows")["rows"]

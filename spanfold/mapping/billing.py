@@ -20,6 +20,8 @@ from spanfold.mapping.source import Source
 from spanfold.mapping.usage_keys import PLAIN, UNREAD, entries_of, key_named, parts_in
 
 _Entries = list[tuple[str, Any]]
+_Usages = list[tuple[str, dict[str, Any]]]
+"""Usage objects, each with the name that it was sent under."""
 
 _USAGE_OBJECTS = frozenset({"usage", "usageMetadata", "usage_metadata", "token_usage", "tokenUsage"})
 # The model's own words are under these keys, and say nothing about the call.
@@ -31,7 +33,7 @@ _CONTENT = frozenset(
 )  # fmt: skip
 _MAX_DEPTH = 7
 _TIER_KEYS = ("service_tier", "serviceTier", "traffic_type", "trafficType")
-_TERMS = frozenset({*_TIER_KEYS, "speed", "inference_geo"})
+_TERMS = (*_TIER_KEYS, "speed", "inference_geo")
 # An application may have a service tier of its own, so only the namespaces of model calls count.
 _OF_A_CALL = r"(?:gen_ai|llm|ai|openai|anthropic|gcp|aws|langsmith\.metadata)\.(?:\w+\.)*"
 _ATTRIBUTES = re.compile(
@@ -47,13 +49,13 @@ _IS_THE_MODELS = re.compile(r"(?:gen_ai|llm|ai)\.|.*[tT]oken").match
 def read_billing(source: Source, reading: Reading) -> None:
     """Completes a call's reading. What a dialect has set already stands."""
     flat: _Entries = []
-    usages: list[dict[str, Any]] = []
+    usages: _Usages = []
     asked = as_dict(reading.request)
     for name in filter(_what_it_holds, source.attributes):
         holds, key = _what_it_holds(name) or ("", "")
         value = source.attributes[name]
         if holds == "usage" and isinstance(decoded := decode_json(value), dict):
-            usages.append({key: decoded} if key.endswith("token_details") else decoded)
+            usages.append((name, {key: decoded} if key.endswith("token_details") else decoded))
         elif holds == "usage" and key and (_IS_THE_MODELS(name) or key_named(key).counts != UNREAD):
             flat.append((key, value))
         elif holds == "term" and ".request." in name:
@@ -68,10 +70,9 @@ def read_billing(source: Source, reading: Reading) -> None:
         usages += _read_holder(holder, reading)
     if flat:
         _read_entries(flat, {}, reading)
-    # LangChain zeroes the cost of a reply from its own cache, and leaves the first reply's bill beside it.
-    if reading.stated_cost is None and any(as_number(usage.get("total_cost")) == 0 for usage in usages):
+    if reading.stated_cost is None and usages and _is_from_langchains_cache(usages):
         reading.stated_cost = 0
-    for usage in usages:
+    for _, usage in usages:
         _read_usage_object(usage, reading)
     if asked:
         _read_request(asked | as_dict(first_of(asked, "config", "extra_body")), reading)
@@ -97,10 +98,10 @@ def _holders_in(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
             yield from _holders_in(item, depth + 1)
 
 
-def _read_holder(holder: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
+def _read_holder(holder: dict[str, Any], reading: Reading) -> _Usages:
     """Returns the usage objects that it has."""
-    if not _TERMS.isdisjoint(holder):
-        _read_terms(holder, reading)
+    if not holder.keys().isdisjoint(_TIER_KEYS):
+        reading.service_tier = reading.service_tier or _tier_in(holder)
     # The reply inside one of OpenAI's batch results names the default tier.
     if holder.get("object") == "batch" or ("custom_id" in holder and "response" in holder):
         reading.is_batch = True
@@ -108,7 +109,15 @@ def _read_holder(holder: dict[str, Any], reading: Reading) -> list[dict[str, Any
         reading.stated_cost = bill_in(as_dict(holder["gateway"]))
     if tools := holder.get("tool_usage"):
         _read_entries([*entries_of(tools)], {}, reading)
-    return [usage for key in sorted(_USAGE_OBJECTS & holder.keys()) if (usage := as_dict(holder[key]))]
+    return [(key, usage) for key in sorted(_USAGE_OBJECTS & holder.keys()) if (usage := as_dict(holder[key]))]
+
+
+def _is_from_langchains_cache(usages: _Usages) -> bool:
+    """LangChain zeroes the cost of such a reply, and leaves the first reply's counts and bill beside it."""
+    return any(
+        name.endswith(("usage_metadata", "usage_details")) and as_number(usage.get("total_cost")) == 0
+        for name, usage in usages
+    )
 
 
 def _read_usage_object(usage: dict[str, Any], reading: Reading) -> None:
@@ -139,16 +148,16 @@ def _read_entries(entries: _Entries, usage: dict[str, Any], reading: Reading) ->
 
 def _read_terms(fields: dict[str, Any], reading: Reading) -> None:
     reading.service_tier = reading.service_tier or _tier_in(fields)
-    reading.speed = reading.speed or fields.get("speed")
+    # A speech model's speed is a number, and changes no price.
+    if as_number(speed := fields.get("speed")) is None:
+        reading.speed = reading.speed or speed
     reading.region = reading.region or fields.get("inference_geo")
 
 
 def _read_request(fields: dict[str, Any], reading: Reading) -> None:
     """A provider may serve a call in another tier than was asked for, so the reply's tier comes first."""
     reading.asked_tier = reading.asked_tier or _tier_in(fields)
-    # A speech model's speed is a number, and changes no price.
-    reading.speed = reading.speed or (speed if (speed := fields.get("speed")) == "fast" else None)
-    reading.region = reading.region or fields.get("inference_geo")
+    _read_terms({name: fields.get(name) for name in ("speed", "inference_geo")}, reading)
 
 
 def _tier_in(fields: dict[str, Any]) -> str | None:

@@ -1,6 +1,7 @@
 """A call's cost is right, or its run has a doubt, however the emitter spells tiers, counts and bills."""
 
 import json
+import random
 from decimal import Decimal
 
 import pytest
@@ -108,7 +109,9 @@ def test_a_tier_at_half_price_is_found_wherever_it_is(attributes):
         {"openai.request.service_tier": "flex", "openai.response.service_tier": "default"},
         {"openai.request.service_tier": "auto"},
         {"customer.service_tier": "priority", "disk.usage.bytes": 5},
-        replied({"usage": {"kilowatts": 4, "cost": 90}}),
+        replied({"usage": {"kilowatts": 4, "cost": 90}, "speed": "slow"}),
+        replied(completion({"total_cost": 0})),
+        {"gen_ai.request.speed": 1},
         replied(
             completion({"queue_time": 0.2, "completion_tokens_details": {"rejected_prediction_tokens": 9}})
         ),
@@ -357,6 +360,52 @@ def test_a_discount_in_the_prices_file_reaches_every_rate_that_it_leaves_out(
     prices = PriceBook({model: {"input": Decimal(rates[0]), "output": Decimal(rates[1]), "cache_read": None}})
     span = call(model, attributes, (tokens, 1000))
     assert priced(span, prices=prices) == (pytest.approx(0.8 * priced(span)[0]),)
+
+
+def test_odd_values_under_these_names_never_fail_the_mapping(caplog):
+    chance = random.Random(7)
+    keys = [
+        "usage",
+        "cost",
+        "total",
+        "input",
+        "input_tokens",
+        "input_flex",
+        "cached_tokens",
+        "speed",
+        "service_tier",
+    ]
+    keys += [
+        "gateway",
+        "custom_id",
+        "response",
+        "tool_usage",
+        "cost_details",
+        "type",
+        "ttl_12h_tokens",
+        "config",
+    ]
+    names = [
+        "output.value",
+        "llm.invocation_parameters",
+        "acme.usage",
+        "gen_ai.usage.raw",
+        "gen_ai.request.speed",
+    ]
+    names += ["langfuse.observation.usage_details", "langfuse.observation.cost_details", "service_tier"]
+
+    def odd(depth=0):
+        if depth < 3 and chance.random() < 0.6 - 0.15 * depth:
+            fields = {chance.choice(keys): odd(depth + 1) for _ in range(3)}
+            return fields if chance.random() < 0.8 else [fields, None]
+        return chance.choice([None, -1, 0, 7, 2**70, 1e300, 0.5, "", "fast", "7", True, []])
+
+    for _ in range(1000):
+        attributes = (
+            {name: json.dumps(odd()) for name in chance.sample(names, 3)} | replied(odd()) | langfuse()
+        )
+        assert (fold_one(traces(call("gpt-6.2-sol", attributes)))["cost_usd"] or 0) >= 0, attributes
+    assert caplog.text == ""
 
 
 def test_no_recorded_emitter_has_a_count_or_a_tier_that_goes_unread():
