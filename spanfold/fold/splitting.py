@@ -20,6 +20,8 @@ class Part:
     records: list[Facts] = field(default_factory=list)
     is_the_trace: bool = False
     """It goes by the trace's id."""
+    is_followed: bool = False
+    """The session has gone on to another prompt, so this one is over."""
 
     @property
     def link(self) -> Link | None:
@@ -69,6 +71,8 @@ def _by_time(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[
     for facts in sorted(records + links, key=order):
         if not current or begins(facts):
             part = _part(group_id, facts)
+            if current:
+                current.is_followed = True
             current = parts.setdefault(part.own_id, part)
         if not facts.link:
             current.records.append(facts)

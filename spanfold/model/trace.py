@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from spanfold.model.doubts import Doubt
 from spanfold.model.evaluation import Breakdown, Outcome, Score, Verdict
 from spanfold.model.experiment import MAX_EXPERIMENT_ID_CHARS, Arm, RunExperiment
 from spanfold.model.fields import Filter, between, filters_of
@@ -29,6 +30,9 @@ SourceType = Literal[
 PREVIEW_CHARS = 200
 RUN_TEXT_CHARS = 20_000
 ERROR_CHARS = 2000
+# A run that is not complete counts as ended after so long without a record.
+QUIET_SECONDS_AFTER_ITS_AGENT = 120
+QUIET_SECONDS_OTHERWISE = 3600
 
 
 @documented
@@ -58,7 +62,7 @@ class TokenCounts:
     reasoning_tokens: int | None
     cost_usd: Annotated[
         float | None,
-        Field(description="An estimate from price tables. Null when no price is known."),
+        Field(description="As stated, else from price tables. Null when no price is known."),
         *between("cost_usd", float, "cost"),
     ]
 
@@ -73,7 +77,9 @@ class RunSummary(TokenCounts):
     agent_name: Annotated[str, Filter(flag="--agent", help="The run's agent.")]
     status: Annotated[RunStatus, Filter(flag="--status", help="success, error or degraded.")]
     complete: bool
-    """False until the root span has arrived."""
+    """False until the root span has arrived, or a coding agent has given its answer."""
+    agent_ended: bool = False
+    """True once the outermost agent has ended, even if the run is not complete."""
     is_run: bool
     """False for a trace with no model call, tool execution or agent invocation."""
     source_type: Annotated[SourceType, Filter()]
@@ -94,7 +100,7 @@ class RunSummary(TokenCounts):
     error_message: str | None
     """Why the run failed."""
     cost_partial: bool
-    """True when `cost_usd` leaves out a call or a charge that has no known price, or unreported tokens."""
+    """True when `cost_usd` is not the whole or the exact cost. `doubts` says why."""
     span_count: Annotated[int, Filter("has_spans", takes=bool, match="is_set")]
     llm_call_count: Annotated[int, Filter("has_llm_calls", takes=bool, match="is_set")]
     model_names: Annotated[
@@ -110,6 +116,10 @@ class RunSummary(TokenCounts):
         PromptRecord | None,
         Filter("prompt_version", "prompt_version", Annotated[int, Field(ge=1, le=2**63 - 1)]),
     ]
+    doubts: Annotated[
+        list[Doubt], Filter("doubt", takes=Doubt, match="has", flag="--doubt", help="The run has this doubt.")
+    ] = field(default_factory=list)
+    """What Spanfold could not read or price. Empty for a run that was read fully."""
     user_id: Annotated[str | None, Filter(flag="--user", help="The end user whom the run served.")] = None
     environment: Annotated[str | None, Filter(flag="--environment", help="Such as production.")] = None
     release: Annotated[str | None, Filter(flag="--release", help="The version of the application.")] = None
@@ -243,7 +253,8 @@ class LlmCallRecord(TokenCounts):
     latency_ms: int | None
     tool_calls: list[ToolCallRecord]
     cost_partial: bool = False
-    """True when `cost_usd` leaves out a charge that has no known price, or tokens that were not reported."""
+    """True when `cost_usd` is not the whole or the exact cost. `doubts` says why."""
+    doubts: list[Doubt] = field(default_factory=list)
     time_to_first_token_ms: int | None = None
     """Null unless the sender measured it, which most do only for a streamed call."""
     call_role: str | None = None

@@ -7,6 +7,7 @@ from typing import Any
 
 from spanfold.mapping.attribute_meanings import by_meaning
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
+from spanfold.mapping.billing import read_billing
 from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.content.messages import failure_in
 from spanfold.mapping.content.reprs import is_opaque
@@ -15,6 +16,7 @@ from spanfold.mapping.dimensions import add_dimensions
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads import read_payloads
 from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.roots import is_marked_as_root
 from spanfold.mapping.source import Source
 from spanfold.mapping.unknown import read_cache_counts, read_unknown
 
@@ -30,6 +32,7 @@ _NAMES = tuple(start for dialect in _DIALECTS for start in dialect.names)
 
 def read_record(source: Source, histories: ParsedHistories | None = None) -> Reading:
     reading = Reading(histories=histories)
+    reading.is_marked_as_root = not (source.is_root or source.is_log) and is_marked_as_root(source)
     dialects = _dialects_of(source)
     is_unknown = dialects[-1].layer is Layer.CONVENTIONS or all(each.layer in _GENERAL for each in dialects)
     if dialects[-1].layer is Layer.CONVENTIONS and _is_ordinary(source):
@@ -43,6 +46,8 @@ def read_record(source: Source, histories: ParsedHistories | None = None) -> Rea
         read_payloads(reading)
         if reading.counts and "cache_read" not in reading.counts and "ache" in "".join(source.attributes):
             read_cache_counts(source, reading)
+    if reading.kind is Kind.CHAT or reading.kind is Kind.EMBEDDING or reading.counts:
+        read_billing(source, reading)
     if reading.kind is not Kind.TOOL and is_opaque(reading.output):
         reading.output = None
     _read_failure(source, reading)
