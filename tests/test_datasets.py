@@ -20,8 +20,8 @@ def outputs(team, name, version="latest"):
     return sorted(row["expected_output"] for row in rows(team, name, version))
 
 
-def is_unfit(team, run):
-    if run["status"] == "error" or run["eval_outcome"] == "fail":
+def is_unfit(team, run, marked_bad):
+    if run["status"] == "error" or run["eval_outcome"] == "fail" or run["id"] in marked_bad:
         return True
     return [call["finish_reason"] for call in team.run(run["id"])["llm_calls"]][-1:] == ["length"]
 
@@ -29,14 +29,14 @@ def is_unfit(team, run):
 def test_every_recorded_run_gives_a_row_that_is_fit_for_fine_tuning(team, tmp_path):
     send_everything(team)
     runs, made = team.rows(include_trials=False), team.api("/datasets", {"name": "all", "filters": {}})
-    found = rows(team, "all")
+    found, marked_bad = rows(team, "all"), listed_ids(team, annotation=["bad", "partial"])
     assert (
         made["row_count"],
         {row["trace_id"]: (row["input"], row["expected_output"]) for row in found},
     ) == (
         len(runs),
         {
-            run["id"]: (run["user_input"], None if is_unfit(team, run) else run["final_output"])
+            run["id"]: (run["user_input"], None if is_unfit(team, run, marked_bad) else run["final_output"])
             for run in runs.values()
         },
     )

@@ -106,7 +106,17 @@ def test_a_users_words_go_from_passes_and_from_child_runs(own_server):
     make_a_pass("under way")
     server.settle()
     server.api("/purge")
-    server.cli("compare", "--dataset", "golden", "first", "second", "--fail-if", "worse_rows>0")
+    server.cli(
+        "compare",
+        "--dataset",
+        "golden",
+        "--before",
+        "first",
+        "--after",
+        "second",
+        "--fail-if",
+        "worse_rows>0",
+    )
     assert (len(server.rows()), rows_holding(server, "said-by-ann")) == (4, 0)
 
 

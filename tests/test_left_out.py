@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.otlp import Trace, traces
 from tests.support.pages import text_of
 from tests.support.posted import a_run, listed_ids, post
 
@@ -42,3 +43,16 @@ def test_a_trial_is_the_same_to_every_filter(mixed):
     assert count(where="metadata.dataset.pass=first") == 1
     agents = {each["agent_name"]: each for each in mixed.get("/api/v1/agents")["agents"]}
     assert (agents["tried"]["trace_count"], agents["tried"]["trial_count"]) == (0, 2)
+
+
+def test_the_agents_page_marks_a_cost_that_leaves_out_a_call(team):
+    trace, unpriced = Trace(), {"gen_ai.request.model": "our-own-model"}
+    steps = [
+        trace.agent(1, agent="lead"),
+        trace.agent(2, 1, agent="priced"),
+        trace.agent(3, 1, agent="partly"),
+    ]
+    team.send(traces(*steps, trace.chat(4, 2), trace.chat(5, 3), trace.chat(6, 3, attributes=unpriced)))
+    team.settle()
+    marks = {name: "≥" in text_of(team, "/agents", name=name) for name in ("lead", "priced", "partly")}
+    assert marks == {"lead": True, "priced": False, "partly": True}

@@ -27,6 +27,10 @@ class Part:
     def link(self) -> Link | None:
         return self.first.link if self.first else None
 
+    @property
+    def last_call_start(self) -> int:
+        return max((facts.start for facts in self.records if facts.kind in _CALLS), default=0)
+
 
 def split(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
     """`links` are the group's gaps, and the marks after which it continues in a trace."""
@@ -83,6 +87,8 @@ def _by_span(group_id: bytes, records: list[Facts], gaps: list[Facts]) -> list[P
     # A deleted id stays so. Each time that the rest is deleted, it needs a new one.
     rest = Part(xxh3_128_digest(group_id + sum(not gap.span_id for gap in gaps).to_bytes(8)), None)
     beginnings = {gap.span_id: _part(group_id, gap) for gap in gaps if gap.span_id}
+    # A prompt's span is sent when it ends, so one that was deleted while it ran is known only by its time.
+    cut_short = [gap for gap in gaps if not gap.span_id and gap.start]
     part_of = dict(beginnings)
     for node in Tree([facts for facts in records if facts.log_position is None]).downward:
         facts = node.facts
@@ -90,11 +96,20 @@ def _by_span(group_id: bytes, records: list[Facts], gaps: list[Facts]) -> list[P
         if part := part_of.get(facts.parent_id):
             part_of[facts.span_id] = part
         elif facts.role.begins and facts.span_id not in beginnings:
-            part_of[facts.span_id] = beginnings[facts.span_id] = _part(group_id, facts)
+            gap = next((gap for gap in cut_short if facts.start <= gap.start <= facts.end), None)
+            part = Part(_part(group_id, gap or facts).own_id, facts)
+            part_of[facts.span_id] = beginnings[facts.span_id] = part
+    unended = {(part := _part(group_id, gap)).own_id: part for gap in cut_short}
+    # Their spans may hang below one that was deleted already.
+    broken = [
+        (part.first, part) for part in beginnings.values() if part.first and unended.pop(part.own_id, None)
+    ]
+    rest = next(iter(unended.values()), rest)
     prompts = sorted(beginnings.values(), key=lambda part: start_order(part.first) if part.first else ())
     for facts in records:
         # What is said about the whole trace was said while the trace was one run.
         default = prompts[0] if prompts and facts.name in REMARK_EVENTS else rest
+        default = next((part for first, part in broken if first.start <= facts.start <= first.end), default)
         part_of.get(facts.span_id, default).records.append(facts)
     if len(prompts) == 1 and not gaps and (first := prompts[0].first):
         is_followed = any(facts.kind in _CALLS and facts.start > first.end for facts in rest.records)

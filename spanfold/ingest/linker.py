@@ -100,17 +100,23 @@ class Linker:
 
     def _gaps(self, group: SplitGroup, part: Part, deleted_us: int) -> Iterator[Record]:
         """What stays of a deleted run: where it began, so that its neighbours remain as they are."""
-        first, records = part.first or Facts(b"", 0, role=Role(splits="by_span")), part.records
+        first, records = (
+            part.first or Facts(b"", part.last_call_start, role=Role(splits="by_span")),
+            part.records,
+        )
         end = max([deleted_us * 1000, *(facts.end for facts in records)])
-        if part.link and first.role.splits == "by_time":
+        if part.link and (first.role.splits == "by_time" or not first.span_id):
             # A record from after the deletion is hidden and not noted, since its own prompt may yet come.
             records, end = [facts for facts in records if facts.start <= first.end], first.end
+        elif first.span_id and first.role.splits == "by_span":
+            end = first.end
         if record_ids := sorted(facts.record_id for facts in records):
             Deletions(self._database).note_records(group.key, record_ids)
             link = Link("gap", part.own_id, tuple(record_ids))
             role = Role(splits=first.role.splits, begins=first.role.begins)
             yield note(
-                group.key.trace_id, Facts(first.span_id, first.start, end - first.start, link=link, role=role)
+                group.key.trace_id,
+                Facts(first.span_id, first.start, max(end - first.start, 0), link=link, role=role),
             )
 
     def _continue(self, group: SplitGroup, part: Part, trace_id: bytes) -> None:

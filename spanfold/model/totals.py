@@ -136,3 +136,5 @@ class AgentFigures(NamedTuple):
     cost_usd: float | None = None
     p95_duration_ms: float | None = None
     last_started_at: datetime | None = None
+    cost_partial: bool = False
+    cost_uncertain: bool = False

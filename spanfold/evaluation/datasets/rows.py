@@ -1,6 +1,6 @@
 """Makes a dataset's row from a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from spanfold.evaluation.datasets.shapes import DatasetRow
@@ -11,7 +11,7 @@ from spanfold.fold.run import FoldedRun
 from spanfold.mapping.attribute_names import ANNOTATION_EVENT
 from spanfold.mapping.content.json_values import to_text
 from spanfold.model.message import Media, Message
-from spanfold.model.trace import RUN_TEXT_CHARS, LlmCallRecord
+from spanfold.model.trace import RUN_TEXT_CHARS, LlmCallRecord, RunSummary
 from spanfold.providers.history import completed_history
 from spanfold.runs.reading import Runs
 
@@ -22,7 +22,8 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         return {facts.record_id for facts in (*call.records, *agent_around(call))} if call else set()
 
     for run, library in runs.libraries([(run, records(run)) for run in folded]):
-        summary, call = run.row.summary, last_chat(run)
+        # A child run has a say in its parent's status.
+        summary, call = runs.outlines([run])[0] if run.row.child_ids else run.row.summary, last_chat(run)
         notes = [remark.record_id for remark in run.remarks if remark.name == ANNOTATION_EVENT]
         corrections = (
             [each for each in annotations(run, runs.content(run, notes)) if each.corrected_output]
@@ -35,7 +36,11 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         asked = (message.content for message in reversed(history) if message.role == "user")
         answer = uncut(summary.final_output, [record.output.content] if record and record.output else [])
         expected = (
-            correction.corrected_output if correction else answer if _is_fit(run, answer, record) else None
+            correction.corrected_output
+            if correction
+            else answer
+            if _is_fit(summary, run.row.review_marks, answer, record)
+            else None
         )
         messages, tools = completed_history(
             [*history, Message("assistant", expected)],
@@ -57,9 +62,10 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         )
 
 
-def _is_fit(run: FoldedRun, answer: str | None, last_call: LlmCallRecord | None) -> bool:
+def _is_fit(
+    summary: RunSummary, marks: Sequence[str], answer: str | None, last_call: LlmCallRecord | None
+) -> bool:
     """Whether the run's own answer may stand as the right one. A reviewer's word outranks the scores."""
-    summary, marks = run.row.summary, run.row.review_marks
     # An answer of which only the start is known would teach a model to break off.
     if len(answer or "") == RUN_TEXT_CHARS or "bad" in marks or "partial" in marks:
         return False

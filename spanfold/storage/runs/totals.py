@@ -4,9 +4,11 @@ from typing import Any
 
 from clickhouse_connect.driver import Client
 
+from spanfold.model.doubts import EITHER_WAY
 from spanfold.model.query import Paging
 from spanfold.model.record import from_micros
 from spanfold.model.skill import SkillUsage
+from spanfold.model.step_rows import PARTLY_PRICED, ROUGHLY_PRICED, UNPRICED
 from spanfold.model.totals import (
     AgentFigures,
     AgentSummary,
@@ -159,20 +161,31 @@ class TotalsStore:
             "duration_ms": "duration_ms",
             "cost_usd": "cost_usd",
         }
-        lists = ", ".join(
-            f"arrayPushFront(nested.{name}, {value}) AS step_{name}" for name, value in own.items()
-        )
+        of_nested = {name: f"nested.{name}" for name in own}
+        for name, of_the_run, pricings in (
+            ("is_partial", "cost_partial", [PARTLY_PRICED, UNPRICED]),
+            ("is_rough", f"hasAny(doubts, {list(EITHER_WAY)})", [ROUGHLY_PRICED]),
+        ):
+            agents = (
+                f"arrayFilter((agent, pricing) -> has({pricings}, pricing), calls.agent_name, calls.pricing)"
+            )
+            own[name], of_nested[name] = (
+                of_the_run,
+                f"arrayMap(agent -> has({agents}, agent), nested.agent_name)",
+            )
+        lists = ", ".join(f"arrayPushFront({of_nested[name]}, {own[name]}) AS step_{name}" for name in own)
         with reading(self._database, selection) as (client, condition, values):
             rows = client.query(
                 "SELECT step_agent_name, count(), countIf(step_agent_name != agent_name), "
                 "avg(step_status = 'error'), "
-                "sum(step_cost_usd), quantileExactInclusive(0.95)(step_duration_ms), max(started_us) "
+                "sum(step_cost_usd), quantileExactInclusive(0.95)(step_duration_ms), max(started_us), "
+                "toBool(max(step_is_partial)), toBool(max(step_is_rough)) "
                 f"FROM runs FINAL ARRAY JOIN {lists} WHERE {condition} GROUP BY step_agent_name",
                 values,
             ).result_rows
         return [
-            AgentFigures(name, runs, nested, error_rate, cost, p95, from_micros(last))
-            for name, runs, nested, error_rate, cost, p95, last in rows
+            AgentFigures(name, runs, nested, error_rate, cost, p95, from_micros(last), *marks)
+            for name, runs, nested, error_rate, cost, p95, last, *marks in rows
         ]
 
     def session_ids(self, selection: Selection, paging: Paging) -> tuple[list[str], int]:
