@@ -85,7 +85,7 @@ def test_a_coding_agents_prompt_stays_deleted_however_far_it_had_come(server, na
         assert len(team.rows()) == len(case(name).runs) - len(deleted), cut
 
 
-def test_a_users_words_go_from_passes_and_from_child_runs(own_server):
+def test_a_users_words_go_from_passes_from_replays_and_from_child_runs(own_server):
     server = own_server
     sources = [post(server, answered(f"said-by-{user}", user_id=user)) for user in ("ann", "bob")]
     child = post(server, answered("said-by-ann to a helper", parent_trace_id=sources[0]))
@@ -100,6 +100,8 @@ def test_a_users_words_go_from_passes_and_from_child_runs(own_server):
             *(answered(row["expected_output"], metadata=own) for row, own in zip(rows, marks, strict=True)),
         )
 
+    replay = post(server, answered("said-by-ann again"))
+    server.api("/replay/link", {"original_trace_id": sources[0], "replayed_trace_id": replay})
     make_a_pass("first"), make_a_pass("second")
     assert server.api("/users/ann/traces", method="DELETE") == {"deleted": 3}
     assert [row["final_output"] for row in server.rows().values()] == ["said-by-bob"] * 3

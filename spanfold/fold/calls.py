@@ -77,9 +77,19 @@ def doubts_of(call: Call) -> tuple[Doubt, ...]:
     is_half_reported = usage and (
         usage.input is None or (usage.output is None and call.lead.kind is Kind.CHAT)
     )
-    if is_half_reported and facts.stated_cost is None and facts.rates and call.error is None:
+    is_priced_by_us = facts.stated_cost is None and facts.rates and call.error is None
+    if is_priced_by_us and (is_half_reported or _hides_earlier_calls(call)):
         return known_doubts((*doubts_in(facts), "no_tokens"))
     return doubts_in(facts)
+
+
+def _hides_earlier_calls(call: Call) -> bool:
+    """A client that runs the tools itself calls the model again after each, and reports the last call."""
+    if not (call.spans and call.spans[0].children) or call.finish_reason != "stop" or call.facts.tool_names:
+        return False
+    own = call.spans[0].facts
+    inside = (child.facts for child in call.spans[0].children)
+    return any(each.kind is Kind.TOOL and each.scope == own.scope and each.end < own.end for each in inside)
 
 
 def doubts_in(facts: CallFacts) -> tuple[Doubt, ...]:

@@ -13,6 +13,8 @@ EVALUATOR = "evaluator:"
 
 # The keys of a run's metadata that say which row of a dataset it was made for, and in which pass.
 ROW_MARK, PASS_MARK = "dataset.row", "dataset.pass"
+REPLAY_TASK = "replay task"
+"""The kind of entity that says which run is a replay of which."""
 NOTHING_EXPECTED = "the run names no dataset row that has an expected output"
 """The reason of a judge that does not apply to a run. Stored scores are known by these words."""
 

@@ -98,7 +98,7 @@ class Deletion:
         with self._deleting:
             if self._pipeline.deleted.refresh() == self._finished and not even_if_finished:
                 return
-            self._deletions.note_the_passes(self._database.now_us())
+            self._deletions.note_the_repeats(self._database.now_us())
             count = self._pipeline.deleted.refresh()
             try:
                 self._deletions.add_tombstones(TOMBSTONE, self._database.now_us())

@@ -15,7 +15,7 @@ from spanfold.mapping.prices.book import PriceBook
 from spanfold.mapping.redaction.redactor import Redactor
 from tests.support.folding import fold_one, fold_requests
 from tests.support.otlp import Trace, traces
-from tests.support.recordings import EVERY_CASE
+from tests.support.recordings import EVERY_CASE, case
 
 trace = Trace()
 # By this day the tables have every tier that these tests use.
@@ -411,3 +411,8 @@ def test_odd_values_under_these_names_never_fail_the_mapping(caplog):
 def test_no_recorded_emitter_has_a_count_or_a_tier_that_goes_unread():
     runs = [run for case in EVERY_CASE for run in fold_requests(case.requests).values()]
     assert {doubt for run in runs for doubt in run["doubts"]} == {"no_price", "no_tokens"}
+
+
+def test_a_client_that_runs_the_tools_itself_and_reports_only_its_last_call_is_doubted():
+    hidden, whole = (fold_one(*case(f"otel-google-genai{form}--tool-loop").requests) for form in ("-afc", ""))
+    assert (hidden["doubts"], hidden["cost_partial"], whole["doubts"]) == (["no_tokens"], True, [])

@@ -19,6 +19,7 @@ from spanfold.evaluation.releases.replay_shapes import (
     Submission,
 )
 from spanfold.model.evaluation import Verdict
+from spanfold.model.marks import REPLAY_TASK
 from spanfold.model.query import Paging
 from spanfold.model.record import to_micros
 from spanfold.model.trace import RunSummary
@@ -27,7 +28,7 @@ from spanfold.storage.entities.editing import Edit, Entities
 from spanfold.storage.entities.table import Entity
 
 # By its id, and a task by its batch's id and its own.
-_BATCH, _TASK = Entity("replay batch", ReplayBatch), Entity("replay task", ReplayTask)
+_BATCH, _TASK = Entity("replay batch", ReplayBatch), Entity(REPLAY_TASK, ReplayTask)
 
 
 class Replays:

@@ -11,7 +11,7 @@ from uuid import UUID
 import numpy as np
 from clickhouse_connect.driver import Client
 
-from spanfold.model.marks import ROW_MARK
+from spanfold.model.marks import REPLAY_TASK, ROW_MARK
 from spanfold.model.record import TOMBSTONE_WRITER, RunRow, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
@@ -58,14 +58,20 @@ class Deletions:
                 condition = _with_descendants(client, condition, values | filters)
             return _note(client, f"{_RUNS_WHERE} {condition}", values | filters)
 
-    def note_the_passes(self, at_us: int) -> None:
-        """Deletes the runs that were made for a deleted run's row of a dataset. They repeat its words."""
+    def note_the_repeats(self, at_us: int) -> None:
+        """Deletes the runs that repeat a deleted run's words: its replays, and the passes over its row."""
         source = f"substring(arrayFirst(pair -> startsWith(pair, '{ROW_MARK}='), metadata), -32)"
         deleted = (
             f"SELECT lower(hex(trace_id)) FROM deletions WHERE {_OURS} UNION ALL "
             f"SELECT lower(hex(UUIDToNum(id))) FROM runs WHERE {_OURS} AND {_IS_DELETED}"
         )
-        runs = f"{_RUNS_WHERE} {_OURS} AND {source} IN ({deleted}) AND NOT {_IS_DELETED}"
+        replays = (
+            f"SELECT toUUIDOrZero(JSONExtractString(body, 'replayed_trace_id')) FROM entities WHERE {_OURS} "
+            f"AND kind = '{REPLAY_TASK}' "
+            f"AND replaceAll(JSONExtractString(body, 'original_trace_id'), '-', '') IN ({deleted})"
+        )
+        repeats = f"({source} IN ({deleted}) OR id IN ({replays}))"
+        runs = f"{_RUNS_WHERE} {_OURS} AND {repeats} AND NOT {_IS_DELETED}"
         with self._database.apart() as client:
             for (workspace,) in client.query("SELECT DISTINCT workspace FROM deletions").result_rows:
                 values = {"workspace": workspace, "at": at_us}
