@@ -72,8 +72,8 @@ def test_each_factor_of_cost_and_no_one_is_blamed_for_a_change_in_all(team, chan
     found = explain(team, "cost")
     assert (found["parts"][0]["factor"], found["within_noise"]) == (factor, False)
     assert found["parts"][0]["change"] == pytest.approx(found["change"], rel=0.2)
-    assert {field for field, _ in causes(found)} <= {"model_name", "agent_name"}
-    assert {each["of"] for each in found["causes"]} <= {"calls"}
+    assert causes(found) == ([("model_name", "gpt-4o")] if factor == "model_mix" else [])
+    assert found["like_for_like"] is None
 
 
 def test_three_causes_at_once_are_each_found(team):
@@ -101,7 +101,8 @@ def test_three_causes_at_once_are_each_found(team):
 def test_one_users_extra_runs(team):
     team.api("/traces/batch", list(a_side("2", "more", lambda _: {"user": "heavy"})))
     fill(team)
-    found = explain(team, "cost")
+    assert explain(team, "cost")["within_noise"]
+    found = explain(team, "cost", after_from=START + timedelta(days=1), after_to=START + timedelta(days=2))
     assert (found["parts"][0]["description"], causes(found)[0]) == ("more runs", ("user_id", "heavy"))
     assert causes(explain(team, "latency")) == []
 
@@ -111,6 +112,7 @@ def test_with_no_cause_it_says_so(team, seed):
     fill(team, seed=seed)
     for measure in ("cost", "error_rate", "latency"):
         found = explain(team, measure)
+        assert found["like_for_like"] is None
         assert (found["within_noise"], found["causes"], "within noise" in found["summary"]) == (
             True,
             [],

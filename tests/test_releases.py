@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.pages import text_of
 from tests.support.posted import a_call, a_run, post, recorded
-from tests.support.server import clean_environment
+from tests.support.server import clean_environment, eventually
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -121,6 +121,82 @@ def test_a_gate_waits_for_scores_and_counts_runs_and_not_scores(team):
     team.cli("evaluators", "disable", "relevance")
     assert "known for too few runs" in team.cli(*gate, "score.fit<1", "--min-runs", "2", code=3).stdout
     assert team.api("/datasets", {"name": "again", "filters": {}})["row_count"] == 5
+
+
+class Passes:
+    """Over a dataset of three rows."""
+
+    def __init__(self, team):
+        self.team = team
+        team.api("/datasets", {"name": "golden", "trace_ids": [post(team, a_run()) for _ in range(3)]})
+        self.rows = team.get("/api/v1/datasets/golden/versions/latest/rows")["rows"]
+
+    def make(self, name, *answers, **scores):
+        given = [{"name": each, "score": value} for each, value in scores.items()]
+        for row, answer in zip(self.rows, answers, strict=True):
+            marks = {"dataset.row": row["id"], "dataset.pass": name}
+            post(self.team, a_run(metadata=marks, final_output=answer, eval_scores=given))
+
+    def gate(self, condition, code):
+        sides = ("--dataset", "golden", "--before", "old", "--after", "new")
+        return self.team.cli("compare", *sides, "--fail-if", condition, code=code).stdout
+
+    def wait_for_scores(self):
+        def scored():
+            found = self.team.get("/api/v1/comparison", dataset="golden", before="old", after="new")
+            assert "pending" not in str(found["notices"])
+
+        eventually(scored)
+
+
+def test_a_rule_that_the_baseline_lacks_decides_nothing_until_it_is_scored_too(team):
+    passes = Passes(team)
+    passes.make("old", "Friday", "Friday", "Friday", fit=1)
+    team.api("/evaluators", {"template_id": "pattern", "name": "day", "pattern": "Friday"})
+    passes.make("new", "Friday", "Monday", "Monday", fit=1)
+    passes.wait_for_scores()
+    for condition in ("worse_rows>0", "pass_rate<-1%"):
+        assert "on 2 rows, day fails, and old was not scored by it" in passes.gate(condition, 3)
+    assert "2 undecided, 1 same" in passes.gate("worse_rows>2", 0)
+    assert "backfill" in text_of(team, "/compare", dataset="golden", before="old", after="new")
+    team.cli("evaluators", "backfill", "day")
+    assert "2 rows got worse" in passes.gate("worse_rows>0", 2)
+
+
+def test_a_rule_that_was_edited_between_the_passes_decides_nothing(team):
+    passes = Passes(team)
+    team.api("/evaluators", {"template_id": "pattern", "name": "day", "pattern": "Friday"})
+    passes.make("old", "Monday", "Monday", "Monday")
+    passes.wait_for_scores()
+    team.api("/evaluators/day", {"pattern": "Monday"}, method="PATCH")
+    passes.make("new", "Monday", "Monday", "Sunday")
+    passes.wait_for_scores()
+    assert "on 1 row, day fails, and old was scored by another version" in passes.gate("worse_rows>0", 3)
+
+
+def test_only_scores_that_both_passes_have_are_compared(team):
+    passes = Passes(team)
+    passes.make("old", *"abc", fit=1, tone=1)
+    passes.make("new", *"abc", fit=1)
+    assert "tone passed, and new was not scored by it" in passes.gate("worse_rows>0", 3)
+    # The two new scores would keep the mean of all from falling by a tenth.
+    passes.rows = passes.rows[:1]
+    marks = {"dataset.row": passes.rows[0]["id"], "dataset.pass": "new"}
+    scores = [{"name": name, "score": 0.7 if name == "fit" else 1} for name in ("fit", "tone", "x", "y")]
+    post(team, a_run(at=(8, 9), metadata=marks, eval_scores=scores))
+    assert "the mean score fell from 1.00 to 0.85" in passes.gate("worse_rows>0", 2)
+
+
+def test_rows_whose_scores_are_pending_say_so(team):
+    passes = Passes(team)
+    passes.make("old", *"abc")
+    # With no model set up, this judge never gets to them.
+    team.api("/evaluators", {"template_id": "relevance_judge"})
+    passes.make("new", *"axy")
+    notice = "Scores are pending: new has 3 runs still to be scored."
+    page = text_of(team, "/compare", dataset="golden", before="old", after="new")
+    assert (notice in page, "Rows: 3 undecided" in page) == (True, True)
+    assert notice in team.cli("compare", "--dataset", "golden", "--before", "old", "--after", "new").stdout
 
 
 def test_the_example_runs_an_agent_over_a_dataset(team):

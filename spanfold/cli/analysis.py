@@ -9,6 +9,7 @@ from spanfold.cli.connecting import with_client
 from spanfold.cli.terminal import json_option, moment, one_line, plain, print_json, print_table
 from spanfold.cli.traces import filter_options, parameters
 from spanfold.client import Client
+from spanfold.display.explained import amount_in_words
 from spanfold.display.units import count, counted, dollars, duration, level, percent, signed_dollars
 from spanfold.model.breakdown import IntervalName, Measure
 from spanfold.model.explanation import Explained
@@ -141,7 +142,7 @@ def _seen(seen: dict[str, Any]) -> str:
 @click.command()
 @click.argument("measure", type=click.Choice(get_args(Explained)))
 @click.option("--field", metavar="FIELD", help="Compare two of its values, such as two releases.")
-@click.option("--before", metavar="VALUE")
+@click.option("--before", metavar="VALUE", help="[default: with --after, the latest two of one agent]")
 @click.option("--after", metavar="VALUE")
 @click.option("--after-from", metavar="TIME", help="Or compare the runs since then with those before.")
 @click.option("--after-to", metavar="TIME", help="[default: now]")
@@ -160,6 +161,9 @@ def explain(client: Client, as_json: bool, **options: Any) -> None:
         return
     click.echo(plain(f"From {reply['before']['label']} to {reply['after']['label']}:"))
     click.echo(plain(reply["summary"]))
+    if reply["groups"]:
+        click.echo()
+        _print_groups(reply)
     if parts := [part for part in reply["parts"] if part["change"]]:
         click.echo()
         rows = [
@@ -170,7 +174,7 @@ def explain(client: Client, as_json: bool, **options: Any) -> None:
             )
             for part in parts
         ]
-        print_table(("PART", "CHANGE", "BEFORE", "AFTER"), rows)
+        print_table(("PART", "CHANGE" if reply["is_total"] else "CHANGE A RUN", "BEFORE", "AFTER"), rows)
     if reply["causes"]:
         click.echo()
         print_table(
@@ -181,3 +185,15 @@ def explain(client: Client, as_json: bool, **options: Any) -> None:
             ],
         )
     _notices(reply)
+
+
+def _print_groups(reply: dict[str, Any]) -> None:
+    rows = [
+        (
+            one_line(group["value"] or "(none)", 60),
+            f"{percent(group['before_share'])} → {percent(group['after_share'])}",
+            *(amount_in_words(reply["measure"], group[side]) for side in ("before", "after")),
+        )
+        for group in reply["groups"]
+    ]
+    print_table((plain(reply["like_for_like"]["field"]).upper(), "SHARE OF RUNS", "BEFORE", "AFTER"), rows)

@@ -43,7 +43,7 @@ _ROWS_SHOWN = 20
 def compare(client: Client, agent: str | None, wait: float, as_json: bool, **options: Any) -> None:
     """Compare two releases or two passes over a dataset. With only AGENT, compare its prompt versions.
 
-    With --fail-if, the exit code is 0 for a pass, 2 if a condition holds, and 3 for too few runs.
+    With --fail-if, the exit code is 0 for a pass, 2 if a condition holds, and 3 if it can't be decided.
     """
     sides = given({name: options.pop(name) for name in ("before", "after", "dataset", "fail_if", "min_runs")})
     query = given({name: options.pop(name) for name in ("experiment", "source_type")}) | parameters(**options)
@@ -81,6 +81,8 @@ def _print_sides(reply: dict[str, Any]) -> None:
             ("CHANGE", "INPUT", "SCORE", "COST", "DURATION", "WHY", "RUN"), [*map(_row, reply["rows"])]
         )
         click.echo(", ".join(f"{number:,} {change}" for change, number in reply["row_counts"].items()))
+    if reply["notices"]:
+        click.echo("\n" + "\n".join(map(plain, reply["notices"])))
     if reply["conditions"] or reply["result"] != "passed":
         click.echo("\n" + plain(reply["summary"]))
 

@@ -16,6 +16,7 @@ from spanfold.dashboard.forms import in_a_line, mistakes
 from spanfold.dashboard.pages import page_router
 from spanfold.dashboard.rendering import render
 from spanfold.dashboard.scope import Menu, PageScope, scope_values, state_of
+from spanfold.display.explained import amount_in_words
 from spanfold.display.units import dollars, duration, percent
 from spanfold.errors import InvalidError
 from spanfold.features import Features
@@ -24,7 +25,6 @@ from spanfold.model.explanation import Explained, ExplainQuery
 from spanfold.model.filters import Since, Until
 from spanfold.model.groupings import METADATA, Unit, fields_of
 from spanfold.runs.breakdowns import as_csv
-from spanfold.runs.explain.causes import amount_in_words
 
 router = page_router()
 # There are as many colours, with one each for no value and for the rest.
@@ -118,10 +118,12 @@ def changes_page(request: Request, app: App, viewer: Caller) -> Response:
     if not (state.field or state.after_from or request.query_params.get("measure")):
         state.field = "release"
     values = app.browsing.latest_values(workspace, state.field) if state.field else []
-    if state.field and not (state.before or state.after) and len(values) > 1:
-        state.after, state.before = values[:2]
-    elif state.field == "release" and "field" not in request.query_params and len(values) < 2:
-        state.field = None
+    if state.field and not (state.before or state.after):
+        if pair := app.explainer.latest_pair(workspace, state.filters(), state.field):
+            state.before, state.after = pair.before, pair.after
+            state = state.model_copy(update={"agent_name": [pair.agent_name]} if pair.agent_name else {})
+        elif "field" not in request.query_params:
+            state.field = None
     if not state.field and not state.after_from:
         state.after_from = (datetime.now(UTC) - timedelta(days=1)).replace(second=0, microsecond=0)
     names = (

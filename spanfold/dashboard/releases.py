@@ -10,6 +10,7 @@ from spanfold.dashboard.forms import in_a_line, mistakes
 from spanfold.dashboard.pages import Offset, page_router
 from spanfold.dashboard.rendering import render
 from spanfold.evaluation.releases.shapes import ComparisonQuery
+from spanfold.model.filters import RunFilters
 from spanfold.model.query import Paging
 
 router = page_router()
@@ -35,10 +36,14 @@ def compare_page(
         choices = [each.name for each in app.comparisons.passes(workspace, dataset)]
     else:
         choices = app.browsing.latest_values(workspace, "release")
-    if not (before or after) and choices[1:]:
-        after, before = choices[:2]
     found = problem = None
     try:
+        if dataset and not (before or after) and choices[1:]:
+            after, before = choices[:2]
+        elif not (dataset or before or after):
+            pair = app.explainer.latest_pair(workspace, RunFilters.given(agent_name=agent_name), "release")
+            if pair:
+                before, after, agent_name = pair.before, pair.after, pair.agent_name or agent_name
         if before or after:
             sides = {"before": before, "after": after, "dataset": dataset or None, "agent_name": agent_name}
             found = app.comparisons.compare(

@@ -269,7 +269,8 @@ def explain(
 ) -> str:
     """Why cost, errors or latency changed. Give a field such as release with its values before and after.
 
-    Or give after_from, to compare the runs since then with as long a time before it.
+    Without values, it takes one agent's latest two. Or give after_from, to compare the runs since then with
+    as long a time before it. If `like_for_like` is there, the mix of traffic changed: go by it, not `change`.
     """
     app, workspace = _caller(context)
     periods = {

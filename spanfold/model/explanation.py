@@ -12,8 +12,9 @@ from spanfold.model.schema import documented
 
 Explained = Literal["cost", "error_rate", "failure_rate", "latency"]
 Factor = Literal[
-    "runs", "calls_per_run", "prompt_length", "answer_length", "cache_hits", "model_mix", "prices"
-]
+    "runs", "traffic_mix", "calls_per_run", "prompt_length", "answer_length", "cache_hits", "model_mix",
+    "prices",
+]  # fmt: skip
 
 
 class ExplainQuery(InAZone):
@@ -22,6 +23,7 @@ class ExplainQuery(InAZone):
     field: Text | None = None
     """Compare two values of this field, such as `release`. Without it, give two periods."""
     before: Text | None = None
+    """Leave out both values for the latest two of one agent."""
     after: Text | None = None
     before_from: Since | None = None
     before_to: Until | None = None
@@ -33,7 +35,8 @@ class ExplainQuery(InAZone):
     def _has_two_sides(self) -> Self:
         has_times = self.before_from or self.before_to or self.after_from or self.after_to
         if self.field:
-            if has_times or not (self.before and self.after) or self.before == self.after:
+            is_half_given = bool(self.before) != bool(self.after)
+            if has_times or is_half_given or (self.before and self.before == self.after):
                 raise ValueError("with field, give two different values as before and after, and no periods")
             Grouping.read(self.field)
         elif self.before or self.after or not self.after_from:
@@ -49,8 +52,34 @@ class SideSummary:
     label: str
     run_count: int
     value: float
-    """Dollars in all, a share of the runs, or milliseconds."""
+    """Dollars, a share of the runs, or milliseconds."""
     per_run: float
+    link: str
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class LikeForLike:
+    """The measure for a run, had both sides had the same mix of this field's values."""
+
+    field: str
+    before: float
+    after: float
+    change: float
+
+
+@documented
+@dataclass(slots=True, kw_only=True)
+class Group:
+    """The runs with one value of the field whose mix matters."""
+
+    value: str | None
+    before_share: float
+    """Of the side's runs."""
+    after_share: float
+    before: float | None
+    """The measure for one of its runs. Null if it had none."""
+    after: float | None
     link: str
 
 
@@ -74,7 +103,7 @@ class Cause:
     field: str
     value: str | None
     share: float
-    """How much of the change it accounts for. Causes of different fields may overlap."""
+    """How much of the change it accounts for, and negative if it went the other way. Causes may overlap."""
     before: float | None
     """Its own cost, rate or mean duration. Null if it had no runs or steps."""
     after: float | None
@@ -93,8 +122,14 @@ class Explanation:
     before: SideSummary
     after: SideSummary
     change: float
+    is_total: bool
+    """True for the cost of two periods, which is that of all their runs. Anything else is for a run."""
     within_noise: bool
-    """True if chance alone gives such a difference more than once in a hundred times."""
+    """True if chance alone gives such a difference more than once in a hundred times, like for like too."""
+    like_for_like: LikeForLike | None
+    """Null where no field's mix matters."""
+    groups: list[Group]
+    """Those of `like_for_like` that changed the most."""
     parts: list[CostPart]
     """For cost only."""
     causes: list[Cause]

@@ -188,7 +188,9 @@ def start_features(
         judge=judge,
         grading=grading,
         datasets=datasets,
-        comparisons=Comparisons(database, runs, breakdowns, datasets, evaluators, pipeline.refolder),
+        comparisons=Comparisons(
+            database, runs, breakdowns, datasets, evaluators, scales.of, pipeline.refolder
+        ),
         replays=Replays(entities, runs, grading),
         regression_checks=RegressionChecks(entities, runs, manifests, compat, pipeline.refolder),
         alerts=alerts,

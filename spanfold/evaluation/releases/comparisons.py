@@ -4,9 +4,11 @@ from collections import Counter
 
 from spanfold.evaluation.datasets.datasets import Datasets
 from spanfold.evaluation.evaluators.registry import Evaluators
-from spanfold.evaluation.releases.conditions import SCORE
+from spanfold.evaluation.releases.conditions import SCORE, Condition
 from spanfold.evaluation.releases.gate import Gate
 from spanfold.evaluation.releases.passes import Measured, compared_rows, measures_of
+from spanfold.evaluation.releases.row_scores import RowScores
+from spanfold.evaluation.releases.same_mix import AtTheSameMix, at_the_same_mix
 from spanfold.evaluation.releases.shapes import (
     ComparedRow,
     Comparison,
@@ -20,11 +22,16 @@ from spanfold.model.filters import RunFilters, list_link
 from spanfold.model.marks import PASS_MARK, ROW_MARK
 from spanfold.model.query import RunQuery
 from spanfold.model.record import from_micros
+from spanfold.model.scales import ScalesOf
 from spanfold.model.trace import PREVIEW_CHARS
 from spanfold.runs.breakdowns import Breakdowns
 from spanfold.runs.reading import Runs
 from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.passes import PassStore
+from spanfold.storage.runs.sides import Sides
+
+# Each measure takes a query for every field, so without conditions only these are looked at like for like.
+_USUAL_MEASURES = ("error_rate", "pass_rate", "cost_per_run")
 
 
 class Comparisons:
@@ -35,13 +42,15 @@ class Comparisons:
         breakdowns: Breakdowns,
         datasets: Datasets,
         evaluators: Evaluators,
+        scales_of: ScalesOf,
         refolder: Refolder,
     ) -> None:
-        self._store = PassStore(database)
+        self._database, self._store = database, PassStore(database)
         self._runs = runs
         self._breakdowns = breakdowns
         self._datasets = datasets
         self._evaluators = evaluators
+        self._scales_of = scales_of
         self._refolder = refolder
 
     def passes(self, workspace: str, dataset_id: str) -> list[Pass]:
@@ -57,31 +66,52 @@ class Comparisons:
         dataset = self._datasets.get(workspace, query.dataset) if query.dataset else None
         filters = [_filters_of(query, label) for label in labels]
         # Asked first, so that a score which arrives meanwhile is waited for and not overlooked.
-        awaited = [self._evaluators.awaited(workspace, each) for each in filters] if query.fail_if else [0, 0]
+        awaited = [self._evaluators.awaited(workspace, each) for each in filters]
         if dataset:
             selections = (self._runs.select(workspace, each) for each in filters)
             passes = [
                 self._store.latest_by_row(each, ROW_MARK, f"{ROW_MARK}={dataset.id}.") for each in selections
             ]
-            measured, rows = [measures_of(list(each.values())) for each in passes], compared_rows(*passes)
+            scores = RowScores(labels, self._evaluators.all(workspace), self._scales_of(workspace), awaited)
+            measured = [measures_of(list(each.values())) for each in passes]
+            rows = compared_rows(passes[0], passes[1], scores)
         else:
             measured, rows = [self._measured(workspace, each) for each in filters], []
         before, after = map(_side, labels, measured, filters)
-        counts, shown = Counter(row.change for row in rows), rows[query.offset : query.offset + query.limit]
+        shown = rows[query.offset : query.offset + query.limit]
         if dataset:
             self._add_texts(workspace, dataset.id, shown)
-        gate = Gate(before, after, counts, awaited, query.min_runs, dataset.row_count if dataset else None)
+        gate = Gate(before, after, rows, awaited, query.min_runs, dataset.row_count if dataset else None)
+        if not dataset and not gate.lack_of_runs():
+            gate.same_mix = self._at_the_same_mix(workspace, query, before, after)
         conditions = [*map(gate.check, query.fail_if)]
         result, summary = gate.verdict(conditions)
         return Comparison(
             result=result,
             summary=summary,
+            notices=gate.notices(),
             conditions=conditions,
             before=before,
             after=after,
-            row_counts=dict(counts),
+            row_counts=dict(gate.row_counts),
             rows=shown,
         )
+
+    def _at_the_same_mix(
+        self, workspace: str, query: ComparisonQuery, *both: Side
+    ) -> dict[str, AtTheSameMix]:
+        changes = [each.measure for each in map(Condition.read, query.fail_if) if each.is_change]
+        measures = [
+            name
+            for name in dict.fromkeys(changes if query.fail_if else _USUAL_MEASURES)
+            if all(side.measures.get(name) is not None for side in both)
+        ]
+        if not measures:
+            return {}
+        selection = self._runs.select(workspace, query.only_filters().but(release=[]).without_trials())
+        own = [RunFilters.given(release=side.label, include_non_runs=True) for side in both]
+        with Sides.open(self._database, selection, own) as sides:
+            return at_the_same_mix(sides, measures)
 
     def _measured(self, workspace: str, filters: RunFilters) -> Measured:
         table = self._breakdowns.of(workspace, BreakdownQuery.given(**dict(filters), by="eval_outcome"))

@@ -47,6 +47,16 @@ class Condition(NamedTuple):
             _HOLDS[self.comparison](round((after - before if self.is_change else after) - bound, 12), 0)
         )
 
+    def surely_holds(self, before: float, after: float, noise: tuple[float, float]) -> bool:
+        """Even at the far end of the noise, which reaches that far below and above the change."""
+        # A relative bound grows with `before`, and so has a part of its error.
+        stretch = 1 + max(self.bound, 0) / 2 if self.is_relative else 1
+        return all(self.holds(before, after + reach * stretch) for reach in (-noise[0], noise[1]))
+
+    @property
+    def rests_on_scores(self) -> bool:
+        return self.measure in (WORSE_ROWS, "pass_rate") or self.measure.startswith(SCORE)
+
 
 def a_condition(text: str) -> str:
     Condition.read(text)

@@ -3,16 +3,15 @@
 from collections.abc import Iterable
 from operator import itemgetter
 from statistics import fmean
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 from more_itertools import map_reduce
 
 from spanfold.evaluation.releases.conditions import SCORE
+from spanfold.evaluation.releases.row_scores import RowScores, Run, with_outcome
 from spanfold.evaluation.releases.shapes import ComparedRow, RowChange, RowRun
 
-Run = dict[str, Any]
-"""As `PassStore` gives it."""
 Measured = dict[str, tuple[float | None, int]]
 """Each measure, with how many runs or scores it rests on."""
 _BADNESS = {"success": 0, "degraded": 1, "error": 2}
@@ -47,47 +46,42 @@ def measures_of(runs: list[Run]) -> Measured:
     }
 
 
-def compared_rows(before: dict[str, Run], after: dict[str, Run]) -> list[ComparedRow]:
+def compared_rows(before: dict[str, Run], after: dict[str, Run], scores: RowScores) -> list[ComparedRow]:
     rows = []
     for row_id in before.keys() | after.keys():
         old, new = before.get(row_id), after.get(row_id)
-        change, reasons = _change(old, new) if old and new else ("missing" if old else "new", [])
+        change, reasons = _change(old, new, scores) if old and new else ("missing" if old else "new", [])
         rows.append(
             ComparedRow(id=row_id, change=change, reasons=reasons, before=_shown(old), after=_shown(new))
         )
     return sorted(rows, key=lambda row: (get_args(RowChange).index(row.change), -len(row.reasons), row.id))
 
 
-def _change(old: Run, new: Run) -> tuple[RowChange, list[str]]:
-    if worse := _losses(old, new):
+def _change(old: Run, new: Run, scores: RowScores) -> tuple[RowChange, list[str]]:
+    shared, doubts, means = scores.pair(old, new)
+    if worse := _losses(old, new, shared, *means):
         return "worse", worse
-    if unknown := sorted(_with(new, None) & _with(old, True)):
-        return "undecided", [f"{name} is undecided" for name in unknown]
-    if _losses(new, old):
+    if doubts:
+        return "undecided", doubts
+    if _losses(new, old, shared, means[1], means[0]):
         return "better", []
     return "same" if old["answer"] == new["answer"] else "changed", []
 
 
-def _losses(old: Run, new: Run) -> list[str]:
+def _losses(
+    old: Run, new: Run, shared: set[str], old_mean: float | None, new_mean: float | None
+) -> list[str]:
     losses = (
         [f"from {old['status']} to {new['status']}"]
         if _BADNESS[new["status"]] > _BADNESS[old["status"]]
         else []
     )
     losses += [
-        f"{name} fails" for name in sorted(_with(new, False) - _with(old, False)) if name in old["names"]
+        f"{name} fails" for name in sorted(shared & with_outcome(new, False) - with_outcome(old, False))
     ]
-    if (
-        not losses
-        and None not in (old["eval_score"], new["eval_score"])
-        and old["eval_score"] - new["eval_score"] > _SLIGHT
-    ):
-        losses.append(f"the mean score fell from {old['eval_score']:.2f} to {new['eval_score']:.2f}")
+    if not losses and old_mean is not None and new_mean is not None and old_mean - new_mean > _SLIGHT:
+        losses.append(f"the mean score fell from {old_mean:.2f} to {new_mean:.2f}")
     return losses
-
-
-def _with(run: Run, outcome: bool | None) -> set[str]:
-    return {name for name, passed in zip(run["names"], run["passed"], strict=True) if passed is outcome}
 
 
 def _scores(run: Run) -> dict[str, float | None]:

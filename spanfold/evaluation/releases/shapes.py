@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from spanfold.evaluation.datasets.shapes import MAX_DATASET_ROWS
 from spanfold.evaluation.releases.conditions import WORSE_ROWS, Condition, a_condition
+from spanfold.model.explanation import LikeForLike
 from spanfold.model.filters import AnyOf, RunFilters, Text
 from spanfold.model.schema import documented
 
@@ -74,19 +75,24 @@ class ComparedRow:
     expected_preview: str | None = None
 
 
+@documented
 @dataclass(slots=True)
 class ConditionResult:
     condition: str
     result: GateResult
     detail: str
+    like_for_like: LikeForLike | None = None
+    """For a change between two releases. Null where no field's mix matters."""
 
 
 @documented
 @dataclass(slots=True, kw_only=True)
 class Comparison:
     result: GateResult
-    """`too_few_runs` is never a pass."""
+    """`too_few_runs` stands for all that cannot be decided, and is never a pass."""
     summary: str
+    notices: list[str]
+    """What the figures alone would hide: a change in the mix of traffic, or scores that are missing."""
     conditions: list[ConditionResult]
     before: Side
     after: Side

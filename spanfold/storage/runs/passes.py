@@ -32,7 +32,7 @@ class PassStore:
         with reading(self._database, selection) as (client, condition, values):
             rows = client.query(
                 f"SELECT {key_of(Grouping('runs', METADATA + row_key), values)} AS row, id, status, "
-                f"eval_outcome, eval_score, "
+                "agent_name, eval_outcome, eval_score, score_marks, "
                 "cost_usd, cost_partial, total_tokens, duration_ms, scores.name AS names, "
                 "scores.value AS values, "
                 f"scores.passed AS passed, leftUTF8(final_output, {PREVIEW_CHARS}) AS preview, "

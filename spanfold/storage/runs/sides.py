@@ -2,67 +2,76 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import sqrt
 from typing import Any, NamedTuple, Self
 
 from clickhouse_connect.driver.client import Client
 
-from spanfold.model.explanation import Explained
 from spanfold.model.filters import RunFilters
 from spanfold.model.groupings import Grouping
 from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.filters import Selection, reading, without_searches
-from spanfold.storage.runs.groupings import each_step, key_of
+from spanfold.storage.runs.groupings import bind, each_step, key_of
+from spanfold.storage.runs.tallies import Tally, sums_of_a_group, tally_of_groups, weight_of_a_group
 
-_OF_A_RUN: dict[Explained, str] = {
+# A run whose amount is null is left out.
+_OF_A_RUN = {
     "cost": "ifNull(cost_usd, 0)",
-    "error_rate": "toFloat64(status = 'error')",
-    "failure_rate": "toFloat64(status != 'success')",
-    "latency": "toFloat64(duration_ms)",
+    "error_rate": "status = 'error'",
+    "failure_rate": "status != 'success'",
+    "latency": "duration_ms",
+    "cache_hits": "ifNull(cache_read_tokens, 0) / nullIf(input_tokens, 0)",
+    "pass_rate": "if(eval_outcome IN ('pass', 'fail'), eval_outcome = 'pass', NULL)",
+    "cost_per_run": "cost_usd",
+    "tokens_per_run": "total_tokens",
 }
+_OF_A_SCORE = "arrayReduce('avgOrNull', arrayFilter((each, name) -> name = {}, scores.value, scores.name))"
 # The field that a step's amount comes from, and the amount.
 _FAILED = "status", "toFloat64({} = 'error')"
-_OF_A_STEP: dict[Explained, tuple[str, str]] = {
+_OF_A_STEP = {
     "cost": ("cost_usd", "ifNull({}, 0)"),
     "error_rate": _FAILED,
     "failure_rate": _FAILED,
     "latency": ("duration_ms", "toFloat64(ifNull({}, 0))"),
 }
-_VALUES_A_FIELD = 10
+_KEYS = {
+    # A run must be in one group, so its tags count together.
+    "tag": "arrayStringConcat(arraySort(tags), ', ')",
+    # Which models follow the first depends on how the run goes.
+    "model_name": "calls.model_name[1]",
+    "tool_name": "arrayJoin(tool_names)",
+}
+# These are quicker to read than their keys.
+_COLUMNS = {
+    "tag": "tags",
+    "model_name": "model_names",
+    "service_name": "source_services",
+    "prompt_version": "prompt_version",
+}
+_VALUES_A_FIELD = 20
 _SAMPLED_RUNS, _MAX_METADATA_KEYS = 10_000, 20
+_BANDS = 50
+MANY_VALUES = 10_000
+"""A field with more than these is too fine to be split by a mix as well."""
 
-
-class Moments(NamedTuple):
-    """Of an amount, over some runs or steps."""
-
-    size: int = 0
-    total: float = 0
-    squares: float = 0
-    """The sum of each run's amount squared. For steps it is an upper bound of that."""
-
-    @property
-    def mean(self) -> float:
-        return self.total / self.size if self.size else 0
-
-    def without(self, part: "Moments") -> "Moments":
-        return Moments(self.size - part.size, self.total - part.total, max(self.squares - part.squares, 0))
-
-
-Pair = tuple[Moments, Moments]
-"""Before and after."""
+Mix = Sequence[Grouping]
+"""The fields whose values make the groups within which the sides are compared."""
 
 
 class Segments(NamedTuple):
     grouping: Grouping
-    largest: dict[str, Pair]
-    """The values of the field whose amount has changed the most."""
+    largest: dict[str, Tally]
+    """The values of the field whose amount or whose share of the runs has changed the most."""
     values: int
     """How many values it has in all."""
-    whole: Pair
+    whole: Tally
+    """The sum over all of them. For a field of runs, it is as if that field were part of the mix."""
 
 
 class Spending(NamedTuple):
     """One model's calls at one set of rates."""
 
+    band: int
     is_after: bool
     model: str
     rates: str
@@ -75,6 +84,8 @@ class Spending(NamedTuple):
 
 
 class Sides:
+    """A `measure` is one that can be explained, one of a gate's means, or `cache_hits`."""
+
     def __init__(self, client: Client, conditions: list[str], values: dict[str, Any]) -> None:
         """Use `open`."""
         self._client, self._values = client, values
@@ -98,38 +109,22 @@ class Sides:
             )
             yield cls(client, [condition, *conditions], values)
 
-    def whole(self, measure: Explained) -> Pair:
-        rows = self._rows(
-            f"WITH {self._side}, {_OF_A_RUN[measure]} AS amount SELECT {_moments('amount')} FROM runs "
-            f"FINAL WHERE {self._condition}"
+    def whole(self, measure: str) -> Tally:
+        """With all runs as one group."""
+        aliases, columns = tally_of_groups("toFloat64(runs0 * runs1 > 0)")
+        sums = (
+            f"SELECT {sums_of_a_group('amount')}, size0 AS runs0, size1 AS runs1 FROM {self._runs(measure)}"
         )
-        return _pair(rows[0])
+        return Tally.read(self._rows(f"WITH {aliases} SELECT {columns} FROM ({sums})")[0])
 
-    def segments(self, measure: Explained, grouping: Grouping, whole: Pair) -> Segments:
-        """A grouping of the runs by `tool_name` counts each run under each of its tools."""
-        key = "arrayJoin(tool_names)" if grouping == ("runs", "tool_name") else key_of(grouping, self._values)
-        if grouping.unit == "runs":
-            aliases, source, run_amount = (
-                f"{self._side}, {_OF_A_RUN[measure]}",
-                f"runs FINAL WHERE {self._condition}",
-                "amount",
-            )
-        else:
-            field, amount = _OF_A_STEP[measure]
-            in_all = f"arraySum(each -> {amount.format('each')}, {grouping.unit}.{field}) AS run_amount"
-            source = each_step(grouping.unit, (grouping.field, field), self._condition, (self._side, in_all))
-            aliases, run_amount = amount.format(f"step_{field}"), "run_amount"
-        weights = (1, 1) if measure == "cost" else (1 / whole[0].size, 1 / whole[1].size)
-        change = f"abs(total1 * {weights[1]} - total0 * {weights[0]})"
-        rows = self._rows(
-            f"WITH {aliases} AS amount SELECT {key} AS value, {_moments(run_amount)}, count() OVER (), "
-            f"sum(total0) OVER (), sum(total1) OVER () FROM {source} GROUP BY value "
-            f"ORDER BY {change} DESC, value LIMIT {_VALUES_A_FIELD}"
+    def varying(self, fields: list[Grouping]) -> list[Grouping]:
+        """Those with more than one value. One query for all spares one for each of the others."""
+        hashes = [f"cityHash64({_COLUMNS.get(each.field) or self._key(each)})" for each in fields]
+        (row,) = self._rows(
+            f"SELECT {', '.join(f'min({each}) != max({each})' for each in hashes)} FROM runs "
+            f"WHERE {self._condition}"
         )
-        count, *totals = rows[0][7:] if rows else (0, 0, 0)
-        if grouping.unit != "runs":
-            whole = Moments(whole[0].size, totals[0]), Moments(whole[1].size, totals[1])
-        return Segments(grouping, {row[0]: _pair(row[1:7]) for row in rows}, count, whole)
+        return [field for field, varies in zip(fields, row, strict=True) if varies]
 
     def metadata_keys(self) -> list[str]:
         """Those that runs share values of. A request's id explains nothing, and is dear to group by."""
@@ -145,25 +140,119 @@ class Sides:
         )
         return [key for (key,) in rows]
 
-    def spending(self) -> list[Spending]:
-        amounts = ("input_tokens", "cache_read_tokens", "cache_creation_tokens", "output_tokens", "cost_usd")
-        calls = each_step("calls", ("model_name", "rates", *amounts), self._condition, [self._side])
-        sums = ", ".join(f"sum(ifNull(step_{name}, 0))" for name in amounts)
+    def segments(self, measure: str, grouping: Grouping, whole: Tally, mix: Mix = ()) -> Segments:
+        """A grouping of the runs by `tool_name` counts each run under each of its tools.
+
+        For steps, `Matched` is about the amount that such steps add to a run, over all the runs.
+        """
+        before, after = whole.raw
+        rank, named = "abs(matched_sum_after - matched_sum_before)", "value"
+        if grouping.unit == "runs":
+            runs = self._runs(measure, f"{self._key(grouping)} AS value", self._group(mix))
+            groups = (
+                f"(SELECT value, {sums_of_a_group('amount')}, size0 AS runs0, size1 AS runs1 FROM {runs} "
+                f"GROUP BY value{', mixed' if mix else ''})"
+            )
+            rank += (
+                f" + abs(all_size1 / {after.size} - all_size0 / {before.size}) * greatest({before.mean}, "
+                "(all_total0 + all_total1) / (all_size0 + all_size1))"
+            )
+            if not mix:
+                # A tally for each of a million users would take too much memory, so the smallest share one.
+                named = (
+                    f"if(size0 + size1 >= {(before.size + after.size) / MANY_VALUES} "
+                    f"OR total0 + total1 > {(before.total + after.total) / MANY_VALUES}, value, NULL)"
+                )
+        else:
+            groups = self._steps(measure, grouping, whole, mix)
+        aliases, columns = tally_of_groups(weight_of_a_group(whole.sizes))
         rows = self._rows(
-            f"SELECT is_after, step_model_name, step_rates, count(), {sums} FROM {calls} GROUP BY 1, 2, 3"
+            f"WITH {aliases} SELECT {named} AS name, {'uniq(value)' if mix else 'count()'}, {columns} "
+            f"FROM {groups} GROUP BY name WITH ROLLUP "
+            f"ORDER BY grouping(name) DESC, {rank} DESC, name LIMIT {_VALUES_A_FIELD + 1}"
         )
-        return [Spending(*row) for row in rows]
+        (_, count, *total), *largest = rows or [("", 0, *[0] * 6)]
+        by_value = {row[0]: Tally.read(row[2:]) for row in largest if row[0] is not None}
+        return Segments(grouping, by_value, count, Tally.read(total))
+
+    def spending(self, whole: Tally, mix: Mix) -> tuple[dict[int, tuple[int, int]], list[Spending]]:
+        """Each band's runs on the two sides, and its calls.
+
+        A band is the groups whose share of the runs changed alike. The mix within it is as it was, so a few
+        bands can stand for any number of groups.
+        """
+        amounts = ("input_tokens", "cache_read_tokens", "cache_creation_tokens", "output_tokens", "cost_usd")
+        columns = (self._side, self._group(mix))
+        calls = each_step("calls", ("model_name", "rates", *amounts), self._condition, columns)
+        sums = ", ".join(f"sum(ifNull(step_{name}, 0))" for name in amounts)
+        band, runs = "0", {0: whole.sizes}
+        if mix:
+            before, after = (f"runs{at} / {size}" for at, size in enumerate(whole.sizes))
+            shift = f"round({_BANDS} * {after} / ({before} + {after}))"
+            band = f"toInt8(multiIf(runs1 = 0, -1, runs0 = 0, -2, {shift}))"
+            sizes = self._sizes("cost", mix)
+            calls += f" JOIN {sizes} AS sizes USING mixed"
+            rows = self._rows(f"SELECT {band}, sum(runs0), sum(runs1) FROM {sizes} GROUP BY 1")
+            runs = {row[0]: (row[1], row[2]) for row in rows}
+        rows = self._rows(
+            f"SELECT {band} AS band, is_after, step_model_name, step_rates, count(), {sums} FROM {calls} "
+            "GROUP BY 1, 2, 3, 4"
+        )
+        return runs, [Spending(*row) for row in rows]
+
+    def durations(self, rank: float, errors: float, whole: Tally, mix: Mix) -> list[list[float]]:
+        """Each side's quantile at the same mix, between those `errors` standard errors below and above it."""
+        sizes, weight = self._sizes("latency", mix), weight_of_a_group(whole.sizes)
+        ((total, *squares),) = self._rows(
+            f"WITH {weight} AS weight SELECT sum(weight), sum(weight * weight / runs0), "
+            f"sum(weight * weight / runs1) FROM {sizes} WHERE weight > 0"
+        )
+        columns = []
+        for at, own in enumerate(squares):
+            reach = errors * sqrt(rank * (1 - rank) * own) / total
+            columns.append(
+                f"quantilesExactWeightedIf({max(rank - reach, 0)}, {rank}, {min(rank + reach, 1)})"
+                f"(amount, toUInt64(weight / greatest(runs{at}, 1) * 1e12), is_after = {at} AND weight > 0)"
+            )
+        (row,) = self._rows(
+            f"WITH {weight} AS weight SELECT {', '.join(columns)} "
+            f"FROM {self._runs('latency', self._group(mix))} AS own JOIN {sizes} AS sizes USING mixed"
+        )
+        return list(row)
+
+    def _steps(self, measure: str, grouping: Grouping, whole: Tally, mix: Mix) -> str:
+        field, amount = _OF_A_STEP[measure]
+        in_all = f"arraySum(each -> {amount.format('each')}, {grouping.unit}.{field}) AS run_amount"
+        columns = (self._side, in_all, self._group(mix))
+        sums = (
+            f"(WITH {amount.format(f'step_{field}')} AS amount SELECT step_{grouping.field} AS value, mixed, "
+            f"{sums_of_a_group('run_amount')} "
+            f"FROM {each_step(grouping.unit, (grouping.field, field), self._condition, columns)} "
+            "GROUP BY value, mixed)"
+        )
+        if mix:
+            return f"{sums} AS own JOIN {self._sizes(measure, mix)} AS sizes USING mixed"
+        return f"(SELECT *, {whole.sizes[0]} AS runs0, {whole.sizes[1]} AS runs1 FROM {sums})"
+
+    def _runs(self, measure: str, *columns: str) -> str:
+        """A row for each run that has the measure, with `is_after` and `amount`."""
+        amount = _OF_A_RUN.get(measure) or _OF_A_SCORE.format(bind(self._values, measure.partition(".")[2]))
+        return (
+            f"(SELECT {', '.join((self._side, *columns))}, toFloat64(assumeNotNull({amount})) AS amount "
+            f"FROM runs FINAL WHERE {self._condition} AND isNotNull({amount}))"
+        )
+
+    def _sizes(self, measure: str, mix: Mix) -> str:
+        return (
+            "(SELECT mixed, countIf(NOT is_after) AS runs0, countIf(is_after) AS runs1 "
+            f"FROM {self._runs(measure, self._group(mix))} GROUP BY mixed)"
+        )
+
+    def _group(self, mix: Mix) -> str:
+        return f"cityHash64({', '.join(map(self._key, mix)) or 0}) AS mixed"
+
+    def _key(self, grouping: Grouping) -> str:
+        return _KEYS.get(grouping.field) or key_of(grouping, self._values)
 
     def _rows(self, query: str) -> Sequence[Sequence[Any]]:
         return self._client.query(query, self._values).result_rows
-
-
-def _moments(run_amount: str) -> str:
-    return ", ".join(
-        f"countIf({side}), sumIf(amount, {side}) AS total{place}, sumIf(amount * {run_amount}, {side})"
-        for place, side in enumerate(("NOT is_after", "is_after"))
-    )
-
-
-def _pair(row: Sequence[Any]) -> Pair:
-    return Moments(*row[:3]), Moments(*row[3:6])
