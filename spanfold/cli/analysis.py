@@ -142,7 +142,7 @@ def _seen(seen: dict[str, Any]) -> str:
 @click.command()
 @click.argument("measure", type=click.Choice(get_args(Explained)))
 @click.option("--field", metavar="FIELD", help="Compare two of its values, such as two releases.")
-@click.option("--before", metavar="VALUE", help="[default: with --after, the latest two of one agent]")
+@click.option("--before", metavar="VALUE", help="[default: with --after, the latest two]")
 @click.option("--after", metavar="VALUE")
 @click.option("--after-from", metavar="TIME", help="Or compare the runs since then with those before.")
 @click.option("--after-to", metavar="TIME", help="[default: now]")

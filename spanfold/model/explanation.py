@@ -23,7 +23,7 @@ class ExplainQuery(InAZone):
     field: Text | None = None
     """Compare two values of this field, such as `release`. Without it, give two periods."""
     before: Text | None = None
-    """Leave out both values for the latest two of one agent."""
+    """Leave out both values for the latest two. Releases are then two of one agent."""
     after: Text | None = None
     before_from: Since | None = None
     before_to: Until | None = None

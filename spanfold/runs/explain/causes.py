@@ -37,7 +37,9 @@ class _Found(NamedTuple):
 
     @property
     def name(self) -> tuple[str, str]:
-        return self.segments.grouping.field, self.value
+        """An agent, its calls and a service that is named after it are one cause."""
+        field = self.segments.grouping.field
+        return "agent_name" if field == "service_name" else field, self.value
 
 
 @dataclass(kw_only=True)
@@ -75,7 +77,7 @@ class Causes:
             if each in known and (mix in ([], [each]) or known[each].values > MANY_VALUES)
             else self.sides.segments(self.measure, each, whole, mix)
             for each in (*known, *self.sides.varying(_OF_THE_CODE), *_OF_CALLS, tools)
-            if each != compared
+            if not compared or each.field != compared.field
         ]
 
     def _in(self, segments: Segments, fields: int) -> Iterator[_Found]:
@@ -212,6 +214,6 @@ class Causes:
             after=after,
             before_count=part[0].size,
             after_count=part[1].size,
-            description=f"{subject(*found.name)}: {change} ({counts}){found.note}",
+            description=f"{subject(grouping.field, found.value)}: {change} ({counts}){found.note}",
             link=link_to(self.parameters, grouping, found.value, part),
         )

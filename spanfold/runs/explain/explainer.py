@@ -41,7 +41,7 @@ class Explainer:
         self._remapping = remapping
 
     def latest_pair(self, workspace: str, filters: RunFilters, field: str) -> LatestPair | None:
-        """The two values to compare by default: the latest of one agent, among the runs that match."""
+        """The two values to compare by default: the latest among the runs that match."""
         selection = self._runs.select(workspace, filters.only_filters().without_trials())
         return latest_pair(self._database, selection, Grouping.read(field))
 

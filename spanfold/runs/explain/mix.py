@@ -22,7 +22,7 @@ class Traffic:
 
     whole: Tally
     fields: dict[Grouping, Segments]
-    """Every field of traffic that has several values, each value alone."""
+    """Every field of traffic, with no other held still."""
     mix: list[Grouping]
     """The one that matters most comes first."""
     matched: Matched
@@ -42,9 +42,11 @@ class Traffic:
 
 
 def traffic_fields(sides: Sides, compared: Grouping | None) -> list[Grouping]:
-    names = (*(METADATA + key for key in sides.metadata_keys()), *_OF_TRAFFIC)
-    fields = [*(Grouping("runs", name) for name in names), MODEL]
-    return [each for each in sides.varying(fields) if each != compared]
+    fields = [
+        *(Grouping("runs", METADATA + key) for key in sides.metadata_keys()),
+        *sides.varying([*(Grouping("runs", name) for name in _OF_TRAFFIC), MODEL]),
+    ]
+    return [each for each in fields if each != compared]
 
 
 def find_mix(sides: Sides, measure: str, whole: Tally, candidates: list[Grouping]) -> Traffic:

@@ -223,12 +223,12 @@ class Sides:
     def _steps(self, measure: str, grouping: Grouping, whole: Tally, mix: Mix) -> str:
         field, amount = _OF_A_STEP[measure]
         in_all = f"arraySum(each -> {amount.format('each')}, {grouping.unit}.{field}) AS run_amount"
-        columns = (self._side, in_all, self._group(mix))
+        columns, by = (self._side, in_all, self._group(mix)), ", mixed" if mix else ""
         sums = (
-            f"(WITH {amount.format(f'step_{field}')} AS amount SELECT step_{grouping.field} AS value, mixed, "
+            f"(WITH {amount.format(f'step_{field}')} AS amount SELECT step_{grouping.field} AS value{by}, "
             f"{sums_of_a_group('run_amount')} "
             f"FROM {each_step(grouping.unit, (grouping.field, field), self._condition, columns)} "
-            "GROUP BY value, mixed)"
+            f"GROUP BY value{by})"
         )
         if mix:
             return f"{sums} AS own JOIN {self._sizes(measure, mix)} AS sizes USING mixed"
