@@ -60,7 +60,7 @@ class Gate:
 
     def notices(self) -> list[str]:
         notices = [
-            f"The mix of traffic changed. {name} went, {same.in_words(name)}."
+            f"A change in the mix of traffic bears on {name}: {same.in_words(name)}."
             for name, same in self.same_mix.items()
         ]
         if pending := self._pending():

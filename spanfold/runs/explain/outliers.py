@@ -14,6 +14,8 @@ from spanfold.storage.runs.tallies import Matched, Tally
 _LEAST_EXCESS = 0.2
 # Below this score, the others are taken not to have changed.
 _STILL = 2
+# The others' few errors say little of their proportion, so no more than this score is asked of it.
+_LIKELY = 1
 
 
 class Outlier(NamedTuple):
@@ -117,10 +119,11 @@ def _unlike(own: Matched, others: Matched, looked_at: int, doubt: float = 1) -> 
     if any(sign * scale * others.change > (1 - _LEAST_EXCESS) * abs(own.change) for scale in scales):
         return 0
     score = abs(noise.of_a_change(own))
-    excess = min(sign * noise.of_an_excess(own, others, scale) for scale in scales)
-    # Its own change has passed the bar for many values. If the others were still, once is enough.
+    in_amount, in_proportion = (sign * noise.of_an_excess(own, others, scale) for scale in scales)
+    # Its own change has passed the bar for many values. If the others were still, a lower one will do.
     if sign * noise.of_a_change(others) < _STILL:
-        return score if excess > noise.ONE_SIDED else 0
+        return score if in_amount > noise.ONE_SIDED and in_proportion > _LIKELY else 0
+    excess = min(in_amount, in_proportion)
     return min(score, excess / doubt) if noise.stands_out(excess / doubt, looked_at) else 0
 
 

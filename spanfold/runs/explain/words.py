@@ -54,7 +54,7 @@ def _sentences(found: Explanation, traffic: Traffic, lengths_differ: bool) -> It
             if moved
             else ""
         )
-        yield f"with that, {'cost' if found.is_total else name} {in_all}"
+        yield f"in all, {'cost' if found.is_total else name} {in_all}"
     elif found.is_total and lengths_differ:
         yield a_run
         yield f"the periods differ in length, and their cost {in_all}"
