@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from spanfold.mapping.facts import Facts, ScoreFacts
 from spanfold.model.evaluation import Outcome, Verdict
 from spanfold.model.marks import EVALUATOR, NOTHING_EXPECTED
-from spanfold.model.scales import FEEDBACK_SOURCE, Scale
+from spanfold.model.scales import FEEDBACK_SOURCE, Scale, usual_merit
 from spanfold.model.trace import RunSummary
 
 
@@ -33,7 +33,13 @@ def current_scores(spans: Iterable[Facts], remarks: list[Facts]) -> list[Scored]
             # An evaluator has one score, even if it has been renamed.
             name = "" if score.source.startswith(EVALUATOR) else score.name
             key = (score.source, name, step, is_feedback and (record.record_id, score.created_us))
-            latest[key] = Scored(score, record, step, _merit(score), not is_feedback and _has_a_say(score))
+            latest[key] = Scored(
+                score,
+                record,
+                step,
+                usual_merit(score.value, score.passed),
+                not is_feedback and _has_a_say(score),
+            )
     return list(latest.values())
 
 
@@ -41,7 +47,7 @@ def on_its_scale(scored: Scored, scale: Scale | None) -> Scored:
     if not scale:
         return scored
     score = scored.score
-    passed, merit = scale.read(score.value, score.label) or (score.passed, scored.merit)
+    passed, merit = scale.read(score.value, score.label, score.passed)
     score = replace(score, passed=passed)
     return scored._replace(score=score, merit=merit, in_verdict=scale.in_verdict and _has_a_say(score))
 
@@ -99,13 +105,6 @@ def _has_a_say(score: ScoreFacts) -> bool:
     if score.passed is not None or score.value is not None:
         return True
     return not score.label and score.reason != NOTHING_EXPECTED
-
-
-def _merit(score: ScoreFacts) -> float | None:
-    """One with no value from 0 to 1 counts as 1, 0 or not at all."""
-    if score.value is not None and 0 <= score.value <= 1:
-        return score.value
-    return None if score.passed is None else float(score.passed)
 
 
 def _outcome(passed: set[bool | None]) -> Outcome | None:

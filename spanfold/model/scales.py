@@ -37,18 +37,27 @@ class Scale(Body):
         """False if it says nothing of values that would not hold without it."""
         return (self.min, self.max, self.direction, self.threshold) != (0, 1, "higher", None)
 
-    def read(self, value: float | None, label: str | None) -> tuple[bool | None, float | None] | None:
-        """Whether the score passes, and how good it is from 0 to 1. None leaves that to its sender."""
+    def read(
+        self, value: float | None, label: str | None, passed: bool | None
+    ) -> tuple[bool | None, float | None]:
+        """Whether the score passes, and how good it is from 0 to 1. The sender's word counts last."""
         for labels, passes in ((self.failing_labels, False), (self.passing_labels, True)):
             if label and label.strip().casefold() in map(str.casefold, labels):
                 return passes, float(passes)
         if value is None or not self.reads_values:
-            return None
+            return passed, usual_merit(value, passed)
         if not self.min <= value <= self.max:
             return None, None
         mark = self.min + (self.max - self.min) / 2 if self.threshold is None else self.threshold
         share = (value - self.min) / (self.max - self.min)
         return (value >= mark, share) if self.direction == "higher" else (value <= mark, 1 - share)
+
+
+def usual_merit(value: float | None, passed: bool | None) -> float | None:
+    """A score with no value from 0 to 1 counts as 1, 0 or not at all."""
+    if value is not None and 0 <= value <= 1:
+        return value
+    return None if passed is None else float(passed)
 
 
 class NamedScale(Scale):

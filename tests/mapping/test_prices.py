@@ -44,7 +44,9 @@ def test_our_arithmetic_agrees_with_genai_prices_on_every_model(size):
 
 
 def test_every_recorded_run_with_tokens_has_a_whole_cost():
-    runs = [run for each in CASES for run in fold_requests(each.requests).values() if run["input_tokens"]]
+    # With automatic function calling, the emitter sends only the last call's tokens.
+    whole = (each for each in CASES if "-afc-" not in each.name)
+    runs = [run for each in whole for run in fold_requests(each.requests).values() if run["input_tokens"]]
     assert len(runs) > 60
     for run in runs:
         assert run["cost_partial"] is False
