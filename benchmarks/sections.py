@@ -46,9 +46,9 @@ def ingest(workload: Workload, folder: Path, peer: Path | None) -> None:
 
 
 def shared(workload: Workload, folder: Path) -> None:
-    """On the server in SPANFOLD_TEST_CLICKHOUSE_URL if there is one, and else on the tests' stand-in."""
+    """On the server in SPANFOLD_TEST_CLICKHOUSE_URL if there is one, and else on one that it starts."""
     print_row("Workload, with `--clickhouse-url`", "Spans/s", header=True)
-    with any_clickhouse(folder / "front") as address:
+    with any_clickhouse(folder / "clickhouse") as address:
         for name in ("whole", "spread"):
             with new_database(address) as url, real_server(folder / name, "--clickhouse-url", url) as server:
                 requests = getattr(workload, name)()

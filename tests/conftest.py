@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,6 +25,20 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    words = "run only the tests of the shared server, with its store on a ClickHouse server"
+    parser.addoption("--on-clickhouse", action="store_true", help=words)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_on_the_shared_server(item):
+        # Some modules have a server of their own by that name.
+        return "server" in item.fixturenames and "server" not in vars(item.module)
+
+    if config.getoption("on_clickhouse"):
+        items[:] = filter(is_on_the_shared_server, items)
 
 
 def pytest_configure(config):
@@ -52,10 +66,18 @@ def empty_store(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def server(tmp_path_factory, request):
     """One server for the tests that can share it. Each uses trace ids and names of its own."""
     seldom = "INTERVALS.check = INTERVALS.save_position = 10"
-    with Server(tmp_path_factory.mktemp("shared") / "data", before=seldom) as running:
+    with ExitStack() as stack:
+        env = {}
+        if request.config.getoption("on_clickhouse"):
+            url = stack.enter_context(new_database(request.getfixturevalue("clickhouse_server")))
+            # Older Cloud services keep the defaults of the version that they began with.
+            env["SPANFOLD_CLICKHOUSE_URL"] = f"{url}?compatibility=25.12"
+        running = stack.enter_context(
+            Server(tmp_path_factory.mktemp("shared") / "data", before=seldom, env=env)
+        )
         yield running
         assert "Traceback" not in running.log
 
@@ -87,7 +109,7 @@ def own_server(tmp_path):
 
 @pytest.fixture(scope="session")
 def clickhouse_server(tmp_path_factory):
-    with any_clickhouse(tmp_path_factory.mktemp("front")) as url:
+    with any_clickhouse(tmp_path_factory.mktemp("clickhouse")) as url:
         yield url
 
 

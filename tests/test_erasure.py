@@ -45,7 +45,7 @@ def test_deleting_covers_what_another_server_has_not_folded(tmp_path, clickhouse
 
 
 def test_a_trace_that_cannot_be_folded_is_not_passed_over_in_silence(tmp_path):
-    broken = "from spanfold.fold import run; run.sum_usage = None"
+    broken = "from spanfold.fold import structure; structure.sum_usage = None"
     with Server(tmp_path / "data", before=broken) as server:
         server.send(traces(Trace().agent(1, attributes={"user.id": "ann"})))
         assert "could not be read" in server.api("/users/ann/traces", status=503, method="DELETE")["detail"]

@@ -5,11 +5,13 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from threading import Event
 
 import pytest
 
 from spanfold.ingest.batch import read_batch
 from spanfold.storage.engine.database import Database
+from tests.support.clickhouse import ClickHouse
 from tests.support.destination import Destination
 from tests.support.folding import KNOWN
 from tests.support.inbox import Inbox
@@ -184,3 +186,57 @@ def test_a_server_that_cannot_be_used_is_named_without_its_password(tmp_path, cl
     ):
         line = refusal(tmp_path, SPANFOLD_CLICKHOUSE_URL=url, SPANFOLD_API_KEY="k")
         assert (words in line, "hunter2" in line) == (True, False)
+
+
+@pytest.mark.slow
+def test_a_run_with_thousands_of_joined_traces_is_deleted_with_them(tmp_path, clickhouse_url):
+    with closing(Database.on_server(clickhouse_url)) as database:
+        with Server(tmp_path / "data", env={"SPANFOLD_CLICKHOUSE_URL": clickhouse_url}) as server:
+            run, responses = Trace(), {n: {"gen_ai.response.id": f"chatcmpl-{n}"} for n in range(2, 3502)}
+
+            def calls(trace_of, parent):
+                return (
+                    trace_of().chat(n, parent, (n, 1), own, at=(n, n + 1)) for n, own in responses.items()
+                )
+
+            server.send(traces(run.agent(1, at=(0, 4000)), *calls(lambda: run, 1)))
+            server.send(traces(*calls(Trace, None), scope="client"))
+            becomes(lambda: server.page()["total"], 1, 600)
+            assert server.api(f"/traces/{run.id.hex()}", method="DELETE") == {"deleted": 1}
+            assert server.page(include_non_runs=True)["total"] == 0
+        with database.writing() as client:
+            assert client.command("SELECT count() FROM deletions") == 3501
+
+
+@pytest.mark.slow
+def test_nothing_acknowledged_is_lost_when_clickhouse_is_killed_under_load(tmp_path):
+    acknowledged, stopping = [], Event()
+
+    def keep_sending(server):
+        while not stopping.is_set():
+            runs = [Trace() for _ in range(20)]
+            body = traces(*(span for run in runs for span in (run.agent(1), run.chat(2, 1))))
+            while (status := server.post(body).status_code) == 503:
+                stopping.wait(0.1)
+            assert status == 200
+            acknowledged.extend(run.id.hex() for run in runs)
+
+    with ExitStack() as stack, ThreadPoolExecutor(4) as senders:
+        clickhouse = stack.enter_context(ClickHouse(tmp_path / "clickhouse"))
+        env = {"SPANFOLD_CLICKHOUSE_URL": f"{clickhouse.url}/spanfold"}
+        servers = [stack.enter_context(Server(tmp_path / name, env=env)) for name in "ab"]
+        sending = [senders.submit(keep_sending, server) for server in servers * 2]
+        try:
+            for _ in range(3):
+                enough = len(acknowledged) + 400
+                becomes(lambda enough=enough: len(acknowledged) > enough, True)
+                clickhouse.kill()
+                clickhouse.__enter__()
+        finally:
+            stopping.set()
+        for each in sending:
+            each.result(120)
+        for server in servers:
+            server.settle()
+        listed = {key: (row["span_count"], row["input_tokens"]) for key, row in servers[0].rows().items()}
+        assert listed == dict.fromkeys(acknowledged, (2, 100))

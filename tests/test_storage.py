@@ -12,7 +12,7 @@ from uuid import UUID
 import pytest
 
 from spanfold.errors import UnavailableError
-from spanfold.fold.run import fold, folding
+from spanfold.fold.run import fold
 from spanfold.ingest import recent
 from spanfold.ingest import refolder as refolder_module
 from spanfold.ingest.batch import read_batch
@@ -194,10 +194,10 @@ def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_c
     def faulty_fold(key, stored):
         if key.trace_id == cursed.id:
             raise ZeroDivisionError
-        return (yield from folding(key, stored))
+        return fold(key, stored)
 
     with monkeypatch.context() as patch:
-        patch.setattr(refolder_module, "folding", faulty_fold)
+        patch.setattr(refolder_module, "fold", faulty_fold)
         with ingesting(database) as writer:
             writer.submit("w", columns(cursed.chat(1), fine.chat(1)), 1)
     assert len(listed(database)) == 1

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class Intervals:
     """In seconds."""
 
-    fold: float = 1.3
-    """Between two rounds of folding, while records keep trickling in."""
+    fold: float = 1
+    """From the start of one round of folding to the next. The list is promised within two seconds."""
     flush: float = 15
     """The longest that records stay in the write-ahead log, if no read asks for them."""
     save_position: float = 15

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from spanfold.fold.run import FoldedRun, fold, folding
+from spanfold.fold.run import FoldedRun, fold
 from spanfold.fold.splitting import Part, split
 from spanfold.fold.stored import WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, weight_of
 from spanfold.mapping.facts import REVISION, Facts, decode_facts
 from spanfold.model.record import TOMBSTONE_WRITER, StoredFacts, TraceKey, to_micros
-from spanfold.stages import Staged, result_of
 
 LoadFacts = Callable[[list[TraceKey]], Mapping[TraceKey, Sequence[StoredFacts]]]
 # How a role's field appears in stored facts. Looking for it spares ordinary traces a second decoding.
@@ -55,14 +54,14 @@ class SplitGroup:
             (row[2] for row in self._own.get(part.own_id, ()) if row[1] == TOMBSTONE_WRITER), default=None
         )
 
-    def folding(self, part: Part) -> Staged[FoldedRun | None]:
+    def fold(self, part: Part) -> FoldedRun | None:
         own = self._own.get(part.own_id, [])
         pointers = (
             [row for note in self._pointers for row in self._stored[note.record_id]]
             if part.is_the_trace
             else []
         )
-        if not (run := (yield from folding(self.key_of(part), self.stored_of(part) + own + pointers))):
+        if not (run := fold(self.key_of(part), self.stored_of(part) + own + pointers)):
             return None
         if part.is_followed:
             run.row.summary.complete = run.row.summary.agent_ended = True
@@ -121,7 +120,7 @@ def fold_runs(keys: Collection[TraceKey], load: LoadFacts) -> dict[TraceKey, Fol
     for key, group in groups.items():
         for part in group.shown_parts():
             if key == group.key_of(part) or key.trace_id == part.own_id:
-                runs[key] = result_of(group.folding(part))
+                runs[key] = group.fold(part)
     return {key: run for key in keys if (run := runs.get(key))}
 
 

@@ -1,8 +1,9 @@
 """Turns an export request into records, rejecting each one that cannot be kept on its own."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -18,7 +19,6 @@ from spanfold.fold.run import parent_named
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
 from spanfold.ingest.notes import group_id, link_in_group, pointer
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
-from spanfold.mapping.content.histories import FROM_BYTES
 from spanfold.mapping.dialects import is_wanted
 from spanfold.mapping.extract import Knowledge, log_facts, log_time, span_facts
 from spanfold.mapping.facts import Facts, Link, encode_facts
@@ -33,7 +33,6 @@ from spanfold.otlp.envelope import Origin, Request, read_origin, split_request
 from spanfold.otlp.json_request import to_protobuf
 from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, Signal
-from spanfold.stages import Staged, run_all
 
 _NO_TRACE_ID, _NO_SPAN_ID = bytes(16), bytes(8)
 _RECORDS_A_RESOURCE = 1000
@@ -128,8 +127,18 @@ def read_request(
 
 
 def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Container[bytes] = ()) -> Batch:
-    groups, batch = _groups_within_limits(body), Batch()
-    run_all(_jobs(batch, signal, groups, known, full_runs))
+    batch, read = Batch(), _LogReader().read if signal is LOGS else read_span
+    shape = signal.record_type.DESCRIPTOR
+    for encoded, payloads in _groups_within_limits(body):
+        if not (scope := _read_scope(batch, known, encoded, len(payloads))):
+            continue
+        for payload in payloads:
+            if signal is METRICS:
+                scope.rejections[Rejection.METRICS] += _count_data_points(payload)
+            elif is_too_dense(payload, shape):
+                scope.rejections[Rejection.TOO_DENSE] += 1
+            else:
+                _add_record(batch, scope, partial(read, known, payload, scope.origin), full_runs)
     for rejections in filter(None, batch.sources.values()):
         batch.rejections.update(rejections)
     return batch
@@ -153,43 +162,22 @@ def _groups_within_limits(body: bytes) -> _Groups:
     return groups
 
 
-def _jobs(
-    batch: Batch, signal: Signal, groups: _Groups, known: Knowledge, full_runs: Container[bytes]
-) -> Iterator[tuple[Staged[None], bool]]:
-    """One for each record, which adds it to the batch or counts it as rejected."""
-
-    def add(reading: Staged[Read | Rejection], scope: _Scope) -> Staged[None]:
-        try:
-            outcome = yield from reading
-            yield
-            if isinstance(outcome, Rejection):
-                scope.rejections[outcome] += 1
-            elif outcome.trace_id in full_runs:
-                scope.rejections[Rejection.RUN_FULL] += 1
-            else:
-                batch.add(outcome, scope.encoded)
-        except DecodeError:
-            scope.rejections[Rejection.MALFORMED] += 1
-        except Exception as error:
-            log_fault(f"read a record from {scope.origin.scope[:200]!r}, so it was rejected", error)
-            scope.rejections[Rejection.FAULT] += 1
-
-    read = _LogReader().read if signal is LOGS else read_span
-    # The next record may extend a remembered history, so only a record that runs alone gets one.
-    without_histories = known._replace(histories=None)
-    for encoded, payloads in groups:
-        if not (scope := _read_scope(batch, known, encoded, len(payloads))):
-            continue
-        if signal is METRICS:
-            scope.rejections[Rejection.METRICS] += sum(map(_count_data_points, payloads))
-            continue
-        for payload in payloads:
-            if (is_long := len(payload) > FROM_BYTES) and is_too_dense(
-                payload, signal.record_type.DESCRIPTOR
-            ):
-                scope.rejections[Rejection.TOO_DENSE] += 1
-                continue
-            yield add(read(known if is_long else without_histories, payload, scope.origin), scope), is_long
+def _add_record(
+    batch: Batch, scope: _Scope, read: Callable[[], Read | Rejection], full_runs: Container[bytes]
+) -> None:
+    """Adds it to the batch, or counts it as rejected."""
+    try:
+        if isinstance(outcome := read(), Rejection):
+            scope.rejections[outcome] += 1
+        elif outcome.trace_id in full_runs:
+            scope.rejections[Rejection.RUN_FULL] += 1
+        else:
+            batch.add(outcome, scope.encoded)
+    except DecodeError:
+        scope.rejections[Rejection.MALFORMED] += 1
+    except Exception as error:
+        log_fault(f"read a record from {scope.origin.scope[:200]!r}, so it was rejected", error)
+        scope.rejections[Rejection.FAULT] += 1
 
 
 def _read_scope(batch: Batch, known: Knowledge, encoded: bytes, records: int) -> _Scope | None:
@@ -214,14 +202,12 @@ def source_of(origin: Origin) -> tuple[str, str]:
     return as_label(origin.resource.get("service.name")) or "", origin.scope[:MAX_LABEL_CHARS]
 
 
-def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Staged[Read | Rejection]:
+def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Rejection:
     payload = known.redactor.span(span := Span.FromString(payload), payload, origin)
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return Rejection.NO_IDS
-    yield
-    facts, reading = yield from span_facts(span, source := span_source(span, origin, payload), known)
-    yield
+    facts, reading = span_facts(span, source := span_source(span, origin, payload), known)
     home = group_id(reading.group) if reading.group else trace_id
     return Read(home, xxh3_64_intdigest(payload), facts, payload, searchable(facts, reading, source))
 
@@ -234,7 +220,7 @@ class _LogReader:
         self._identical: Counter[int] = Counter()
         self._first_rank: dict[int, int] = {}
 
-    def read(self, known: Knowledge, payload: bytes, origin: Origin) -> Staged[Read | Rejection]:
+    def read(self, known: Knowledge, payload: bytes, origin: Origin) -> Read | Rejection:
         source = log_source(log := LogRecord.FromString(payload), origin, payload)
         if not is_wanted(source):
             return Rejection.NOT_GENAI
@@ -254,10 +240,9 @@ class _LogReader:
         elif copies:
             rank = self._first_rank[record_id]
         self._first_rank.setdefault(record_id, rank)
-        facts, reading = yield from log_facts(log, source, known, rank)
+        facts, reading = log_facts(log, source, known, rank)
         if not reading.group and not source.has_trace:
             return Rejection.NO_TRACE
-        yield
         continued = group_id(reading.continues_group) if reading.continues_group else None
         home = group_id(reading.group) if reading.group else log.trace_id
         return Read(home, record_id, facts, payload, searchable(facts, reading, source), continued)

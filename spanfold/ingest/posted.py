@@ -28,7 +28,6 @@ from spanfold.otlp.envelope import own_origin, read_origin
 from spanfold.otlp.json_text import json_lines, parse_body, parse_line, refuse_dense_json
 from spanfold.otlp.rejections import Rejection
 from spanfold.otlp.signals import LOGS
-from spanfold.stages import result_of
 
 _TOO_MANY = (
     f"the request is over the limit of {MAX_POSTED_RUNS:,} runs, or of {MAX_REQUEST_RECORDS:,} runs, "
@@ -136,7 +135,7 @@ def _read_run(item: Any, known: Knowledge) -> tuple[Receipt, Batch]:
     origin = read_origin(origin_bytes := known.redactor.origin(own_origin(SCOPE, run.agent_name)))
     for span in run_spans(run_id.bytes, run, item, time.time_ns()):
         payload = span.SerializeToString()
-        read = result_of(read_span(known, payload, origin))
+        read = read_span(known, payload, origin)
         assert isinstance(read, Read), read
         batch.add(read, origin_bytes)
     if listed := as_list(item.get("annotations")):

@@ -5,9 +5,9 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from threading import Condition, Thread, current_thread
+from threading import Condition, Thread
 
 from more_itertools import chunked
 
@@ -15,17 +15,15 @@ from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
 from spanfold.fold.family import GENERATIONS, join_families
 from spanfold.fold.groups import SplitGroup, find, fold_runs
-from spanfold.fold.run import FoldedRun, folding, with_scales
+from spanfold.fold.run import FoldedRun, fold, with_scales
 from spanfold.ingest.backlog import Backlog
 from spanfold.ingest.limits import MAX_RUN_RECORDS
 from spanfold.ingest.linker import Linker
-from spanfold.ingest.pace import Pace
 from spanfold.ingest.recent import RecentFacts
 from spanfold.ingest.recovery import Recovery
 from spanfold.metrics import Metrics
 from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
 from spanfold.model.scales import ScalesOf
-from spanfold.stages import Staged, run_all
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
@@ -34,7 +32,6 @@ from spanfold.storage.runs.table import RunStore
 
 logger = logging.getLogger(__name__)
 
-_WAKE_UP_SECONDS = 1
 _TRACES_AN_INSERT = 3000
 # Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
@@ -46,8 +43,6 @@ _MAX_CATCH_UP_SECONDS = 30
 _REST_SECONDS_A_RECORD = 0.0001
 _SHORTEST_REST_SECONDS = 0.05
 _REST_SECONDS_AFTER_A_FAULT = 300
-# Runs that are folded side by side are all in memory at once.
-_FOLD_ALONE_FROM_RECORDS = 200
 _OBJECTS_A_ROUND = 300_000
 
 
@@ -72,13 +67,11 @@ class Refolder:
         self._recent = RecentFacts()
         self._linker = Linker(database, intake, self._note_derived)
         self._stopping = self._is_awaited = False
-        self._pace = Pace(may_doze=not database.is_shared)
         # Guards the backlog, the recent facts and the flags.
         self._changed = Condition()
         metrics.fold_lag.set_function(self._lag_seconds)
         self._thread = Thread(target=self._run, name="refolder")
         self._thread.start()
-        database.before_a_read = self.before_a_read
 
     def note(self, batches: Sequence[tuple[str, RecordColumns]], stamp: Stamp, all_stored: bool) -> None:
         """Call after each insert, in the order of the inserts. One that failed may have stored some rows."""
@@ -118,14 +111,6 @@ class Refolder:
             self._backlog.adopt(dict.fromkeys(keys, self._database.now_us()))
             self._backlog.wake(keys)
             self._changed.notify_all()
-
-    def before_a_read(self) -> None:
-        """While nobody reads, a trickle of records is seldom folded. The first read then waits for it."""
-        if current_thread() is not self._thread:
-            self._pace.note_a_read()
-            if self._pace.is_dozing:
-                with suppress(UnavailableError):
-                    self.catch_up(_WAKE_UP_SECONDS)
 
     def hurry(self) -> None:
         """Begins the next round without the usual pause."""
@@ -188,7 +173,7 @@ class Refolder:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._backlog or self._stopping, INTERVALS.save_position)
-                stopping, due = self._stopping, self._backlog.due
+                stopping = self._stopping
             began = time.monotonic()
             if save := stopping or began >= next_save:
                 next_save = began + INTERVALS.save_position
@@ -199,20 +184,17 @@ class Refolder:
                     if succeeded and self._backlog:
                         succeeded = self._round(True, True)
                 return
-            self._pause(self._pace.next_round(began, due), may_end_early=succeeded)
+            self._pause(began + INTERVALS.fold, may_end_early=succeeded)
 
     def _pause(self, deadline: float, may_end_early: bool) -> None:
+        """Each round makes a part to merge, so rounds keep their distance unless someone waits for one."""
+
         def is_needed() -> bool:
             is_urgent = self._is_awaited or self._backlog.due >= _MAX_BACKLOG
             return self._stopping or (may_end_early and is_urgent)
 
         with self._changed:
-            while (left := deadline - time.monotonic()) > 0:
-                noted, lull = self._backlog.noted_before_us, may_end_early and self._pace.lull
-                if self._changed.wait_for(is_needed, min(left, lull or left)):
-                    return
-                if lull and self._backlog.due and noted == self._backlog.noted_before_us:
-                    return
+            self._changed.wait_for(is_needed, deadline - time.monotonic())
 
     def _round(self, even_resting: bool, save: bool) -> bool:
         with self._changed:
@@ -274,9 +256,9 @@ class Refolder:
         rows: dict[TraceKey, RunRow] = {}
         faulty: set[TraceKey] = set()
 
-        def add(key: TraceKey, job: Staged[FoldedRun | None]) -> Staged[None]:
+        def add(key: TraceKey, job: Callable[[], FoldedRun | None]) -> None:
             try:
-                run = yield from job
+                run = job()
             except Exception:
                 logger.exception("could not fold trace %s", key.trace_id.hex())
                 self._metrics.fold_failures.inc()
@@ -289,15 +271,11 @@ class Refolder:
                     full = self.full_runs.get(key.workspace, frozenset())
                     self.full_runs[key.workspace] = full | {key.trace_id}
 
-        run_all(
-            (add(key, folding(key, stored)), len(stored) > _FOLD_ALONE_FROM_RECORDS)
-            for key, stored in traces.items()
-        )
+        for key, stored in traces.items():
+            add(key, partial(fold, key, stored))
         for group in set(groups.values()):
-            run_all(
-                (add(group.key, group.folding(part)), len(part.records) > _FOLD_ALONE_FROM_RECORDS)
-                for part in group.shown_parts()
-            )
+            for part in group.shown_parts():
+                add(group.key, partial(group.fold, part))
         return rows, groups, faulty
 
     def _load(self, keys: list[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:

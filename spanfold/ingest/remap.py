@@ -27,7 +27,6 @@ from spanfold.mapping.searchable import searchable
 from spanfold.mapping.source import Source, log_source, span_source
 from spanfold.model.record import Record, Stamp, StoredRecord
 from spanfold.otlp.envelope import Origin, read_origin
-from spanfold.stages import result_of
 
 
 class Remapped(NamedTuple):
@@ -66,11 +65,10 @@ def next_revision(stamp: Stamp) -> Stamp:
 def _mapped(record: Record, origin: Origin, old: Facts, known: Knowledge) -> tuple[Facts, Reading, Source]:
     if record.is_log:
         log, rank = LogRecord.FromString(record.payload), old.log_position[2] if old.log_position else 0
-        mapping = log_facts(log, source := log_source(log, origin, record.payload), known, rank)
+        facts, reading = log_facts(log, source := log_source(log, origin, record.payload), known, rank)
     else:
         span = Span.FromString(record.payload)
-        mapping = span_facts(span, source := span_source(span, origin, record.payload), known)
-    facts, reading = result_of(mapping)
+        facts, reading = span_facts(span, source := span_source(span, origin, record.payload), known)
     if old.copied_from is not None:
         facts = as_copy(facts, old.span_id, old.copied_from)
     elif reading.group and group_id(reading.group) != record.trace_id:

@@ -44,7 +44,6 @@ from spanfold.mapping.source import Source
 from spanfold.mapping.usage import usage_of
 from spanfold.mapping.vocabulary import finish_reason, provider_name
 from spanfold.model.trace import ERROR_CHARS, RUN_TEXT_CHARS
-from spanfold.stages import Staged
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +67,7 @@ def log_time(record: LogRecord) -> int:
     return record.time_unix_nano or record.observed_time_unix_nano
 
 
-def span_facts(span: Span, source: Source, known: Knowledge) -> Staged[tuple[Facts, Reading]]:
+def span_facts(span: Span, source: Source, known: Knowledge) -> tuple[Facts, Reading]:
     end = span.end_time_unix_nano
     start = span.start_time_unix_nano or end
     facts = Facts(
@@ -78,7 +77,7 @@ def span_facts(span: Span, source: Source, known: Knowledge) -> Staged[tuple[Fac
         b"" if source.is_root else span.parent_span_id,
         not source.is_root and has_remote_parent(span),
     )
-    reading = yield from _fill(facts, source, known)
+    reading = _fill(facts, source, known)
     # Some emitters set the status to OK before they know how the step ended, and then tell in their own way.
     is_told = reading.failed and (reading.error is not None or span.status.code != _SUCCEEDED)
     if (source.failure is not None or is_told) and not reading.is_control_flow:
@@ -86,13 +85,11 @@ def span_facts(span: Span, source: Source, known: Knowledge) -> Staged[tuple[Fac
     return facts, reading
 
 
-def log_facts(
-    record: LogRecord, source: Source, known: Knowledge, rank: int
-) -> Staged[tuple[Facts, Reading]]:
+def log_facts(record: LogRecord, source: Source, known: Knowledge, rank: int) -> tuple[Facts, Reading]:
     """`rank` is the record's place among those of its request that have the same span and time."""
     time = log_time(record)
     facts = Facts(record.span_id, time)
-    reading = yield from _fill(facts, source, known)
+    reading = _fill(facts, source, known)
     facts.log_position = (as_count(reading.message_index) or 0, time, 0 if reading.role.step else rank)
     if source.name == MEDIA_EVENT:
         facts.media_id = as_label(source.attributes.get(MEDIA_ID))
@@ -101,17 +98,14 @@ def log_facts(
     return facts, reading
 
 
-def _fill(facts: Facts, source: Source, known: Knowledge) -> Staged[Reading]:
+def _fill(facts: Facts, source: Source, known: Knowledge) -> Reading:
     facts.name = source.name[:MAX_LABEL_CHARS]
     facts.scope = source.origin.scope[:MAX_LABEL_CHARS]
     facts.service = as_label(source.origin.resource.get("service.name"))
     try:
-        yield
         reading = read_record(source, known.histories)
-        yield
         _add_reading(facts, reading)
         _add_call(facts, reading, source, known.prices)
-        yield
         _add_gist(facts, reading, source)
         add_observed(facts, reading, source, known.skills)
     except Exception:

@@ -1,41 +1,82 @@
-"""As much of ClickHouse's HTTP interface as clickhouse-connect uses, over chDB. For tests only.
+"""ClickHouse's own HTTP server on loopback, from the chDB wheel, with a user who has the documented grants.
 
-It is a program, since chDB opens one folder a process.
+The file is also that server's program, since chDB opens one folder a process.
 """
 
 import os
-import re
+import socket
 import subprocess
 import sys
-from contextlib import closing, contextmanager, nullcontext
-from email import message_from_bytes
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import time
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
+from urllib.request import urlopen
 from uuid import uuid4
-
-import lz4.frame
 
 from spanfold.storage.engine.database import Database
 
-# A real server's default for http_max_field_value_size.
-_MAX_PARAMETER = 128 * 1024
-_NOT_SETTINGS = {
-    "query",
-    "database",
-    "query_id",
-    "session_id",
-    "wait_end_of_query",
-    "buffer_size",
-    "client_protocol_version",
-}
-_INSERT = re.compile(rb"\s*(INSERT INTO [^\n]*?)\s+FORMAT (\w+)\s?", re.DOTALL)
+# Each test has a database of its own, so the first grant is for every name that begins so.
+_GRANTS = ("ALL ON spanfold*.*", "SELECT ON system.parts", "SELECT ON system.detached_parts")
+_OPTIONAL_GRANTS = ("SELECT ON system.processes",)
+_CONFIG = """<clickhouse>
+<listen_host>127.0.0.1</listen_host>
+<http_port>{port}</http_port>
+<users_config>{folder}/users.xml</users_config>
+<access_control_improvements>
+  <table_engines_require_grant>false</table_engines_require_grant>
+</access_control_improvements>
+<logger><level>warning</level><log>{folder}/server.log</log></logger>
+</clickhouse>"""
+_ACCOUNT = "<networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>"
+_USERS = """<clickhouse>
+<profiles><default/></profiles>
+<quotas><default/></quotas>
+<users>
+  <default><password/>{account}</default>
+  <tester><password>p@ss</password>{account}<grants>{grants}</grants></tester>
+</users>
+</clickhouse>"""
 
 
+class ClickHouse:
+    def __init__(self, folder):
+        self.folder = Path(folder).resolve()
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        self.url = f"http://tester:p%40ss@127.0.0.1:{self._port}"
+
+    def __enter__(self):
+        """Also starts it again after `kill`, on the same port and with the same data."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        grants = "".join(f"<query>GRANT {each}</query>" for each in (*_GRANTS, *_OPTIONAL_GRANTS))
+        (self.folder / "users.xml").write_text(_USERS.format(account=_ACCOUNT, grants=grants))
+        (self.folder / "config.xml").write_text(_CONFIG.format(port=self._port, folder=self.folder))
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__], cwd=self.folder, stderr=subprocess.DEVNULL
+        )
+        while self._process.poll() is None:
+            with suppress(OSError), urlopen(f"http://127.0.0.1:{self._port}/ping", timeout=5):
+                return self
+            time.sleep(0.05)
+        raise RuntimeError(f"ClickHouse did not start: see {self.folder}/server.log")
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+@contextmanager
 def any_clickhouse(folder):
-    """The server in SPANFOLD_TEST_CLICKHOUSE_URL, or else chDB behind a stand-in for the HTTP interface."""
-    url = os.environ.get("SPANFOLD_TEST_CLICKHOUSE_URL")
-    return nullcontext(url) if url else http_front(folder)
+    """The URL of the server in SPANFOLD_TEST_CLICKHOUSE_URL, or else of one that is started here."""
+    if url := os.environ.get("SPANFOLD_TEST_CLICKHOUSE_URL"):
+        yield url
+        return
+    with ClickHouse(folder) as server:
+        yield server.url
 
 
 @contextmanager
@@ -47,112 +88,13 @@ def new_database(server_url):
         client.command(f"DROP DATABASE {name} SYNC")
 
 
-@contextmanager
-def http_front(folder):
-    command = [sys.executable, "-P", __file__, str(folder)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield f"http://tester:p%40ss@127.0.0.1:{int(process.stdout.readline())}"
-        finally:
-            process.kill()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def setup(self):
-        super().setup()
-        self.engine, self.state = self.server.connect(), None
-
-    def finish(self):
-        super().finish()
-        self.engine.close()
-
-    def do_POST(self):
-        fields, body, headers = (
-            dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True)),
-            self._body(),
-            {},
-        )
-        # The client sends long parameters as a form.
-        if self.headers.get_content_maintype() == "multipart":
-            form = message_from_bytes(f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode() + body)
-            for part in form.get_payload():
-                name = part.get_param("name", header="Content-Disposition")
-                fields[name] = part.get_payload(decode=True).decode()
-            body = b""
-        try:
-            if self.headers["Authorization"] != "Basic dGVzdGVyOnBAc3M=":
-                raise RuntimeError("Code: 516. DB::Exception: Authentication failed")
-            if any(len(value) > _MAX_PARAMETER for name, value in fields.items() if name != "query"):
-                raise RuntimeError("Code: 1000. Poco::Exception: HTML Form Exception: Field value too long")
-            status, reply = 200, self._run(fields, body)
-        except Exception as error:
-            code = re.search(r"Code: (\d+)", str(error))
-            status, reply, headers = (
-                500,
-                str(error).encode(),
-                {"X-ClickHouse-Exception-Code": code[1] if code else "0"},
-            )
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(reply), "X-ClickHouse-Timezone": "UTC"}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(reply)
-
-    do_GET = do_POST  # noqa: N815
-
-    def _body(self):
-        pieces = [self.rfile.read(int(self.headers.get("Content-Length", 0)))]
-        while "chunked" in self.headers.get("Transfer-Encoding", ""):
-            pieces.append(self.rfile.read(size := int(self.rfile.readline(), 16)))
-            self.rfile.readline()
-            if not size:
-                break
-        body, frames = b"".join(pieces), []
-        while self.headers.get("Content-Encoding") == "lz4" and body:
-            frame, used = lz4.frame.decompress(body, return_bytes_read=True)
-            frames.append(frame)
-            body = body[used:]
-        return b"".join(frames) or body
-
-    def _run(self, fields, body):
-        settings = {
-            name: value
-            for name, value in fields.items()
-            if name not in _NOT_SETTINGS and not name.startswith("param_")
-        }
-        if (state := (fields.get("database"), settings)) != self.state:
-            self.engine.close()
-            self.engine = self.server.connect()
-            self.engine.query(f"USE {fields.get('database') or 'default'}")
-            own = {"local_filesystem_read_method": "pread"} | settings
-            self.engine.query("SET " + ", ".join(f"{name} = '{value}'" for name, value in own.items()))
-            self.state = state
-        text = (fields["query"].encode() + b"\n" if "query" in fields else b"") + body
-        if insert := _INSERT.match(text):
-            with self.engine.send_insert(insert[1].decode(), insert[2].decode()) as inserter:
-                inserter.append(text[insert.end() :])
-                inserter.finish()
-            return b""
-        parameters = {
-            name.removeprefix("param_"): value for name, value in fields.items() if name.startswith("param_")
-        }
-        query, form = re.fullmatch(r"(.*?)(?:\s+FORMAT (\w+))?\s*", text.decode(), re.DOTALL).groups()
-        return self.engine.query(query, form or "TabSeparated", params=parameters).bytes()
-
-    def log_message(self, *_):
-        pass
-
-
 if __name__ == "__main__":
-    import chdb
+    from chdb import _chdb
 
-    configuration = Path(__file__).parents[2] / "spanfold" / "storage" / "engine" / "embedded.xml"
-    server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    server.connect = lambda: chdb.connect(f"{sys.argv[1]}?config-file={configuration}")
-    server.handle_error = lambda *_: None
-    with server.connect():
-        print(server.server_port, flush=True)
-        server.serve_forever()
+    # A chDB session cannot listen. This call runs clickhouse-local, which reads config.xml from here and
+    # serves for as long as its last statement lasts.
+    for_a_day = "SELECT sleepEachRow(1) FROM numbers(86400) SETTINGS max_block_size = 1 FORMAT Null"
+    ended = _chdb.query(
+        f"SYSTEM START LISTEN HTTP; {for_a_day}", "TabSeparated", path=str(Path.cwd() / "data")
+    )
+    sys.exit(ended.error_message())

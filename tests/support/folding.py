@@ -14,7 +14,6 @@ from spanfold.mapping.extract import Knowledge
 from spanfold.mapping.facts import REVISION
 from spanfold.mapping.prices.book import PriceBook
 from spanfold.model.record import StoredContent, TraceKey
-from spanfold.stages import result_of
 from tests.support.otlp import traces
 from tests.support.recordings import SIGNALS, Sent
 
@@ -39,7 +38,7 @@ def fold_requests(requests, **known):
 
     whole, groups = find([TraceKey("w", trace_id) for trace_id in facts], load)
     runs = [fold(key, stored) for key, stored in whole.items()]
-    runs += [result_of(group.folding(part)) for group in set(groups.values()) for part in group.shown_parts()]
+    runs += [group.fold(part) for group in set(groups.values()) for part in group.shown_parts()]
     return {run.key.trace_id.hex(): _detail(run, content) for run in runs if run}
 
 

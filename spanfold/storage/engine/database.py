@@ -40,7 +40,7 @@ _READERS = 4
 _SEARCHERS = 2
 _WRITERS = 4
 _LOOK_UPS = 2
-_LONG_WORK = 64
+_LONG_WORK, _LONG_WORK_SECONDS = 64, 24 * 3600
 _ENTITY_READS_BYTES = 4 * 2**20
 _SESSION_SETTINGS: dict[str, Any] = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
@@ -70,14 +70,13 @@ class Database:
     """Any failure inside `reading` or `writing` comes out as UnavailableError."""
 
     def __init__(
-        self, connect: Callable[[], Client], place: str, is_shared: bool, is_replicated: bool = False
+        self, connect: Callable[..., Client], place: str, is_shared: bool, is_replicated: bool = False
     ) -> None:
         """Use `embedded` or `on_server`."""
         self.place = place
         self.is_shared = is_shared
         """Whether other processes may be writing too."""
         self.is_replicated = is_replicated
-        self.before_a_read: Callable[[], None] = lambda: None
         self.make_room: Callable[[], None] = lambda: None
         """Gives up the disk's reserve."""
         # On a server, another process may change an entity at any time.
@@ -87,7 +86,9 @@ class Database:
         self._quorum = 0
         self._log: WriteAheadLog | None = None
         self._writers, self._look_ups = Pool(connect, _WRITERS), Pool(connect, _LOOK_UPS)
-        self._long_work = Pool(connect, _LONG_WORK)
+        # A server answers only when a rewrite has ended, and the driver would give up after 300 s.
+        patient = partial(connect, send_receive_timeout=_LONG_WORK_SECONDS) if is_shared else connect
+        self._long_work = Pool(patient, _LONG_WORK)
         # ClickHouse holds a query back while one with a lower number runs.
         budget = _READ_SETTINGS | {"max_execution_time": INTERVALS.query}
         self._readers = Pool(connect, _READERS, priority=1, **budget)
@@ -192,7 +193,6 @@ class Database:
     def reading(self, is_search: bool = False) -> Iterator[Client]:
         """Each query has a budget of time and memory, and stops when its client leaves."""
         waiter = current_waiter()
-        self.before_a_read()
         with _lend(self._searchers if is_search else self._readers) as client:
             try:
                 with waiter.stopping_with(partial(self._kill_the_query_of, client)):

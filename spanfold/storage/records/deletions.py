@@ -12,11 +12,11 @@ import numpy as np
 from clickhouse_connect.driver import Client
 
 from spanfold.model.marks import REPLAY_TASK, ROW_MARK
-from spanfold.model.record import TOMBSTONE_WRITER, RunRow, TraceKey
+from spanfold.model.record import TOMBSTONE_WRITER, RunRow, TraceKey, to_micros
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.runs.filters import Selection, selected
-from spanfold.storage.runs.rows import DELETED_VERSION, OWN_ID, as_uuid
+from spanfold.storage.runs.rows import DELETED_VERSION, OWN_ID
 
 _EVERY_DELETED = "SELECT workspace, trace_id FROM deletions"
 _OF_A_DELETED_PART = (
@@ -47,10 +47,14 @@ class Deletions:
         values: dict[str, Any] = {"workspace": chosen.workspace, "at": at_us}
         with self._database.apart() as client:
             if isinstance(chosen, RunRow):
-                values["id"] = (chosen.part_id or UUID(chosen.summary.id).bytes).hex()
-                values["joined"] = [as_uuid(each) for each in chosen.joined_ids]
+                values["id"] = chosen.summary.id
+                values["own"] = (chosen.part_id or UUID(chosen.summary.id).bytes).hex()
+                values["arrival"] = to_micros(chosen.summary.created_at)
+                # The joined ids are read from the run's row, since they may be too many for a parameter.
                 runs = (
-                    "SELECT toFixedString(unhex({id:String}), 16) AS own, {joined:Array(UUID)} AS joined_ids"
+                    "SELECT toFixedString(unhex({own:String}), 16) AS own, "
+                    f"groupUniqArrayArray(runs.joined_ids) AS joined_ids FROM runs FINAL WHERE {_OURS} "
+                    "AND created_at = fromUnixTimestamp64Micro({arrival:Int64}) AND id = {id:UUID}"
                 )
                 return _note(client, runs, values)
             condition, filters = selected(client, chosen)

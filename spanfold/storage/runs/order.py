@@ -18,7 +18,8 @@ _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
 # Each is sorted as a whole number of this fraction, which a cursor holds exactly.
 _AMOUNTS = {"cost_usd": 1e10, "duration_ms": 1, "total_tokens": 1}
-_LARGEST = 2**52
+# As a float, since a server with older defaults finds no common type for a float and so large an integer.
+_LARGEST = float(2**52)
 
 
 class RunKey(NamedTuple):

@@ -52,7 +52,7 @@ class Scorable(NamedTuple):
 
 
 class ScoringStore:
-    """It reads apart from users' queries, and so does not keep a quiet server awake."""
+    """It reads apart from users' queries, and so takes none of their connections."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
