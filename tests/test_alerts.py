@@ -163,19 +163,27 @@ pagerduty.PAGERDUTY_API_LOOKUP = dict.fromkeys(pagerduty.PAGERDUTY_API_LOOKUP, "
 
 
 def test_an_alert_with_nothing_to_measure_says_so(team, inbox):
-    post(team, ago(eval_scores=[{"name": "accuracy", "score": 0.2}]), ago(), ago())
+    post(
+        team,
+        ago(eval_scores=[{"name": "accuracy", "score": 0.2}]),
+        ago(llm_calls=[a_call(model_name="ours")]),
+    )
     add(team, "typo", "score.acuracy", below=0.5), add(team, "right", "score.accuracy", below=0.5)
     add(team, "no key", "count", above=0, per="metadata.custmer")
+    add(team, "no agent", "error_rate", above=0, filters={"agent_name": "hepler"})
+    add(team, "no price", "cost_usd", above=0)
     becomes(
         lambda: [each["problem"] for each in team.get("/api/v1/alerts")["alerts"]],
         [
             "no run in the last 1 h has a score named acuracy. They have accuracy",
             None,
             "none of the runs in the last 1 h has a value for metadata.custmer",
+            "no runs match in the last 1 h",
+            "no call in the last 1 h has a price",
         ],
     )
     assert (
-        text_of(team, "/alerts").count(" unknown ") == team.cli("alerts", "list").stdout.count("unknown") == 2
+        text_of(team, "/alerts").count(" unknown ") == team.cli("alerts", "list").stdout.count("unknown") == 4
     )
     assert history(team)[0]["body"] == "score.accuracy is 0.2, below 0.5, over 1 run with it in the last 1 h."
 

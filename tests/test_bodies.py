@@ -40,6 +40,9 @@ def test_an_unknown_field_is_refused_by_name_and_nothing_is_stored(team):
     ):
         (problem,) = team.api(path, body, 422)["detail"]
         assert (problem["loc"], problem["msg"]) == (["body", *place], "this route has no such field")
+    for path in ("/remap", f"/traces/{run}/decision"):
+        assert team.api(path, {"dry_run": True}, 422)["detail"][0]["loc"] == ["body", "dry_run"]
+        team.api(path, {})
     assert (team.get("/api/v1/datasets")["total"], team.run(run)["eval_scores"]) == (0, [])
 
 

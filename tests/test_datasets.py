@@ -21,7 +21,12 @@ def outputs(team, name, version="latest"):
 
 
 def is_unfit(team, run, marked_bad):
-    if run["status"] == "error" or run["eval_outcome"] == "fail" or run["id"] in marked_bad:
+    if (
+        not run["agent_ended"]
+        or run["status"] == "error"
+        or run["eval_outcome"] == "fail"
+        or run["id"] in marked_bad
+    ):
         return True
     return [call["finish_reason"] for call in team.run(run["id"])["llm_calls"]][-1:] == ["length"]
 
@@ -125,6 +130,9 @@ def test_an_answer_that_is_known_to_be_bad_is_not_expected_nor_trained_on(team):
         "failed": ({"status": "error"}, None),
         "scored low": (failed_a_score, None),
         "cut off": ({"llm_calls": [a_call(finish_reason="length")]}, None),
+        "filtered": ({"llm_calls": [a_call(finish_reason="content_filter")]}, None),
+        "scored by hand": ({}, {"score": 0}),
+        "made up": ({}, {"error_categories": ["hallucination"]}),
         "disliked": ({}, {"label": "thumbs_down"}),
         "liked after all": (failed_a_score, {"label": "thumbs_up"}),
         "wrong": ({}, {"correctness": "incorrect", "corrected_output": "corrected"}),
@@ -135,10 +143,10 @@ def test_an_answer_that_is_known_to_be_bad_is_not_expected_nor_trained_on(team):
             team.api(f"/traces/{run}/annotations", annotation)
     team.api("/datasets", {"name": "all", "filters": {}})
     fit = ["corrected", "liked after all", "plain"]
-    assert sorted(row["expected_output"] or "" for row in rows(team, "all")) == [""] * 4 + fit
+    assert sorted(row["expected_output"] or "" for row in rows(team, "all")) == [""] * 7 + fit
     exported = team.cli("datasets", "export", "all")
     assert sorted(json.loads(line)["messages"][-1]["content"] for line in exported.stdout.splitlines()) == fit
-    assert exported.stderr == "Left out 4 rows with no question or no expected output.\n"
+    assert exported.stderr == "Left out 7 rows with no question or no expected output.\n"
 
 
 def test_a_build_keeps_what_was_done_by_hand(team):

@@ -101,6 +101,7 @@ def test_a_users_words_go_from_passes_from_replays_and_from_child_runs(own_serve
         )
 
     replay = post(server, answered("said-by-ann again"))
+    post(server, answered("said-by-ann to the replay's helper", parent_trace_id=replay))
     server.api("/replay/link", {"original_trace_id": sources[0], "replayed_trace_id": replay})
     make_a_pass("first"), make_a_pass("second")
     assert server.api("/users/ann/traces", method="DELETE") == {"deleted": 3}
@@ -169,12 +170,14 @@ def test_a_backup_whose_client_has_left_leaves_no_copy(own_server, reads_the_sta
 def test_remapping_masks_what_was_stored_in_clear(tmp_path):
     short, long, logged = Trace(), Trace(), Trace()
     message = logs(logged.log(1, "gen_ai.user.message", {"content": SECRET}))
-    for _ in range(2):
+    for start in range(2):
         with Server(tmp_path / "data", "--keep-credentials") as server:
             server.send(traces(short.chat(1, ask=f"Use {SECRET}"), resource={"http.url": f"/?{SECRET}"}))
             server.send(traces(long.chat(1, ask=f"Use {SECRET} " + "and more " * 3000), logged.chat(1)))
             server.send(message, "logs")
             assert len(listed_ids(server, text=SECRET[-20:])) == 3
+            server.api("/datasets", {"name": f"made {start}", "filters": {}})
+            server.api(f"/datasets/made {start}/build")
             server.stop()
     with Server(tmp_path / "data", "--drop-content") as server:
         server.cli("remap")
@@ -183,11 +186,16 @@ def test_remapping_masks_what_was_stored_in_clear(tmp_path):
             2,
         )
         reads = [server.page(), *map(server.run, (short.id, long.id, logged.id))]
+        reads += [server.get(f"/api/v1/datasets/made 0/versions/{each}/rows") for each in ("v1", "v2")]
+        assert [len(each["rows"]) for each in reads[-2:]] == [3, 3]
         assert SECRET[-20:] not in str(reads) + server.cli("export", "--format", "otlp").stdout
         assert "and more " * 2999 in str(reads[2])
         assert server.cli("remap").stdout.endswith("and 0 changed.\n")
         assert rows_holding(server, SECRET[-20:]) == 0
-        assert query(server, "SELECT countIf(position(origin, 'Zq8v') > 0) FROM spanfold.records") == "0"
+        for table, column in (("records", "origin"), ("dataset_rows", "body")):
+            assert (
+                query(server, f"SELECT countIf(position({column}, 'Zq8v') > 0) FROM spanfold.{table}") == "0"
+            )
 
 
 def test_remapping_leaves_alone_what_the_same_patterns_have_masked(tmp_path):

@@ -216,3 +216,22 @@ def test_the_default_pair_is_two_releases_of_one_agent_under_the_filters(team):
     assert "no agent has runs with more than one release" in (
         team.cli("explain", "cost", "--field", "release", "--agent", "solo", code=1).stderr
     )
+
+
+def test_a_large_new_customer_does_not_hide_what_happened_to_the_old(team):
+    send(
+        team,
+        runs("1", "A", 200, errors=0.05),
+        runs("2", "A", 60, errors=0.35),
+        runs("2", "new", 900, errors=0.01),
+    )
+    assert "customer" in gate(team, "error_rate>+1%", code=2)
+
+
+def test_a_model_with_no_price_does_not_pass_for_a_cheap_one(team):
+    models = (("1", "gpt-4o", 60), ("2", "gpt-4o", 30), ("2", "house-9b", 30))
+    send(team, *(runs(*each, "model_name") for each in models))
+    found = explain(team, "cost")
+    assert [found[side]["partly_priced_count"] for side in ("before", "after")] == [0, 30]
+    assert found["summary"].startswith("The cost is not known in full for 30 of 60 runs of release 2")
+    assert "cheaper" not in found["summary"]

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from more_itertools import chunked
 
 from spanfold.alerts.shapes import NEW_ERROR, SCORE, SILENCE, Alert
-from spanfold.display.units import counted, measure_in_words
+from spanfold.display.units import cost, counted, measure_in_words
 from spanfold.model.breakdown import BreakdownQuery, Figures, Measure
 from spanfold.model.failures import FailureGroup, FailureQuery
 from spanfold.model.filters import RunFilters, list_link
@@ -126,6 +126,7 @@ def _sighting(alert: Alert, key: str, figures: Figures, shown: RunFilters) -> Si
     side, bound = ("above", alert.above) if alert.above is not None else ("below", alert.below or 0)
     is_firing = value > bound if side == "above" else value < bound
     now, limit = (measure_in_words(alert.measure, each) for each in (value, bound))
+    now = cost(figures) or now if alert.measure == "cost_usd" else now
     return Sighting(
         is_firing,
         subject,
@@ -150,6 +151,11 @@ def _value(alert: Alert, figures: Figures) -> float | None:
 
 def _missing(alert: Alert, total: Figures, has_keys: bool) -> str | None:
     """A mistyped name would otherwise look as if all were well."""
+    # Silence, and a sum that is too low, are exactly what no runs look like.
+    if not total.count and alert.measure != SILENCE and (alert.below is None or alert.measure not in _SUMS):
+        return f"no {_unit(alert)} match in the last {_window(alert)}"
+    if alert.measure == "cost_usd" and total.cost_usd is None and total.cost_partial:
+        return f"no call in the last {_window(alert)} has a price"
     if alert.measure.startswith(SCORE):
         name = alert.measure.removeprefix(SCORE)
         if not (score := total.scores.get(name)):

@@ -95,6 +95,8 @@ class _GuardedRoute(APIRoute):
             request.state.access = access = caller_of(request)
             refuse_repeats(request, lists)
             if not self.body_field:
+                if request.method != "GET" and not self.dependant.request_param_name:
+                    await _refuse_a_body(request, features)
                 return await handle(request)
             limit = _MAX_FEEDBACK_BYTES if access.key.scopes == ["feedback"] else MAX_BODY_BYTES
             with features.pipeline.share() as share, BytesIO() as upload:
@@ -102,6 +104,17 @@ class _GuardedRoute(APIRoute):
                 return await handle(_ReadRequest(request, upload.getvalue()))
 
         return guarded
+
+
+async def _refuse_a_body(request: Request, features: Features) -> None:
+    """A caller who sends `dry_run` to a route with no fields must not see it carried out."""
+    with features.pipeline.share() as share, BytesIO() as upload:
+        await read_body(request, share, upload, _MAX_FEEDBACK_BYTES)
+        sent = parse_body(body) if (body := upload.getvalue().strip()) else None
+    if sent:
+        raise InvalidError(
+            "this route takes no body", "body", *list(sent)[:1] if isinstance(sent, dict) else ()
+        )
 
 
 def query_parameters(route: APIRoute) -> dict[str, bool]:

@@ -45,7 +45,8 @@ def _holds_all_else(tree: Tree) -> bool:
         return False
     start = min(entry.facts.start for entry in tree.entries) - _CLOCK_SLACK
     end = max(entry.facts.end for entry in tree.entries) + _CLOCK_SLACK
-    return all(start <= top.facts.start <= end for top in tree.tops)
+    # No difference of clocks is assumed for a span that had ended before the entry began.
+    return all(start <= top.facts.start <= end and top.facts.end >= start + _CLOCK_SLACK for top in tree.tops)
 
 
 def _is_of_a_prompt(facts: Facts) -> bool:

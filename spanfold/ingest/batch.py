@@ -36,6 +36,7 @@ from spanfold.otlp.signals import LOGS, METRICS, SIGNALS, Signal
 
 _NO_TRACE_ID, _NO_SPAN_ID = bytes(16), bytes(8)
 _RECORDS_A_RESOURCE = 1000
+_FACTS_BEYOND_THE_BODY_BYTES = 32 * 2**20
 _TOO_MANY_RECORDS = f"the request is over the limit of {MAX_REQUEST_RECORDS:,} records; send fewer"
 
 _Groups = list[tuple[bytes, Sequence[bytes]]]
@@ -61,6 +62,7 @@ class _Scope(NamedTuple):
 class Batch:
     records: list[Record] = field(default_factory=list)
     rejections: Rejections = field(default_factory=Counter)
+    facts_bytes: int = 0
     unmapped: int = 0
     """How many of the records are kept although their dialect failed on them."""
     pointers: dict[tuple[bytes, bytes], Record] = field(default_factory=dict)
@@ -77,6 +79,7 @@ class Batch:
             Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload, texts, shelf, cuts)
         )
         self.unmapped += facts.unmapped
+        self.facts_bytes += len(self.records[-1].facts)
         if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:
             self.pointers[parent, trace_id] = pointer(parent, trace_id)
         if continued:
@@ -139,6 +142,11 @@ def read_batch(signal: Signal, body: bytes, known: Knowledge, full_runs: Contain
                 scope.rejections[Rejection.TOO_DENSE] += 1
             else:
                 _add_record(batch, scope, partial(read, known, payload, scope.origin), full_runs)
+            # Each record's facts repeat what its resource declares, such as a long list of skills.
+            if batch.facts_bytes > _FACTS_BEYOND_THE_BODY_BYTES + 4 * len(body):
+                raise TooLargeError(
+                    "what the resource declares, once for each record, is over 32 MiB; send fewer"
+                )
     for rejections in filter(None, batch.sources.values()):
         batch.rejections.update(rejections)
     return batch

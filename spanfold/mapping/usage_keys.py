@@ -112,7 +112,13 @@ def _key_named(name: str) -> Key:
 
 def _meaning_of(words: set[str]) -> tuple[str | None, str | None]:
     side = "output" if "output" in words else "input" if "input" in words else None
+    # A context's size is a limit, but a context cache is a cache.
+    words -= {"context"} if "cache" in words else set()
     telling = words - _FILLERS
+    # Some models are billed by the second, the picture or the search, and not by the token.
+    is_timed = words & {"audio", "video"} and words & {"duration", "seconds", "ms"}
+    if (is_timed or words >= {"search", "units"} or words >= {"output", "images"}) and "cost" not in words:
+        return UNREAD, None
     if not telling:
         return WHOLE, None
     # Genkit also counts the files that a call had, which its tokens cover.

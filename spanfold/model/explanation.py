@@ -54,6 +54,8 @@ class SideSummary:
     value: float
     """Dollars, a share of the runs, or milliseconds."""
     per_run: float
+    partly_priced_count: int
+    """For cost, its runs with a call whose cost is not known in full. Its figures leave that part out."""
     link: str
 
 

@@ -48,7 +48,16 @@ class _Progress:
 
 
 class Remapping:
-    def __init__(self, database: Database, workers: Workers, pipeline: Pipeline, deletion: Deletion) -> None:
+    def __init__(
+        self,
+        database: Database,
+        workers: Workers,
+        pipeline: Pipeline,
+        deletion: Deletion,
+        mask_copies: Callable[[str | None], None],
+    ) -> None:
+        """`mask_copies` masks what was copied out of runs, in one workspace or in all."""
+        self._mask_copies = mask_copies
         self._disk, self._intake = pipeline.disk, pipeline.intake
         self._deletion = deletion
         self._workers = workers
@@ -101,6 +110,7 @@ class Remapping:
         self._refolder.fold_now(keys)
         following = f"{keys[-1].workspace}/{keys[-1].trace_id.hex()}" if len(keys) == _TRACES_A_STEP else None
         if not following:
+            self._mask_copies(only_workspace)
             self._deletion.purge_the_rewritten()
         return RemapStep(records, changed, following, None if after else self._whole.count(only_workspace))
 

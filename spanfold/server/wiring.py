@@ -26,6 +26,7 @@ from spanfold.config.settings import Settings
 from spanfold.errors import UnavailableError
 from spanfold.evaluation.annotations import Annotations
 from spanfold.evaluation.datasets.datasets import Datasets
+from spanfold.evaluation.datasets.masking import RowMasking
 from spanfold.evaluation.evaluations import Evaluations
 from spanfold.evaluation.evaluators.grading import Grading
 from spanfold.evaluation.evaluators.judge import Judge
@@ -147,7 +148,8 @@ def start_features(
     forget = Forgetting(entities, ValueStore(database)).forget
     deletion = Deletion(database, entities, pipeline, removal, purges, forget)
     repair = Repair(database, pipeline.refolder, deletion, removal, partial(jobs.holds, PURGE))
-    remapping = Remapping(database, workers, pipeline, deletion)
+    mask_rows = RowMasking(database, entities, workers, removal).mask
+    remapping = Remapping(database, workers, pipeline, deletion, mask_rows)
 
     breakdowns = Breakdowns(runs, BreakdownStore(database), remapping)
 

@@ -26,6 +26,7 @@ _COLUMNS = {
 _IS_DELETED = "(workspace, own_id) IN (SELECT workspace, trace_id FROM deletions)"
 _OF_DATASET = f"workspace = {{workspace:String}} AND dataset_id = {{dataset:String}} AND NOT {_IS_DELETED}"
 _BYTES_AT_ONCE, _ROWS_AT_ONCE = 16 * 2**20, 500
+_DIGESTS_AT_ONCE = 4000
 
 
 class StoredRow(NamedTuple):
@@ -67,7 +68,9 @@ class DatasetStore:
 
     def changes(self, workspace: str, dataset_id: str) -> dict[UUID, int]:
         """By version, how many rows it has added."""
-        query = f"SELECT version_id, sum(change) FROM dataset_rows WHERE {_OF_DATASET} GROUP BY version_id"
+        # A row that is being rewritten is there twice.
+        rows = f"SELECT DISTINCT version_id, trace_id, change FROM dataset_rows WHERE {_OF_DATASET}"
+        query = f"SELECT version_id, sum(change) FROM ({rows}) GROUP BY version_id"
         with self._database.reading() as client:
             return {
                 row[0]: row[1]
@@ -111,6 +114,14 @@ class DatasetStore:
                 ).result_rows
             found = {(row[0], row[1]): StoredRow(*row[1:]) for row in rows}
             yield from (found[each[:2]] for each in batch if each[:2] in found)
+
+    def remove_bodies(self, removal: Removal, workspace: str, dataset_id: str, bodies: Iterable[int]) -> None:
+        """Takes their XXH3 digests. Call once the rows that replace them are stored."""
+        for some in chunked(bodies, _DIGESTS_AT_ONCE):
+            values = {"workspace": workspace, "dataset": dataset_id, "bodies": some}
+            removal.remove(
+                "dataset_rows", f"{_OF_DATASET} AND xxh3(body) IN {{bodies:Array(UInt64)}}", values
+            )
 
     def note_as_deleted(self, workspace: str, column: str, values: list[str], at_us: int) -> int:
         """For the rows whose run has expired, and so is not found among the runs.

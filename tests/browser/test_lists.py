@@ -157,7 +157,7 @@ def test_explore_leads_to_runs_gives_csv_and_says_what_changed(page, team):
     expect(rows).to_have_count(20)
     page.goto("/explore")
     follow(page.get_by_role("link", name="What changed?"))
-    expect(page.locator("tr", has_text="prompts").first).to_contain_text("+$0.045")
+    expect(page.locator("tr", has_text="prompts").first).to_contain_text("+$0.002250")
 
 
 def test_errors_sessions_and_sources(page, team):

@@ -416,3 +416,19 @@ def test_no_recorded_emitter_has_a_count_or_a_tier_that_goes_unread():
 def test_a_client_that_runs_the_tools_itself_and_reports_only_its_last_call_is_doubted():
     hidden, whole = (fold_one(*case(f"otel-google-genai{form}--tool-loop").requests) for form in ("-afc", ""))
     assert (hidden["doubts"], hidden["cost_partial"], whole["doubts"]) == (["no_tokens"], True, [])
+
+
+@pytest.mark.parametrize(
+    ("usage", "expected"),
+    [
+        ({"context_cache_hit_tokens": 8000}, (0.025,)),
+        ({"audio_duration_seconds": 300}, (0.035, "unread_usage")),
+        ({"output_images": 3}, (0.035, "unread_usage")),
+        ({"search_units": 3}, (0.035, "unread_usage")),
+        ({"input_cost": 0.001, "output_cost": 0.0005}, (0.0015,)),
+        ({"cost": 0.0015}, (0.0015,)),
+    ],
+)
+def test_what_an_applications_own_tracer_says_of_usage(usage, expected):
+    attributes = {f"gen_ai.usage.{name}": value for name, value in usage.items()}
+    assert priced(call("gpt-4o", attributes), scope="acme.instrumentation") == expected

@@ -112,3 +112,8 @@ def test_codex_without_its_answers_has_ended_when_no_tool_follows_or_the_next_pr
     assert endings(prompt, request, reply) == [AGENT_ENDED]
     assert endings(prompt, request, reply, ("tool_decision", {"decision": "approved"})) == [IN_PROGRESS]
     assert endings(prompt, request, prompt) == [COMPLETE, IN_PROGRESS]
+
+
+def test_a_service_that_is_called_straight_after_a_call_does_not_end_the_run():
+    served = below_a_missing_parent(2, at=(900, 950), flags=REMOTE)
+    assert ending_of(trace.chat(1, 98, at=(0, 850)), served) == IN_PROGRESS

@@ -45,6 +45,10 @@ def shapes(chance, size):
         "a large resource": lambda: (traces(*spans, resource={"blob": noise}), False),
         "a large scope": lambda: (traces(*spans, scope=noise), False),
         "a resource with many labels": lambda: (traces(*spans, resource=labels), False),
+        "a resource with many skills": lambda: (
+            traces(*spans, resource={"decimal.skills.offered": [noise[n : n + 130] for n in range(10_000)]}),
+            False,
+        ),
         "a resource with many attributes": lambda: (request(chat(), resource=field(1, b"") * many), False),
         "a resource under many scopes": lambda: (
             field(

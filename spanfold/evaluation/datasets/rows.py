@@ -1,6 +1,7 @@
 """Makes a dataset's row from a run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from spanfold.evaluation.datasets.shapes import DatasetRow
@@ -10,10 +11,14 @@ from spanfold.fold.detail.outline import last_chat, outline_call, uncut
 from spanfold.fold.run import FoldedRun
 from spanfold.mapping.attribute_names import ANNOTATION_EVENT
 from spanfold.mapping.content.json_values import to_text
+from spanfold.model.evaluation import Annotation
+from spanfold.model.marks import annotation_marks
 from spanfold.model.message import Media, Message
-from spanfold.model.trace import RUN_TEXT_CHARS, LlmCallRecord, RunSummary
+from spanfold.model.trace import QUIET_SECONDS_OTHERWISE, RUN_TEXT_CHARS, LlmCallRecord, RunSummary
 from spanfold.providers.history import completed_history
 from spanfold.runs.reading import Runs
+
+_LONGEST_WAIT = timedelta(seconds=QUIET_SECONDS_OTHERWISE)
 
 
 def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tuple[FoldedRun, DatasetRow]]:
@@ -25,11 +30,8 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         # A child run has a say in its parent's status.
         summary, call = runs.outlines([run])[0] if run.row.child_ids else run.row.summary, last_chat(run)
         notes = [remark.record_id for remark in run.remarks if remark.name == ANNOTATION_EVENT]
-        corrections = (
-            [each for each in annotations(run, runs.content(run, notes)) if each.corrected_output]
-            if notes
-            else []
-        )
+        said = annotations(run, runs.content(run, notes)) if notes else []
+        corrections = [each for each in said if each.corrected_output]
         correction = max(corrections, key=lambda each: each.updated_at or each.created_at, default=None)
         record = fill_call(outline_call(call, run), call.records, library).record if call else None
         history = (record and record.rendered_input) or [Message("user", summary.user_input)]
@@ -39,7 +41,7 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
             correction.corrected_output
             if correction
             else answer
-            if _is_fit(summary, run.row.review_marks, answer, record)
+            if _is_fit(summary, said, answer, record)
             else None
         )
         messages, tools = completed_history(
@@ -62,15 +64,20 @@ def rows_of(runs: Runs, dataset_id: str, folded: list[FoldedRun]) -> Iterator[tu
         )
 
 
-def _is_fit(
-    summary: RunSummary, marks: Sequence[str], answer: str | None, last_call: LlmCallRecord | None
-) -> bool:
+def _is_fit(run: RunSummary, said: list[Annotation], answer: str | None, call: LlmCallRecord | None) -> bool:
     """Whether the run's own answer may stand as the right one. A reviewer's word outranks the scores."""
+    reviews = [each for each in said if not each.skill_name]
+    marks = {mark for each in reviews for mark in annotation_marks(each)}
+    is_faulted = any(
+        each.error_categories or (each.score is not None and each.score < 0.5) for each in reviews
+    )
     # An answer of which only the start is known would teach a model to break off.
-    if len(answer or "") == RUN_TEXT_CHARS or "bad" in marks or "partial" in marks:
+    if len(answer or "") == RUN_TEXT_CHARS or is_faulted or marks & {"bad", "partial"}:
         return False
-    is_cut_off = last_call is not None and last_call.finish_reason == "length"
-    return "good" in marks or not (summary.status == "error" or summary.eval_outcome == "fail" or is_cut_off)
+    is_cut_off = call is not None and call.finish_reason in ("length", "content_filter", "error")
+    may_go_on = not run.agent_ended and datetime.now(UTC) - run.created_at < _LONGEST_WAIT
+    has_failed = run.status == "error" or run.eval_outcome == "fail"
+    return "good" in marks or not (has_failed or is_cut_off or may_go_on)
 
 
 def _image_url(media: Media) -> str | None:

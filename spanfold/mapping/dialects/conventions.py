@@ -41,10 +41,17 @@ _SPAN_TYPES: dict[str, SpanType] = {
 }
 _COUNTS = CountNames(names.USAGE)
 _RAW_USAGE = "gen_ai.usage.raw"
-_SELDOM_SENT = frozenset({*names.ADDRESSES, *names.SENDERS_COSTS, names.OUTPUT_TYPE, _RAW_USAGE})
+_COSTS_BY_SIDE = {
+    "gen_ai.usage.input_cost": "gen_ai.usage.output_cost",
+    "gen_ai.cost.input_cost": "gen_ai.cost.output_cost",
+    "llm.cost.prompt": "llm.cost.completion",
+}
+_SELDOM_SENT = frozenset(
+    {*names.ADDRESSES, *names.SENDERS_COSTS, *_COSTS_BY_SIDE, names.OUTPUT_TYPE, _RAW_USAGE}
+)
 # A tracing library works a cost out from tables of its own. An application or a gateway knows what was paid.
 _ESTIMATES_COSTS = re.compile(
-    r"instrument|openinference|openlit|traceloop|litellm|pydantic|logfire|sentry|lmnr|langtrace|langwatch"
+    r"instrumentation\W\w|opentelemetry.*instrument|openinference|openlit|traceloop|litellm|pydantic|logfire|sentry|lmnr|langtrace|langwatch"
     r"|agentops|traceai|mlflow|mastra|voltagent|weave|opik|braintrust",
     re.IGNORECASE,
 ).search
@@ -132,7 +139,7 @@ def _read_terms_of_sale(source: Source, reading: Reading) -> None:
     reading.address = first_of(attributes, *names.ADDRESSES)
     if reading.address and reading.address == get("server.address") and (port := get("server.port")):
         reading.address = f"{reading.address}:{port}"
-    cost = as_cost(next(filter(None, map(get, names.SENDERS_COSTS)), None)) or None
+    cost = as_cost(next(filter(None, map(get, names.SENDERS_COSTS)), None)) or _sum_of_costs(attributes)
     if _ESTIMATES_COSTS(source.origin.scope[:200]):
         reading.senders_cost = cost
     else:
@@ -227,6 +234,15 @@ def _choice(fields: dict[str, Any]) -> dict[str, Any]:
         **decoded,
         "finish_reason": fields.get("finish_reason"),
     }
+
+
+def _sum_of_costs(attributes: Attributes) -> float | None:
+    """Of the input and the output, if both are stated."""
+    for of_input, of_output in _COSTS_BY_SIDE.items():
+        both = [as_cost(attributes.get(name)) for name in (of_input, of_output)]
+        if None not in both:
+            return sum(filter(None, both)) or None
+    return None
 
 
 DIALECT = Dialect(Layer.CONVENTIONS, read, parameters=parameters)

@@ -49,6 +49,10 @@ class Redactor:
     def origin(self, origin: bytes) -> bytes:
         return self._known_origin(origin) if len(origin) < _REMEMBERED_ORIGIN_BYTES else self._origin(origin)
 
+    def content(self, text: str) -> str:
+        """JSON stays JSON."""
+        return self._masker.texts.string(text, "")
+
     def user_id(self, stated: str) -> str:
         self._masker.span(span := Span(attributes=write_attributes({"user.id": stated})))
         return span.attributes[0].value.string_value

@@ -70,6 +70,7 @@ class Explainer:
             ]
             is_real = any(noise.stands_out(score, len(scores)) for score in scores)
             parts = cost_parts(*sides.spending(whole, traffic.mix), is_total) if measure == "cost" else []
+            partly_priced = sides.partly_priced() if measure == "cost" else [0, 0]
             causes = Causes(
                 sides=sides,
                 measure=measure,
@@ -86,9 +87,10 @@ class Explainer:
                 run_count=moments.size,
                 value=round(moments.total if is_total else moments.mean, 12),
                 per_run=round(moments.mean, 12),
+                partly_priced_count=count,
                 link=list_link(side.parameters),
             )
-            for side, moments in zip(both, whole.raw, strict=True)
+            for side, moments, count in zip(both, whole.raw, partly_priced, strict=True)
         )
         found = Explanation(
             measure=measure,

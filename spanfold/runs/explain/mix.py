@@ -13,6 +13,7 @@ from spanfold.storage.runs.tallies import Matched, Tally
 _OF_TRAFFIC = ("agent_name", "user_id", "environment", "source_type", "service_name", "tag")
 MODEL = Grouping("runs", "model_name")
 _LEAST_COVERAGE, _LEAST_EFFECT = 0.1, 0.1
+_MOST_OF_A_SIDE = 0.5
 _MAX_FIELDS = 3
 
 
@@ -72,7 +73,9 @@ def find_mix(sides: Sides, measure: str, whole: Tally, candidates: list[Grouping
 def is_on_both_sides(segments: Segments, whole: Tally) -> bool:
     """Not so for a field such as the day or the commit, whose values give way to new ones."""
     matched = segments.whole.matched
-    return min(matched.runs_before / whole.sizes[0], matched.runs_after / whole.sizes[1]) >= _LEAST_COVERAGE
+    less, more = sorted((matched.runs_before / whole.sizes[0], matched.runs_after / whole.sizes[1]))
+    # A large new customer may leave the old ones a small share, however much worse they have become.
+    return less >= _LEAST_COVERAGE or more >= _MOST_OF_A_SIDE
 
 
 def _matters(measure: str, segments: Segments, so_far: Traffic) -> bool:

@@ -17,6 +17,8 @@ _NAMES = {
 }
 _NOUNS = {"agent_name": "agent", "user_id": "user", "model_name": "model", "tool_name": "tool"}
 _OF_TRAFFIC = ("runs", "traffic_mix")
+# If the share of partly priced runs moves by this much, a model with no price would pass for a cheap one.
+_TELLING_SHARE = 0.02
 
 
 def noun(field: str) -> str:
@@ -45,6 +47,12 @@ def _sentences(found: Explanation, traffic: Traffic, lengths_differ: bool) -> It
         f"{went(found.before.value, found.after.value)}, "
         f"over {found.before.run_count:,} and {counted(found.after.run_count, 'runs')}"
     )
+    if unsure := [side for side in (found.before, found.after) if side.partly_priced_count]:
+        runs = (
+            f"{each.partly_priced_count:,} of {counted(each.run_count, 'runs')} of {each.label}"
+            for each in unsure
+        )
+        yield f"the cost is not known in full for {' and '.join(runs)}, so the figures lack that part"
     if found.like_for_like:
         yield f"like for like by {' and '.join(noun(each.field) for each in traffic.mix)}, {a_run}"
         moved = max(found.groups, key=lambda each: abs(each.after_share - each.before_share), default=None)
@@ -64,6 +72,10 @@ def _sentences(found: Explanation, traffic: Traffic, lengths_differ: bool) -> It
             yield "that is within noise"
         elif found.is_total:
             yield a_run
+    shares = [side.partly_priced_count / side.run_count for side in (found.before, found.after)]
+    if abs(shares[1] - shares[0]) >= _TELLING_SHARE:
+        yield "calls with no price count as free, which may be all of the change or hide it"
+        return
     if not found.within_noise:
         leads_with_a_run = runs_changed and (bool(found.like_for_like) or lengths_differ)
         yield from _largest_part(found, runs_changed, matched.change if leads_with_a_run else None)

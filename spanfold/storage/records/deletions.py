@@ -75,13 +75,13 @@ class Deletions:
             f"AND replaceAll(JSONExtractString(body, 'original_trace_id'), '-', '') IN ({deleted})"
         )
         repeats = f"({source} IN ({deleted}) OR id IN ({replays}))"
-        runs = f"{_RUNS_WHERE} {_OURS} AND {repeats} AND NOT {_IS_DELETED}"
+        condition = f"{_OURS} AND {repeats} AND NOT {_IS_DELETED}"
         with self._database.apart() as client:
             for (workspace,) in client.query("SELECT DISTINCT workspace FROM deletions").result_rows:
                 values = {"workspace": workspace, "at": at_us}
                 # A run of a pass may have become a row itself.
-                while client.query(f"{runs} LIMIT 1", values).result_rows:
-                    _note(client, runs, values)
+                while client.query(f"{_RUNS_WHERE} {condition} LIMIT 1", values).result_rows:
+                    _note(client, f"{_RUNS_WHERE} {_with_descendants(client, condition, values)}", values)
 
     def groups_written_since(self, since_us: int) -> list[TraceKey]:
         """Of those in which a run was deleted."""

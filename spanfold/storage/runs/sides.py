@@ -117,6 +117,15 @@ class Sides:
         )
         return Tally.read(self._rows(f"WITH {aliases} SELECT {columns} FROM ({sums})")[0])
 
+    def partly_priced(self) -> list[int]:
+        """On each side, how many runs have a cost that is not known in full."""
+        counts = "countIf(NOT is_after), countIf(is_after)"
+        return list(
+            self._rows(
+                f"WITH {self._side} SELECT {counts} FROM runs FINAL WHERE {self._condition} AND cost_partial"
+            )[0]
+        )
+
     def varying(self, fields: list[Grouping]) -> list[Grouping]:
         """Those with more than one value. One query for all spares one for each of the others."""
         hashes = [f"cityHash64({_COLUMNS.get(each.field) or self._key(each)})" for each in fields]
