@@ -160,3 +160,10 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
         assert follow_the_banner(server)["cost_usd"] > 0
         stylesheet = re.search(r'stylesheet" href="([^"]+)', server.http.get("/traces").text)[1]
         assert server.http.get(stylesheet).status_code == 200
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_number_of_workers_can_be_set(tmp_path, count):
+    with Server(tmp_path / "data", "--workers", count) as server:
+        server.api("/traces", {"agent_name": "helper"})
+        assert len(server.workers()) == count

@@ -34,6 +34,9 @@ from spanfold.server.start import start
     "--keep-credentials", is_flag=True, default=None, help="Do not mask keys, cookies and the like."
 )
 @click.option("--purge-hours", metavar="HOURS", help="How often deleted runs leave the disk.  [default: 6]")
+@click.option(
+    "--workers", metavar="N", help="Processes that map records.  [default: one a core, from 2 to 8]"
+)
 @click.option("--prices-file", metavar="FILE", help="A TOML file with prices for your own models.")
 @click.option("--log-level", metavar="LEVEL", help="debug, info, warning or error.  [default: warning]")
 def serve(**flags: Any) -> None:

@@ -1,6 +1,8 @@
 """The server's settings. Each is a flag and a SPANFOLD_* variable, and the flag wins."""
 
+import os
 import re
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -42,6 +44,12 @@ def _a_pattern(pattern: str) -> str:
         raise ValueError(f"not a regular expression: {error}") from None
 
 
+def _usual_workers() -> int:
+    """One a core. Two let small requests pass a huge one, and past eight they would only take memory."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(max(cores, 2), 8)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SPANFOLD_", env_ignore_empty=True)
 
@@ -65,6 +73,7 @@ class Settings(BaseSettings):
         BeforeValidator(partial(_listed, r"[\r\n]+")),
     ] = []
     keep_credentials: bool = False
+    workers: int = Field(default_factory=_usual_workers, ge=1, le=256)
     purge_hours: float = Field(6, gt=0, le=8760)
     openai_url: HttpUrl = HttpUrl("https://api.openai.com/v1")
     anthropic_url: HttpUrl = HttpUrl("https://api.anthropic.com/v1")

@@ -15,7 +15,7 @@ _LOWEST_PRIORITY = 10
 class Helpers:
     """They start when they are first needed."""
 
-    def __init__(self, count: int | None = None) -> None:
+    def __init__(self, count: int = 2) -> None:
         self._count = count
         self._workers: Workers | None = None
         self._lock = Lock()

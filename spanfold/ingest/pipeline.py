@@ -18,7 +18,7 @@ from spanfold.ingest.posted import PostJob, read_runs
 from spanfold.ingest.recovery import Recovery
 from spanfold.ingest.refolder import Refolder
 from spanfold.ingest.tally import SourceTally
-from spanfold.ingest.workers import WORKERS, Workers
+from spanfold.ingest.workers import Workers
 from spanfold.ingest.writer import Writer
 from spanfold.mapping.extract import Knowledge
 from spanfold.metrics import Metrics
@@ -65,7 +65,7 @@ class Pipeline:
         self.intake = Intake(database)
         self.refolder = Refolder(database, self.intake, metrics, recovery, scales_of)
         self.writer = Writer(database, self.intake, self.refolder, metrics, recovery)
-        self._feeders = ThreadPoolExecutor(WORKERS, thread_name_prefix="feeder")
+        self._feeders = ThreadPoolExecutor(workers.count, thread_name_prefix="feeder")
         metrics.waiting_bytes.set_function(lambda: self.budget.used)
 
     def share(self) -> Share:

@@ -25,9 +25,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# Two keep the refolder busy, and let small requests pass a huge one.
-WORKERS = 2
-
 # By default glibc hands a request's buffers back at once, and the next one has to fault each page in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(8 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20)}
 _SOCKET_BUFFER_BYTES = _FIRST_READ_BYTES = 2**22
@@ -39,12 +36,13 @@ _Result = TypeVar("_Result")
 
 
 class Workers:
-    def __init__(self, count: int | None = None, niceness: int = 5) -> None:
+    def __init__(self, count: int, niceness: int = 5) -> None:
         """Returns at once. The processes load while the rest of the server does.
 
         When the cores are busy, reads and folding come before taking in more: hence the niceness.
         """
-        self._all = [_Worker(niceness) for _ in range(count or WORKERS)]
+        self.count = count
+        self._all = [_Worker(niceness) for _ in range(count)]
         self._idle: LifoQueue[_Worker] = LifoQueue()
 
     def set_up(self, own_prices: OwnPrices, redaction: Redaction) -> None:

@@ -41,7 +41,7 @@ def start(settings: Settings) -> None:
         grpc_socket = stack.enter_context(listen(settings.host, settings.grpc_port, "--grpc-port"))
         for destination in destinations:
             refuse_a_loop(destination, http_socket, grpc_socket)
-        workers = stack.enter_context(closing(Workers()))
+        workers = stack.enter_context(closing(Workers(settings.workers)))
         # A second of imports, which help and refusals need not wait for. The workers load meanwhile.
         from spanfold.server.serve import serve as run_server
 

@@ -63,7 +63,9 @@ class Server:
         self.key = key
         self._command, self.before = command, before
         self._arguments = ["serve", "--data-dir", str(data_dir), *map(str, flags)]
-        self._env = clean_environment(**{"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0"} | (env or {}))
+        self._env = clean_environment(
+            **{"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0", "SPANFOLD_WORKERS": "2"} | (env or {})
+        )
         if key:
             self._env["SPANFOLD_API_KEY"] = key
         self._log = data_dir.with_name(data_dir.name + ".log")
