@@ -201,7 +201,8 @@ def test_a_run_with_thousands_of_joined_traces_is_deleted_with_them(tmp_path, cl
 
             server.send(traces(run.agent(1, at=(0, 4000)), *calls(lambda: run, 1)))
             server.send(traces(*calls(Trace, None), scope="client"))
-            becomes(lambda: server.page()["total"], 1, 600)
+            server.settle()
+            assert server.page()["total"] == 1
             assert server.api(f"/traces/{run.id.hex()}", method="DELETE") == {"deleted": 1}
             assert server.page(include_non_runs=True)["total"] == 0
         with database.writing() as client:

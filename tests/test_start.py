@@ -86,7 +86,8 @@ def test_a_taken_port_is_named(tmp_path, flag):
     )
 
 
-def test_a_locked_folder_is_named_and_its_owner_unharmed(server):
+def test_a_locked_folder_is_named_and_its_owner_unharmed(own_server):
+    server = own_server
     assert f"{server.data_dir} is locked by another Spanfold" in refusal(server.data_dir)
     server.send(traces(Trace().agent(1)))
 

@@ -90,12 +90,15 @@ class _GuardedRoute(APIRoute):
 
         lists = {name for name, is_list in query_parameters(self).items() if is_list}
 
+        # Some routes read their body themselves, and Langfuse's SDK sends more than its routes need.
+        takes_no_body = not self.dependant.request_param_name and self.path.startswith("/api/v1/")
+
         async def guarded(request: Request) -> Response:
             features = await _features(request)
             request.state.access = access = caller_of(request)
             refuse_repeats(request, lists)
             if not self.body_field:
-                if request.method != "GET" and not self.dependant.request_param_name:
+                if takes_no_body and request.method != "GET":
                     await _refuse_a_body(request, features)
                 return await handle(request)
             limit = _MAX_FEEDBACK_BYTES if access.key.scopes == ["feedback"] else MAX_BODY_BYTES

@@ -4,7 +4,7 @@ A run's row has a key for each call. Rows that share a key are candidates, and `
 """
 
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -74,18 +74,17 @@ def tracer_key(call: Call) -> int:
     return _key(call.lead.scope) | 2
 
 
-def copies_for(host: "FoldedRun", stray: "FoldedRun") -> list[Match]:
-    matches = []
-    for remark in stray.stray_scores:
-        for call in host.calls:
-            if call.facts.response_id == _response_of(remark):
-                matches.append(
-                    Match(
-                        [as_copy(remark, call.lead.span_id, stray.key.trace_id)],
-                        abs(remark.start - call.lead.end),
-                    )
-                )
-    return [*matches, *_twins(host, stray)]
+def copies_for(host: "FoldedRun", strays: Iterable["FoldedRun"]) -> Iterator[tuple["FoldedRun", Match]]:
+    """Takes all of a run's strays together, so that its calls are indexed once."""
+    keyed = ((key, call) for call in host.calls for key in call_keys([call], True))
+    by_key, standing = map_reduce(keyed, itemgetter(0), itemgetter(1)), _standing(host)
+    by_response = map_reduce(host.calls, lambda call: call.facts.response_id)
+    for stray in strays:
+        for remark in stray.stray_scores:
+            for call in by_response.get(_response_of(remark), ()):
+                copy = as_copy(remark, call.lead.span_id, stray.key.trace_id)
+                yield stray, Match([copy], abs(remark.start - call.lead.end))
+        yield from ((stray, match) for match in _twins(by_key, standing, stray))
 
 
 def as_copy(facts: Facts, span_id: bytes, origin: bytes) -> Facts:
@@ -102,12 +101,10 @@ def as_copy(facts: Facts, span_id: bytes, origin: bytes) -> Facts:
     )
 
 
-def _twins(host: "FoldedRun", stray: "FoldedRun") -> Iterator[Match]:
+def _twins(by_key: dict[int, list[Call]], standing: int, stray: "FoldedRun") -> Iterator[Match]:
     """A call goes to the trace that shows more. Between two alike, the inner call joins the outer."""
-    if not stray.lone_calls or (ahead := _standing(host) - _standing(stray)) < 0:
+    if not stray.lone_calls or (ahead := standing - _standing(stray)) < 0:
         return
-    keyed = ((key, call) for call in host.calls for key in call_keys([call], True))
-    by_key = map_reduce(keyed, itemgetter(0), itemgetter(1))
     for lone in stray.lone_calls:
         near = {
             id(call): call for key in call_keys([lone], True) for call in _around(by_key.get(key, []), lone)

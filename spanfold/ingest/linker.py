@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from operator import itemgetter
+from typing import NamedTuple
 from uuid import UUID
 
+from more_itertools import chunked, map_reduce
 from msgspec.structs import replace
 
 from spanfold.fold.groups import SplitGroup
@@ -14,14 +17,27 @@ from spanfold.ingest.notes import link_in_group, note
 from spanfold.mapping.facts import REVISION, Facts, Link, Role, encode_facts
 from spanfold.model.record import DERIVED_WRITER, Record, RecordColumns, RunRow, Stamp, TraceKey, to_micros
 from spanfold.storage.engine.database import Database
-from spanfold.storage.records.content import ContentReader
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.intake import Intake
+from spanfold.storage.records.whole import WholeRecords
 from spanfold.storage.runs.strays import Sighting, Strays
 from spanfold.storage.runs.table import RunStore
 
 FoldRuns = Callable[[list[TraceKey]], dict[TraceKey, FoldedRun]]
 _SLACK_US = 10**6
+_MOVES_AN_INSERT = 200
+
+
+class _Move(NamedTuple):
+    """Records that are to count in another run."""
+
+    source: TraceKey
+    run_id: bytes
+    records: list[Facts]
+
+    @property
+    def link(self) -> Link:
+        return Link("copied", self.run_id, tuple(sorted(facts.record_id for facts in self.records)))
 
 
 class Linker:
@@ -78,25 +94,25 @@ class Linker:
                 yield from [(own_key, other_key)] if other.seeks else []
 
     def _join(self, pairs: Iterable[tuple[TraceKey, TraceKey]], runs: dict[TraceKey, FoldedRun]) -> None:
+        """Takes the pairs of one workspace."""
+        usable = (pair for pair in pairs if runs.keys() >= {*pair} and not runs[pair[1]].row.group_id)
         matches = [
-            (match.distance, host, stray, match.records)
-            for host, stray in pairs
-            if host in runs and stray in runs and not runs[stray].row.group_id
-            for match in copies_for(runs[host], runs[stray])
+            (match.distance, host, stray.key, match.records)
+            for host, strays in map_reduce(usable, itemgetter(0), lambda pair: runs[pair[1]]).items()
+            for stray, match in copies_for(runs[host], strays)
         ]
         taken: set[object] = set()
+        moves = []
         for _, host, stray, records in sorted(matches, key=lambda match: match[:3]):
             # A record goes to one run, and a call takes one twin from each tracer.
             claims: set[object] = {(stray, records[0].record_id)}
             claims |= set() if records[0].scores else {(host, records[0].span_id, records[0].scope)}
             if taken.isdisjoint(claims):
                 taken |= claims
-                run_id = runs[host].row.part_id or host.trace_id
-                link = Link("copied", run_id, tuple(sorted(facts.record_id for facts in records)))
-                copies = self._copies(stray, run_id, records)
-                self._store(
-                    host.workspace, [*copies, note(stray.trace_id, Facts(b"", 0, link=link))], fold_again=True
-                )
+                moves.append(_Move(stray, runs[host].row.part_id or host.trace_id, records))
+        for some in chunked(moves, _MOVES_AN_INSERT):
+            links = [note(each.source.trace_id, Facts(b"", 0, link=each.link)) for each in some]
+            self._store(some[0].source.workspace, [*self._copies(some), *links], fold_again=True)
 
     def _gaps(self, group: SplitGroup, part: Part, deleted_us: int) -> Iterator[Record]:
         """What stays of a deleted run: where it began, so that its neighbours remain as they are."""
@@ -123,19 +139,19 @@ class Linker:
         links = [link for link in group.links if link.kind == "copied" and link.run_id == trace_id]
         done = {record_id for link in links for record_id in link.record_ids}
         if new := [as_copy(facts, b"", b"") for facts in part.records if facts.record_id not in done]:
-            self._store(group.key.workspace, self._copies(group.key, trace_id, new), fold_again=True)
-            link = Link("copied", trace_id, tuple(sorted(facts.record_id for facts in new)))
-            self._store(group.key.workspace, [link_in_group(group.key.trace_id, link)], fold_again=False)
+            move = _Move(group.key, trace_id, new)
+            self._store(group.key.workspace, [*self._copies([move])], fold_again=True)
+            self._store(group.key.workspace, [link_in_group(group.key.trace_id, move.link)], fold_again=False)
 
-    def _copies(self, source: TraceKey, run_id: bytes, records: list[Facts]) -> list[Record]:
-        content = ContentReader(self._database).read({source: [facts.record_id for facts in records]})
-        return [
-            Record(
-                run_id, facts.record_id, stored.is_log, encode_facts(replace(facts, record_id=0)), *stored[1:]
-            )
-            for facts in records
-            if (stored := content.get(facts.record_id)) and stored.payload
-        ]
+    def _copies(self, moves: list[_Move]) -> Iterator[Record]:
+        wanted = defaultdict(list)
+        for source, run_id, records in moves:
+            for facts in records:
+                wanted[source, facts.record_id].append((run_id, encode_facts(replace(facts, record_id=0))))
+        for piece in WholeRecords(self._database).of_traces({each.source for each in moves}):
+            for stored in (each for each in piece if each.record.payload):
+                for run_id, facts_bytes in wanted.pop((stored.key, stored.record.record_id), ()):
+                    yield stored.record._replace(trace_id=run_id, facts=facts_bytes)
 
     def _store(self, workspace: str, records: list[Record], fold_again: bool) -> None:
         if not records:

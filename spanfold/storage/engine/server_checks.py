@@ -14,6 +14,8 @@ _SETTINGS: dict[str, Any] = {
     # A position or a row that equals an earlier one is no retry. These have replaced `insert_deduplicate`.
     "deduplicate_insert": "disable",
     "deduplicate_insert_select": "disable",
+    # With older defaults, a cost that is inserted as text would lose its last digit.
+    "precise_float_parsing": 1,
     # A purge reads `deletions`, which is the same on every replica and never loses a row.
     "allow_nondeterministic_mutations": 1,
 }

@@ -18,8 +18,7 @@ _MAX_POINT_READS = 500
 _CHEAP_TO_SORT = 50_000
 # Each is sorted as a whole number of this fraction, which a cursor holds exactly.
 _AMOUNTS = {"cost_usd": 1e10, "duration_ms": 1, "total_tokens": 1}
-# As a float, since a server with older defaults finds no common type for a float and so large an integer.
-_LARGEST = float(2**52)
+_LARGEST = 2**52
 
 
 class RunKey(NamedTuple):
@@ -39,7 +38,9 @@ class Order:
             amount = f"toInt64({self.field})" if scale == 1 else f"round({self.field} * {scale})"
             # Runs with no value come last either way.
             last = -1 if self.descending else _LARGEST + 1
-            self.value = f"toInt64(ifNull(if({amount} > {_LARGEST}, {_LARGEST}, {amount}), {last}))"
+            # A server with older defaults wants both branches to have one type.
+            capped = f"if({amount} > {_LARGEST}, toInt64({_LARGEST}), toInt64({amount}))"
+            self.value = f"toInt64(ifNull({capped}, toInt64({last})))"
         micros, self.direction = "toUnixTimestamp64Micro(created_at)", "DESC" if self.descending else "ASC"
         self.columns = (
             f"{micros if self.by_arrival else self.value} AS sort_value, {micros} AS created_us, id"
