@@ -10,7 +10,7 @@ _AGENT, _WORKFLOW = Kind.AGENT, Kind.WORKFLOW
 
 
 @dataclass(slots=True)
-class Cast:
+class Agents:
     name: str
     """The run's agent."""
     entry: Node | None
@@ -26,7 +26,7 @@ class Cast:
     """The spans in which another agent begins to act."""
 
 
-def find_cast(tree: Tree, by_depth: list[Node]) -> Cast:
+def find_agents(tree: Tree, by_depth: list[Node]) -> Agents:
     entries, outermost = _assign_agents(tree)
     entered = [node for node in tree.nodes if node in entries]
     entry = next((node for node in entered if not entries[node]), None)
@@ -35,7 +35,7 @@ def find_cast(tree: Tree, by_depth: list[Node]) -> Cast:
     name = _declared_name(own_spans) or own_name or _fallback_name(by_depth, own_spans)
     others = [node for node in entered if node.agent and node.agent != own_name and node.agent != name]
     own = [node for node in outermost if node.agent in (own_name, None)]
-    cast = Cast(
+    agents = Agents(
         name,
         entry,
         outermost,
@@ -47,7 +47,7 @@ def find_cast(tree: Tree, by_depth: list[Node]) -> Cast:
     if name != own_name:
         for node in own_spans:
             node.agent = name
-    return cast
+    return agents
 
 
 def _assign_agents(tree: Tree) -> tuple[dict[Node, bool], list[Node]]:

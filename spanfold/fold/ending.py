@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from spanfold.fold.agents import Cast
+from spanfold.fold.agents import Agents
 from spanfold.fold.calls import Call
 from spanfold.fold.tree import Tree
 from spanfold.mapping.facts import Facts
@@ -21,14 +21,14 @@ class Ending(NamedTuple):
 _COMPLETE, _AGENT_ENDED, _IN_PROGRESS = Ending(True, True), Ending(False, True), Ending(False, False)
 
 
-def ending_of(tree: Tree, cast: Cast, calls: list[Call], logs: list[Facts], has_roles: bool) -> Ending:
-    if has_roles and (calls or cast.outermost) and any(_is_of_a_prompt(node.facts) for node in tree.nodes):
-        return _of_a_prompt(cast, calls, logs)
+def ending_of(tree: Tree, agents: Agents, calls: list[Call], logs: list[Facts], has_roles: bool) -> Ending:
+    if has_roles and (calls or agents.outermost) and any(_is_of_a_prompt(node.facts) for node in tree.nodes):
+        return _of_a_prompt(agents, calls, logs)
     if tree.roots or _holds_all_else(tree):
         return _COMPLETE
     # An agent's span is sent when it ends. A span that began later shows that another agent is around it.
-    end = max((node.facts.end for node in cast.outermost), default=None)
-    own = {node.top for node in cast.outermost}
+    end = max((node.facts.end for node in agents.outermost), default=None)
+    own = {node.top for node in agents.outermost}
     is_last = end is not None and all(top in own or top.facts.start <= end for top in tree.tops)
     return _AGENT_ENDED if is_last else _IN_PROGRESS
 
@@ -36,7 +36,7 @@ def ending_of(tree: Tree, cast: Cast, calls: list[Call], logs: list[Facts], has_
 def last_arrival(stored: Sequence[StoredFacts], records: list[Facts]) -> int:
     """When the last of `records` first arrived. A retry, or a score, is no sign that a run goes on."""
     arrivals = {record[0]: record[2] for record in sorted(stored, key=lambda record: -record[2])}
-    return max((arrivals[facts.record_id] for facts in records), default=0)
+    return max((arrivals.get(facts.record_id, 0) for facts in records), default=0)
 
 
 def _holds_all_else(tree: Tree) -> bool:
@@ -53,9 +53,9 @@ def _is_of_a_prompt(facts: Facts) -> bool:
     return bool(facts.role.step or facts.role.splits or facts.role.is_in_a_prompt)
 
 
-def _of_a_prompt(cast: Cast, calls: list[Call], logs: list[Facts]) -> Ending:
+def _of_a_prompt(agents: Agents, calls: list[Call], logs: list[Facts]) -> Ending:
     """A prompt's event is sent when it begins, so only the prompt's span or its last call shows its end."""
-    if any(not node.facts.role.step and not node.is_aside for node in cast.outermost):
+    if any(not node.facts.role.step and not node.is_aside for node in agents.outermost):
         return _COMPLETE
     last = next((call for call in reversed(calls) if not (call.node and call.node.is_aside)), None)
     if not last or last.facts.tool_names or last.finish_reason == "tool_calls":

@@ -53,14 +53,14 @@ class _Steps:
             self._index(step)
 
     def add(self, event: Facts) -> bool:
-        """True if the event is no longer a log of the run: it stands for a span, or is a stray copy."""
+        """True if the event is no longer a log of the run: it stands for a span, or is a guest of no step."""
         kind = event.role.step or Kind.OTHER
         if step := self._agent_for(event) if kind is Kind.AGENT else self._step_for(event, kind):
             _join(step, event)
             if event.role.step_id:
                 self._by_id.setdefault((kind, event.role.step_id), step)
             return False
-        if event.copied_from is None:
+        if not event.is_a_guest:
             self._stand_for_a_span(event, kind)
         return True
 

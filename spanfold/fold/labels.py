@@ -5,7 +5,7 @@ from itertools import chain, islice
 from more_itertools import unique_justseen
 from msgspec.structs import astuple
 
-from spanfold.fold.agents import Cast
+from spanfold.fold.agents import Agents
 from spanfold.fold.calls import Call
 from spanfold.fold.tree import Node, Tree
 from spanfold.mapping.facts import MAX_ITEMS, Facts, Kind, Labels
@@ -13,7 +13,7 @@ from spanfold.mapping.facts import MAX_ITEMS, Facts, Kind, Labels
 _NO_LABELS = Labels()
 
 
-def merged_labels(records: list[Facts], tree: Tree, cast: Cast, calls: list[Call]) -> Labels:
+def merged_labels(records: list[Facts], tree: Tree, agents: Agents, calls: list[Call]) -> Labels:
     """Takes the records nearest the root first, and each label from the first that has it."""
     # What the resource declares repeats on every record.
     distinct = list(unique_justseen(facts.labels for facts in records if facts.labels))
@@ -24,7 +24,7 @@ def merged_labels(records: list[Facts], tree: Tree, cast: Cast, calls: list[Call
         tags = dict.fromkeys(tag for each in distinct for tag in each.tags or ())
         labels.tags = tuple(islice(tags, MAX_ITEMS))
     if labels.metadata or labels.own_attributes:
-        own = (node.facts.labels.own_attributes for node in _around(tree, cast, calls) if node.facts.labels)
+        own = (node.facts.labels.own_attributes for node in _around(tree, agents, calls) if node.facts.labels)
         metadata: dict[str, str] = {}
         for pairs in filter(None, chain(own, (each.metadata for each in distinct))):
             for key, value in pairs.items():
@@ -44,13 +44,13 @@ def session_of(records: list[Facts]) -> str | None:
     return guessed
 
 
-def _around(tree: Tree, cast: Cast, calls: list[Call]) -> list[Node]:
+def _around(tree: Tree, agents: Agents, calls: list[Call]) -> list[Node]:
     """The roots, and the spans down to the agent's. With no agent, those above the first model call."""
-    if cast.entry and cast.entry.facts.kind is Kind.AGENT:
+    if agents.entry and agents.entry.facts.kind is Kind.AGENT:
         # The span of a posted run only carries it. The sender's own root is the first below.
-        below = [node for node in cast.entry.children[:1] if cast.entry.facts.posted and not _is_a_step(node)]
-        return [*tree.roots[:1], *cast.entry.path_from_top(), *below]
-    first = cast.entry or (calls[0].node if calls else None)
+        below = [node for node in agents.entry.children[:1] if agents.entry.facts.posted and not _is_a_step(node)]
+        return [*tree.roots[:1], *agents.entry.path_from_top(), *below]
+    first = agents.entry or (calls[0].node if calls else None)
     path = first.path_from_top() if first else []
     return [*tree.roots[:1], *path[:1], *(node for node in path[1:] if not _is_a_step(node))]
 

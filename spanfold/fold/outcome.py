@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from spanfold.fold.agents import Cast
+from spanfold.fold.agents import Agents
 from spanfold.fold.calls import Call
 from spanfold.fold.tree import Node, Tree
 from spanfold.mapping.facts import Facts, Kind
 from spanfold.model.trace import RunStatus
 
 
-def status_of(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str | None]:
+def status_of(tree: Tree, agents: Agents, calls: list[Call]) -> tuple[RunStatus, str | None]:
     failed = [node for node in tree.nodes if node.facts.error is not None]
     if failed and (fatal_call := _fatal_call(tree, calls)):
         return "error", fatal_call.error or None
@@ -19,8 +19,8 @@ def status_of(tree: Tree, cast: Cast, calls: list[Call]) -> tuple[RunStatus, str
     # Only the agent's last invocation decides, so that a retry can save the run. When the true root is
     # another service's, the last span that entered this one stands for it.
     deciding = (
-        cast.own[-1:]
-        + _last_handoff(tree, cast, calls)
+        agents.own[-1:]
+        + _last_handoff(tree, agents, calls)
         + (tree.roots or sorted(tree.entries, key=lambda entry: entry.facts.end)[-1:])
     )
     fatal = [node for node in deciding if node.facts.error is not None]
@@ -45,16 +45,16 @@ def _repeats_the_error(facts: Facts, call: Call) -> bool:
     return facts.answer is not None and facts.answer in (call.error, (call.error or "").partition(": ")[2])
 
 
-def _last_handoff(tree: Tree, cast: Cast, calls: list[Call]) -> list[Node]:
+def _last_handoff(tree: Tree, agents: Agents, calls: list[Call]) -> list[Node]:
     """The agent that took the run over from its own, if nothing else went on to answer."""
-    if not cast.own or (last := cast.outermost[-1]).facts.start < cast.own[-1].facts.end:
+    if not agents.own or (last := agents.outermost[-1]).facts.start < agents.own[-1].facts.end:
         return []
     went_on = any(call.lead.start > last.facts.end for call in calls)
     return [] if went_on or first_set(_spans_around(tree, last), "answer") else [last]
 
 
-def user_input_of(tree: Tree, cast: Cast, chats: list[Call]) -> str | None:
-    if entry := cast.entry:
+def user_input_of(tree: Tree, agents: Agents, chats: list[Call]) -> str | None:
+    if entry := agents.entry:
         # A call before the agent starts, such as a guardrail's, has a question of its own.
         chats = [call for call in chats if call.lead.end > entry.facts.start] or chats
         chats = [call for call in chats if call.node and call.node.agent == entry.agent] or chats
@@ -65,12 +65,12 @@ def user_input_of(tree: Tree, cast: Cast, chats: list[Call]) -> str | None:
     return text
 
 
-def final_output_of(tree: Tree, cast: Cast, chats: list[Call], status: RunStatus) -> str | None:
-    agent = max(cast.outermost, key=lambda node: node.facts.end, default=None)
+def final_output_of(tree: Tree, agents: Agents, chats: list[Call], status: RunStatus) -> str | None:
+    agent = max(agents.outermost, key=lambda node: node.facts.end, default=None)
     if agent:
         # A call after the agent has answered, such as a judge's, is not the answer.
         chats = [call for call in chats if call.lead.start <= agent.facts.end or _is_of(call, agent)] or chats
-        if others := {node.agent for node in cast.outermost} - {agent.agent}:
+        if others := {node.agent for node in agents.outermost} - {agent.agent}:
             chats = [call for call in chats if not (call.node and call.node.agent in others)] or chats
     last = max(reversed(chats), key=lambda call: call.lead.end, default=None)
     around = _spans_around(tree, agent or (last.node if last else None))

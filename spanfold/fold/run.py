@@ -1,45 +1,81 @@
 """The fold itself: stored facts in, one run out. The list and the detail both come from here."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
 from uuid import UUID
+
+from more_itertools import map_reduce
 
 from spanfold.fold.calls import Call
 from spanfold.fold.ending import last_arrival
 from spanfold.fold.scores import Scored, add_verdict, current_scores, evaluated, on_its_scale, review_marks
+from spanfold.fold.sightings import sighting_of
 from spanfold.fold.step_rows import step_rows
-from spanfold.fold.stored import WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, weight_of
-from spanfold.fold.strays import call_keys, may_be_twins, score_keys, stray_scores, tracer_key
+from spanfold.fold.stored import LOG_ORDER, WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, version_of
 from spanfold.fold.structure import Structure, structure_of
 from spanfold.fold.summary import distinct, summary_of
 from spanfold.fold.tree import Tree
 from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind
-from spanfold.model.record import SEEKS_A_CALL_TO_SCORE, RunRow, StoredFacts, TraceKey
+from spanfold.model.record import RunRow, StoredFacts, TraceKey
 from spanfold.model.scales import ScalesOf
+from spanfold.model.trace import SpanType
 
 Homes = dict[TraceKey, frozenset[int] | None]
 """Where a run's records are stored, and which of those there are its own. None means all."""
+_SPAN_TYPES: dict[Kind, SpanType] = {Kind.CHAT: "llm", Kind.EMBEDDING: "llm", Kind.TOOL: "tool", Kind.AGENT: "agent"}
 
 
-@dataclass(slots=True)
+@dataclass
 class FoldedRun:
     key: TraceKey
     row: RunRow
-    tree: Tree
-    calls: list[Call]
-    logs: list[Facts]
-    remarks: list[Facts]
-    """Scores, decisions, annotations and uploaded files, oldest first."""
+    structure: Structure
     scores: list[Scored]
-    posted: Facts | None
-    """The span that carries the run, if it was posted."""
-    lone_calls: list[Call]
-    """Its calls, if it has no other step. A second tracer of another run's calls makes such a trace."""
-    stray_scores: list[Facts]
-    """Scores of a response that is none of its calls'."""
+    stored: Sequence[StoredFacts]
+    """What it was folded from, but for its guests."""
     homes: Homes
+
+    @property
+    def tree(self) -> Tree:
+        return self.structure.tree
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.structure.calls
+
+    @property
+    def logs(self) -> list[Facts]:
+        return self.structure.logs
+
+    @property
+    def remarks(self) -> list[Facts]:
+        """Scores, decisions, annotations and uploaded files, oldest first."""
+        return self.structure.remarks
+
+    @property
+    def posted(self) -> Facts | None:
+        """The span that carries the run, if it was posted."""
+        return self.structure.posted
+
+    @property
+    def can_lend(self) -> bool:
+        """Only a trace that is a run by itself can be another run's guest."""
+        return len(self.homes) == 1 and not self.row.group_id
+
+    @cached_property
+    def stored_by_id(self) -> dict[int, list[StoredFacts]]:
+        return map_reduce(self.stored, itemgetter(0))
+
+    def arrival_of(self, facts: Facts) -> int:
+        return min(row[2] for row in self.stored_by_id[facts.record_id])
+
+    def homes_of(self, record_ids: set[int]) -> dict[TraceKey, Collection[int]]:
+        """Where these of its records may be stored."""
+        return {key: record_ids if own is None else own & record_ids for key, own in self.homes.items()}
 
     def record_ids(self) -> set[int]:
         """Of the records that its detail reads."""
@@ -49,12 +85,20 @@ class FoldedRun:
         }
 
 
-def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
-    """`stored` may hold a record more than once. None if only its children have told of the trace."""
+def fold(
+    key: TraceKey, stored: Sequence[StoredFacts], guests: Sequence[Facts] = (), lent: Collection[int] = ()
+) -> FoldedRun | None:
+    """`stored` may hold a record more than once. None if it holds only notes.
+
+    `guests` are records of other traces that count here, and `lent` are ids of records that count elsewhere.
+    """
     spans, logs, notes = distinct_records(stored)
     if not (records := spans + logs):
         return None
-    moved = _leave_out_moved_calls(records, notes) if notes else set()
+    for facts in (each for each in records if each.record_id in lent) if lent else ():
+        _leave_only_its_place(facts)
+    if guests:
+        logs = sorted([*logs, *guests], key=LOG_ORDER)
     tombstone = next((log for log in logs if log.deleted), None)
     run = structure_of([], [tombstone]) if tombstone else structure_of(spans, logs)
     arrivals = first_arrivals(stored, notes)
@@ -62,44 +106,27 @@ def fold(key: TraceKey, stored: Sequence[StoredFacts]) -> FoldedRun | None:
     scores = current_scores([node.facts for node in run.tree.nodes if node.facts.scores], run.remarks)
     if scores or run.remarks or run.posted:
         add_verdict(summary, scores, run.remarks, run.posted)
-    steps = step_rows(summary, run.tree, run.cast, run.calls, run.totals, scores)
-    is_lone = _has_only_calls(run) and may_be_twins(run.tree, run.calls)
-    strays = stray_scores(run.remarks, run.calls, moved) if run.remarks else []
     row = RunRow(
         workspace=key.workspace,
         summary=summary,
-        child_outcomes=run.cast.children,
-        version=REVISION << 40 | (WEIGHT_OF_A_DELETED_RUN if tombstone else weight_of(stored)),
+        child_outcomes=run.agents.children,
+        version=REVISION << 40 | WEIGHT_OF_A_DELETED_RUN if tombstone else version_of(stored, notes),
         stale_created_us=arrivals[1:],
         child_ids=sorted({note.child for note in notes if note.child}),
         # A deleted run names its parents too, since they have to be folded again without it.
         parent_ids=sorted({named for facts in records if facts.labels and (named := parent_named(facts))}),
-        record_count=len(records),
+        record_count=len(records) + len(guests),
         deleted=bool(tombstone),
-        call_keys=call_keys(run.calls, is_lone) + (score_keys(strays) if strays else []),
-        seeks=SEEKS_A_CALL_TO_SCORE if strays else tracer_key(run.calls[0]) if is_lone else 0,
-        joined_ids=sorted({log.copied_from for log in logs if log.copied_from}),
-        sources={} if tombstone else _sources_of(records),
+        sighting=sighting_of(key.trace_id, summary, run),
+        sources={} if tombstone else Counter([(facts.service or "", facts.scope) for facts in records]),
         unpriced_models=distinct(call.model_name for call in run.calls if "no_price" in call.doubts),
-        record_ids=[facts.record_id for facts in run.records if facts.copied_from is not None],
-        steps=steps,
+        record_ids=[facts.record_id for facts in guests],
+        steps=step_rows(summary, run.tree, run.agents, run.calls, run.totals, scores),
         evaluated=evaluated(scores) if scores else (),
         review_marks=review_marks(run.remarks) if run.remarks else (),
         last_arrival_us=0 if summary.complete else last_arrival(stored, run.records),
     )
-    return FoldedRun(
-        key=key,
-        row=row,
-        tree=run.tree,
-        calls=run.calls,
-        logs=run.logs,
-        remarks=run.remarks,
-        scores=scores,
-        posted=run.posted,
-        lone_calls=run.calls if is_lone else [],
-        stray_scores=strays,
-        homes={key: None},
-    )
+    return FoldedRun(key, row, run, scores, stored, homes={key: None})
 
 
 def with_scales(run: FoldedRun, scales_of: ScalesOf) -> FoldedRun:
@@ -116,27 +143,11 @@ def with_scales(run: FoldedRun, scales_of: ScalesOf) -> FoldedRun:
     return run
 
 
-def _has_only_calls(run: Structure) -> bool:
-    return not (
-        run.cast.outermost or run.posted or any(node.facts.tool_name is not None for node in run.tree.nodes)
-    )
-
-
-def _sources_of(records: list[Facts]) -> Counter[tuple[str, str]]:
-    """How many records came from each service and scope."""
-    return Counter([(facts.service or "", facts.scope) for facts in records if facts.copied_from is None])
-
-
-def _leave_out_moved_calls(records: list[Facts], notes: list[Facts]) -> set[int]:
-    """A call that was copied to its real run counts there. Returns the ids of all that was copied."""
-    moved = {
-        each for note in notes if note.link and note.link.kind == "copied" for each in note.link.record_ids
-    }
-    for facts in records:
-        if facts.record_id in moved and facts.name not in REMARK_EVENTS:
-            facts.span_type = "llm" if facts.kind is not Kind.OTHER else facts.span_type
-            facts.kind, facts.call, facts.role = Kind.OTHER, None, NO_ROLE
-    return moved
+def _leave_only_its_place(facts: Facts) -> None:
+    """A step that counts in another run stays in this one's tree, with no usage and no part in the run."""
+    if facts.name not in REMARK_EVENTS:
+        facts.span_type = facts.span_type or _SPAN_TYPES.get(facts.kind)
+        facts.kind, facts.call, facts.tool_name, facts.role = Kind.OTHER, None, None, NO_ROLE
 
 
 def parent_named(facts: Facts) -> bytes | None:

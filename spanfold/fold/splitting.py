@@ -1,4 +1,4 @@
-"""Divides the records of a group among the runs that it holds, one for each prompt."""
+"""Divides the records of a session among the runs that it holds, one for each prompt."""
 
 from dataclasses import dataclass, field
 
@@ -14,7 +14,7 @@ _CALLS = (Kind.CHAT, Kind.EMBEDDING)
 @dataclass(slots=True, eq=False)
 class Part:
     own_id: bytes
-    """From the group and the record with which the part begins."""
+    """From the session and the record with which the part begins."""
     first: Facts | None
     """That record. None for what is left of a trace, below no prompt."""
     records: list[Facts] = field(default_factory=list)
@@ -32,24 +32,22 @@ class Part:
         return max((facts.start for facts in self.records if facts.kind in _CALLS), default=0)
 
 
-def split(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
-    """`links` are the group's gaps, and the marks after which it continues in a trace."""
-    removed = {each for facts in links if facts.link for each in facts.link.record_ids}
-    records = [facts for facts in records if facts.record_id not in removed]
+def split(session_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
+    """`links` are the session's gaps, and the marks after which it continues in a trace."""
     if any(facts.role.splits == "by_span" for facts in records + links):
-        return _by_span(group_id, records, links)
-    return _by_time(group_id, records, links)
+        return _by_span(session_id, records, links)
+    return _by_time(session_id, records, links)
 
 
-def _part(group_id: bytes, first: Facts) -> Part:
+def _part(session_id: bytes, first: Facts) -> Part:
     if first.link and first.link.kind == "gap":
         return Part(first.link.run_id, first)
     # Not from the record's bytes, which an export may add to.
     about = (first.start, first.span_id, first.name)
-    return Part(xxh3_128_digest(group_id + repr(about).encode()), first)
+    return Part(xxh3_128_digest(session_id + repr(about).encode()), first)
 
 
-def _by_time(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
+def _by_time(session_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
     is_sure = any(facts.role.begins == "surely" for facts in records + links)
 
     def begins(facts: Facts) -> bool:
@@ -74,7 +72,7 @@ def _by_time(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[
     current = None
     for facts in sorted(records + links, key=order):
         if not current or begins(facts):
-            part = _part(group_id, facts)
+            part = _part(session_id, facts)
             if current:
                 current.is_followed = True
             current = parts.setdefault(part.own_id, part)
@@ -83,10 +81,10 @@ def _by_time(group_id: bytes, records: list[Facts], links: list[Facts]) -> list[
     return list(parts.values())
 
 
-def _by_span(group_id: bytes, records: list[Facts], gaps: list[Facts]) -> list[Part]:
+def _by_span(session_id: bytes, records: list[Facts], gaps: list[Facts]) -> list[Part]:
     # A deleted id stays so. Each time that the rest is deleted, it needs a new one.
-    rest = Part(xxh3_128_digest(group_id + sum(not gap.span_id for gap in gaps).to_bytes(8)), None)
-    beginnings = {gap.span_id: _part(group_id, gap) for gap in gaps if gap.span_id}
+    rest = Part(xxh3_128_digest(session_id + sum(not gap.span_id for gap in gaps).to_bytes(8)), None)
+    beginnings = {gap.span_id: _part(session_id, gap) for gap in gaps if gap.span_id}
     # A prompt's span is sent when it ends, so one that was deleted while it ran is known only by its time.
     cut_short = [gap for gap in gaps if not gap.span_id and gap.start]
     part_of = dict(beginnings)
@@ -97,9 +95,9 @@ def _by_span(group_id: bytes, records: list[Facts], gaps: list[Facts]) -> list[P
             part_of[facts.span_id] = part
         elif facts.role.begins and facts.span_id not in beginnings:
             gap = next((gap for gap in cut_short if facts.start <= gap.start <= facts.end), None)
-            part = Part(_part(group_id, gap or facts).own_id, facts)
+            part = Part(_part(session_id, gap or facts).own_id, facts)
             part_of[facts.span_id] = beginnings[facts.span_id] = part
-    unended = {(part := _part(group_id, gap)).own_id: part for gap in cut_short}
+    unended = {(part := _part(session_id, gap)).own_id: part for gap in cut_short}
     # Their spans may hang below one that was deleted already.
     broken = [
         (part.first, part) for part in beginnings.values() if part.first and unended.pop(part.own_id, None)

@@ -7,7 +7,7 @@ from math import fsum
 from more_itertools import map_reduce
 from msgspec.structs import astuple
 
-from spanfold.fold.agents import Cast
+from spanfold.fold.agents import Agents
 from spanfold.fold.calls import Call, agent_of, cost_of, doubts_in, latency_of
 from spanfold.fold.failures import failure_rows
 from spanfold.fold.scores import Scored
@@ -33,7 +33,7 @@ _UNREPORTED = astuple(Usage())
 
 
 def step_rows(
-    run: RunSummary, tree: Tree, cast: Cast, calls: list[Call], totals: Totals, scores: list[Scored]
+    run: RunSummary, tree: Tree, agents: Agents, calls: list[Call], totals: Totals, scores: list[Scored]
 ) -> StepRows:
     agent = run.agent_name
     call_rows = [_call_row(call, agent) for call in calls]
@@ -52,7 +52,7 @@ def step_rows(
             )
             for node in tools
         ],
-        _nested_rows(cast, call_rows) if cast.others else (),
+        _nested_rows(agents, call_rows) if agents.others else (),
         failure_rows(tree, calls) if run.status != "success" or is_posted else (),
         _score_rows(scores, calls, tools) if scores else (),
     )
@@ -100,13 +100,13 @@ def _roll_up_row(node: Node, facts: CallFacts, runs_agent: str) -> CallRow:
     )
 
 
-def _nested_rows(cast: Cast, calls: list[CallRow]) -> list[NestedAgentRow]:
+def _nested_rows(agents: Agents, calls: list[CallRow]) -> list[NestedAgentRow]:
     durations: Counter[str] = Counter()
-    for node in cast.others:
+    for node in agents.others:
         durations[node.agent or ""] += duration_of(node.facts)
     priced = (call for call in calls if call.cost_usd is not None)
     costs = map_reduce(priced, lambda call: call.agent_name, lambda call: call.cost_usd or 0, fsum)
-    outcomes = set(cast.children)
+    outcomes = set(agents.children)
     return [
         NestedAgentRow(
             name,

@@ -5,13 +5,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from spanfold.fold.posted import first_posting
-from spanfold.mapping.facts import Facts, decode_facts
+from spanfold.mapping.facts import REVISION, Facts, decode_facts
 from spanfold.model.record import Stamp, StoredFacts
 
 WEIGHT_MASK = 2**40 - 1
 # More than a run can have weighed, so that its parent's version rises when it is deleted.
 WEIGHT_OF_A_DELETED_RUN = 2**24
-_LOG_ORDER = attrgetter("log_position", "record_id")
+LOG_ORDER = attrgetter("log_position", "record_id")
 
 
 class Records(NamedTuple):
@@ -19,7 +19,7 @@ class Records(NamedTuple):
     logs: list[Facts]
     """In their order."""
     notes: list[Facts]
-    """Pointers to child runs, and links."""
+    """Pointers to child runs, gaps, and marks of where a session continues."""
 
 
 def distinct_records(stored: Sequence[StoredFacts]) -> Records:
@@ -36,8 +36,14 @@ def distinct_records(stored: Sequence[StoredFacts]) -> Records:
             notes.append(facts)
         else:
             (spans if facts.log_position is None else logs).append(facts)
-    logs.sort(key=_LOG_ORDER)
+    if deleted := deleted_ids(notes):
+        spans, logs = ([each for each in some if each.record_id not in deleted] for some in (spans, logs))
+    logs.sort(key=LOG_ORDER)
     return Records(first_posting(spans, stored), logs, notes)
+
+
+def deleted_ids(notes: Sequence[Facts]) -> set[int]:
+    return {record_id for note in notes if note.link for record_id in note.link.record_ids}
 
 
 def weight_of(stored: Sequence[StoredFacts]) -> int:
@@ -46,6 +52,12 @@ def weight_of(stored: Sequence[StoredFacts]) -> int:
     if len(revisions) < len(stored):
         revisions = {record[:2]: record[3] for record in sorted(stored, key=_precedence)}
     return sum(revisions.values())
+
+
+def version_of(stored: Sequence[StoredFacts], notes: Sequence[Facts]) -> int:
+    """A gap counts for more than its records did, so the version does not fall when they are purged."""
+    gaps = sum(note.link.kind == "gap" for note in notes if note.link) if notes else 0
+    return (REVISION << 40) + weight_of(stored) + gaps * WEIGHT_OF_A_DELETED_RUN
 
 
 def latest_stamps(stored: Sequence[StoredFacts]) -> dict[tuple[int, int], Stamp]:
@@ -62,7 +74,7 @@ def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
 def first_arrivals(stored: Sequence[StoredFacts], notes: Sequence[Facts] = ()) -> list[int]:
     """Each writer commits in order, so any fold has taken one of these as the run's arrival."""
     if notes:
-        passed_over = {note.record_id for note in notes}
+        passed_over = {note.record_id for note in notes} | deleted_ids(notes)
         stored = [record for record in stored if record[0] not in passed_over]
     stamps = {record[1:3] for record in stored}
     if len(stamps) == 1:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spanfold.fold.agents import Cast, find_cast
+from spanfold.fold.agents import Agents, find_agents
 from spanfold.fold.calls import Call, find_calls
 from spanfold.fold.events import add_steps
 from spanfold.fold.loops import complete_loops
@@ -20,7 +20,7 @@ _CALLS = (Kind.CHAT, Kind.EMBEDDING)
 @dataclass(slots=True)
 class Structure:
     tree: Tree
-    cast: Cast
+    agents: Agents
     calls: list[Call]
     totals: Totals
     logs: list[Facts]
@@ -42,7 +42,7 @@ def structure_of(spans: list[Facts], logs: list[Facts]) -> Structure:
         spans, logs = add_steps(spans, logs)
     settle_roles(tree := Tree(spans), has_roles)
     by_depth = tree.nearest_the_root()
-    cast = find_cast(tree, by_depth)
+    agents = find_agents(tree, by_depth)
     may_have_calls = logs or any(node.facts.call or node.facts.kind in _CALLS for node in by_depth)
     calls = find_calls(tree, logs) if may_have_calls else []
     drop_replayed_tools(tree, calls)
@@ -50,7 +50,7 @@ def structure_of(spans: list[Facts], logs: list[Facts]) -> Structure:
         complete_loops(tree, calls)
     return Structure(
         tree=tree,
-        cast=cast,
+        agents=agents,
         calls=calls,
         totals=sum_usage(tree, calls),
         logs=logs,

@@ -31,22 +31,22 @@ _COPIED_LABELS = (RunSummary.__dataclass_fields__.keys() & Labels.__struct_field
 
 def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
     """All but what its scores decide."""
-    tree, cast, calls, totals, logs, records = (
+    tree, agents, calls, totals, logs, records = (
         run.tree,
-        run.cast,
+        run.agents,
         run.calls,
         run.totals,
         run.logs,
         run.records,
     )
     posted = run.posted
-    status, error_message = status_of(tree, cast, calls)
-    ending = ending_of(tree, cast, calls, logs, run.has_roles)
+    status, error_message = status_of(tree, agents, calls)
+    ending = ending_of(tree, agents, calls, logs, run.has_roles)
     chats = [call for call in calls if call.lead.kind is _CHAT]
     chats = [call for call in chats if not (call.node and call.node.is_aside)] or chats
-    user_input = user_input_of(tree, cast, chats)
-    final_output = final_output_of(tree, cast, chats, status)
-    labels = merged_labels(records, tree, cast, calls)
+    user_input = user_input_of(tree, agents, chats)
+    final_output = final_output_of(tree, agents, chats, status)
+    labels = merged_labels(records, tree, agents, calls)
     start, end = _time_range(
         [posted] if posted else records[: len(records) - len(logs)] or logs or run.remarks
     )
@@ -54,13 +54,13 @@ def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
     hex_id = trace_id.hex()
     summary = RunSummary(
         id=f"{hex_id[:8]}-{hex_id[8:12]}-{hex_id[12:16]}-{hex_id[16:20]}-{hex_id[20:]}",
-        agent_name=cast.name
+        agent_name=agents.name
         if tree.nodes
-        else first_set(logs, "agent_name") or first_set(logs, "service") or cast.name,
+        else first_set(logs, "agent_name") or first_set(logs, "service") or agents.name,
         status=status,
         complete=ending.complete,
         agent_ended=ending.agent_ended,
-        is_run=bool(calls or tools or cast.outermost or totals.usage.input or totals.usage.output),
+        is_run=bool(calls or tools or agents.outermost or totals.usage.input or totals.usage.output),
         session_id=session_of(records),
         started_at=from_micros(start // 1000),
         ended_at=from_micros(end // 1000),
@@ -77,8 +77,8 @@ def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
         llm_call_count=len(calls),
         model_names=distinct(call.model_name for call in calls),
         tool_names=distinct(tools + [name for call in calls for name in call.facts.tool_names]),
-        child_agents=distinct(name for name, _ in cast.children),
-        prompt=cast.prompt,
+        child_agents=distinct(name for name, _ in agents.children),
+        prompt=agents.prompt,
         source_type=labels.source_type or "production",
         tags=list(labels.tags or ()),
         metadata=labels.metadata or {},
@@ -86,7 +86,7 @@ def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
         **token_fields(totals.usage, totals.cost),
     )
     if labels.experiment_id or labels.routing_id:
-        summary.experiment = find_experiment(tree.nearest_the_root(), logs, cast.name)
+        summary.experiment = find_experiment(tree.nearest_the_root(), logs, agents.name)
     if posted:
         add_stated(summary, posted, chats)
     if with_skills := [facts for facts in records if facts.skills]:

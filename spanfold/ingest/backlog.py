@@ -1,7 +1,7 @@
 """The traces whose run is behind their records."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain
 
 from spanfold.fold.family import GENERATIONS
@@ -61,9 +61,15 @@ class Backlog:
         self._waiting = {key: self._taken.pop(key) for key in self._resting if key in self._taken}
         return list(self._taken)
 
+    def take_too(self, keys: Collection[TraceKey]) -> None:
+        """Adds these to the round, dated so that whoever waits for the round waits for them too."""
+        if keys:
+            self._taken |= dict.fromkeys(keys, min(self._taken.values(), default=self.noted_before_us))
+
     def done(self, key: TraceKey, parents: Iterable[TraceKey] = ()) -> None:
         """The parents inherit the trace's arrival, so that after a crash they are reached through it."""
-        since = self._taken.pop(key)
+        # A trace may be folded twice in a round: on account of a member, and in its own turn.
+        since = self._taken.pop(key, self.noted_before_us)
         self.faulty.discard(key)
         generation = self._generations.get(key, 0) + 1
         if key not in self._waiting:

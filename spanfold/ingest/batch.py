@@ -17,7 +17,7 @@ from xxhash import xxh3_64_intdigest
 from spanfold.errors import TooLargeError
 from spanfold.fold.run import parent_named
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
-from spanfold.ingest.notes import group_id, link_in_group, pointer
+from spanfold.ingest.notes import home_id, continuation, pointer
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
 from spanfold.mapping.dialects import is_wanted
 from spanfold.mapping.extract import Knowledge, log_facts, log_time, span_facts
@@ -49,7 +49,7 @@ class Read(Struct, gc=False):
     payload: bytes
     """As it is to be stored."""
     searchable: Searchable
-    continued_group: bytes | None = None
+    continued_session: bytes | None = None
 
 
 class _Scope(NamedTuple):
@@ -83,9 +83,7 @@ class Batch:
         if facts.labels and (parent := parent_named(facts)) and (parent, trace_id) not in self.pointers:
             self.pointers[parent, trace_id] = pointer(parent, trace_id)
         if continued:
-            self.pointers[continued, record_id.to_bytes(8)] = link_in_group(
-                continued, Link("continues", trace_id), facts.start
-            )
+            self.pointers[continued, record_id.to_bytes(8)] = continuation(continued, trace_id, facts.start)
 
     def rejections_of(self, source: tuple[str, str]) -> Rejections:
         if source not in self.sources:
@@ -216,7 +214,7 @@ def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Reject
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return Rejection.NO_IDS
     facts, reading = span_facts(span, source := span_source(span, origin, payload), known)
-    home = group_id(reading.group) if reading.group else trace_id
+    home = home_id(reading.home) if reading.home else trace_id
     return Read(home, xxh3_64_intdigest(payload), facts, payload, searchable(facts, reading, source))
 
 
@@ -249,10 +247,10 @@ class _LogReader:
             rank = self._first_rank[record_id]
         self._first_rank.setdefault(record_id, rank)
         facts, reading = log_facts(log, source, known, rank)
-        if not reading.group and not source.has_trace:
+        if not reading.home and not source.has_trace:
             return Rejection.NO_TRACE
-        continued = group_id(reading.continues_group) if reading.continues_group else None
-        home = group_id(reading.group) if reading.group else log.trace_id
+        continued = home_id(reading.continues_session) if reading.continues_session else None
+        home = home_id(reading.home) if reading.home else log.trace_id
         return Read(home, record_id, facts, payload, searchable(facts, reading, source), continued)
 
 

@@ -6,7 +6,7 @@ from spanfold.mapping.facts import Facts, Link, Role, encode_facts
 from spanfold.model.record import Record
 
 
-def group_id(key: object) -> bytes:
+def home_id(key: object) -> bytes:
     """For records that are stored under a prompt's or a session's id, and not under their trace's."""
     return xxh3_128_digest(str(key).encode(errors="replace"))
 
@@ -15,8 +15,9 @@ def pointer(parent_id: bytes, child_id: bytes) -> Record:
     return note(parent_id, Facts(b"", 0, child=child_id))
 
 
-def link_in_group(group: bytes, link: Link, start: int = 0) -> Record:
-    return note(group, Facts(b"", start, link=link, role=Role(splits="by_time")))
+def continuation(session_id: bytes, trace_id: bytes, start: int) -> Record:
+    """Says that the session's records from this time on belong to that trace."""
+    return note(session_id, Facts(b"", start, link=Link("continues", trace_id), role=Role(splits="by_time")))
 
 
 def note(trace_id: bytes, facts: Facts) -> Record:

@@ -13,7 +13,10 @@ from spanfold.ingest.batch import Decoded, read_request
 from spanfold.ingest.budget import Budget, Share
 from spanfold.ingest.claims import Claims
 from spanfold.ingest.deleted import DeletedRuns
+from spanfold.ingest.facts import WrittenFacts
 from spanfold.ingest.limits import MAX_WAITING_BYTES
+from spanfold.ingest.listing import Listing
+from spanfold.ingest.membership import Membership
 from spanfold.ingest.posted import PostJob, read_runs
 from spanfold.ingest.recovery import Recovery
 from spanfold.ingest.refolder import Refolder
@@ -50,6 +53,7 @@ class Pipeline:
         skills_of: Callable[[str], KnownSkills],
         scales_of: ScalesOf,
         recovery: Recovery,
+        facts: WrittenFacts,
         disk: Disk,
         deleted: DeletedRuns,
     ) -> None:
@@ -63,8 +67,11 @@ class Pipeline:
         self._claims = Claims()
         self.sources = SourceTally(database)
         self.intake = Intake(database)
-        self.refolder = Refolder(database, self.intake, metrics, recovery, scales_of)
-        self.writer = Writer(database, self.intake, self.refolder, metrics, recovery)
+        self.facts = facts
+        membership = Membership(database, self.intake, facts, deleted)
+        listing = Listing(database, facts, membership, workers, scales_of, metrics)
+        self.refolder = Refolder(database, facts, listing, metrics, recovery)
+        self.writer = Writer(database, self.intake, facts, self.refolder, metrics, recovery)
         self._feeders = ThreadPoolExecutor(workers.count, thread_name_prefix="feeder")
         metrics.waiting_bytes.set_function(lambda: self.budget.used)
 
@@ -100,7 +107,7 @@ class Pipeline:
         self._count_faults(unmapped, sum(error.code == "server_fault" for error in errors))
         keys = [TraceKey(workspace, UUID(run.receipt.id).bytes) for run in runs]
         async with self._claims.hold(keys):
-            doubtful = self.refolder.may_exist(keys)
+            doubtful = self.facts.may_exist(keys)
             taken = await asyncio.to_thread(self._records.with_spans, doubtful) if doubtful else set()
             deleted = self.deleted.among(workspace, [key.trace_id for key in keys])
             receipts, columns = [], []

@@ -8,7 +8,7 @@ from spanfold.errors import UnavailableError
 from spanfold.model.record import Stamp, TraceKey
 from spanfold.storage.engine.checkpoints import Checkpoints
 from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
-from spanfold.storage.engine.members import DeadMember, Members
+from spanfold.storage.engine.peers import DeadPeer, Peers
 from spanfold.storage.records.table import RecordStore
 
 _TASK = "fold"
@@ -16,6 +16,9 @@ _TASK = "fold"
 
 class Recovery(Protocol):
     """A position is a time: every record that this process stored or took over before it is in its run."""
+
+    idle_seconds: float | None
+    """How often the position moves on while nothing arrives. None if it need not."""
 
     def load(self) -> int: ...
 
@@ -38,6 +41,8 @@ class Recovery(Protocol):
 
 class SoleWriter:
     """The embedded store has one process, which goes on from its saved position at the next start."""
+
+    idle_seconds: float | None = None
 
     def __init__(self, database: Database) -> None:
         self._checkpoints = Checkpoints(database)
@@ -67,33 +72,35 @@ class SoleWriter:
 class OneOfSeveral:
     """On a shared store, each heartbeat has the position, and the oldest process stands in for the dead."""
 
-    def __init__(self, database: Database, members: Members) -> None:
+    idle_seconds: float | None = 5
+
+    def __init__(self, database: Database, peers: Peers) -> None:
         self._database = database
-        self._members = members
-        self._taking_over: list[DeadMember] = []
+        self._peers = peers
+        self._taking_over: list[DeadPeer] = []
 
     def load(self) -> int:
-        return self._members.folded_us
+        return self._peers.folded_us
 
     def abandoned(self) -> dict[TraceKey, int]:
-        self._taking_over = dead = self._members.abandoned()
+        self._taking_over = dead = self._peers.abandoned()
         return RecordStore(self._database).traces_since(min(each.folded_us for each in dead)) if dead else {}
 
     def unfolded_elsewhere(self) -> Iterable[TraceKey]:
-        since_us = self._members.others_folded_us()
+        since_us = self._peers.others_folded_us()
         return () if since_us is None else RecordStore(self._database).traces_since(since_us)
 
     def save(self, position_us: int) -> None:
-        self._members.folded_us = position_us
+        self._peers.folded_us = position_us
         if self._taking_over:
-            self._members.adopt(self._taking_over)
+            self._peers.adopt(self._taking_over)
             self._taking_over = []
 
     def confirm(self, stamp: Stamp) -> None:
-        self._members.confirm()
+        self._peers.confirm()
         if self._database.now_us() - stamp.received_us > COMMIT_SLACK_US // 2:
             raise UnavailableError("the insert took so long that forwarding may have passed it by")
 
     def close(self, all_folded: bool) -> None:
         with suppress(UnavailableError):
-            self._members.leave(all_folded)
+            self._peers.leave(all_folded)

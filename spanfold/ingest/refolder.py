@@ -1,34 +1,23 @@
 """Keeps the list of runs in step with the stored records, by folding each changed trace again."""
 
-import gc
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable
 from threading import Condition, Thread
 
 from more_itertools import chunked
 
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
-from spanfold.fold.family import GENERATIONS, join_families
-from spanfold.fold.groups import SplitGroup, find, fold_runs
-from spanfold.fold.run import FoldedRun, fold, with_scales
+from spanfold.fold.family import GENERATIONS
 from spanfold.ingest.backlog import Backlog
+from spanfold.ingest.facts import WrittenFacts
 from spanfold.ingest.limits import MAX_RUN_RECORDS
-from spanfold.ingest.linker import Linker
-from spanfold.ingest.recent import RecentFacts
+from spanfold.ingest.listing import Listing, Pass
 from spanfold.ingest.recovery import Recovery
 from spanfold.metrics import Metrics
-from spanfold.model.record import RecordColumns, RunRow, Stamp, StoredFacts, TraceKey
-from spanfold.model.scales import ScalesOf
+from spanfold.model.record import TraceKey
 from spanfold.storage.engine.database import Database
-from spanfold.storage.records.intake import Intake
-from spanfold.storage.records.table import RecordStore
-from spanfold.storage.runs.generation import Generation
-from spanfold.storage.runs.table import RunStore
 
 logger = logging.getLogger(__name__)
 
@@ -43,18 +32,17 @@ _MAX_CATCH_UP_SECONDS = 30
 _REST_SECONDS_A_RECORD = 0.0001
 _SHORTEST_REST_SECONDS = 0.05
 _REST_SECONDS_AFTER_A_FAULT = 300
-_OBJECTS_A_ROUND = 300_000
+# A change of members makes runs due, whose folds may change members again. Deleting a prompt takes the most.
+_MAX_PASSES = 8
 
 
 class Refolder:
     def __init__(
-        self, database: Database, intake: Intake, metrics: Metrics, recovery: Recovery, scales_of: ScalesOf
+        self, database: Database, facts: WrittenFacts, listing: Listing, metrics: Metrics, recovery: Recovery
     ) -> None:
-        self._records = records = RecordStore(database)
-        self._database, self._runs = database, RunStore(database)
-        self.generation = Generation(database)
+        self._database, self._facts, self._listing = database, facts, listing
+        self.generation = listing.generation
         self._recovery = recovery
-        self._scales_of = scales_of
         self._metrics = metrics
         self.started_us = database.now_us()
         self.full_runs: dict[str, frozenset[bytes]] = {}
@@ -62,52 +50,30 @@ class Refolder:
         if recovery.load() > self.started_us:
             # The clock has gone back, so new records will be stamped before the saved position.
             recovery.save(self.started_us)
-        unfolded = records.traces_since(recovery.load())
+        unfolded = facts.traces_since(recovery.load())
         self._backlog = Backlog(unfolded, self.started_us if unfolded else recovery.load())
-        self._recent = RecentFacts()
-        self._linker = Linker(database, intake, self._note_derived)
         self._stopping = self._is_awaited = False
-        # Guards the backlog, the recent facts and the flags.
+        # Guards the backlog and the flags.
         self._changed = Condition()
         metrics.fold_lag.set_function(self._lag_seconds)
         self._thread = Thread(target=self._run, name="refolder")
         self._thread.start()
 
-    def note(self, batches: Sequence[tuple[str, RecordColumns]], stamp: Stamp, all_stored: bool) -> None:
+    def note(self, keys: Iterable[TraceKey], received_us: int) -> None:
         """Call after each insert, in the order of the inserts. One that failed may have stored some rows."""
-        by_trace: dict[TraceKey, list[StoredFacts]] = {}
-        for workspace, records in batches:
-            by_id = defaultdict(list)
-            for trace_id, record_id, facts in zip(
-                records.trace_id, records.record_id, records.facts, strict=True
-            ):
-                by_id[trace_id].append((record_id, *stamp, facts))
-            for trace_id, stored in by_id.items():
-                by_trace.setdefault(TraceKey(workspace, trace_id), []).extend(stored)
         with self._changed:
-            if all_stored and not self._database.is_shared:
-                self._recent.add(by_trace, sum(sum(map(len, records.facts)) for _, records in batches))
-            else:
-                self._recent.forget(by_trace)
             was_empty = not self._backlog
-            self._backlog.add(by_trace, stamp.received_us)
+            self._backlog.add(keys, received_us)
             # In between, the refolder only waits for its next round, and waking it costs a request's time.
             if was_empty or self._backlog.due >= _MAX_BACKLOG:
                 self._changed.notify_all()
 
-    def may_exist(self, keys: Iterable[TraceKey]) -> list[TraceKey]:
-        """Leaves out those of which no record has ever been stored."""
-        with self._changed:
-            return [key for key in keys if self._recent.may_exist(key)]
-
-    def forget_recent(self) -> None:
-        """Call after writing to `records` by any other way than the writer."""
-        with self._changed:
-            self._recent.forget_all()
-
     def fold_again(self, keys: Iterable[TraceKey]) -> None:
+        """Folds these, and the runs that have records in them, from what is on the disk."""
+        self._facts.forget(keys := list(keys))
+        members = (member for some in self._facts.members_of(keys).values() for member in some)
+        keys += {member.run for member in members if member.is_current}
         with self._changed:
-            self._recent.forget(keys := list(keys))
             self._backlog.adopt(dict.fromkeys(keys, self._database.now_us()))
             self._backlog.wake(keys)
             self._changed.notify_all()
@@ -158,15 +124,8 @@ class Refolder:
             self._stopping = True
             self._changed.notify_all()
         self._thread.join()
+        self._listing.close()
         self._recovery.close(all_folded=not self._backlog)
-
-    def learn_the_store(self, pause: Callable[[float], None]) -> None:
-        """A job for the embedded store. Until it has run, every trace is read from the disk to be folded."""
-        for hashes in self._records.trace_id_hashes():
-            pause(0)
-            with self._changed:
-                self._recent.add_stored(hashes)
-        self._recent.knows_the_store = True
 
     def _run(self) -> None:
         next_save = 0.0
@@ -199,12 +158,10 @@ class Refolder:
     def _round(self, even_resting: bool, save: bool) -> bool:
         with self._changed:
             keys, self._is_awaited = self._backlog.take(even_resting), False
-            self._recent.trim()
             self._changed.notify_all()
         try:
-            for start in range(0, len(keys), _TRACES_AN_INSERT):
-                with _collecting_seldom():
-                    self._fold_some(keys[start : start + _TRACES_AN_INSERT])
+            for some in chunked(keys, _TRACES_AN_INSERT):
+                self._fold_some(some)
             if save:
                 self._save_progress()
         except Exception as error:
@@ -220,75 +177,32 @@ class Refolder:
         return True
 
     def _fold_some(self, keys: list[TraceKey]) -> None:
-        base = self.generation.version_base()
-        rows, groups, faulty = self._fold_each(keys)
-        families = join_families(rows, lambda more: self._fold_each(more)[0])
-        rows = {key: family.row for key, family in families.items()}
-        members = {
-            group: [rows[key] for part in group.shown_parts() if (key := group.key_of(part)) in rows]
-            for group in groups.values()
-        }
-        for group, own in members.items():
-            self._linker.note_parts(group, own, base)
-        self._runs.upsert(row._replace(version=base + row.version) for row in rows.values())
-        self._linker.join_strays(rows.values(), partial(fold_runs, load=self._load))
-        with self._changed:
-            for key in keys:
-                if key in faulty:
-                    # It holds the saved position back until some version can fold it.
-                    self._backlog.rest(key, _REST_SECONDS_AFTER_A_FAULT)
-                    self._backlog.faulty.add(key)
-                    continue
-                own = members[groups[key]] if key in groups else [rows[key]] if key in rows else []
-                if (
-                    seconds := sum(row.record_count for row in own) * _REST_SECONDS_A_RECORD
-                ) > _SHORTEST_REST_SECONDS:
-                    self._backlog.rest(key, seconds)
-                self._backlog.done(
-                    key, [TraceKey(key.workspace, each) for row in own for each in row.parent_ids]
-                )
-
-    def _fold_each(
-        self, keys: list[TraceKey]
-    ) -> tuple[dict[TraceKey, RunRow], dict[TraceKey, SplitGroup], set[TraceKey]]:
-        """The rows, the groups and the keys that failed. Of a group, every run is folded."""
-        traces, groups = find(keys, self._load)
-        rows: dict[TraceKey, RunRow] = {}
-        faulty: set[TraceKey] = set()
-
-        def add(key: TraceKey, job: Callable[[], FoldedRun | None]) -> None:
-            try:
-                run = job()
-            except Exception:
-                logger.exception("could not fold trace %s", key.trace_id.hex())
-                self._metrics.fold_failures.inc()
-                faulty.add(key)
+        """Goes on until the members that these runs change have stopped changing others."""
+        for passes_left in reversed(range(_MAX_PASSES)):
+            done = self._listing.update(keys)
+            following = done.changes.touched() if passes_left else set()
+            with self._changed:
+                # They are due before the changes are stored, so that no failure can leave them out.
+                self._backlog.take_too(following)
+                for key in keys:
+                    if key not in following:
+                        self._finish(key, done)
+            if not (keys := list(following)):
                 return
-            if run:
-                rows[run.key] = with_scales(run, self._scales_of).row
-                run.tree.take_apart()
-                if run.row.record_count >= MAX_RUN_RECORDS:
-                    full = self.full_runs.get(key.workspace, frozenset())
-                    self.full_runs[key.workspace] = full | {key.trace_id}
+            self._listing.membership.store(done.changes)
 
-        for key, stored in traces.items():
-            add(key, partial(fold, key, stored))
-        for group in set(groups.values()):
-            for part in group.shown_parts():
-                add(group.key, partial(group.fold, part))
-        return rows, groups, faulty
-
-    def _load(self, keys: list[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:
-        with self._changed:
-            stored = {key: facts for key in keys if (facts := self._recent.whole_trace(key))}
-        return stored | self._records.facts_of([key for key in keys if key not in stored], for_writer=True)
-
-    def _note_derived(self, keys: list[TraceKey], fold_again: bool) -> None:
-        with self._changed:
-            self._recent.forget(keys)
-            if fold_again:
-                # Dated as this round, so that whoever waits for the round waits for these too.
-                self._backlog.adopt(dict.fromkeys(keys, self._backlog.oldest_us() or self._database.now_us()))
+    def _finish(self, key: TraceKey, done: Pass) -> None:
+        if key in done.faulty:
+            # It holds the saved position back until some version can fold it.
+            self._backlog.rest(key, _REST_SECONDS_AFTER_A_FAULT)
+            self._backlog.faulty.add(key)
+            return
+        record_count, parent_ids, _ = done.folded.get(key, (0, (), None))
+        if record_count >= MAX_RUN_RECORDS:
+            self.full_runs[key.workspace] = self.full_runs.get(key.workspace, frozenset()) | {key.trace_id}
+        if (seconds := record_count * _REST_SECONDS_A_RECORD) > _SHORTEST_REST_SECONDS:
+            self._backlog.rest(key, seconds)
+        self._backlog.done(key, [TraceKey(key.workspace, each) for each in parent_ids])
 
     def _save_progress(self) -> None:
         left = self._recovery.abandoned()
@@ -301,14 +215,3 @@ class Refolder:
         with self._changed:
             oldest = self._backlog.oldest_us()
         return max(1e-6, time.time() - oldest / 10**6) if oldest else 0.0
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """A round's rows have no cycles and are freed when it ends, so the collector would walk them in vain."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_A_ROUND)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)

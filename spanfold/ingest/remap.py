@@ -10,8 +10,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.fold.run import parent_named
-from spanfold.fold.strays import as_copy
-from spanfold.ingest.notes import group_id, pointer
+from spanfold.ingest.notes import home_id, pointer
 from spanfold.mapping.extract import Knowledge, log_facts, span_facts
 from spanfold.mapping.facts import (
     FIRST_SEARCHABLE_REVISION,
@@ -69,9 +68,7 @@ def _mapped(record: Record, origin: Origin, old: Facts, known: Knowledge) -> tup
     else:
         span = Span.FromString(record.payload)
         facts, reading = span_facts(span, source := span_source(span, origin, record.payload), known)
-    if old.copied_from is not None:
-        facts = as_copy(facts, old.span_id, old.copied_from)
-    elif reading.group and group_id(reading.group) != record.trace_id:
+    if reading.home and home_id(reading.home) != record.trace_id:
         # It was stored under its trace before its dialect knew better, and that trace stays one run.
         facts.role = replace(facts.role, splits=None, begins=None)
     # What was matched on arrival stands: the skills may have been edited since.

@@ -30,8 +30,9 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    # Or the first request would wait for it.
-    import_module("spanfold.ingest.posted")
+    # The first job would otherwise wait for these.
+    for module in ("posted", "rows"):
+        import_module(f"spanfold.ingest.{module}")
     with socket.socket(fileno=int(sys.argv[1])) as server:
         try:
             own_prices, redaction = receive(server)

@@ -8,11 +8,12 @@ from threading import Condition, Thread
 from typing import NamedTuple
 
 from spanfold.errors import UnavailableError
+from spanfold.ingest.facts import WrittenFacts, keys_in
 from spanfold.ingest.recovery import Recovery
 from spanfold.ingest.refolder import Refolder
 from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
-from spanfold.model.record import DERIVED_WRITER, TOMBSTONE_WRITER, RecordColumns, Stamp
+from spanfold.model.record import GAP_WRITER, TOMBSTONE_WRITER, RecordColumns, Stamp
 from spanfold.storage.engine.database import Database, as_unavailable
 from spanfold.storage.records.intake import Intake
 
@@ -20,7 +21,6 @@ logger = logging.getLogger(__name__)
 
 _MAX_INSERT_BYTES = 16 * 2**20
 _MAX_LINGER_SECONDS = 0.1
-_IDLE_SECONDS = 5
 
 
 class _Submission(NamedTuple):
@@ -32,10 +32,10 @@ class _Submission(NamedTuple):
 
 class Writer:
     def __init__(
-        self, database: Database, intake: Intake, refolder: Refolder, metrics: Metrics, recovery: Recovery
+        self, database: Database, intake: Intake, facts: WrittenFacts, refolder: Refolder, metrics: Metrics, recovery: Recovery
     ) -> None:
         self._database = database
-        self._intake = intake
+        self._intake, self._facts = intake, facts
         self._recovery = recovery
         self._refolder = refolder
         self._metrics = metrics
@@ -81,11 +81,9 @@ class Writer:
 
     def _next_submissions(self) -> list[_Submission]:
         with self._changed:
-            while not self._changed.wait_for(
-                lambda: self._queue or self._stopping, _IDLE_SECONDS if self._database.is_shared else None
-            ):
+            while not self._changed.wait_for(lambda: self._queue or self._stopping, self._recovery.idle_seconds):
                 # Move the position on while idle, so that a stand-in has little to fold if this process dies.
-                self._refolder.note([], self._stamp(), True)
+                self._refolder.note([], self._stamp().received_us)
             # Insert once half of the pending requests are decoded, so that decoding overlaps the insert.
             self._changed.wait_for(lambda: len(self._queue) >= self._on_the_way, _MAX_LINGER_SECONDS)
             taken, size = [], 0
@@ -110,17 +108,18 @@ class Writer:
                 submission.stored.set_result(None)
 
     def _insert(self, batches: list[tuple[str, RecordColumns]]) -> None:
-        stamp, all_stored = self._stamp(), False
+        stamp = self._stamp()
         try:
             with self._metrics.insert_seconds.time():
                 self._intake.insert([(*batch, stamp) for batch in batches])
             self._recovery.confirm(stamp)
-            all_stored = True
-        finally:
-            self._refolder.note(batches, stamp, all_stored)
-            if self._database.is_shared and not all_stored:
-                # A server may yet commit it, and one writer's inserts must commit in order.
-                self._id = _new_id()
+        except BaseException:
+            self._facts.forget(keys := keys_in(batches))
+            self._refolder.note(keys, stamp.received_us)
+            # The store may yet commit it, and one writer's inserts must commit in order.
+            self._id = _new_id()
+            raise
+        self._refolder.note(self._facts.note(batches, stamp), stamp.received_us)
 
     def _stamp(self) -> Stamp:
         # Strictly rising even if the clock steps back: a run's key and the recovery point both rely on it.
@@ -129,4 +128,4 @@ class Writer:
 
 
 def _new_id() -> int:
-    return TOMBSTONE_WRITER + 1 + secrets.randbelow(DERIVED_WRITER - 1)
+    return TOMBSTONE_WRITER + 1 + secrets.randbelow(GAP_WRITER - 1)

@@ -14,7 +14,7 @@ from spanfold.model.evaluation import Decision
 from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 37
+REVISION = 38
 # Records of an earlier revision have no rows in `texts`. Each remap raises a record's own, hence the gap.
 FIRST_SEARCHABLE_REVISION = 32
 # Of a run's tags, and of its metadata.
@@ -218,29 +218,26 @@ class Role(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     is_final: bool = False
     """Its call is the last of the prompt, unless it asked for tools or another call follows."""
     splits: Literal["by_time", "by_span"] | None = None
-    """Its group may hold several runs. Each lasts until the next begins, or is all below one span."""
+    """It is stored in a session of runs. Each lasts until the next begins, or is all below one span."""
     begins: Literal["surely", "probably"] | None = None
-    """A run begins here. `probably` counts only in a group where nothing begins surely."""
+    """A run begins here. `probably` counts only in a session where nothing begins surely."""
+    asks_session: str | None = None
+    """On a tool that hands work to a subagent, the session in which that one does it."""
 
 
 NO_ROLE = Role()
 
 
 class Link(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """A note that Spanfold stores about how records belong together. It has no payload.
+    """A note with no payload, stored beside the records that it is about.
 
-    - `part`, under a run's id: its records are in the group `run_id`.
-    - `shown`, in a group: a row has been written for `run_id` with the arrival `created_us`. With no
-      arrival, the `part` link of `run_id` has been.
-    - `gap`, in a group: the run `run_id` was deleted, and had these records.
-    - `continues`, in a group: what follows belongs to the trace `run_id`.
-    - `copied`: these records have been copied to the run `run_id`, and count there.
+    - `gap`: these records were deleted with the run `run_id`. In a session it also marks where that began.
+    - `continues`: what follows in this session belongs to the trace `run_id`.
     """
 
-    kind: Literal["part", "shown", "gap", "continues", "copied"]
+    kind: Literal["gap", "continues"]
     run_id: bytes
     record_ids: tuple[int, ...] = ()
-    created_us: int = 0
 
 
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
@@ -291,8 +288,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     """Set on a record that holds an uploaded file."""
     role: Role = NO_ROLE
     link: Link | None = None
-    copied_from: bytes | None = None
-    """Set on a copy of a record that arrived in another group."""
+    is_a_guest: bool = False
+    """Set by the fold on a record of another trace. It adds to a step of the run, and makes none."""
     child: bytes | None = None
     """Set on a pointer, and nothing else is: the id of a trace that names this one as its parent."""
     deleted: bool = False

@@ -54,7 +54,7 @@ class Reading(Struct, gc=False):
     role: Role = NO_ROLE
     group: Any = None
     """What the record is grouped by, if not by its trace: a prompt's id, or a session's."""
-    continues_group: Any = None
+    continues_session: Any = None
     """A group whose records from now on belong to this record's trace."""
     name: Any = None
     """In place of a span name that people cannot read."""

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -29,6 +29,7 @@ _MAX_REMEMBERED_CHARS = 12 * 2**20
 _MAX_REMEMBERED_PROMPT = 50_000
 _MAX_ENCODINGS = 4
 _CHAT, _TOOL = Kind.CHAT, Kind.TOOL
+_ANSWERERS = ("assistant", "model")
 _ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\x[0-9a-f]{2}|\\["'\\/bfnrt]""")
 _ESCAPED = {f"\\{mark}": " " if mark.isalpha() else mark for mark in "\"'\\/bfnrt"}
 # JSON, or Python's repr of a list, a dict or an object.
@@ -86,12 +87,27 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
         log_fault("make a record searchable", error)
         return _NOTHING
     if facts.role.splits:
-        # The runs of a group repeat each other's text, and each must be found by it. A run's own calls have
-        # the same questions before them.
-        scope = xxh3_64_intdigest("\0".join(questions).encode(errors="replace") or source.payload)
-        texts = {digest ^ scope: text for digest, text in texts.items()}
+        texts = _for_its_own_run(texts, questions, facts, reading, source)
     conversation = facts.session_id or (questions[0] if questions else None)
     return texts, xxh3_64_intdigest(conversation.encode(errors="replace")) >> 32 if conversation else 0
+
+
+def _for_its_own_run(
+    texts: dict[int, bytes], questions: list[str], facts: Facts, reading: Reading, source: Source
+) -> dict[int, bytes]:
+    """A trace stores a text once for each digest, and the runs of a session may all say the same.
+
+    So these digests are the record's own. Only the history of a call in the middle of a prompt is shared,
+    since that prompt's earlier records have it too.
+    """
+    own: Container[int] = texts
+    if facts.kind is _CHAT and (messages := as_items(reading.input or [])):
+        answered = (at for at in reversed(range(len(messages))) if dig(messages[at], "role") in _ANSWERERS)
+        new, asked = given_out(facts, reading, source), list[str]()
+        _add_messages(messages[next(answered, 0) :], new, asked)
+        own = texts if asked else in_search_form(new)
+    shared, alone = xxh3_64_intdigest("\0".join(questions).encode(errors="replace")), xxh3_64_intdigest(source.payload)
+    return {digest ^ (alone if digest in own else shared): text for digest, text in texts.items()}
 
 
 def taken_in(facts: Facts, reading: Reading, questions: list[str]) -> list[str]:

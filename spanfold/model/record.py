@@ -12,11 +12,8 @@ from spanfold.model.trace import RunStatus, RunSummary
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
-
-# For `RunRow.seeks`.
-SEEKS_A_CALL_TO_SCORE = 1
-# The writers of the records that no sender made: tombstones, and links and copies.
-TOMBSTONE_WRITER, DERIVED_WRITER = 0, 2**32 - 1
+# The writers of the records that no sender made: the tombstones of whole runs, and of some records.
+TOMBSTONE_WRITER, GAP_WRITER = 0, 2**32 - 1
 
 
 class TraceKey(NamedTuple):
@@ -96,6 +93,22 @@ class StoredRecord(NamedTuple):
         return TraceKey(self.workspace, self.record.trace_id)
 
 
+class Sighting(NamedTuple):
+    """What the list knows of a run's calls, by which another trace of the same calls is found."""
+
+    run_id: bytes
+    tracer: int
+    """A hash of the libraries that traced its calls. One tracer never reports a call twice at one time."""
+    reach_us: int
+    """How far from its own time it looks for a run that has one of its `ids`."""
+    started_us: int
+    ended_us: int
+    keys: Sequence[int] = ()
+    """Hashes of its calls' response ids, token counts and so on."""
+    ids: Sequence[int] = ()
+    """Those of the keys that come from an id."""
+
+
 class RunRow(NamedTuple):
     """A folded run, with what the list needs to filter it and to replace its earlier rows."""
 
@@ -111,12 +124,8 @@ class RunRow(NamedTuple):
     """The traces that some record of this one names as the parent."""
     record_count: int = 0
     deleted: bool = False
-    call_keys: Sequence[int] = ()
-    """Hashes by which a record that arrived apart from the run can find its call."""
-    seeks: int = 0
-    """0 unless it may belong to another run. For a lone call, a hash of its tracer."""
-    joined_ids: Sequence[bytes] = ()
-    """The traces that turned out to be part of it. They are deleted with it."""
+    sighting: Sighting | None = None
+    """None for a run that has nothing by which another trace could be joined to it."""
     sources: Mapping[tuple[str, str], int] = MappingProxyType({})
     """How many of its records came from each service and instrumentation scope."""
     unpriced_models: Sequence[str] = ()
@@ -131,9 +140,9 @@ class RunRow(NamedTuple):
     last_arrival_us: int = 0
     """Of its spans and events. 0 for a run that is complete."""
     group_id: bytes = b""
-    """Set for one of the runs into which a group is split."""
+    """Set for one of the runs into which a session is split."""
     part_id: bytes = b""
-    """The id by which such a run is deleted. Unlike `summary.id`, it is never the group's."""
+    """The id by which such a run is deleted. Unlike `summary.id`, it is never the session's."""
 
 
 def from_micros(micros: int) -> datetime:

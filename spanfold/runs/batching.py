@@ -45,7 +45,7 @@ class Batching:
             yield self._helpers.run(job) if self.is_large else job(None)
 
     def _read(self, record_ids: set[int]) -> dict[int, StoredContent]:
-        content = self._reader.read(dict.fromkeys(self._run.homes, record_ids))
+        content = self._reader.read(self._run.homes_of(record_ids))
         if len(content) < len(record_ids):
             raise NotFoundError("the trace was deleted while it was being read")
         return content

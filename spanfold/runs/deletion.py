@@ -5,7 +5,6 @@ from threading import Lock
 from typing import Literal
 
 from spanfold.errors import NotFoundError, UnavailableError
-from spanfold.fold.groups import find
 from spanfold.fold.run import FoldedRun
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.mapping.facts import TOMBSTONE
@@ -103,10 +102,9 @@ class Deletion:
             try:
                 self._deletions.add_tombstones(TOMBSTONE, self._database.now_us())
             finally:
-                self._refolder.forget_recent()
-            # The list changes last, because only it knows which parents and groups have lost a run.
-            self._refolder.fold_again(self._deletions.affected_by_the_listed())
-            self._refolder.catch_up()
+                self._pipeline.facts.forget()
+            # The list changes last, because only it knows which parents have lost a run.
+            self._refolder.fold_now(self._deletions.affected())
             self._deletions.hide()
             self._pipeline.deleted.refresh()
             self._checkpoints.save(_DELETIONS, {"finished": count})
@@ -124,7 +122,8 @@ class Deletion:
         with self.purging:
             began_us = self._database.now_us()
             self._pipeline.disk.make_room_to_delete()
-            self._note_late_records()
+            # Folding is what finds the late records of deleted runs.
+            self._refolder.catch_up()
             # A pass that was under way may have sent runs for a row after that was deleted.
             self.finish_deleting(even_if_finished=True)
             self._deletions.purge(self._removal)
@@ -161,14 +160,6 @@ class Deletion:
         self.finish_deleting()
         return count
 
-    def _note_late_records(self) -> None:
-        """Those that came for a deleted prompt while it was still running. Until now they were hidden."""
-        keys = self._deletions.groups_written_since(self._last_purge_us() - COMMIT_SLACK_US)
-        for group in {*find(keys, RecordStore(self._database).facts_of).groups.values()}:
-            for part in group.parts:
-                if part.records and group.deleted_us(part) is not None:
-                    self._deletions.note_records(group.key, [facts.record_id for facts in part.records])
-
     def _last_purge_us(self) -> int:
         return int((self._checkpoints.load(PURGE) or {}).get("began_us", 0))
 
@@ -186,16 +177,13 @@ class Deletion:
         # A run that is sent again must store its texts again, whether it comes during the removal or after.
         self._pipeline.intake.begin_an_epoch()
         try:
-            groups = find(expiry.old_parts(), RecordStore(self._database).facts_of).groups
-            for key, group in groups.items():
-                for part in group.parts:
-                    if part.own_id == key.trace_id:
-                        expiry.remove_late_records(group.key, group.stored_of(part))
+            expiry.remove_late_members()
             expiry.remove_records()
         finally:
-            self._refolder.forget_recent()
+            self._pipeline.facts.forget()
             self._pipeline.intake.begin_an_epoch()
+        affected = expiry.affected()
+        expiry.remove_members()
         self._refolder.generation.begin_next()
-        self._refolder.fold_again(expiry.surviving_parents())
-        self._refolder.catch_up()
+        self._refolder.fold_now(affected)
         expiry.remove_rows()

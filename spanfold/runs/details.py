@@ -36,8 +36,8 @@ class Details:
         self._helpers = helpers
 
     def of(self, workspace: str, trace_id: str) -> bytes | Iterator[bytes]:
-        reader = ContentReader(self._database)
-        run = self._runs.find(workspace, trace_id, partial(reader.facts_of, limit=batching.BATCH_BYTES))
+        reader = ContentReader(self._database, batching.BATCH_BYTES)
+        run = self._runs.find(workspace, trace_id, reader)
         (trace,) = self._runs.outlines([run])
         try:
             content = reader.read(run.homes, batching.BATCH_BYTES)

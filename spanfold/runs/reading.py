@@ -23,7 +23,7 @@ from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.outline import call_id, outline, outline_call, steps
 from spanfold.fold.detail.uploads import records_of_files
 from spanfold.fold.family import Family, join_families
-from spanfold.fold.groups import LoadFacts, fold_runs
+from spanfold.fold.members import FactSource, fold_runs
 from spanfold.fold.run import FoldedRun, with_scales
 from spanfold.fold.tree import Node, shown_id
 from spanfold.manifests.compatibility import Compatibility, judge
@@ -69,10 +69,10 @@ class Runs:
                 run.compat = judge(run, yardstick)
         return page
 
-    def find(self, workspace: str, trace_id: str, load: LoadFacts | None = None) -> FoldedRun:
+    def find(self, workspace: str, trace_id: str, source: FactSource | None = None) -> FoldedRun:
         """The run from its own records, without regard to its children."""
         key = self._key(workspace, trace_id)
-        return _existing(self._fold_each([key], load).get(key))
+        return _existing(self._fold_each([key], source).get(key))
 
     def find_all(self, workspace: str, trace_ids: list[str]) -> tuple[list[FoldedRun], list[str]]:
         """Takes whole ids. Returns the runs, and the ids that name none."""
@@ -169,7 +169,7 @@ class Runs:
         return trace
 
     def content(self, run: FoldedRun, record_ids: Collection[int]) -> dict[int, StoredContent]:
-        return ContentReader(self._database).read(dict.fromkeys(run.homes, record_ids))
+        return ContentReader(self._database).read(run.homes_of(set(record_ids)))
 
     def records_of(self, runs: list[FoldedRun]) -> Iterator[list[tuple[TraceKey, StoredRecord]]]:
         """As they were stored, a piece at a time, each with the key of its run."""
@@ -209,8 +209,8 @@ class Runs:
             content |= self.content(run, files)
         return Library(content, run.remarks)
 
-    def _fold_each(self, keys: list[TraceKey], load: LoadFacts | None = None) -> dict[TraceKey, FoldedRun]:
-        folded = fold_runs(keys, load or self._records.facts_of)
+    def _fold_each(self, keys: list[TraceKey], source: FactSource | None = None) -> dict[TraceKey, FoldedRun]:
+        folded = fold_runs(keys, source or self._records)
         return {key: with_scales(run, self._scales_of) for key, run in folded.items()}
 
     def _rows(self, keys: list[TraceKey]) -> dict[TraceKey, RunRow]:

@@ -62,11 +62,11 @@ class Remapping:
         self._deletion = deletion
         self._workers = workers
         self._refolder = pipeline.refolder
-        self._whole, self._records = WholeRecords(database), RecordStore(database)
+        self._whole, self._records = WholeRecords(database), RecordStore(database, for_writer=True)
         self._rewrites, self._retraction = Rewrites(database), Retraction(database, pipeline)
         self._checkpoints = Checkpoints(database)
         if not (saved := self._checkpoints.load(_TASK)) or saved["revision"] < REVISION:
-            total = self._whole.count(None) + len(database.unflushed_traces())
+            total = self._whole.count(None) + len(database.traces_in_the_log())
             self._checkpoints.save(
                 _TASK, saved := asdict(_Progress(REVISION, "/" if total else None, 0, total))
             )
@@ -116,9 +116,9 @@ class Remapping:
 
     def _remap_traces(self, keys: list[TraceKey]) -> tuple[int, int]:
         """Returns how many records they have, and how many of those changed."""
-        traces = self._records.facts_of(keys, for_writer=True)
+        traces = self._records.facts_of(keys)
         if changed := self._retraction.follow_all(traces):
-            traces = self._records.facts_of(keys, for_writer=True)
+            traces = self._records.facts_of(keys)
         repeats = self._intake.stored_chunks(keys)
         kept = {
             (key, *copy): stamp

@@ -25,12 +25,12 @@ class Retraction:
     """A record is blanked and not removed, so that its run's version does not fall."""
 
     def __init__(self, database: Database, pipeline: Pipeline) -> None:
-        self._records, self._rewrites = RecordStore(database), Rewrites(database)
+        self._records, self._rewrites = RecordStore(database, for_writer=True), Rewrites(database)
         self._pipeline = pipeline
 
     def follow(self, key: TraceKey) -> None:
         """Call after an annotation of the run has been edited or deleted."""
-        self.follow_all(self._records.facts_of([key], for_writer=True))
+        self.follow_all(self._records.facts_of([key]))
 
     def follow_all(self, traces: Mapping[TraceKey, Sequence[StoredFacts]]) -> int:
         """Returns how many records it has blanked."""

@@ -62,10 +62,10 @@ def _read_event(source: Source, reading: Reading) -> None:
     if source.has_trace:
         return
     if prompt_id := as_label(get("prompt.id")):
-        reading.group = f"claude-code prompt {prompt_id}"
+        reading.home = f"claude-code prompt {prompt_id}"
     elif session := as_session(reading.session_id):
         # Older versions name no prompt.
-        reading.group = f"claude-code session {session}"
+        reading.home = f"claude-code session {session}"
         reading.play(splits="by_time", begins="surely" if reading.kind is Kind.AGENT else None)
 
 

@@ -2,9 +2,10 @@
 
 import re
 
+from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_count, as_flag, as_label, as_number, as_session
+from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_label, as_number, as_session, dig, first_of
 from spanfold.mapping.source import Source
 from spanfold.mapping.vocabulary import is_a_lasting_refusal
 
@@ -72,7 +73,7 @@ def _read_event(source: Source, reading: Reading) -> None:
         # A command counts as a success for Codex if it could be started.
         reading.failed = as_flag(get("success")) is False or bool(_FAILED_COMMAND.match(str(get("output"))))
         reading.error = get("output") or ""
-        reading.play(step_id=as_label(get("call_id")), asked_by="")
+        reading.play(step_id=as_label(get("call_id")), asked_by="", asks_session=_subagent_of(source))
     elif step is Kind.OTHER:
         reading.play(asked_by="")
     else:
@@ -80,11 +81,21 @@ def _read_event(source: Source, reading: Reading) -> None:
     if conversation := as_session(reading.session_id):
         group = f"codex conversation {conversation}"
         if not source.has_trace:
-            reading.group = group
+            reading.home = group
             reading.play(splits="by_time", begins="surely" if step is Kind.AGENT else None)
         elif step is Kind.AGENT:
             # Even with spans switched on, the events with the usage have no trace id.
-            reading.continues_group = group
+            reading.continues_session = group
+
+
+def _subagent_of(source: Source) -> str | None:
+    """A subagent's id is that of its conversation."""
+    get = source.attributes.get
+    if get("tool_name") == "spawn_agent":
+        return as_session(dig(decode_json(get("output")), "agent_id"))
+    if get("tool_name") == "send_input":
+        return as_session(first_of(as_dict(decode_json(get("arguments"))), "target", "id"))
+    return None
 
 
 def _read_call(source: Source, reading: Reading) -> None:

@@ -28,7 +28,7 @@ def what_was_read(source: Source, reading: Reading) -> str:
     fields |= {"kind": reading.kind.name, "span_type": reading.span_type, "cost": reading.stated_cost}
     fields |= {"role": msgspec.to_builtins(reading.role) or None, "seconds": as_number(reading.seconds)}
     # Named as ids, so that masking keeps two of them apart.
-    fields |= {"group_id": as_label(reading.group), "continued_id": as_label(reading.continues_group)}
+    fields |= {"group_id": as_label(reading.home), "continued_id": as_label(reading.continues_session)}
     fields["seen_finish"] = reading.seen_finish and [as_label(each) for each in reading.seen_finish]
     fields |= {"trace_name": as_label(reading.trace_name), "doubts": reading.doubts or None}
     fields["is_error_told"] = reading.error is not None or None
@@ -63,7 +63,7 @@ def read(source: Source, reading: Reading) -> None:
     }
     with suppress(msgspec.ValidationError):
         reading.role = msgspec.convert(fields.get("role", {}), Role)
-    reading.group, reading.continues_group = fields.get("group_id"), fields.get("continued_id")
+    reading.home, reading.continues_session = fields.get("group_id"), fields.get("continued_id")
     reading.seconds, reading.error = fields.get("seconds"), "" if fields.get("is_error_told") else None
     for name in _FLAGS:
         setattr(reading, name, fields.get(name) is True)

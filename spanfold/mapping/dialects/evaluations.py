@@ -51,7 +51,7 @@ def read(source: Source, reading: Reading) -> None:
         and (response_id := as_label(attributes.get(names.RESPONSE_ID)))
     ):
         # It waits there until the call is known.
-        reading.group = f"response {response_id}"
+        reading.home = f"response {response_id}"
     results = [as_dict(source.body) | attributes]
     results += [event.attributes for event in source.events if event.name == names.EVALUATION_EVENT]
     reading.scores = tuple(filter(None, map(_score, results)))

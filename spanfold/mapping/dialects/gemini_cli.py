@@ -47,7 +47,7 @@ def read(source: Source, reading: Reading) -> None:
     if reading.kind is Kind.CHAT:
         reading.question = last_part_asked(reading.input)
     if session := as_session(reading.session_id):
-        reading.group = f"gemini-cli session {session}"
+        reading.home = f"gemini-cli session {session}"
         reading.play(splits="by_time")
 
 

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 # crash, and repairs itself.
 _STEPS = (
     ("versions", "positions"),
-    ("runs",),
+    ("runs", "run_members"),
     ("records", "entities", "deletions", "deleted_records", "sources"),
     ("chunks", "texts", "dataset_rows", "rewritten_records"),
 )

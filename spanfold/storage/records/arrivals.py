@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from clickhouse_connect.driver import Client
 
-from spanfold.model.record import DERIVED_WRITER, TOMBSTONE_WRITER, StoredRecord
+from spanfold.model.record import GAP_WRITER, TOMBSTONE_WRITER, StoredRecord
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.whole import ARRIVAL, IN_WORKSPACES, read_pieces
 
@@ -37,7 +37,7 @@ class Arrivals:
         rows = self._client.query(
             f"SELECT {ARRIVAL} AS arrival, writer, count() FROM records "
             f"WHERE received_at > fromUnixTimestamp64Micro({{floor:Int64}}) AND {IN_WORKSPACES} "
-            f"AND writer NOT IN {TOMBSTONE_WRITER, DERIVED_WRITER} AND is_log = {int(of_logs)} "
+            f"AND writer NOT IN {TOMBSTONE_WRITER, GAP_WRITER} AND is_log = {int(of_logs)} "
             "AND arrival > transform(writer, {writers:Array(UInt32)}, {arrivals:Array(Int64)}, toInt64(0)) "
             f"GROUP BY arrival, writer ORDER BY arrival, writer LIMIT {_PLANNED_INSERTS} "
             "SETTINGS max_threads = 1",

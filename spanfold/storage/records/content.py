@@ -26,49 +26,50 @@ from spanfold.storage.records.table import FACTS, RecordStore
 
 MAX_CONTENT_BYTES = 256 * 2**20
 _CONTENT = (
-    "record_id AS id, is_log, origin, payload, chunked_size, shelf, chunk_ids, revision AS own_revision"
+    "trace_id AS home, record_id AS id, is_log, origin, payload, chunked_size, shelf, chunk_ids, "
+    "revision AS own_revision"
 )
 _CONTENT_COLUMNS = _CONTENT.count(",") + 1
 _Rows = list[tuple[Any, ...]]
 
 Wanted = Mapping[TraceKey, Collection[int] | None]
-"""Of each trace, the given records or else all."""
+"""Of each trace, the given records or else all. The traces are of one workspace."""
 
 
-class ContentReader:
+class ContentReader(RecordStore):
     """For one request. It remembers chunks from one read to the next."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, read_ahead_bytes: int = 0) -> None:
+        """With `read_ahead_bytes`, a lone trace's bytes come along with its facts if they fit, to save a query."""
+        super().__init__(database)
         self._assembler = Assembler()
+        self._read_ahead_bytes = read_ahead_bytes
         self._read_ahead: dict[TraceKey, _Rows] = {}
 
-    def facts_of(self, keys: Collection[TraceKey], limit: int) -> dict[TraceKey, list[StoredFacts]]:
-        """As `RecordStore.facts_of`. A lone trace's bytes come along if they fit, to save a query."""
-        if len(keys) == 1:
-            self._database.flush(keys)
-            with suppress(TooLargeError), self._database.reading() as client:
+    def facts_of(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:
+        if len(keys) == 1 and self._read_ahead_bytes:
+            with suppress(TooLargeError), self._database.reading_records(keys) as client:
                 (key,) = keys
-                rows = _rows(client, f"{_CONTENT}, {FACTS}", ONE_TRACE, one_trace(key), limit)
+                rows = _rows(client, f"{_CONTENT}, {FACTS}", ONE_TRACE, one_trace(key), self._read_ahead_bytes)
                 self._read_ahead[key] = [row[:_CONTENT_COLUMNS] for row in rows]
                 return {key: [row[_CONTENT_COLUMNS:] for row in rows]} if rows else {}
-        return RecordStore(self._database).facts_of(keys)
+        return super().facts_of(keys)
 
     def read(self, wanted: Wanted, limit: int = MAX_CONTENT_BYTES) -> dict[int, StoredContent]:
         """By record id. Raises TooLargeError past the limit of bytes."""
         content, chunked, size = {}, dict[int, Chunked](), 0
-        self._database.flush(wanted)
-        with self._database.reading() as client:
-            for key, rows in self._pieces(client, wanted, limit):
+        keys = {key.trace_id: key for key in wanted}
+        with self._database.reading_records(wanted) as client:
+            for rows in self._pieces(client, wanted, limit):
                 # The latest revision comes last, since an earlier one may hold what has been taken out.
                 for row in sorted(rows, key=itemgetter(-1)):
-                    record_id, is_log, origin, payload, chunked_size, shelf, chunk_ids, _ = row
+                    home, record_id, is_log, origin, payload, chunked_size, shelf, chunk_ids, _ = row
                     # The store holds a resource once, but a response repeats it for each span.
                     size += 0 if record_id in content else len(origin) + len(payload) + chunked_size
                     content[record_id] = StoredContent(is_log, origin, payload)
                     chunked.pop(record_id, None)
                     if chunk_ids:
-                        chunked[record_id] = Chunked(key, shelf, chunk_ids)
+                        chunked[record_id] = Chunked(keys[home], shelf, chunk_ids)
                 if size > limit:
                     raise _too_large(limit)
             payloads = self._assembler.payloads(client, list(chunked.values()))
@@ -79,23 +80,24 @@ class ContentReader:
     def sizes(self, keys: Collection[TraceKey]) -> dict[int, int]:
         """The bytes of each record of these traces, by its id."""
         sizes: dict[int, int] = {}
-        self._database.flush(keys)
         size = "length(origin) + length(payload) + chunked_size"
-        with self._database.reading() as client:
+        with self._database.reading_records(keys) as client:
             for values in in_groups(keys):
                 query = f"SELECT record_id, {size} FROM records PREWHERE {MANY_TRACES}"
                 sizes.update(zip(*read_columns(client, query, values), strict=True))
         return sizes
 
-    def _pieces(self, client: Client, wanted: Wanted, limit: int) -> Iterator[tuple[TraceKey, _Rows]]:
+    def _pieces(self, client: Client, wanted: Wanted, limit: int) -> Iterator[_Rows]:
+        some = {}
         for key, record_ids in wanted.items():
             if (rows := self._read_ahead.pop(key, None)) is not None:
-                yield key, [row for row in rows if record_ids is None or row[0] in record_ids]
+                yield [row for row in rows if record_ids is None or row[1] in record_ids]
             elif record_ids is None:
-                yield key, _rows(client, _CONTENT, ONE_TRACE, one_trace(key), limit)
+                yield _rows(client, _CONTENT, ONE_TRACE, one_trace(key), limit)
             else:
-                for values in of_records(key, record_ids):
-                    yield key, _rows(client, _CONTENT, SOME_RECORDS, values, limit)
+                some[key] = record_ids
+        for values in of_records(some):
+            yield _rows(client, _CONTENT, SOME_RECORDS, values, limit)
 
 
 def _rows(client: Client, columns: str, condition: str, values: dict[str, Any], limit: int) -> _Rows:

@@ -4,7 +4,7 @@ A run is deleted from the moment that its id is in `deletions`, which takes one 
 that table, and each step is safe to do again.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -12,9 +12,11 @@ import numpy as np
 from clickhouse_connect.driver import Client
 
 from spanfold.model.marks import REPLAY_TASK, ROW_MARK
-from spanfold.model.record import TOMBSTONE_WRITER, RunRow, TraceKey, to_micros
+from spanfold.model.record import TOMBSTONE_WRITER, RunRow, Sighting, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
+from spanfold.storage.records.members import and_their_other_ends
+from spanfold.storage.records.queries import MANY_TRACES, in_groups, read_columns
 from spanfold.storage.runs.filters import Selection, selected
 from spanfold.storage.runs.rows import DELETED_VERSION, OWN_ID
 
@@ -26,7 +28,14 @@ NOT_DELETED = f"(workspace, trace_id) NOT IN ({_EVERY_DELETED}) AND NOT {_OF_A_D
 _IS_DELETED = f"(workspace, {OWN_ID}) IN ({_EVERY_DELETED})"
 _THINNED = "SELECT workspace, trace_id FROM deleted_records"
 _OURS = "workspace = {workspace:String}"
-_RUNS_WHERE = f"SELECT {OWN_ID} AS own, joined_ids FROM runs FINAL WHERE"
+_RUNS_WHERE = "SELECT 1 FROM runs FINAL WHERE"
+_GUESTS = f"FROM run_members FINAL WHERE {_OURS} AND is_current AND kind = 'guest'"
+_OF_A_DELETED_ID = f"FROM run_members FINAL WHERE is_current AND (workspace, trace_id) IN ({_EVERY_DELETED})"
+_NOTED = ("workspace", "trace_id", "at", "call_keys", "tracer", "started_us", "ended_us", "source_services")
+_TYPES = (
+    "LowCardinality(String)", "FixedString(16)", "DateTime64(6, 'UTC')", "Array(UInt32)", "UInt32", "Int64", "Int64",
+    "Array(String)",
+)  # fmt: skip
 # Each generation nests the query once more.
 _MAX_GENERATIONS = 8
 HIDE = (
@@ -47,20 +56,12 @@ class Deletions:
         values: dict[str, Any] = {"workspace": chosen.workspace, "at": at_us}
         with self._database.apart() as client:
             if isinstance(chosen, RunRow):
-                values["id"] = chosen.summary.id
-                values["own"] = (chosen.part_id or UUID(chosen.summary.id).bytes).hex()
-                values["arrival"] = to_micros(chosen.summary.created_at)
-                # The joined ids are read from the run's row, since they may be too many for a parameter.
-                runs = (
-                    "SELECT toFixedString(unhex({own:String}), 16) AS own, "
-                    f"groupUniqArrayArray(runs.joined_ids) AS joined_ids FROM runs FINAL WHERE {_OURS} "
-                    "AND created_at = fromUnixTimestamp64Micro({arrival:Int64}) AND id = {id:UUID}"
-                )
-                return _note(client, runs, values)
+                _note_one(client, chosen, at_us)
+                return 1
             condition, filters = selected(client, chosen)
             if chosen.filters["user_id"]:
                 condition = _with_descendants(client, condition, values | filters)
-            return _note(client, f"{_RUNS_WHERE} {condition}", values | filters)
+            return _note(client, condition, values | filters)
 
     def note_the_repeats(self, at_us: int) -> None:
         """Deletes the runs that repeat a deleted run's words: its replays, and the passes over its row."""
@@ -81,28 +82,25 @@ class Deletions:
                 values = {"workspace": workspace, "at": at_us}
                 # A run of a pass may have become a row itself.
                 while client.query(f"{_RUNS_WHERE} {condition} LIMIT 1", values).result_rows:
-                    _note(client, f"{_RUNS_WHERE} {_with_descendants(client, condition, values)}", values)
+                    _note(client, _with_descendants(client, condition, values), values)
 
-    def groups_written_since(self, since_us: int) -> list[TraceKey]:
-        """Of those in which a run was deleted."""
-        self._database.flush()
-        with self._database.apart() as client:
-            rows = client.query(
-                f"SELECT DISTINCT workspace, trace_id FROM records WHERE received_at >= {_AT} "
-                f"AND (workspace, trace_id) IN ({_THINNED})",
-                {"at": since_us},
-                query_formats={"FixedString": "bytes"},
-            ).result_rows
-        return [TraceKey(*row) for row in rows]
+    def note_traces(self, keys: Collection[TraceKey]) -> None:
+        """Deletes traces that only told again of a deleted run."""
+        self._insert("deletions", _NOTED[:3], _TYPES[:3], [(*key, self._database.now_us()) for key in keys])
 
-    def note_records(self, group: TraceKey, record_ids: Sequence[int]) -> None:
-        """Those of a deleted run that shares its group with others."""
+    def note_records(self, deleted: Collection[tuple[TraceKey, Sequence[int]]]) -> None:
+        """Deletes some records of traces that stay."""
+        rows = [(*key, record_id) for key, record_ids in deleted for record_id in record_ids]
+        self._insert("deleted_records", (*_NOTED[:2], "record_id"), (*_TYPES[:2], "UInt64"), rows)
+
+    def times_of(self, workspace: str, run_ids: Collection[bytes]) -> dict[bytes, int]:
+        """When each of these runs was deleted."""
+        times: dict[bytes, int] = {}
+        query = f"SELECT trace_id, toUnixTimestamp64Micro(at) FROM deletions FINAL WHERE {MANY_TRACES}"
         with self._database.writing() as client:
-            types = ("LowCardinality(String)", "FixedString(16)", "UInt64")
-            rows = [(*group, record_id) for record_id in record_ids]
-            client.insert(
-                "deleted_records", rows, ("workspace", "trace_id", "record_id"), column_type_names=types
-            )
+            for values in in_groups([TraceKey(workspace, run_id) for run_id in run_ids]):
+                times.update(zip(*read_columns(client, query, values), strict=True))
+        return times
 
     def has_records(self) -> bool:
         with self._database.writing() as client:
@@ -112,7 +110,7 @@ class Deletions:
         """For when `deletions` itself has lost rows."""
         with self._database.apart() as client:
             client.command(
-                "INSERT INTO deletions SELECT workspace, trace_id, received_at FROM records "
+                "INSERT INTO deletions (workspace, trace_id, at) SELECT workspace, trace_id, received_at FROM records "
                 f"WHERE writer = {TOMBSTONE_WRITER} AND {NOT_DELETED}"
             )
 
@@ -149,14 +147,16 @@ class Deletions:
                 {"at": at_us, "facts": tombstone.hex()},
             )
 
-    def affected_by_the_listed(self) -> list[TraceKey]:
-        """The parents and the groups of the deleted runs that the list still has."""
+    def affected(self) -> list[TraceKey]:
+        """The parents of the deleted runs that the list still has, and both ends of their members."""
         with self._database.apart() as client:
             rows = client.query(
-                "SELECT DISTINCT workspace, arrayJoin([toUUIDOrZero(parent_trace_id), group_id]) AS other "
-                f"FROM runs FINAL WHERE notEmpty(other) AND {_IS_DELETED}"
+                "SELECT workspace, UUIDToNum(toUUIDOrZero(parent_trace_id) AS parent) FROM runs FINAL "
+                f"WHERE notEmpty(parent) AND {_IS_DELETED} UNION DISTINCT "
+                f"SELECT workspace, arrayJoin([run_id, source_id]) {_OF_A_DELETED_ID}",
+                query_formats={"FixedString": "bytes"},
             ).result_rows
-        return [TraceKey(workspace, parent.bytes) for workspace, parent in rows]
+        return [TraceKey(*row) for row in rows]
 
     def hide(self) -> None:
         """Takes the deleted runs out of the list."""
@@ -168,15 +168,21 @@ class Deletions:
 
         No clock has a say in it.
         """
-        self._database.flush()
+        with self._database.apart() as client:
+            # What came for a deleted prompt while it was still running has only been hidden until now.
+            client.command(
+                "INSERT INTO deleted_records SELECT workspace, source_id, arrayJoin(record_ids) AS record_id "
+                f"{_OF_A_DELETED_ID} AND trace_id = run_id AND (workspace, source_id, record_id) NOT IN deleted_records"
+            )
         removal.remove("records", f"NOT ({NOT_DELETED}) AND notEmpty(origin)", {})
         removal.remove("texts", f"NOT ({NOT_DELETED})", {})
         removal.remove("runs", f"{_IS_DELETED} AND version != {DELETED_VERSION}", {})
-        # An outdated row of another run in the same group may hold a deleted run's text.
-        remove_outdated_rows(removal, f"(workspace, UUIDToNum(group_id)) IN ({_THINNED})")
+        # An outdated row of a run that shared a member with a deleted one may hold the deleted text.
+        shared = f"SELECT workspace, trace_id FROM run_members WHERE (workspace, trace_id) IN ({_EVERY_DELETED})"
+        remove_outdated_rows(removal, f"{_THINNED} UNION ALL {shared}")
 
     def thinned_traces(self) -> list[TraceKey]:
-        """The groups of which only some runs were deleted, if they have chunks."""
+        """The traces of which only some records were deleted, if they have chunks."""
         with self._database.apart() as client:
             rows = client.query(
                 "SELECT DISTINCT workspace, trace_id FROM chunks "
@@ -185,34 +191,37 @@ class Deletions:
             ).result_rows
         return [TraceKey(*row) for row in rows]
 
+    def _insert(self, table: str, columns: Sequence[str], types: Sequence[str], rows: list[Any]) -> None:
+        if rows:
+            with self._database.writing() as client:
+                client.insert(table, rows, columns, column_type_names=types)
 
-def remove_outdated_rows(removal: Removal, condition: str) -> None:
-    """Of the runs that meet the condition, the rows that a later fold has replaced."""
+
+def remove_outdated_rows(removal: Removal, traces: str) -> None:
+    """Removes the rows that a later fold has replaced, of each run with records in the selected traces."""
     outdated = (
         "SELECT workspace, created_at, id, arrayJoin(arrayPopBack(arraySort(groupUniqArray(version)))) "
-        f"FROM runs WHERE (workspace, id) IN (SELECT workspace, id FROM runs WHERE {condition}) {BY_ROW}"
+        f"FROM runs WHERE (workspace, UUIDToNum(id)) IN ({and_their_other_ends(traces)}) {BY_ROW}"
     )
     removal.remove("runs", f"(workspace, created_at, id, version) IN ({outdated})", {})
 
 
-def _note(client: Client, runs: str, values: dict[str, Any]) -> int:
-    """`runs` selects each run's `own` id and its `joined_ids`."""
-    # A trace that was joined to a run goes with it, unless it has calls that were not.
-    listed = (
-        f"SELECT UUIDToNum(id) FROM runs FINAL WHERE {_OURS} AND is_run "
-        f"AND id IN (SELECT arrayJoin(joined_ids) FROM ({runs}))"
-    )
-    # The joined ones are dated apart, so as not to be counted.
-    ids = (
-        f"SELECT trace_id, addMicroseconds({_AT}, -max(trace_id != own)) FROM ({runs}) "
-        "ARRAY JOIN arrayPushBack(arrayMap(UUIDToNum, joined_ids), own) AS trace_id "
-        f"WHERE trace_id = own OR trace_id NOT IN ({listed}) GROUP BY trace_id"
-    )
+def _note_one(client: Client, row: RunRow, at_us: int) -> None:
+    run_id, seen = row.part_id or UUID(row.summary.id).bytes, row.sighting or Sighting(b"", 0, 0, 0, 0)
+    services = [service for service, _ in row.sources]
+    noted = row.workspace, run_id, at_us, seen.keys, seen.tracer, seen.started_us, seen.ended_us, services
+    client.insert("deletions", [noted], _NOTED, column_type_names=_TYPES)
+
+
+def _note(client: Client, condition: str, values: dict[str, Any]) -> int:
+    """Deletes the runs that meet the condition."""
+    # A trace that only tells of another run again is dated apart, so as not to be counted.
+    at = f"addMicroseconds({_AT}, -(NOT is_run AND UUIDToNum(id) IN (SELECT source_id {_GUESTS})))"
     # One block makes one part, and a part appears whole.
     client.command(
-        f"INSERT INTO deletions SELECT {{workspace:String}}, * FROM ({ids}) SETTINGS "
-        "min_insert_block_size_rows = 0, min_insert_block_size_bytes = 1000000000000, "
-        "max_insert_threads = 1",
+        f"INSERT INTO deletions ({', '.join(_NOTED)}) SELECT workspace, {OWN_ID}, {at}, {', '.join(_NOTED[3:])} "
+        f"FROM runs FINAL WHERE {condition} SETTINGS min_insert_block_size_rows = 0, "
+        "min_insert_block_size_bytes = 1000000000000, max_insert_threads = 1",
         values,
     )
     noted = f"SELECT count() FROM deletions WHERE {_OURS} AND at = {_AT}"
@@ -220,8 +229,11 @@ def _note(client: Client, runs: str, values: dict[str, Any]) -> int:
 
 
 def _with_descendants(client: Client, condition: str, values: dict[str, Any]) -> str:
-    """A child run that names no user works for its parent's."""
-    generations = [condition]
+    """A run that names no user works for the user of its guest, or of its parent."""
+    guests = f"SELECT UUIDToNum(id) FROM runs FINAL WHERE {condition}"
+    hosts = f"{_OURS} AND user_id = '' AND UUIDToNum(id) IN (SELECT run_id {_GUESTS} AND source_id IN ({guests}))"
+    has_hosts = client.query(f"{_RUNS_WHERE} {hosts} LIMIT 1", values).result_rows
+    generations = [f"({condition}) OR ({hosts})" if has_hosts else condition]
     while len(generations) <= _MAX_GENERATIONS:
         parents = f"SELECT toString(id) FROM runs FINAL WHERE {generations[-1]}"
         children = f"{_OURS} AND user_id = '' AND parent_trace_id IN ({parents})"

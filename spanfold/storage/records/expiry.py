@@ -6,12 +6,14 @@ from spanfold.model.record import TOMBSTONE_WRITER, StoredFacts, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.records.deletions import BY_ROW, HIDE
-from spanfold.storage.records.queries import MANY_TRACES, SOME_RECORDS, in_groups, of_records
+from spanfold.storage.records.queries import MANY_TRACES, SOME_RECORDS, in_groups, of_records, read_columns
 from spanfold.storage.runs.rows import DELETED_VERSION, OWN_ID
 
 _AT = "fromUnixTimestamp64Micro({at:Int64})"
 _OURS = "workspace = {workspace:String}"
 _OLD_RUNS = f"{_OURS} AND created_at < {_AT}"
+_OF_AN_OLD_RUN = f"run_id IN (SELECT {OWN_ID} FROM runs WHERE {_OLD_RUNS})"
+_ARRIVED_EARLY = "arrayMin(arrivals) < {at:Int64}"
 # A deleted run's tombstone stays, or importing an old export would bring the run back.
 _NO_TOMBSTONE = f"writer != {TOMBSTONE_WRITER}"
 
@@ -27,7 +29,6 @@ class Expiry:
         self._values = {"workspace": workspace, "at": before_us}
 
     def is_due(self) -> bool:
-        self._database.flush()
         old_records = (
             f"SELECT 1 FROM records WHERE {_OURS} AND {_NO_TOMBSTONE} AND received_at < {_AT} LIMIT 1"
         )
@@ -35,16 +36,18 @@ class Expiry:
             queries = (f"SELECT 1 FROM runs WHERE {_OLD_RUNS} LIMIT 1", old_records)
             return any(client.query(query, self._values).result_rows for query in queries)
 
-    def old_parts(self) -> list[TraceKey]:
-        """The old runs that share their group with others."""
-        return self._keys(
-            f"SELECT DISTINCT UUIDToNum(part_id) FROM runs WHERE {_OLD_RUNS} AND notEmpty(part_id)"
-        )
-
-    def remove_late_records(self, group: TraceKey, stored: Sequence[StoredFacts]) -> None:
-        """Takes the records of one of `old_parts`. Most arrived early enough for `remove_records`."""
-        late = [record[0] for record in stored if record[2] >= self._before_us]
-        for values in of_records(group, late):
+    def remove_late_members(self) -> None:
+        """Removes the old runs' records in other traces that arrived too late for `remove_records`."""
+        with self._database.apart() as client:
+            rows = read_columns(
+                client,
+                f"SELECT trace_id, groupUniqArray(record_id) FROM records WHERE {_OURS} AND received_at >= {_AT} "
+                "AND (trace_id, record_id) IN (SELECT source_id, arrayJoin(record_ids) FROM run_members FINAL "
+                f"WHERE {_OURS} AND is_current AND {_OF_AN_OLD_RUN}) GROUP BY trace_id",
+                self._values,
+            )
+        late = {TraceKey(self._workspace, trace_id): ids for trace_id, ids in zip(*rows, strict=True)}
+        for values in of_records(late):
             for table in ("texts", "records"):
                 self._removal.remove(table, SOME_RECORDS, values)
 
@@ -67,18 +70,25 @@ class Expiry:
             self._removal.remove("records", f"{old} AND {_NO_TOMBSTONE}", values | self._values)
 
     def thinned_traces(self) -> list[TraceKey]:
-        """Those with old chunks that outlive `remove_records`: groups, of which only some runs expire."""
+        """Those with old chunks that outlive `remove_records`: sessions, of which only some runs expire."""
         return self._keys(
             f"SELECT DISTINCT trace_id FROM chunks WHERE {_OURS} AND received_at < {_AT} "
             f"AND trace_id IN (SELECT trace_id FROM records WHERE {_OURS} AND chunked_size > 0)"
         )
 
-    def surviving_parents(self) -> list[TraceKey]:
+    def affected(self) -> list[TraceKey]:
+        """The parents of the old runs, and both ends of the members that have lost records."""
         return self._keys(
-            "SELECT DISTINCT UUIDToNum(assumeNotNull(toUUIDOrNull(parent_trace_id))) FROM runs "
-            f"WHERE {_OLD_RUNS} AND toUUIDOrNull(parent_trace_id) IS NOT NULL "
-            f"AND toUUIDOrNull(parent_trace_id) NOT IN (SELECT id FROM runs WHERE {_OLD_RUNS})"
+            "SELECT UUIDToNum(toUUIDOrZero(parent_trace_id) AS parent) FROM runs "
+            f"WHERE {_OLD_RUNS} AND notEmpty(parent) AND parent NOT IN (SELECT id FROM runs WHERE {_OLD_RUNS}) "
+            "UNION DISTINCT SELECT arrayJoin([run_id, source_id]) FROM run_members FINAL "
+            f"WHERE {_OURS} AND is_current AND ({_ARRIVED_EARLY} OR {_OF_AN_OLD_RUN})"
         )
+
+    def remove_members(self) -> None:
+        """Call before the generation rises, since a run's version falls with each."""
+        is_gone = f"source_id NOT IN (SELECT trace_id FROM records WHERE {_OURS})"
+        self._removal.remove("run_members", f"{_OURS} AND {_ARRIVED_EARLY} AND {is_gone}", self._values)
 
     def remove_rows(self) -> None:
         # Each further writer of a run has left a cancelled row at the time of its own first record.

@@ -42,7 +42,6 @@ class Rewrites:
 
     def purge(self, removal: Removal) -> list[TraceKey]:
         """Returns the traces that may have chunks which no record uses any more."""
-        self._database.flush()
         with self._database.apart() as client:
             if not client.query(f"{_TRACES} LIMIT 1").result_rows:
                 return []
@@ -52,8 +51,7 @@ class Rewrites:
             ).result_rows
         for table in ("texts", "records"):
             removal.remove(table, _IS_OUTDATED, {})
-        either = (f"(workspace, UUIDToNum({column})) IN ({_TRACES})" for column in ("id", "group_id"))
-        remove_outdated_rows(removal, " OR ".join(either))
+        remove_outdated_rows(removal, _TRACES)
         return [TraceKey(*row) for row in chunked]
 
     def forget(self, removal: Removal, purge_began_us: int) -> None:

@@ -1,83 +1,93 @@
 """The facts in the `records` table, and which traces it has."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, Literal, cast
 
+from spanfold.model.members import Member
 from spanfold.model.record import StoredFacts, TraceKey
 from spanfold.storage.engine.database import Database
-from spanfold.storage.records.queries import MANY_TRACES, ONE_TRACE, in_groups, one_trace, read_columns
+from spanfold.storage.records.members import MemberStore
+from spanfold.storage.records.queries import (
+    MANY_TRACES,
+    SOME_RECORDS,
+    in_groups,
+    of_records,
+    of_traces,
+    read_columns,
+)
 
 FACTS = "record_id, writer, toUnixTimestamp64Micro(received_at), revision, facts"
 
 
 class RecordStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, for_writer: bool = False) -> None:
+        """A writer's reads never queue behind those of the API."""
+        self._database, self._for_writer = database, for_writer
 
-    def facts_of(
-        self, keys: Collection[TraceKey], for_writer: bool = False
-    ) -> dict[TraceKey, list[StoredFacts]]:
+    def facts_of(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:
         """In any order, repeats included. An unknown trace is left out."""
-        found: dict[TraceKey, list[StoredFacts]] = defaultdict(list)
-        self._database.flush(keys)
-        # A plain comparison is planned in half the time that a set takes.
-        condition, groups = (
-            (ONE_TRACE, [*map(one_trace, keys)]) if len(keys) == 1 else (MANY_TRACES, [*in_groups(keys)])
-        )
-        for values in groups:
-            with self._database.writing() if for_writer else self._database.reading() as client:
-                query = f"SELECT trace_id, {FACTS} FROM records PREWHERE {condition}"
-                trace_ids, *columns = read_columns(client, query, values) or [[]]
-            for trace_id, facts in zip(trace_ids, zip(*columns, strict=True), strict=True):
-                found[TraceKey(values["workspace"], trace_id)].append(facts)
-        return found
+        return self._facts(keys, of_traces(keys))
+
+    def some_facts_of(self, wanted: Mapping[TraceKey, Collection[int]]) -> dict[TraceKey, list[StoredFacts]]:
+        return self._facts(wanted, ((SOME_RECORDS, values) for values in of_records(wanted)))
+
+    def members_of(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[Member]]:
+        return MemberStore(self._database).members_of(keys, self._for_writer)
 
     def with_spans(self, keys: Collection[TraceKey]) -> set[TraceKey]:
         found = set()
-        self._database.flush(keys)
         for values in in_groups(keys):
-            with self._database.reading() as client:
+            with self._database.reading_records(keys) as client:
                 query = f"SELECT DISTINCT trace_id FROM records PREWHERE {MANY_TRACES} WHERE NOT is_log"
                 (trace_ids,) = read_columns(client, query, values) or [[]]
             found |= {TraceKey(values["workspace"], trace_id) for trace_id in trace_ids}
         return found
 
     def starting_with(self, workspace: str, digits: str, limit: int = 2) -> list[TraceKey]:
-        """Some of the traces whose id begins with these hex digits."""
-        self._database.flush()
-        with self._database.reading() as client:
+        """Some of the traces and runs whose id begins with these hex digits."""
+        begins_so = (
+            "workspace = {workspace:String} AND trace_id "
+            "BETWEEN toFixedString(unhex({low:String}), 16) AND toFixedString(unhex({high:String}), 16)"
+        )
+        with self._database.reading_records() as client:
             (trace_ids,) = read_columns(
                 client,
-                "SELECT DISTINCT trace_id FROM records WHERE workspace = {workspace:String} AND trace_id "
-                "BETWEEN "
-                "toFixedString(unhex({low:String}), 16) AND toFixedString(unhex({high:String}), 16) "
-                f"LIMIT {limit}",
+                f"SELECT DISTINCT trace_id FROM (SELECT trace_id FROM records WHERE {begins_so} UNION ALL "
+                f"SELECT trace_id FROM run_members WHERE {begins_so}) LIMIT {limit}",
                 {"workspace": workspace, "low": digits.ljust(32, "0"), "high": digits.ljust(32, "f")},
             ) or [[]]
         return [TraceKey(workspace, trace_id) for trace_id in trace_ids]
 
     def traces_since(self, received_us: int) -> dict[TraceKey, int]:
-        """The traces with a record that arrived at that time or later, and when the first of those did."""
-        # Asked for first, since a flush may come between.
-        unflushed = self._database.unflushed_traces()
+        """The ids that have gained a record or a member at that time or later, and when they first did."""
+        # The log is asked first, since it may be emptied in between.
+        in_the_log = self._database.traces_in_the_log()
         with self._database.writing() as client:
             rows = client.query(
-                "SELECT workspace, trace_id, toUnixTimestamp64Micro(min(received_at)) FROM records "
-                "WHERE received_at >= fromUnixTimestamp64Micro({since:Int64}) GROUP BY workspace, trace_id",
+                "SELECT workspace, trace_id, toUnixTimestamp64Micro(min(at)) FROM (SELECT workspace, trace_id, "
+                "received_at AS at FROM records UNION ALL SELECT workspace, trace_id, written_at FROM run_members) "
+                "WHERE at >= fromUnixTimestamp64Micro({since:Int64}) GROUP BY workspace, trace_id",
                 {"since": received_us},
                 query_formats={"FixedString": "bytes"},
             ).result_rows
-        return unflushed | {TraceKey(workspace, trace_id): first for workspace, trace_id, first in rows}
+        return in_the_log | {TraceKey(workspace, trace_id): first for workspace, trace_id, first in rows}
 
-    def trace_id_hashes(self) -> Iterator[bytes]:
-        """The XXH3 hash of every stored trace id, as 64-bit little-endian numbers, a piece at a time."""
-        self._database.flush()
-        with (
-            self._database.apart() as client,
-            client.raw_stream(
-                "SELECT xxh3(trace_id) FROM records SETTINGS max_threads = 1", fmt="RowBinary"
-            ) as stream,
-        ):
+    def trace_id_hashes(self, table: str) -> Iterator[bytes]:
+        """The XXH3 hash of every trace id in the table, as 64-bit little-endian numbers, a piece at a time."""
+        query = f"SELECT xxh3(trace_id) FROM {table} SETTINGS max_threads = 1"
+        with self._database.apart() as client, client.raw_stream(query, fmt="RowBinary") as stream:
             yield from iter(partial(cast(BinaryIO, stream).read, 2**19), b"")
+
+    def _facts(
+        self, keys: Collection[TraceKey], selections: Iterable[tuple[str, dict[str, Any]]]
+    ) -> dict[TraceKey, list[StoredFacts]]:
+        found: dict[TraceKey, list[StoredFacts]] = defaultdict(list)
+        for condition, values in selections:
+            with self._database.reading_records(keys, self._for_writer) as client:
+                query = f"SELECT trace_id, {FACTS} FROM records PREWHERE {condition}"
+                trace_ids, *columns = read_columns(client, query, values) or [[]]
+            for trace_id, facts in zip(trace_ids, zip(*columns, strict=True), strict=True):
+                found[TraceKey(values["workspace"], trace_id)].append(facts)
+        return dict(found)

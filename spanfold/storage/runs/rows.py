@@ -1,6 +1,6 @@
 """A run as a row of the `runs` table, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any, get_type_hints
 from uuid import UUID
@@ -47,12 +47,13 @@ _Versions = list[RunSkill] | None
 _skills = attrgetter(*_SKILL_FIELDS)
 _decode_skills = msgspec.json.Decoder(tuple[_Names, _Names, _Names, _Versions, _Versions]).decode
 _copied = attrgetter(*_PLAIN, *_OPTIONAL_TEXT)
+_encode_lines = msgspec.json.Encoder().encode_lines
 _decode_prompt = msgspec.json.Decoder(PromptRecord).decode
 
 WRITTEN_COLUMNS = (
     "workspace", "created_at", "is_deleted", "version", "started_us", "ended_us", "child_outcomes", "prompt",
     "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
-    "experiment_arm", "group_id", "part_id", "call_keys", "seeks", "joined_ids", "source_services",
+    "experiment_arm", "group_id", "part_id", "call_keys", "tracer", "reach_us", "source_services",
     "source_scopes", "source_records", "unpriced_models", "record_ids", "metadata", "unpriced_calls",
     "folded_us", "score_marks", "review_marks", "last_arrival_us",
     *(f"{name}.{field}" for name, fields in STEP_COLUMNS.items() for field in fields),
@@ -74,11 +75,16 @@ READ_COLUMNS = ", ".join(
 )
 
 
-def to_rows(run: RunRow, folded_us: int) -> Iterator[tuple[Any, ...]]:
+def as_lines(runs: Iterable[RunRow], version_base: int, folded_us: int) -> bytes:
+    """As JSONCompactEachRow, with the `WRITTEN_COLUMNS`."""
+    return _encode_lines(row for run in runs for row in _to_rows(run, version_base, folded_us))
+
+
+def _to_rows(run: RunRow, version_base: int, folded_us: int) -> Iterator[tuple[Any, ...]]:
     """The run's row, then a tombstone for each other key that it may have had."""
     summary, prompt = run.summary, run.summary.prompt
     values = (
-        DELETED_VERSION if run.deleted else run.version,
+        DELETED_VERSION if run.deleted else version_base + run.version,
         to_micros(summary.started_at),
         to_micros(summary.ended_at),
         [
@@ -93,9 +99,7 @@ def to_rows(run: RunRow, folded_us: int) -> Iterator[tuple[Any, ...]]:
         *_skill_columns(summary),
         *((summary.experiment.id, summary.experiment.arm) if summary.experiment else ("", "")),
         *((as_uuid(run.group_id), as_uuid(run.part_id)) if run.group_id else (_NO_ID, _NO_ID)),
-        run.call_keys,
-        run.seeks,
-        [*map(as_uuid, run.joined_ids)],
+        *((seen.keys, seen.tracer, seen.reach_us) if (seen := run.sighting) else ((), 0, 0)),
         *(zip(*run.sources, strict=True) if run.sources else ((), ())),
         list(run.sources.values()),
         run.unpriced_models,

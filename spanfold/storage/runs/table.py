@@ -22,7 +22,6 @@ from spanfold.storage.runs.rows import (
     as_uuid,
     from_row,
     timestamp,
-    to_rows,
 )
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -32,21 +31,17 @@ class RunStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def upsert(self, runs: Iterable[RunRow]) -> None:
-        """Returns once the rows are on disk. Of a run's rows, the one with the highest version is read."""
-        now_us = self._database.now_us()
-        if lines := _encode_lines(row for run in runs for row in to_rows(run, now_us)):
+    def insert(self, lines: bytes) -> None:
+        """Takes what `as_lines` gives. Of a run's rows, the one with the highest version is read."""
+        if lines:
             with self._database.writing() as client:
                 client.raw_insert("runs", WRITTEN_COLUMNS, lines, INDEX_LATER, fmt="JSONCompactEachRow")
 
-    def cancel(self, group: TraceKey, rows: Collection[tuple[bytes, int]], version: int) -> None:
-        """Takes the id and the arrival of each row that no longer stands for a run of the group."""
-        lines = [
-            (group.workspace, timestamp(at), as_uuid(run_id), version, 1, as_uuid(group.trace_id))
-            for run_id, at in rows
-        ]
+    def cancel(self, rows: Collection[tuple[TraceKey, int, int]]) -> None:
+        """Takes the id, the arrival and a new version of each row that no longer stands for a run."""
+        lines = [(key.workspace, timestamp(at), as_uuid(key.trace_id), version, 1) for key, at, version in rows]
         if lines:
-            columns = ("workspace", "created_at", "id", "version", "is_deleted", "group_id")
+            columns = ("workspace", "created_at", "id", "version", "is_deleted")
             with self._database.writing() as client:
                 client.raw_insert("runs", columns, _encode_lines(lines), fmt="JSONCompactEachRow")
 

@@ -14,14 +14,14 @@ INSERT INTO members SELECT {id:String}, fromUnixTimestamp64Micro({seen:Int64}),
 """
 
 
-class DeadMember(NamedTuple):
+class DeadPeer(NamedTuple):
     id: str
     seen_us: int
     folded_us: int
 
 
-class Members:
-    """This process's membership."""
+class Peers:
+    """This process's heartbeat, and what it knows of the others'."""
 
     def __init__(self, database: Database, duties: list[str]) -> None:
         self._database = database
@@ -30,7 +30,7 @@ class Members:
         self._id = f"{self.folded_us}-{secrets.token_hex(4)}"
         self._beaten_at = 0.0
         self._leads: frozenset[str] = frozenset()
-        self._dead: list[DeadMember] = []
+        self._dead: list[DeadPeer] = []
         self._lock = Lock()
         self.beat()
 
@@ -47,7 +47,7 @@ class Members:
             alive = [row for row in rows if row[1] > now - INTERVALS.dead_after * 10**6]
             elders = [row for row in alive if row[0] < self._id]
             self._leads = frozenset(self._duties).difference(duty for row in elders for duty in row[3])
-            self._dead = [] if elders else [DeadMember(*row[:3]) for row in rows if row not in alive]
+            self._dead = [] if elders else [DeadPeer(*row[:3]) for row in rows if row not in alive]
             self._beaten_at = began
 
     def others_folded_us(self) -> int | None:
@@ -69,16 +69,16 @@ class Members:
         """Each duty falls to the oldest that has it. If two think so for a moment, work is only repeated."""
         return duty in self._leads and time.monotonic() - self._beaten_at < INTERVALS.dead_after / 2
 
-    def abandoned(self) -> list[DeadMember]:
+    def abandoned(self) -> list[DeadPeer]:
         """The dead whose work falls to this process."""
         return self._dead
 
-    def adopt(self, dead: list[DeadMember]) -> None:
+    def adopt(self, dead: list[DeadPeer]) -> None:
         """Call once `folded_us` covers their positions."""
         self.beat()
-        for member, seen_us, folded_us in dead:
+        for peer, seen_us, folded_us in dead:
             # If it has come back meanwhile, its own row is the later one.
-            self._write(member, seen_us + 1, folded_us, True)
+            self._write(peer, seen_us + 1, folded_us, True)
         self._dead = []
 
     def leave(self, all_folded: bool) -> None:
@@ -86,9 +86,9 @@ class Members:
         with self._lock:
             self._write(self._id, self._database.now_us(), self.folded_us, all_folded)
 
-    def _write(self, member: str, seen_us: int, folded_us: int, has_left: bool) -> None:
+    def _write(self, peer: str, seen_us: int, folded_us: int, has_left: bool) -> None:
         values = {
-            "id": member,
+            "id": peer,
             "seen": seen_us,
             "folded": folded_us,
             "duties": self._duties,
