@@ -6,7 +6,6 @@ import pytest
 
 from spanfold.errors import ConflictError
 from spanfold.model.query import Paging
-from spanfold.storage.engine.recent_reads import RecentReads
 from spanfold.storage.entities.cache import Cache
 from spanfold.storage.entities.editing import Entities
 from spanfold.storage.entities.table import Entity
@@ -64,20 +63,3 @@ def test_a_cache_loads_again_only_after_its_kind_has_changed_in_its_workspace(da
         put_notes(entities, changed, ["a"])
     cache.get("w")
     assert loads == ["w", "w"]
-
-
-def test_a_remembered_answer_never_outlives_a_change_that_overlaps_it():
-    reads, stored = RecentReads(10_000), [["old"]]
-
-    def read_while_it_changes():
-        before = stored.copy()
-        with reads.changing(["subject"]):
-            stored[:] = [["half"]]
-            assert reads.answer("subject", "?", stored.copy) == [["half"]]
-            stored[:] = [["new"]]
-            assert reads.answer("subject", "?", stored.copy) == [["new"]]
-        return before
-
-    assert reads.answer("subject", "?", read_while_it_changes) == [["old"]]
-    assert reads.answer("subject", "?", stored.copy) == [["new"]]
-    assert reads.answer("subject", "?", pytest.fail) == [["new"]]

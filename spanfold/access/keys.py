@@ -5,12 +5,13 @@ import re
 import secrets
 import time
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from datetime import datetime
 from functools import partial
 from hashlib import sha256
-from typing import NamedTuple
+from threading import Lock
+from typing import NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from spanfold.access.shapes import DEFAULT_WORKSPACE, CreatedKey, Key, NewKey, Scope
@@ -18,12 +19,14 @@ from spanfold.config.first_key import new_secret
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import ForbiddenError, NotFoundError, UnauthenticatedError, UnavailableError
 from spanfold.model.record import to_micros
+from spanfold.storage.entities.cache import Cache
 from spanfold.storage.entities.editing import Edit, Entities
 from spanfold.storage.entities.table import NO_WORKSPACE, Entity
 
-# By the digest of the secret.
+_Value = TypeVar("_Value")
+# A key is stored under the digest of its secret.
 KEY = Entity("key", Key, is_cached=True)
-# By the id of a sign-in, when it was ended.
+# A sign-out is stored under the sign-in's id, and holds the time at which that was ended.
 SIGN_OUT = Entity("sign-out", datetime, is_cached=True)
 _SALT = Entity("salt", str)
 _WIDER = {"ingest": ("agent",), "feedback": ("ingest", "agent")}
@@ -65,14 +68,14 @@ class Keyring:
         self._entities = entities
         self._first_digest = digest_of(first_secret)
         self._current_until = math.inf
-        self._load()
+        self._cache, self._lock = Cache(entities, [KEY, SIGN_OUT], self._load, 1), Lock()
+        self._refresh()
 
     def follow_the_others(self) -> None:
         """On a shared store, call several times in `INTERVALS.fresh`."""
         began = time.monotonic()
         self._entities.follow_the_others()
-        if self._entities.revision(NO_WORKSPACE, KEY, SIGN_OUT) != self._revision:
-            self._load()
+        self._refresh()
         self._current_until = began + INTERVALS.fresh
 
     def access(self, headers: Mapping[str, str], workspace: str | None = None) -> Access:
@@ -88,8 +91,8 @@ class Keyring:
         return access
 
     def is_an_origin(self, origin: str) -> bool:
-        """Of any key that works. A browser asks before it sends its key."""
-        return any(origin in key.origins and not key.revoked_at for key in self._keys.copy().values())
+        """Says whether any working key allows this origin, since a browser asks before it sends its key."""
+        return any(origin in key.origins and not key.revoked_at for key in self._keys.values())
 
     def access_by_digest(self, digest: str, workspace: str | None) -> Access:
         key = _FIRST_KEY if digest == self._first_digest else self._keys.get(digest)
@@ -107,9 +110,7 @@ class Keyring:
     def workspaces_in_view(self, key: Key) -> list[str]:
         """In the dashboard the first key also sees each workspace that has a key, since it can make those."""
         others = (
-            {name for each in self._keys.copy().values() for name in each.workspaces}
-            if key is _FIRST_KEY
-            else set()
+            {name for each in self._keys.values() for name in each.workspaces} if key is _FIRST_KEY else set()
         )
         return [*key.workspaces, *sorted(others.difference(key.workspaces))]
 
@@ -139,32 +140,38 @@ class Keyring:
             )
             return put_key(edit, digest_of(secret), key)
 
-        key = self._keys[digest_of(secret)] = self._entities.edit(NO_WORKSPACE, add)
+        key = self._edit(add)
         return CreatedKey(**asdict(key), key=secret)
 
     def end_sign_in(self, sign_in_id: str) -> None:
-        self._entities.edit(NO_WORKSPACE, lambda edit: edit.put(SIGN_OUT, sign_in_id, edit.now))
-        self.ended_sign_ins.add(sign_in_id)
+        self._edit(lambda edit: edit.put(SIGN_OUT, sign_in_id, edit.now))
 
     def revoked_ids(self) -> set[str]:
-        return {key.id for key in self._keys.copy().values() if key.revoked_at}
+        return {key.id for key in self._keys.values() if key.revoked_at}
 
     def managed_by(self, by: Access) -> list[Key]:
-        return [key for key in self._keys.copy().values() if by.manages(key.workspaces)]
+        return [key for key in self._keys.values() if by.manages(key.workspaces)]
 
     def revoke(self, by: Access, key_id: str) -> Key:
-        for digest, key in self._keys.copy().items():
+        for digest, key in self._keys.items():
             if key.id == key_id and by.manages(key.workspaces):
-                revoked = self._entities.edit(NO_WORKSPACE, partial(revoke_key, digest, key))
-                self._keys[digest] = revoked
-                return revoked
+                return self._edit(partial(revoke_key, digest, key))
         raise NotFoundError("no such key: give its id, which starts with key_")
 
-    def _load(self) -> None:
-        revision = self._entities.revision(NO_WORKSPACE, KEY, SIGN_OUT)
-        self._keys = {digest: key for (_, digest), key in self._entities.all(KEY, NO_WORKSPACE).items()}
-        self.ended_sign_ins = {sign_in_id for _, sign_in_id in self._entities.all(SIGN_OUT, NO_WORKSPACE)}
-        self._revision = revision
+    def _edit(self, decide: Callable[[Edit], _Value]) -> _Value:
+        result = self._entities.edit(NO_WORKSPACE, decide)
+        self._refresh()
+        return result
+
+    def _refresh(self) -> None:
+        """Requests are checked on the event loop, which must not load. So they read what this call took."""
+        # Without the lock, a slow load could put back a key that was revoked meanwhile.
+        with self._lock:
+            self._keys, self.ended_sign_ins = self._cache.get(NO_WORKSPACE)
+
+    def _load(self, workspace: str) -> tuple[dict[str, Key], set[str]]:
+        keys = {digest: key for (_, digest), key in self._entities.all(KEY, workspace).items()}
+        return keys, {sign_in_id for _, sign_in_id in self._entities.all(SIGN_OUT, workspace)}
 
 
 def put_key(edit: Edit, digest: str, key: Key) -> Key:
@@ -178,7 +185,7 @@ def revoke_key(digest: str, key: Key, edit: Edit) -> Key:
 
 
 def offered_secrets(headers: Mapping[str, str]) -> list[str]:
-    """Each value that may be the key. There can be several, since a proxy may add a credential of its own."""
+    """Returns each value that may be the key. A proxy may add a credential, so there can be several."""
     authorization = headers.get("authorization", "").strip()
     # Some exporters do not decode OTEL_EXPORTER_OTLP_HEADERS, in which the key may or may not be encoded.
     scheme, *values = _AFTER_THE_SCHEME.split(authorization, maxsplit=1)
@@ -202,7 +209,7 @@ def digest_of(secret: str) -> str:
 
 
 def masking_salt(entities: Entities) -> bytes:
-    """Kept in the store, so that a masked id reads the same on every server and after a restore."""
+    """The salt is in the store, so that a masked id reads the same on every server and after a restore."""
 
     def salt(edit: Edit) -> str:
         if not (found := edit.get(_SALT)):

@@ -10,19 +10,19 @@ from spanfold.alerts.watching import Watching
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import InvalidError, TooLargeError
 from spanfold.ingest.refolder import Refolder
-from spanfold.storage.entities.cache import Everywhere
+from spanfold.storage.entities.cache import cached_everywhere
 from spanfold.storage.entities.editing import Edit, Entities
 
 
 class Checking:
     def __init__(self, entities: Entities, watching: Watching, refolder: Refolder) -> None:
-        self._entities, self._alerts = entities, Everywhere(entities, ALERT)
+        self._entities, self._alerts = entities, cached_everywhere(entities, ALERT)
         self._watching = watching
         self._refolder = refolder
         self._checked: dict[str, tuple[Alert, float]] = {}
 
     def check_what_is_due(self) -> None:
-        for workspace, _, alert in self._alerts.get():
+        for workspace, _, alert in self._alerts():
             checked, next_at = self._checked.get(alert.id, (None, 0))
             if alert.enabled and (checked != alert or next_at <= time.monotonic()):
                 # A list that is behind would look like silence.

@@ -13,15 +13,15 @@ from urllib.parse import parse_qs
 from spanfold.alerts.history import ALERT, EVENT, UNSENT, drop_events, put_event
 from spanfold.alerts.shapes import AlertEvent, Delivery
 from spanfold.config.intervals import INTERVALS
-from spanfold.storage.entities.cache import Everywhere
+from spanfold.storage.entities.cache import cached_everywhere
 from spanfold.storage.entities.editing import Edit, Entities
 
 logger = logging.getLogger(__name__)
-# With waits that double up to an hour, these last about a day.
+# With waits that double up to an hour, these attempts last about a day.
 _ATTEMPTS, _LONGEST_WAIT_SECONDS = 32, 3600
 # An agent's name or a user's id must not ring a whole channel.
 _MENTION = re.compile(r"(?<=@)(?=everyone|here|channel|all\b)|(?<=<)(?=[@!#])")
-# What Apprise's services call the key by which an end finds its incident.
+# Apprise's services have these names for the key that ties an alert's end to its incident.
 _INCIDENT_PARAMETERS = ("dedup", "alias", "entity_id")
 
 
@@ -29,7 +29,7 @@ class Sending:
     def __init__(self, entities: Entities, recipients: dict[str, str], public_url: str, folder: Path) -> None:
         """`folder` is for Apprise, which can close an alert at Opsgenie only if it has kept its id."""
         self._folder = folder
-        self._entities, self._unsent = entities, Everywhere(entities, UNSENT)
+        self._entities, self._unsent = entities, cached_everywhere(entities, UNSENT)
         self._recipients = recipients
         self._public_url = public_url
 
@@ -38,9 +38,9 @@ class Sending:
         return list(self._recipients)
 
     def send_what_is_due(self) -> None:
-        """A job. Each destination gets its messages in order, and one that is slow holds up no other."""
+        """Runs as a job. Each destination gets its messages in order, and a slow one holds up no other."""
         queues: dict[str, list[tuple[str, AlertEvent]]] = defaultdict(list)
-        for workspace, event_id, alert_id in sorted(self._unsent.get(), key=itemgetter(1)):
+        for workspace, event_id, alert_id in sorted(self._unsent(), key=itemgetter(1)):
             if event := self._entities.get(EVENT, workspace, event_id, alert_id):
                 for each in event.deliveries:
                     queues[each.destination] += [(workspace, event)] if each.status == "pending" else []
@@ -49,7 +49,7 @@ class Sending:
                 list(pool.map(self._send_in_order, queues, queues.values()))
 
     def send(self, destination: str, event: AlertEvent) -> str | None:
-        """Returns why it failed.
+        """Returns why the message was not delivered, or None if it was.
 
         Apprise's own words go to the log alone, since they may quote the address.
         """

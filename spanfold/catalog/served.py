@@ -12,7 +12,7 @@ from spanfold.model.skill import KnownSkills, SkillText
 from spanfold.storage.entities.cache import Cache
 from spanfold.storage.entities.editing import Entities
 
-# Agents that have not restarted still send an older text.
+# This many versions of a skill are recognised, because an agent that has not restarted sends an older text.
 _VERSIONS_MATCHED = 20
 _CACHED_WORKSPACES = 256
 _CACHED_AGENTS = 2048
@@ -20,7 +20,7 @@ _CACHED_AGENTS = 2048
 
 class ServedAgent(NamedTuple):
     agent: Agent | None
-    """None for an agent that has not been set up."""
+    """This is None for an agent that has not been set up."""
     prompt: PromptVersion | None
     skill_choices: dict[str, bool]
 
@@ -39,21 +39,20 @@ class Served:
         return [name for _, name in self._entities.all(AGENT, workspace)]
 
     def skills(self, workspace: str) -> dict[str, Skill]:
-        """By name, and in that order."""
+        """Returns the skills by name, in the order of their names."""
         return self._skills.get(workspace)
 
     def skill(self, workspace: str, reference: str) -> Skill:
-        """By its name or its id."""
-        stored = self._entities.get(SKILL, workspace, reference)
-        if stored and not stored.is_removed:
-            return stored.skill
-        for skill in self.skills(workspace).values():
+        """Finds a skill by its name, or else by its id."""
+        if named := (skills := self.skills(workspace)).get(reference):
+            return named
+        for skill in skills.values():
             if skill.id == reference:
                 return skill
         raise NotFoundError(f"no skill is named {reference!r}")
 
     def skills_of(self, workspace: str, agent_name: str | None) -> list[Skill]:
-        """In the order of their names."""
+        """Returns the skills that this agent has, in the order of their names."""
         own = self.agent(workspace, agent_name).skill_choices
         return [
             skill for name, skill in self.skills(workspace).items() if own.get(name, skill.for_every_agent)

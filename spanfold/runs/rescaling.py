@@ -10,7 +10,7 @@ from more_itertools import chunked
 from spanfold.catalog.scales import CHANGED_SCALE
 from spanfold.ingest.refolder import Refolder
 from spanfold.storage.engine.database import Database
-from spanfold.storage.entities.cache import Everywhere
+from spanfold.storage.entities.cache import cached_everywhere
 from spanfold.storage.entities.editing import Edit, Entities
 from spanfold.storage.runs.scoring import ScoringStore
 
@@ -19,15 +19,15 @@ _RUNS_A_STEP = 700
 
 class Rescaling:
     def __init__(self, database: Database, entities: Entities, refolder: Refolder) -> None:
-        self._database, self._store = database, ScoringStore(database)
-        self._entities, self._changed = entities, Everywhere(entities, CHANGED_SCALE)
+        self._store = ScoringStore(database)
+        self._entities, self._changed = entities, cached_everywhere(entities, CHANGED_SCALE)
         self._refolder = refolder
 
     def follow(self, pause: Callable[[float], None]) -> None:
-        """A job. After a restart it begins the name again."""
-        for workspace, name, changed_at in self._changed.get():
+        """Runs as a job. After a restart it folds all the runs of an unfinished score again."""
+        for workspace, name, changed_at in self._changed():
             # A fold that is still under way may have read the old definition.
-            self._database.wait_for_the_others()
+            self._entities.wait_for_the_others()
             self._refolder.catch_up()
             # The new rows are folded from no more records than the old, and must win all the same.
             self._refolder.generation.begin_next()

@@ -29,11 +29,10 @@ from spanfold.server.banner import banner, local_url
 from spanfold.server.resources import authority
 from spanfold.server.runtime import tune_interpreter
 from spanfold.server.upgrade import upgrade
-from spanfold.server.wiring import start_features
+from spanfold.server.wiring import entities_of, start_features
 from spanfold.storage.engine.backup import discard_staged
 from spanfold.storage.engine.database import Database, opening
 from spanfold.storage.engine.migrate import migrate
-from spanfold.storage.entities.editing import Entities
 
 _GRACE_SECONDS = 15
 # Longer than the 90 s for which a Collector keeps an idle connection, so that we never close one under it.
@@ -60,7 +59,7 @@ def serve(
             migrate(database, REVISION)
             upgrade(database)
             database.open_the_log()
-            salt = masking_salt(Entities(database))
+            salt = masking_salt(entities_of(database))
             workers.set_up(own_prices, settings.redaction._replace(salt=salt))
             key = first_key(
                 settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None

@@ -78,6 +78,7 @@ from spanfold.storage.engine.disk import Disk
 from spanfold.storage.engine.members import Members
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.entities.editing import Entities
+from spanfold.storage.entities.shared import SharedEntities
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs.breakdown import BreakdownStore
@@ -105,7 +106,7 @@ def start_features(
     own_url: str,
 ) -> Features:
     """Closing `running` stops the jobs, then the pipeline, and then what those use."""
-    entities, records, metrics = Entities(database), RecordStore(database), Metrics()
+    entities, records, metrics = entities_of(database), RecordStore(database), Metrics()
     disk = running.enter_context(closing(Disk(database)))
     deleted, served = DeletedRuns(Deletions(database)), Served(entities)
     requests = running.enter_context(closing(Requests(records)))
@@ -221,6 +222,10 @@ def start_features(
     _start_evaluating(jobs, features, database, entities)
     jobs.every(INTERVALS.score, "send alerts", sending.send_what_is_due, _SEND_ALERTS)
     return features
+
+
+def entities_of(database: Database) -> Entities:
+    return SharedEntities(database) if database.is_shared else Entities(database)
 
 
 def _start_evaluating(jobs: Jobs, features: Features, database: Database, entities: Entities) -> None:

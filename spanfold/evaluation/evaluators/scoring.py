@@ -26,7 +26,7 @@ from spanfold.model.record import to_micros
 from spanfold.runs.reading import Runs
 from spanfold.storage.engine.checkpoints import Checkpoints
 from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
-from spanfold.storage.entities.cache import Everywhere
+from spanfold.storage.entities.cache import cached_everywhere
 from spanfold.storage.entities.editing import Edit, Entities
 from spanfold.storage.runs.order import RunKey
 from spanfold.storage.runs.scoring import Clock, ScoringStore
@@ -78,10 +78,10 @@ class Scoring:
         )
         self._entities = entities
         self._evaluators, self._backfills = (
-            Everywhere(entities, EVALUATOR_ENTITY),
-            Everywhere(entities, BACKFILL),
+            cached_everywhere(entities, EVALUATOR_ENTITY),
+            cached_everywhere(entities, BACKFILL),
         )
-        self._problems = Everywhere(entities, PROBLEM)
+        self._problems = cached_everywhere(entities, PROBLEM)
         self._runs = runs
         self._grading = grading
         self._pipeline = pipeline
@@ -107,7 +107,7 @@ class Scoring:
     def _lanes(self) -> list[_Lane]:
         own = {
             (workspace, key): each
-            for workspace, key, each in self._evaluators.get()
+            for workspace, key, each in self._evaluators()
             if each.eval_type == self._eval_type
         }
         enabled = map_reduce(
@@ -124,7 +124,7 @@ class Scoring:
                 [own[workspace, key]],
                 backfill,
             )
-            for workspace, key, backfill in self._backfills.get()
+            for workspace, key, backfill in self._backfills()
             if not backfill.finished and (workspace, key) in own
         ]
 
@@ -260,7 +260,7 @@ class Scoring:
         return {subject for subject, *_ in graded}
 
     def _note_problem(self, lane: _Lane, problem: str | None) -> None:
-        noted = {key: words for workspace, key, words in self._problems.get() if workspace == lane.workspace}
+        noted = {key: words for workspace, key, words in self._problems() if workspace == lane.workspace}
 
         def note(edit: Edit) -> None:
             for evaluator in lane.evaluators:

@@ -22,7 +22,6 @@ from spanfold.errors import DiskFullError, StartupError, TooLargeError, Unavaila
 from spanfold.model.record import TraceKey
 from spanfold.model.waiter import current_waiter
 from spanfold.storage.engine.pool import Pool
-from spanfold.storage.engine.recent_reads import RecentReads
 from spanfold.storage.engine.server_checks import count_replicas, prepare
 from spanfold.storage.engine.write_ahead import Entry, Rows, WriteAheadLog, in_safe_order
 
@@ -41,7 +40,6 @@ _SEARCHERS = 2
 _WRITERS = 4
 _LOOK_UPS = 2
 _LONG_WORK, _LONG_WORK_SECONDS = 64, 24 * 3600
-_ENTITY_READS_BYTES = 4 * 2**20
 _SESSION_SETTINGS: dict[str, Any] = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
@@ -79,8 +77,6 @@ class Database:
         self.is_replicated = is_replicated
         self.make_room: Callable[[], None] = lambda: None
         """Gives up the disk's reserve."""
-        # On a server, another process may change an entity at any time.
-        self.entity_reads = RecentReads(0 if is_shared else _ENTITY_READS_BYTES)
         self._clock_offset_us = 0
         self._quorum_of: str | None = None
         self._quorum = 0

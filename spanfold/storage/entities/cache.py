@@ -1,12 +1,16 @@
-"""Keeps what was read from entities until one of them changes."""
+"""The one way to keep entities in memory: a value is loaded again once a kind that it came from has changed.
+
+Use it only for what every request or every round of a job needs. Other reads go to the table.
+"""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
 from cachetools import LRUCache
 
-from spanfold.storage.entities.editing import Entities
+from spanfold.storage.entities.editing import ANY_WORKSPACE, Entities
 from spanfold.storage.entities.table import Entity
 
 _Value = TypeVar("_Value")
@@ -16,7 +20,7 @@ class Cache(Generic[_Value]):
     def __init__(
         self, entities: Entities, kinds: Sequence[Entity[Any]], load: Callable[..., _Value], size: int
     ) -> None:
-        """`load` takes a workspace and any further keys, and reads only those kinds."""
+        """`load` takes a workspace and any further keys, and must read only those kinds."""
         self._entities = entities
         self._kinds = kinds
         self._load = load
@@ -24,7 +28,7 @@ class Cache(Generic[_Value]):
         self._lock = Lock()
 
     def get(self, workspace: str, *keys: str) -> _Value:
-        # Asked before loading, so that an edit in between leaves the value marked as outdated.
+        # The revision is read first, so that an edit during the load leaves the value marked as outdated.
         revision = self._entities.revision(workspace, *self._kinds)
         with self._lock:
             held = self._held.get((workspace, *keys))
@@ -36,19 +40,8 @@ class Cache(Generic[_Value]):
         return value
 
 
-class Everywhere(Generic[_Value]):
-    """All the entities of one kind, for a job that looks at them often.
-
-    It reads nothing while none changes.
-    """
-
-    def __init__(self, entities: Entities, kind: Entity[_Value]) -> None:
-        self._entities = entities
-        self._kind = kind
-        self._held: tuple[int, list[tuple[str, str, _Value]]] = -1, []
-
-    def get(self) -> list[tuple[str, str, _Value]]:
-        """Each with its workspace and its key."""
-        if (revisions := self._entities.sum_of_revisions(self._kind)) != self._held[0]:
-            self._held = revisions, self._entities.in_every_workspace(self._kind)
-        return self._held[1]
+def cached_everywhere(
+    entities: Entities, kind: Entity[_Value]
+) -> Callable[[], list[tuple[str, str, _Value]]]:
+    """Returns a cached `in_every_workspace`, for a job that needs all the entities of a kind each round."""
+    return partial(Cache(entities, [kind], lambda _: entities.in_every_workspace(kind), 1).get, ANY_WORKSPACE)

@@ -1,26 +1,27 @@
 """Changing entities: one edit at a time in each workspace, stored whole or not at all."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from datetime import datetime
 from threading import Lock
 from typing import Any, TypeVar
 
 from spanfold.model.record import from_micros, to_micros
 from spanfold.storage.engine.database import Database
-from spanfold.storage.entities.leases import Leases
 from spanfold.storage.entities.table import Entity, EntityTable, Place, Row
 
 _Value = TypeVar("_Value")
-# By the name of each kind, the workspace's last revision that changed it.
-_CHANGED = Entity("changed", int)
+# This entity is keyed by the name of a kind, and holds the workspace's last revision that changed that kind.
+CHANGED = Entity("changed", int)
+# `Entities.revision` takes this name for all workspaces together. No workspace can have it.
+ANY_WORKSPACE = "*"
 
 
 class Edit:
     """The changes of one edit. Reading through it shows them before they are stored."""
 
     def __init__(self, workspace: str, now: datetime, table: EntityTable | None) -> None:
-        """With no table, it begins with an empty workspace."""
+        """With no table, the edit begins with an empty workspace."""
         self.workspace = workspace
         self.now = now
         self._table = table
@@ -37,7 +38,7 @@ class Edit:
         return value
 
     def all(self, kind: Entity[_Value], parent: str = "") -> list[_Value]:
-        """As they were before this edit, in the order of their positions."""
+        """Returns the parent's entities as they were before this edit, in order of position."""
         return list(self._table.all(kind, self.workspace, [parent]).values()) if self._table else []
 
     def read_ahead(self, kind: Entity[Any], places: Collection[Place]) -> None:
@@ -49,7 +50,7 @@ class Edit:
     def put(
         self, kind: Entity[_Value], key: str, value: _Value | None, parent: str = "", position: int = 0
     ) -> None:
-        """None deletes it."""
+        """A value of None deletes the entity."""
         self._seen[kind, (parent, key)] = value
         self._positions[kind, (parent, key)] = position
 
@@ -66,66 +67,67 @@ class Edit:
 
 
 class Entities(EntityTable):
+    """The entities of a store that only this process writes to. `SharedEntities` is for the other kind."""
+
     def __init__(self, database: Database) -> None:
         super().__init__(database)
         self._locks: dict[str, Lock] = {}
-        self._leases = Leases(database, self) if database.is_shared else None
         self._revisions: dict[tuple[str, str], int] = {}
+        self._revisions_lock = Lock()
 
     def edit(self, workspace: str, decide: Callable[[Edit], _Value]) -> _Value:
         """Stores what `decide` puts, and returns its result. Nothing that it read changes meanwhile.
 
         On a shared store `decide` may be called twice, so it must change nothing but the edit.
         """
-        with self._locks.setdefault(workspace, Lock()):
+        with self._lock_of(workspace):
             result = decide(edit := self._begin(workspace))
-            if not edit.changed_kinds:
-                return result
-            with self._leases.hold(workspace) if self._leases else nullcontext(lambda: None) as confirm:
-                if self._leases:
-                    # The first pass only showed that a lease is needed: most syncs change nothing.
-                    result = decide(edit := self._begin(workspace))
-                self._commit(edit, confirm)
-        if any(kind.is_cached for kind in edit.changed_kinds):
-            self._database.wait_for_the_others()
+            self._commit(edit, lambda: None)
         return result
 
     @contextmanager
     def turn(self, name: str) -> Iterator[None]:
-        """Lets one thread of all the servers at a time change something that is no entity."""
-        with self._locks.setdefault(name, Lock()), self._leases.hold(name) if self._leases else nullcontext():
+        """Lets one thread of all the servers at a time change something that is not an entity."""
+        with self._lock_of(name):
             yield
 
     def revision(self, workspace: str, *kinds: Entity[Any]) -> int:
-        """Rises whenever an entity of those kinds changes. Does no I/O."""
-        return max(self._revisions.get((workspace, kind.name), 0) for kind in kinds)
-
-    def sum_of_revisions(self, kind: Entity[Any]) -> int:
-        """The same for all workspaces together."""
-        return sum(revision for (_, name), revision in self._revisions.copy().items() if name == kind.name)
+        """Returns a number that rises whenever an entity of those kinds changes. It does no I/O."""
+        return sum(self._revisions.get((workspace, kind.name), 0) for kind in kinds)
 
     def follow_the_others(self) -> None:
-        """Call several times in `INTERVALS.fresh`, so that `revision` shows other servers' edits."""
-        for workspace, kind, revision in self.in_every_workspace(_CHANGED):
-            if revision > self._revisions.get((workspace, kind), 0):
-                self._revisions[workspace, kind] = revision
+        """Makes `revision` show other servers' edits. This store has no other server."""
+
+    def wait_for_the_others(self) -> None:
+        """Returns once every server's `revision` shows the edits so far. This store has no other server."""
+
+    def _lock_of(self, name: str) -> Lock:
+        return self._locks.setdefault(name, Lock())
 
     def _begin(self, workspace: str) -> Edit:
         return Edit(workspace, from_micros(self._database.now_us()), self)
 
     def _commit(self, edit: Edit, confirm: Callable[[], None]) -> None:
+        """`confirm` is called just before the insert, and may raise to prevent it."""
         if not (kinds := edit.changed_kinds):
             return
-        # The stored revisions keep the order if the clock goes back, and the clock does if those are lost.
+        # Stored revisions keep edits in order if the clock goes back, and the clock does if they are lost.
         revision = max(
-            to_micros(edit.now), *(each + 1 for each in self.all(_CHANGED, edit.workspace).values()), 0
+            to_micros(edit.now), *(each + 1 for each in self.all(CHANGED, edit.workspace).values()), 0
         )
         for kind in kinds:
-            edit.put(_CHANGED, kind.name, revision)
+            edit.put(CHANGED, kind.name, revision)
         rows = edit.rows(revision)
         confirm()
         try:
             self.insert(rows)
         finally:
             # An insert that failed may have been stored all the same.
-            self._revisions |= {(edit.workspace, kind.name): revision for kind in kinds}
+            for kind in kinds:
+                self._note_revision(edit.workspace, kind.name, revision)
+
+    def _note_revision(self, workspace: str, kind: str, revision: int) -> None:
+        with self._revisions_lock:
+            if revision > self._revisions.get((workspace, kind), 0):
+                self._revisions[workspace, kind] = revision
+                self._revisions[ANY_WORKSPACE, kind] = self._revisions.get((ANY_WORKSPACE, kind), 0) + 1

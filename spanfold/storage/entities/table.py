@@ -1,7 +1,6 @@
 """Reading and writing the rows of the `entities` table."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from more_itertools import constrained_batches
@@ -9,11 +8,10 @@ from pydantic import ConfigDict, TypeAdapter
 
 from spanfold.model.query import Paging
 from spanfold.storage.engine.database import PARAMETER_CHARS, Database
-from spanfold.storage.engine.recent_reads import Rows
 from spanfold.storage.engine.removal import Removal
 
 _Value = TypeVar("_Value")
-# For entities that belong to the server, such as keys. No workspace can have this name.
+# Entities that belong to the server, such as keys, are stored under this name, which no workspace can have.
 NO_WORKSPACE = ""
 _COLUMNS = {
     "kind": "LowCardinality(String)",
@@ -37,8 +35,8 @@ class Entity(Generic[_Value]):
     def __init__(self, name: str, shape: type[_Value], is_cached: bool = False) -> None:
         self.name = name
         self.is_cached = is_cached
-        """Servers keep it in memory, so an edit has to wait until all of them have seen it."""
-        # A list, because Pydantic takes no settings for a dataclass or a model by itself.
+        """Whether requests read this kind from a `Cache`. An edit then waits until every server sees it."""
+        # The adapter is for a list, because Pydantic takes no settings for a dataclass or a model by itself.
         self._adapter: TypeAdapter[list[_Value]] = TypeAdapter(
             list[shape],  # type: ignore[valid-type]
             config=ConfigDict(defer_build=True, ser_json_inf_nan="null"),
@@ -65,7 +63,6 @@ class Row(NamedTuple):
 class EntityTable:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._recent_reads = database.entity_reads
 
     def get(self, kind: Entity[_Value], workspace: str, key: str = "", parent: str = "") -> _Value | None:
         return self.get_many(kind, workspace, [(parent, key)]).get((parent, key))
@@ -73,7 +70,7 @@ class EntityTable:
     def get_many(
         self, kind: Entity[_Value], workspace: str, places: Collection[Place]
     ) -> dict[Place, _Value]:
-        """Those that do not exist are left out."""
+        """Returns the entities at these places, and leaves out the places that have none."""
         chosen = "(parent, key) IN {places:Array(Tuple(String, String))}"
         return {
             place: value
@@ -84,7 +81,7 @@ class EntityTable:
     def all(
         self, kind: Entity[_Value], workspace: str, parents: Collection[str] | None = None
     ) -> dict[Place, _Value]:
-        """Those of the given parents, or of any. Each parent's are in the order of their positions."""
+        """Returns the entities of these parents, or of any. Each parent's are in order of position."""
         if parents is None:
             return self._read(kind, f"{_OF_KIND} ORDER BY position, parent, key", workspace)
         chosen = f"{_OF_KIND} AND parent IN {{parents:Array(String)}} ORDER BY position, key"
@@ -99,7 +96,7 @@ class EntityTable:
     def page(
         self, kind: Entity[_Value], workspace: str, parent: str | None, paging: Paging
     ) -> tuple[list[_Value], int]:
-        """The highest positions first, and how many there are in all."""
+        """Returns a page of entities, highest position first, and how many there are in all."""
         chosen = _OF_KIND if parent is None else f"{_OF_KIND} AND parent = {{parent:String}}"
         values = {"kind": kind.name, "workspace": workspace, "parent": parent or ""}
         with self._database.reading() as client:
@@ -115,16 +112,15 @@ class EntityTable:
         return [found[place] for place in wanted if place in found], total
 
     def in_every_workspace(self, kind: Entity[_Value]) -> list[tuple[str, str, _Value]]:
-        """Each with its workspace and its key."""
+        """Returns the workspace, the key and the value of each entity."""
         with self._database.looking_up() as client:
             query = "SELECT workspace, key, body FROM entities FINAL WHERE kind = {kind:String}"
             rows = client.query(query, {"kind": kind.name}).result_rows
         return [(workspace, key, kind.decode(body)) for workspace, key, body in rows]
 
     def insert(self, rows: Sequence[Row]) -> None:
-        """Stores all of them or none. Of the rows in one place, the highest revision is read."""
-        changing = self._recent_reads.changing({(row.workspace, row.kind) for row in rows})
-        with changing, self._database.writing() as client:
+        """Stores all the rows or none. Of the rows in one place, the highest revision is read."""
+        with self._database.writing() as client:
             client.insert(
                 "entities",
                 rows,
@@ -153,20 +149,16 @@ class EntityTable:
             )
 
     def _read(self, kind: Entity[_Value], chosen: str, workspace: str, **values: Any) -> dict[Place, _Value]:
-        fetch = partial(self._fetch, chosen, values | {"kind": kind.name, "workspace": workspace})
-        rows = self._recent_reads.answer((workspace, kind.name), f"{chosen} {values}", fetch)
-        return {(parent, key): kind.decode(body) for parent, key, body in rows}
-
-    def _fetch(self, chosen: str, values: dict[str, Any]) -> Rows:
+        query = f"SELECT parent, key, body FROM entities FINAL WHERE {chosen}"
         with self._database.looking_up() as client:
-            query = f"SELECT parent, key, body FROM entities FINAL WHERE {chosen}"
-            return client.query(query, values).result_rows
+            rows = client.query(query, values | {"kind": kind.name, "workspace": workspace}).result_rows
+        return {(parent, key): kind.decode(body) for parent, key, body in rows}
 
 
 def _in_groups(items: Collection[tuple[str, ...]]) -> Iterator[list[tuple[str, ...]]]:
     def size(item: tuple[str, ...]) -> int:
         return sum(len(text) + 4 for text in item)
 
-    # Nothing has a longer key, and it could not be sent.
+    # A longer key would not fit into a query parameter, and no entity has one.
     fitting = (item for item in items if size(item) <= PARAMETER_CHARS)
     return map(list, constrained_batches(fitting, PARAMETER_CHARS, get_len=size))

@@ -1,4 +1,4 @@
-"""Lets one of the servers on a shared store edit a workspace at a time.
+"""Entities on a store that several servers share. One server at a time may edit a workspace.
 
 ClickHouse has no lock to take. So a server writes a lease and then reads all the leases. Of two servers that
 do so at once, at least one sees the other's lease, and steps back.
@@ -11,19 +11,55 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
+from typing import TypeVar
 
+from spanfold.config.intervals import INTERVALS
 from spanfold.errors import UnavailableError
 from spanfold.storage.engine.database import Database
+from spanfold.storage.entities.editing import CHANGED, Edit, Entities
 from spanfold.storage.entities.table import Entity, EntityTable, Row
 
-# By server, when its lease ends.
+_Value = TypeVar("_Value")
+# A lease is keyed by its server, and holds the time at which it ends.
 _LEASE = Entity("lease", int)
 # After this long, the lease of a server that has died is ignored.
 _LEASE_US = 20 * 10**6
 _PATIENCE_SECONDS = 25
 
 
-class Leases:
+class SharedEntities(Entities):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._leases = _Leases(database, self)
+
+    def edit(self, workspace: str, decide: Callable[[Edit], _Value]) -> _Value:
+        with self._lock_of(workspace):
+            # Most syncs change nothing, so a first pass finds out whether a lease is needed.
+            result = decide(edit := self._begin(workspace))
+            if not edit.changed_kinds:
+                return result
+            with self._leases.hold(workspace) as confirm:
+                result = decide(edit := self._begin(workspace))
+                self._commit(edit, confirm)
+        if any(kind.is_cached for kind in edit.changed_kinds):
+            self.wait_for_the_others()
+        return result
+
+    @contextmanager
+    def turn(self, name: str) -> Iterator[None]:
+        with self._lock_of(name), self._leases.hold(name):
+            yield
+
+    def follow_the_others(self) -> None:
+        """Every server must call this several times in `INTERVALS.fresh`."""
+        for workspace, kind, revision in self.in_every_workspace(CHANGED):
+            self._note_revision(workspace, kind, revision)
+
+    def wait_for_the_others(self) -> None:
+        time.sleep(INTERVALS.fresh)
+
+
+class _Leases:
     def __init__(self, database: Database, table: EntityTable) -> None:
         self._database = database
         self._table = table
@@ -32,7 +68,7 @@ class Leases:
 
     @contextmanager
     def hold(self, workspace: str) -> Iterator[Callable[[], None]]:
-        """Gives a check to make just before writing, in case this process was paused."""
+        """Yields a check to make just before writing, since a paused process may have lost its lease."""
         try:
             yield partial(self._confirm, self._take(workspace))
         finally:
