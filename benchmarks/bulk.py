@@ -9,6 +9,7 @@ from benchmarks.workload import AGENTS, TOOLS
 from spanfold.manifests.history import Manifests
 from spanfold.manifests.shapes import NewManifest
 from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.embedded import EmbeddedDatabase
 from spanfold.storage.entities.editing import Entities
 
 RUNS_A_MONTH = 1_000_000
@@ -149,7 +150,7 @@ def _wait_for_merges(database: Database) -> None:
 
 def main() -> None:
     folder, task, *months = sys.argv[1:]
-    database = Database.embedded(Path(folder))
+    database = EmbeddedDatabase(Path(folder))
     if task == "load":
         load(database, *map(int, months))
     json.dump(totals(database) if task == "totals" else size(database), sys.stdout)

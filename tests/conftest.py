@@ -10,8 +10,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from spanfold.mapping.facts import REVISION
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.embedded import EmbeddedDatabase
 from spanfold.storage.engine.migrate import migrate
+from spanfold.storage.engine.on_server import ServerDatabase
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -127,9 +128,9 @@ def database(request, tmp_path, monkeypatch):
     if is_embedded:
         shutil.copytree(Server.empty_store / "clickhouse", tmp_path / "clickhouse", symlinks=True)
     opened = (
-        Database.embedded(tmp_path)
+        EmbeddedDatabase(tmp_path)
         if is_embedded
-        else Database.on_server(request.getfixturevalue("clickhouse_url"))
+        else ServerDatabase(request.getfixturevalue("clickhouse_url"))
     )
     with closing(opened):
         migrate(opened, REVISION)

@@ -14,7 +14,7 @@ from spanfold.ingest.batch import read_batch
 from spanfold.mapping.facts import REVISION
 from spanfold.model.record import Stamp, TraceKey
 from spanfold.otlp.signals import TRACES
-from spanfold.storage.engine.disk import Disk
+from spanfold.storage.engine.on_server import ServerDatabase
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.records.content import ContentReader
 from spanfold.storage.records.intake import Intake
@@ -34,7 +34,7 @@ from tests.test_operations import wait_for_the_remap
 UNCHUNKED = """
 import sys
 from spanfold.ingest import writer
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.embedded import EmbeddedDatabase as Database
 from spanfold.storage.records import repeats
 repeats.CHUNK_FROM_BYTES = 10**9
 store = Database.store
@@ -129,11 +129,10 @@ def test_a_trace_that_goes_on_after_it_expired_stores_its_history_afresh(own_ser
 
 def test_a_sweep_by_another_server_during_an_insert_takes_no_chunk_that_it_needs(database, monkeypatch):
     trace, writing = Trace(), Intake(database)
-    sweeping = Intake(database) if database.is_shared else writing
+    sweeping = Intake(database) if isinstance(database, ServerDatabase) else writing
     first, second = (read_batch(TRACES, body, KNOWN).columns() for body in long_run(8, trace)[6:8])
     writing.insert([("w", first, Stamp(1, 1, REVISION))])
-    (disk := Disk(database)).close()
-    removal, store = Removal(database, disk, time.sleep), database.store
+    removal, store = Removal(database, time.sleep), database.store
 
     def sweep():
         removal.remove("records", "true", {})
@@ -145,7 +144,9 @@ def test_a_sweep_by_another_server_during_an_insert_takes_no_chunk_that_it_needs
         store(entry)
 
     # In one process the two take turns.
-    monkeypatch.setattr(database, "store", sweep_and_store) if database.is_shared else sweep()
+    monkeypatch.setattr(database, "store", sweep_and_store) if isinstance(
+        database, ServerDatabase
+    ) else sweep()
     writing.insert([("w", second, Stamp(1, 2, REVISION))])
     content = ContentReader(database).read({TraceKey("w", trace.id): None})
     assert [content[each].payload for each in second.record_id] == list(second.payload)

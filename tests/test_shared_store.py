@@ -10,7 +10,7 @@ from threading import Event
 import pytest
 
 from spanfold.ingest.batch import read_batch
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.on_server import ServerDatabase
 from tests.support.clickhouse import ClickHouse
 from tests.support.destination import Destination
 from tests.support.folding import KNOWN
@@ -161,7 +161,7 @@ def test_a_survivor_folds_and_forwards_what_a_dead_one_left(pair, clickhouse_url
     destination.wait_for(3)
     assert len(survivor.rows()) == 2
     assert survivor.stop() == 0
-    with closing(Database.on_server(clickhouse_url)) as database, database.reading() as client:
+    with closing(ServerDatabase(clickhouse_url)) as database, database.reading() as client:
         assert client.command("SELECT count() FROM members FINAL WHERE NOT has_left") == 0
 
 
@@ -190,7 +190,7 @@ def test_a_server_that_cannot_be_used_is_named_without_its_password(tmp_path, cl
 
 @pytest.mark.slow
 def test_a_run_with_thousands_of_joined_traces_is_deleted_with_them(tmp_path, clickhouse_url):
-    with closing(Database.on_server(clickhouse_url)) as database:
+    with closing(ServerDatabase(clickhouse_url)) as database:
         with Server(tmp_path / "data", env={"SPANFOLD_CLICKHOUSE_URL": clickhouse_url}) as server:
             run, responses = Trace(), {n: {"gen_ai.response.id": f"chatcmpl-{n}"} for n in range(2, 3502)}
 

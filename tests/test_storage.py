@@ -30,6 +30,7 @@ from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs import order
 from spanfold.storage.runs import search as search_module
+from spanfold.storage.runs.rows import as_lines
 from spanfold.storage.runs.table import RunStore
 from tests.support.folding import KNOWN
 from tests.support.otlp import Trace, traces
@@ -116,7 +117,7 @@ def test_a_run_is_listed_once_however_two_writers_folds_land(database):
             Intake(database).insert([("w", columns(span), stamp)])
             rows.append(fold(key := TraceKey("w", trace.id), records.facts_of([key])[key]).row)
         for index in arrival:
-            runs.upsert([rows[index]])
+            runs.insert(as_lines([rows[index]], 0, 0))
     for _ in range(2):
         found = [(run.span_count, run.input_tokens, to_micros(run.created_at)) for run in listed(database)]
         assert found == [(2, 100, NOW_US - MONTH_US)] * 6

@@ -21,8 +21,6 @@ from spanfold.storage.records.arrivals import Arrivals, Insert
 
 _RECORDS_A_BATCH = 10_000
 _INSERTS_A_BATCH = 2000
-# The embedded store's one writer commits in order. This covers a restart after the clock has gone back.
-_EMBEDDED_SLACK_US = 10 * 10**6
 
 
 class Forwarder:
@@ -44,7 +42,7 @@ class Forwarder:
         self._requests = requests
         self._jobs = jobs
         self._checkpoints = Checkpoints(database)
-        self._slack_us = COMMIT_SLACK_US if database.is_shared else _EMBEDDED_SLACK_US
+        self._slack_us = database.commit_slack_us
         try:
             self._transport = transport_to(destination)
         except OSError as error:
@@ -57,14 +55,14 @@ class Forwarder:
             if destination.options.signal in (None, signal.name)
         }
         self._oldest_us: dict[Signal, int | None] = dict.fromkeys(self._deliveries)
-        with Arrivals.open(database, destination.options.workspace) as arrivals:
-            for signal in self._deliveries:
-                position = starting_position(
-                    self._checkpoints, destination, others, signal, now := database.now_us()
-                )
-                position.follow_the_clock(arrivals, now, now - self._slack_us)
-                if position != Position.load(self._checkpoints, task_of(destination, signal)):
-                    self._save(signal, position)
+        arrivals = Arrivals(database, destination.options.workspace)
+        for signal in self._deliveries:
+            position = starting_position(
+                self._checkpoints, destination, others, signal, now := database.now_us()
+            )
+            position.follow_the_clock(arrivals, now, now - self._slack_us)
+            if position != Position.load(self._checkpoints, task_of(destination, signal)):
+                self._save(signal, position)
         metrics.forward_lag.labels(destination.name).set_function(self._lag_seconds)
         metrics.forward_held.labels(destination.name).set_function(lambda: bool(self.problems()))
 
@@ -87,18 +85,18 @@ class Forwarder:
         ]
 
     def _follow(self, signal: Signal) -> None:
-        with Arrivals.open(self._database, self._destination.options.workspace) as arrivals:
-            while self._jobs.holds(self._destination.task):
-                position, now = self._load(signal), self._database.now_us()
-                if position.follow_the_clock(arrivals, now, settled_us := now - self._slack_us):
-                    self._save(signal, position)
-                inserts, are_all = arrivals.after(position.floor_us, position.by_writer, signal is LOGS)
-                for batch in _batches(inserts):
-                    self._send(arrivals, signal, batch, settled_us)
-                if are_all:
-                    self._oldest_us[signal] = None
-                    self._catch_the_floor_up(signal, settled_us, position)
-                    self._jobs.pause(INTERVALS.forward_poll)
+        arrivals = Arrivals(self._database, self._destination.options.workspace)
+        while self._jobs.holds(self._destination.task):
+            position, now = self._load(signal), self._database.now_us()
+            if position.follow_the_clock(arrivals, now, settled_us := now - self._slack_us):
+                self._save(signal, position)
+            inserts, are_all = arrivals.after(position.floor_us, position.by_writer, signal is LOGS)
+            for batch in _batches(inserts):
+                self._send(arrivals, signal, batch, settled_us)
+            if are_all:
+                self._oldest_us[signal] = None
+                self._catch_the_floor_up(signal, settled_us, position)
+                self._jobs.pause(INTERVALS.forward_poll)
         self._oldest_us[signal] = None
 
     def _send(self, arrivals: Arrivals, signal: Signal, batch: list[Insert], settled_us: int) -> None:

@@ -19,7 +19,7 @@ from spanfold.fold.sameness import is_fetched_again, is_one_execution, is_seen_t
 from spanfold.fold.sightings import POLL_REACH_NS, SCORE_REACH_NS, SLACK_NS, key_of
 from spanfold.fold.stored import first_arrivals, weight_of
 from spanfold.mapping.facts import Facts
-from spanfold.model.members import Sighted, Member
+from spanfold.model.members import Member, Sighted
 
 # Of the steps that share a key, so many on either side in time are compared.
 _NEAR_STEPS = 32
@@ -72,7 +72,9 @@ def joins_among(runs: Collection[FoldedRun], deleted: Collection[Sighted] = ()) 
     for score in scores:
         if calls := [each for each in index.near(score) if _is_scored_by(each, score)]:
             hosts[score] = min(calls, key=lambda call: (abs(score.lead.start - call.lead.end), _place(call)))
-    gone = map_reduce(((key, run) for run in deleted for key in run.sighting.keys), itemgetter(0), itemgetter(1))
+    gone = map_reduce(
+        ((key, run) for run in deleted for key in run.sighting.keys), itemgetter(0), itemgetter(1)
+    )
     places: dict[_Step, tuple[bytes, bytes]] = {}
     for step in steps + scores:
         host = step
@@ -150,7 +152,11 @@ def _deleted_owner(step: _Step, gone: dict[int, list[Sighted]], is_bare: bool) -
     may_be_alike = is_bare or sightings.has_only_tools(step.run.structure)
     for key in step.keys[:1] if has_an_id and not may_be_alike else step.keys:
         for run, services, deleted_us in gone.get(key, ()):
-            start, end, is_by_id = run.started_us * 1000, run.ended_us * 1000, has_an_id and key == step.keys[0]
+            start, end, is_by_id = (
+                run.started_us * 1000,
+                run.ended_us * 1000,
+                has_an_id and key == step.keys[0],
+            )
             if not step.call and lead.scores:
                 belongs = _may_be_about(lead, start, end)
             elif is_by_id and is_bare and step.call and sightings.has_a_unique_id(step.call):

@@ -48,7 +48,9 @@ def _around(tree: Tree, agents: Agents, calls: list[Call]) -> list[Node]:
     """The roots, and the spans down to the agent's. With no agent, those above the first model call."""
     if agents.entry and agents.entry.facts.kind is Kind.AGENT:
         # The span of a posted run only carries it. The sender's own root is the first below.
-        below = [node for node in agents.entry.children[:1] if agents.entry.facts.posted and not _is_a_step(node)]
+        below = [
+            node for node in agents.entry.children[:1] if agents.entry.facts.posted and not _is_a_step(node)
+        ]
         return [*tree.roots[:1], *agents.entry.path_from_top(), *below]
     first = agents.entry or (calls[0].node if calls else None)
     path = first.path_from_top() if first else []

@@ -73,7 +73,8 @@ def gather(own: Stored, members: Mapping[TraceKey, Sequence[Member]], source: Fa
     """One for each id that has records or members."""
     wanted: dict[TraceKey, set[int]] = defaultdict(set)
     other_ids = []
-    for key, member in ((key, member) for key in members for member in members[key] if member.is_current):
+    current = ((end, each) for end, its in members.items() for each in its if each.is_current)
+    for key, member in current:
         if member.kind == "trace":
             other_ids += [member.run] if member.source == key else []
         elif member.run == key and member.record_ids:
@@ -102,7 +103,11 @@ def fold_runs(keys: Collection[TraceKey], source: FactSource) -> dict[TraceKey, 
     # The other id of a run that goes by its session's still names it.
     named = {key: member.source for key, each in every.items() for member, _ in each.taken("trace")}
     by_session = fold_runs(set(named.values()), source) if named else {}
-    found = ((key, by_session.get(named[key]) if key in named else fold_whole(every[key])) for key in keys if key in every)
+    found = (
+        (key, by_session.get(named[key]) if key in named else fold_whole(every[key]))
+        for key in keys
+        if key in every
+    )
     return {key: run for key, run in found if run}
 
 
@@ -125,7 +130,9 @@ def fold_whole(gathered: Gathered) -> FoldedRun | None:
     children = {member.source_id for member, _ in gathered.taken("child")}
     run.row = row._replace(
         version=row.version if row.deleted else gathered.version(),
-        stale_created_us=sorted((gathered.arrivals() | {*row.stale_created_us}) - {to_micros(row.summary.created_at)}),
+        stale_created_us=sorted(
+            (gathered.arrivals() | {*row.stale_created_us}) - {to_micros(row.summary.created_at)}
+        ),
         child_ids=sorted(children.union(row.child_ids)),
         # Other traces find the run by what it is without them.
         sighting=alone.row.sighting,
@@ -165,7 +172,10 @@ def _fold(gathered: Gathered, guests: list[Facts], lent: Collection[int]) -> Fol
 
 
 def _as_guests(member: Member, stored: Sequence[StoredFacts]) -> Iterable[Facts]:
-    """A guest is a log record of the step that it tells of, so it adds no span. Of the run it names only the user."""
+    """A guest is a log record of the step that it tells of, so it adds no span.
+
+    Of the run it names only the user, so that deleting a user reaches the run.
+    """
     span_ids = dict(zip(member.record_ids, member.span_ids, strict=False))
     spans, logs, _ = distinct_records(stored)
     for facts in spans + logs:

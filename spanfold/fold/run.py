@@ -14,7 +14,13 @@ from spanfold.fold.ending import last_arrival
 from spanfold.fold.scores import Scored, add_verdict, current_scores, evaluated, on_its_scale, review_marks
 from spanfold.fold.sightings import sighting_of
 from spanfold.fold.step_rows import step_rows
-from spanfold.fold.stored import LOG_ORDER, WEIGHT_OF_A_DELETED_RUN, distinct_records, first_arrivals, version_of
+from spanfold.fold.stored import (
+    LOG_ORDER,
+    WEIGHT_OF_A_DELETED_RUN,
+    distinct_records,
+    first_arrivals,
+    version_of,
+)
 from spanfold.fold.structure import Structure, structure_of
 from spanfold.fold.summary import distinct, summary_of
 from spanfold.fold.tree import Tree
@@ -26,7 +32,12 @@ from spanfold.model.trace import SpanType
 
 Homes = dict[TraceKey, frozenset[int] | None]
 """Where a run's records are stored, and which of those there are its own. None means all."""
-_SPAN_TYPES: dict[Kind, SpanType] = {Kind.CHAT: "llm", Kind.EMBEDDING: "llm", Kind.TOOL: "tool", Kind.AGENT: "agent"}
+_SPAN_TYPES: dict[Kind, SpanType] = {
+    Kind.CHAT: "llm",
+    Kind.EMBEDDING: "llm",
+    Kind.TOOL: "tool",
+    Kind.AGENT: "agent",
+}
 
 
 @dataclass

@@ -59,7 +59,11 @@ def tools_of(run: Structure) -> list[Facts]:
 def shareable_tools(run: Structure) -> list[Facts]:
     """The tool executions that another trace may tell of too."""
     tools = tools_of(run)
-    return tools if has_only_tools(run) else [each for each in tools if _AFTER_A_SERVER in (each.tool_name or "")]
+    return (
+        tools
+        if has_only_tools(run)
+        else [each for each in tools if _AFTER_A_SERVER in (each.tool_name or "")]
+    )
 
 
 def scores_of_other_runs(run: Structure) -> list[Facts]:

@@ -17,11 +17,11 @@ from xxhash import xxh3_64_intdigest
 from spanfold.errors import TooLargeError
 from spanfold.fold.run import parent_named
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
-from spanfold.ingest.notes import home_id, continuation, pointer
+from spanfold.ingest.notes import continuation, home_id, pointer
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
 from spanfold.mapping.dialects import is_wanted
 from spanfold.mapping.extract import Knowledge, log_facts, log_time, span_facts
-from spanfold.mapping.facts import Facts, Link, encode_facts
+from spanfold.mapping.facts import Facts, encode_facts
 from spanfold.mapping.faults import log_fault
 from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_label
 from spanfold.mapping.searchable import Searchable, searchable

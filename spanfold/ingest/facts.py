@@ -105,7 +105,9 @@ class RecentFacts(WrittenFacts):
         with self._lock:
             for workspace, records in batches:
                 by_id = defaultdict(list)
-                for trace_id, record_id, facts in zip(records.trace_id, records.record_id, records.facts, strict=True):
+                for trace_id, record_id, facts in zip(
+                    records.trace_id, records.record_id, records.facts, strict=True
+                ):
                     by_id[trace_id].append((record_id, *stamp, facts))
                 for trace_id, stored in by_id.items():
                     keys.append(key := TraceKey(workspace, trace_id))
@@ -146,9 +148,13 @@ class RecentFacts(WrittenFacts):
         return here | super().some_facts_of({key: wanted[key] for key in others})
 
     def members_of(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[Member]]:
-        return super().members_of([key for key in keys if not self._knows_the_store or key in self._with_members])
+        return super().members_of(
+            [key for key in keys if not self._knows_the_store or key in self._with_members]
+        )
 
-    def _from_memory(self, keys: Iterable[TraceKey]) -> tuple[dict[TraceKey, list[StoredFacts]], list[TraceKey]]:
+    def _from_memory(
+        self, keys: Iterable[TraceKey]
+    ) -> tuple[dict[TraceKey, list[StoredFacts]], list[TraceKey]]:
         """The traces that are all here, and the keys of the others."""
         here, others = {}, []
         with self._lock:
@@ -169,4 +175,6 @@ class RecentFacts(WrittenFacts):
 
 
 def keys_in(batches: Batches) -> set[TraceKey]:
-    return {TraceKey(workspace, trace_id) for workspace, records in batches for trace_id in set(records.trace_id)}
+    return {
+        TraceKey(workspace, trace_id) for workspace, records in batches for trace_id in set(records.trace_id)
+    }

@@ -60,7 +60,9 @@ class Listing:
         base, done = self.generation.version_base(), Pass({}, set(), Changes())
         every = self._gather(keys)
         for session in (each for each in every if is_a_session(each.own)):
-            with self._surviving(f"split session {session.key.trace_id.hex()}", partial(done.faulty.add, session.key)):
+            with self._surviving(
+                f"split session {session.key.trace_id.hex()}", partial(done.faulty.add, session.key)
+            ):
                 self.membership.split(session, done.changes)
         # The row of a run whose members are about to change would be outdated at once.
         waiting = done.changes.touched() | done.faulty
@@ -80,14 +82,20 @@ class Listing:
         results = [job() for job in jobs] if is_little else list(self._threads.map(self._workers.run, jobs))
         parents = {key: row for each in results for key, row in each.parents.items()}
         families = {key: family.row for key, family in join_families(parents, self._rows).items()}
-        self._runs.insert(b"".join([each.lines for each in results]) + as_lines(families.values(), base, now_us))
+        self._runs.insert(
+            b"".join([each.lines for each in results]) + as_lines(families.values(), base, now_us)
+        )
         done.folded.update({key: Folded.of(row) for key, row in families.items()})
         for batch, result in zip(batches, results, strict=True):
             pairs = zip(batch, result.folded, strict=True)
             done.folded.update({each.key: folded for each, folded in pairs if folded})
             done.faulty.update(result.faulty)
             self._metrics.fold_failures.inc(len(result.faulty))
-        ended = [each for each in every if each.members and not (each.key in done.folded or each.key in done.faulty)]
+        ended = [
+            each
+            for each in every
+            if each.members and not (each.key in done.folded or each.key in done.faulty)
+        ]
         self._runs.cancel([(each.key, at, base + each.version()) for each in ended for at in each.arrivals()])
 
     def _join(self, every: list[Gathered], done: Pass) -> None:

@@ -1,7 +1,6 @@
 """Keeps `run_members` in step with the records: splits sessions, and joins traces that share a call."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import get_args
+from collections.abc import Collection, Mapping, Sequence
 
 from more_itertools import map_reduce
 
@@ -14,7 +13,15 @@ from spanfold.ingest.facts import WrittenFacts
 from spanfold.ingest.notes import note
 from spanfold.mapping.facts import REVISION, TOMBSTONE, Facts
 from spanfold.model.members import OF_A_SESSION, Member, Sighted
-from spanfold.model.record import GAP_WRITER, TOMBSTONE_WRITER, Record, RecordColumns, Sighting, Stamp, TraceKey
+from spanfold.model.record import (
+    GAP_WRITER,
+    TOMBSTONE_WRITER,
+    Record,
+    RecordColumns,
+    Sighting,
+    Stamp,
+    TraceKey,
+)
 from spanfold.storage.engine.database import Database
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.intake import Intake
@@ -62,7 +69,7 @@ class Membership:
     ) -> None:
         """Takes the runs that were just folded, and the ids of those among them that are part of a join.
 
-        Call after their rows are stored. Of two servers that each store one side, at least one then sees both.
+        Call after their rows are stored. Of two servers that each store one side, one then sees both.
         """
         wanted, deleted = self._sightings.near(workspace, seen, company)
         wanted |= joined
@@ -75,8 +82,12 @@ class Membership:
             known |= (new := self._alone([TraceKey(workspace, run_id) for run_id in wanted]))
             if steps_left:
                 settled += new
-                sightings = [run.row.sighting for run_id, (_, run) in new.items() if run and run_id not in looked_for]
-                wanted, more = self._sightings.near(workspace, [*filter(None, sightings)], Company(True, True))
+                sightings = [
+                    run.row.sighting for run_id, (_, run) in new.items() if run and run_id not in looked_for
+                ]
+                wanted, more = self._sightings.near(
+                    workspace, [*filter(None, sightings)], Company(True, True)
+                )
                 wanted.update(end for each, _ in new.values() for end in joined_ends(each))
                 deleted += more
         _decide(known, settled, deleted, due)
@@ -93,7 +104,9 @@ class Membership:
         ]
         try:
             if notes:
-                self._intake.insert([(key.workspace, RecordColumns.of([each]), stamp) for key, each, stamp in notes])
+                self._intake.insert(
+                    [(key.workspace, RecordColumns.of([each]), stamp) for key, each, stamp in notes]
+                )
         finally:
             self._facts.forget([key for key, *_ in notes])
         if due.members:
@@ -112,7 +125,10 @@ def joined_ends(gathered: Gathered) -> set[bytes]:
 
 
 def _decide(
-    known: Mapping[bytes, tuple[Gathered, FoldedRun | None]], settled: list[bytes], deleted: list[Sighted], due: Changes
+    known: Mapping[bytes, tuple[Gathered, FoldedRun | None]],
+    settled: list[bytes],
+    deleted: list[Sighted],
+    due: Changes,
 ) -> None:
     """Only the `settled` runs have all their possible hosts among the known ones."""
     alive = {run_id: run for run_id, (_, run) in known.items() if run and not run.row.deleted}
@@ -121,9 +137,15 @@ def _decide(
     by_source = map_reduce(joins_among(alive.values(), deleted), lambda member: member.source_id)
     for source_id in settled:
         gathered, after = known[source_id][0], by_source.get(source_id, [])
-        before = [each for each in gathered.members if each.kind not in OF_A_SESSION and each.source_id == source_id]
-        lost = [each for each in before + after if each.is_current and each.record_ids and each.run_id in gone]
-        if (run := alive.get(source_id)) and (lost := [each for each in lost if run.record_ids() & {*each.record_ids}]):
+        before = [
+            each for each in gathered.members if each.kind not in OF_A_SESSION and each.source_id == source_id
+        ]
+        lost = [
+            each for each in before + after if each.is_current and each.record_ids and each.run_id in gone
+        ]
+        if (run := alive.get(source_id)) and (
+            lost := [each for each in lost if run.record_ids() & {*each.record_ids}]
+        ):
             if is_all_lent(run, {record_id for member in lost for record_id in member.record_ids}):
                 due.deleted.append(run.key)
             else:

@@ -32,7 +32,6 @@ from spanfold.model.skill import KnownSkills
 from spanfold.otlp.rejections import Rejection, Rejections
 from spanfold.otlp.signals import TRACES, Signal
 from spanfold.storage.engine.database import Database
-from spanfold.storage.engine.disk import Disk
 from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
 
@@ -54,12 +53,11 @@ class Pipeline:
         scales_of: ScalesOf,
         recovery: Recovery,
         facts: WrittenFacts,
-        disk: Disk,
         deleted: DeletedRuns,
     ) -> None:
         self.budget = Budget(MAX_WAITING_BYTES)
         self.metrics = metrics
-        self.disk = disk
+        self.disk = database.disk
         self.deleted = deleted
         self._workers = workers
         self._skills_of = skills_of

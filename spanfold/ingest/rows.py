@@ -38,7 +38,9 @@ class Rows(NamedTuple):
     faulty: list[TraceKey]
 
 
-def rows_of(every: Sequence[Gathered], scales: Scales, version_base: int, now_us: int, _: object = None) -> Rows:
+def rows_of(
+    every: Sequence[Gathered], scales: Scales, version_base: int, now_us: int, _: object = None
+) -> Rows:
     """As a worker's job, it is given what that knows, and needs none of it."""
     rows, faulty = fold_each(every, scales)
     parents = {key: rows.pop(key) for key in [key for key, row in rows.items() if row.child_ids]}

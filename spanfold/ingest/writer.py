@@ -32,7 +32,13 @@ class _Submission(NamedTuple):
 
 class Writer:
     def __init__(
-        self, database: Database, intake: Intake, facts: WrittenFacts, refolder: Refolder, metrics: Metrics, recovery: Recovery
+        self,
+        database: Database,
+        intake: Intake,
+        facts: WrittenFacts,
+        refolder: Refolder,
+        metrics: Metrics,
+        recovery: Recovery,
     ) -> None:
         self._database = database
         self._intake, self._facts = intake, facts
@@ -81,7 +87,9 @@ class Writer:
 
     def _next_submissions(self) -> list[_Submission]:
         with self._changed:
-            while not self._changed.wait_for(lambda: self._queue or self._stopping, self._recovery.idle_seconds):
+            while not self._changed.wait_for(
+                lambda: self._queue or self._stopping, self._recovery.idle_seconds
+            ):
                 # Move the position on while idle, so that a stand-in has little to fold if this process dies.
                 self._refolder.note([], self._stamp().received_us)
             # Insert once half of the pending requests are decoded, so that decoding overlaps the insert.

@@ -52,10 +52,10 @@ class Reading(Struct, gc=False):
     """The span's error status comes from an exception that a framework raises on purpose."""
     is_marked_as_root: bool = False
     role: Role = NO_ROLE
-    group: Any = None
-    """What the record is grouped by, if not by its trace: a prompt's id, or a session's."""
+    home: Any = None
+    """What the record is stored under, if not its trace: a prompt's id, or a session's."""
     continues_session: Any = None
-    """A group whose records from now on belong to this record's trace."""
+    """A session whose records from now on belong to this record's trace."""
     name: Any = None
     """In place of a span name that people cannot read."""
     seconds: Any = None

@@ -106,7 +106,10 @@ def _for_its_own_run(
         new, asked = given_out(facts, reading, source), list[str]()
         _add_messages(messages[next(answered, 0) :], new, asked)
         own = texts if asked else in_search_form(new)
-    shared, alone = xxh3_64_intdigest("\0".join(questions).encode(errors="replace")), xxh3_64_intdigest(source.payload)
+    shared, alone = (
+        xxh3_64_intdigest("\0".join(questions).encode(errors="replace")),
+        xxh3_64_intdigest(source.payload),
+    )
     return {digest ^ (alone if digest in own else shared): text for digest, text in texts.items()}
 
 

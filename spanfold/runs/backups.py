@@ -8,8 +8,7 @@ from typing import NamedTuple
 from spanfold.errors import ConflictError
 from spanfold.runs.deletion import Deletion
 from spanfold.storage.engine.backup import as_tar, stage_backup
-from spanfold.storage.engine.database import Database
-from spanfold.storage.engine.disk import Disk
+from spanfold.storage.engine.embedded import EmbeddedDatabase
 
 
 class Archive(NamedTuple):
@@ -19,15 +18,14 @@ class Archive(NamedTuple):
 
 
 class Backups:
-    def __init__(self, database: Database, disk: Disk, deletion: Deletion) -> None:
+    def __init__(self, database: EmbeddedDatabase | None, deletion: Deletion) -> None:
         self._database = database
-        self._disk = disk
         self._deletion = deletion
 
     def archive(self) -> Archive:
         """The copy is made, and known to be whole, before this returns."""
-        if self._database.is_shared:
+        if not self._database:
             raise ConflictError("this store is on a ClickHouse server: back it up there")
         with self._deletion.purging:
-            folder = stage_backup(self._database, self._disk)
+            folder = stage_backup(self._database)
         return Archive(as_tar(folder), partial(shutil.rmtree, folder))

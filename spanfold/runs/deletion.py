@@ -13,14 +13,13 @@ from spanfold.model.record import RunRow
 from spanfold.runs.reading import parse_key
 from spanfold.storage.datasets import DatasetStore
 from spanfold.storage.engine.checkpoints import Checkpoints
-from spanfold.storage.engine.database import COMMIT_SLACK_US, Database
+from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.entities.editing import Entities
 from spanfold.storage.entities.table import Entity
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.expiry import Expiry
 from spanfold.storage.records.rewrites import Rewrites
-from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs.filters import Selection
 from spanfold.storage.runs.rows import as_uuid
 from spanfold.storage.runs.values import ValueStore

@@ -28,10 +28,10 @@ from spanfold.receiver.http import OtlpReceiver
 from spanfold.server.banner import banner, local_url
 from spanfold.server.resources import authority
 from spanfold.server.runtime import tune_interpreter
+from spanfold.server.stores import open_store
 from spanfold.server.upgrade import upgrade
-from spanfold.server.wiring import entities_of, start_features
-from spanfold.storage.engine.backup import discard_staged
-from spanfold.storage.engine.database import Database, opening
+from spanfold.server.wiring import start_features
+from spanfold.storage.engine.database import opening
 from spanfold.storage.engine.migrate import migrate
 
 _GRACE_SECONDS = 15
@@ -50,24 +50,23 @@ def serve(
     """The data folder is locked if it is used, and both sockets are bound."""
     with ExitStack() as stack:
         url = settings.clickhouse_url
-        database = Database.on_server(url.get_secret_value()) if url else Database.embedded(settings.data_dir)
+        store = open_store(settings)
+        database = store.database
         stack.callback(database.close)
         if not url:
-            discard_staged(database)
             stack.callback((settings.data_dir / ADDRESS_FILE).unlink, missing_ok=True)
         with opening(database.place):
             migrate(database, REVISION)
             upgrade(database)
-            database.open_the_log()
-            salt = masking_salt(entities_of(database))
+            salt = masking_salt(store.entities)
             workers.set_up(own_prices, settings.redaction._replace(salt=salt))
             key = first_key(
                 settings.data_dir, settings.api_key.get_secret_value() if settings.api_key else None
             )
             own_url = local_url(http_socket.getsockname()[0], http_socket.getsockname()[1], settings)
-            features = start_features(stack, settings, database, workers, key.secret, destinations, own_url)
-        store = database.place if url else str(settings.data_dir)
-        uvloop.run(_listen(settings, features, store, key, http_socket, grpc_socket))
+            features = start_features(stack, settings, store, workers, key.secret, destinations, own_url)
+        place = database.place if url else str(settings.data_dir)
+        uvloop.run(_listen(settings, features, place, key, http_socket, grpc_socket))
 
 
 class _HttpServer(uvicorn.Server):

@@ -44,7 +44,6 @@ from spanfold.features import Features
 from spanfold.ingest.deleted import DeletedRuns
 from spanfold.ingest.helpers import Helpers
 from spanfold.ingest.pipeline import Pipeline
-from spanfold.ingest.recovery import OneOfSeveral, SoleWriter
 from spanfold.ingest.workers import Workers
 from spanfold.jobs.runner import Jobs
 from spanfold.manifests.compatibility import Compatibility
@@ -73,12 +72,9 @@ from spanfold.runs.sums import Sums
 from spanfold.runs.transcripts import Transcripts
 from spanfold.runs.uploads import Uploads
 from spanfold.server.runtime import return_free_memory
+from spanfold.server.stores import Store
 from spanfold.storage.engine.database import Database
-from spanfold.storage.engine.disk import Disk
-from spanfold.storage.engine.members import Members
-from spanfold.storage.engine.removal import Removal
 from spanfold.storage.entities.editing import Entities
-from spanfold.storage.entities.shared import SharedEntities
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs.breakdown import BreakdownStore
@@ -99,15 +95,15 @@ _WAIT_FOR_REPAIR_SECONDS = 20
 def start_features(
     running: ExitStack,
     settings: Settings,
-    database: Database,
+    store: Store,
     workers: Workers,
     first_secret: str,
     destinations: list[Destination],
     own_url: str,
 ) -> Features:
     """Closing `running` stops the jobs, then the pipeline, and then what those use."""
-    entities, records, metrics = entities_of(database), RecordStore(database), Metrics()
-    disk = running.enter_context(closing(Disk(database)))
+    database, entities, disk = store.database, store.entities, store.database.disk
+    records, metrics = RecordStore(database), Metrics()
     deleted, served = DeletedRuns(Deletions(database)), Served(entities)
     requests = running.enter_context(closing(Requests(records)))
     recipients, scales = read_recipients(settings.alert_to), Scales(entities)
@@ -117,16 +113,16 @@ def start_features(
         *([_SEND_ALERTS] if recipients else []),
         *(each.task for each in destinations),
     ]
-    members = Members(database, duties) if database.is_shared else None
-    jobs = Jobs(members.leads) if members else Jobs()
+    jobs, recovery, removal = store.join(duties)
     forwarders = [
         running.enter_context(
             closing(Forwarder(each, destinations, database, requests, deleted, jobs, metrics))
         )
         for each in destinations
     ]
-    recovery = OneOfSeveral(database, members) if members else SoleWriter(database)
-    pipeline = Pipeline(database, workers, metrics, served.known_skills, scales.of, recovery, disk, deleted)
+    pipeline = Pipeline(
+        database, workers, metrics, served.known_skills, scales.of, recovery, store.facts, deleted
+    )
     running.callback(pipeline.stop)
     running.callback(jobs.stop)
 
@@ -137,7 +133,6 @@ def start_features(
     run_skills, helpers = RunSkills(entities), running.enter_context(closing(Helpers()))
     runs = Runs(database, compat, run_skills, scales.of)
     details = Details(database, runs, run_skills, helpers)
-    removal = Removal(database, disk, jobs.pause)
     datasets = Datasets(database, entities, runs, pipeline.refolder)
     judge = Judge(entities, seal, settings.model_urls, workers, datasets)
     evaluators = Evaluators(database, entities, runs, judge, pipeline.refolder)
@@ -187,7 +182,7 @@ def start_features(
         deletion=deletion,
         repair=repair,
         remapping=remapping,
-        backups=Backups(database, disk, deletion),
+        backups=Backups(store.embedded, deletion),
         evaluations=Evaluations(runs, compat, pipeline),
         annotations=Annotations(runs, pipeline, datasets, entities, Retraction(database, pipeline)),
         scales=scales,
@@ -210,22 +205,13 @@ def start_features(
     metrics.disk_full.set_function(lambda: disk.problem is not None)
     metrics.damaged_parts.set_function(lambda: len(repair.damaged))
     metrics.remap_left.set_function(lambda: features.remapping.share_left)
-    if members:
-        _keep_in_step(jobs, database, members, keyring)
-        jobs.every(INTERVALS.fresh / 3, "follow the others' purges", pipeline.intake.follow_the_others)
-    else:
-        jobs.once("scan the stored traces", partial(pipeline.refolder.learn_the_store, jobs.pause))
-        jobs.every(INTERVALS.check, "measure the disk", disk.measure)
+    store.start_upkeep(jobs, keyring, pipeline.intake)
     for forwarder in forwarders:
         forwarder.start()
     _start_upkeep(jobs, features, settings.purge_hours)
     _start_evaluating(jobs, features, database, entities)
     jobs.every(INTERVALS.score, "send alerts", sending.send_what_is_due, _SEND_ALERTS)
     return features
-
-
-def entities_of(database: Database) -> Entities:
-    return SharedEntities(database) if database.is_shared else Entities(database)
 
 
 def _start_evaluating(jobs: Jobs, features: Features, database: Database, entities: Entities) -> None:
@@ -238,13 +224,6 @@ def _start_evaluating(jobs: Jobs, features: Features, database: Database, entiti
     jobs.every(INTERVALS.score, "apply a score's new definition", rescale, _EVALUATE)
     checking = Checking(entities, Watching(features.breakdowns, features.failures), refolder)
     jobs.every(INTERVALS.score, "check alerts", checking.check_what_is_due, _EVALUATE)
-
-
-def _keep_in_step(jobs: Jobs, database: Database, members: Members, keyring: Keyring) -> None:
-    keyring.follow_the_others()
-    jobs.every(INTERVALS.fresh / 3, "read the others' changes", keyring.follow_the_others)
-    jobs.every(INTERVALS.heartbeat, "follow the ClickHouse server", database.follow_the_server)
-    jobs.every(INTERVALS.heartbeat, "tell the others that this server is alive", members.beat)
 
 
 def _start_upkeep(jobs: Jobs, features: Features, purge_hours: float) -> None:

@@ -139,7 +139,8 @@ class DatasetStore:
             ).result_rows[0][0]:
                 at = "fromUnixTimestamp64Micro({at:Int64})"
                 client.command(
-                    f"INSERT INTO deletions (workspace, trace_id, at) SELECT DISTINCT workspace, own_id, {at} FROM dataset_rows "
+                    "INSERT INTO deletions (workspace, trace_id, at) SELECT DISTINCT "
+                    f"workspace, own_id, {at} FROM dataset_rows "
                     f"WHERE {chosen}",
                     given,
                 )

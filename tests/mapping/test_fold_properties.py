@@ -6,13 +6,15 @@ from hypothesis import strategies as st
 
 from tests.support.folding import fold_one, fold_requests
 from tests.support.otlp import Trace, logs, traces
-from tests.support.recordings import CASES, Sent
+from tests.support.recordings import EVERY_CASE, Sent
+from tests.test_joins import score_of
+from tests.test_sessions_of_prompts import codex_event
 
 TRACE = Trace(bytes(range(16)))
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(CASES), st.data())
+@given(st.sampled_from([case for case in EVERY_CASE if len(case.requests) < 30]), st.data())
 def test_order_batching_and_repeats_never_change_a_recorded_run(case, data):
     singles = [single for request in case.requests for single in request.one_record_each()]
     repeats = data.draw(st.lists(st.sampled_from(singles + case.requests), max_size=8))
@@ -74,3 +76,34 @@ def test_no_tie_is_broken_by_arrival(records, data):
         for _ in parents:
             span = parents.get(span)
         assert span not in parents
+
+
+@st.composite
+def records_that_may_join(draw):
+    """Four traces by three tracers, scores, and a session, with few ids, counts and times between them."""
+    second, response_id = draw(st.integers(0, 3)), draw(st.sampled_from(["x", "resp_" + "y" * 20]))
+    match draw(st.sampled_from(["call", "call", "call", "agent", "score", "prompt", "usage"])):
+        case "score":
+            return Sent(score_of(response_id, second * 1000), "logs")
+        case "prompt":
+            return Sent(codex_event("user_prompt", second, prompt="Go"), "logs")
+        case "usage":
+            return Sent(
+                codex_event("sse_event", second, input_token_count="10", output_token_count="1"), "logs"
+            )
+        case kind:
+            number = draw(st.integers(1, 4))
+    trace, at = (
+        Trace(bytes([number] * 16)),
+        (second * 1000, second * 1000 + draw(st.sampled_from([500, 900]))),
+    )
+    named = {"gen_ai.response.id": response_id} if draw(st.booleans()) else {}
+    call = trace.chat(draw(st.integers(2, 3)), 1, (draw(st.sampled_from([10, 20])), 1), named, at=at)
+    return Sent(traces(call if kind == "call" else trace.agent(1, at=(0, 4000)), scope="abca"[number - 1]))
+
+
+@settings(max_examples=200)
+@given(st.lists(records_that_may_join(), min_size=2, max_size=12), st.data())
+def test_no_join_depends_on_what_was_joined_before(records, data):
+    runs = fold_requests(records)
+    assert fold_requests(data.draw(st.permutations(records)), after_each=True) == runs

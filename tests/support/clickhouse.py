@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from urllib.request import urlopen
 from uuid import uuid4
 
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.on_server import ServerDatabase
 
 # Each test has a database of its own, so the first grant is for every name that begins so.
 _GRANTS = ("ALL ON spanfold*.*", "SELECT ON system.parts", "SELECT ON system.detached_parts")
@@ -84,7 +84,7 @@ def new_database(server_url):
     """The URL of a database that does not exist yet. It is dropped afterwards."""
     name = f"spanfold_test_{uuid4().hex}"
     yield (url := urlsplit(server_url)._replace(path=f"/{name}").geturl())
-    with closing(Database.on_server(url)) as opened, opened.writing() as client:
+    with closing(ServerDatabase(url)) as opened, opened.writing() as client:
         client.command(f"DROP DATABASE {name} SYNC")
 
 

@@ -5,7 +5,16 @@ import re
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_label, as_number, as_session, dig, first_of
+from spanfold.mapping.scalars import (
+    as_count,
+    as_dict,
+    as_flag,
+    as_label,
+    as_number,
+    as_session,
+    dig,
+    first_of,
+)
 from spanfold.mapping.source import Source
 from spanfold.mapping.vocabulary import is_a_lasting_refusal
 
@@ -79,13 +88,13 @@ def _read_event(source: Source, reading: Reading) -> None:
     else:
         _read_call(source, reading)
     if conversation := as_session(reading.session_id):
-        group = f"codex conversation {conversation}"
+        session = f"codex conversation {conversation}"
         if not source.has_trace:
-            reading.home = group
+            reading.home = session
             reading.play(splits="by_time", begins="surely" if step is Kind.AGENT else None)
         elif step is Kind.AGENT:
             # Even with spans switched on, the events with the usage have no trace id.
-            reading.continues_session = group
+            reading.continues_session = session
 
 
 def _subagent_of(source: Source) -> str | None:

@@ -15,8 +15,8 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spanfold.errors import CommandError, ConflictError, DiskFullError, UnavailableError
-from spanfold.storage.engine.database import DATABASE, Database, first_line
-from spanfold.storage.engine.disk import Disk
+from spanfold.storage.engine.database import DATABASE, first_line
+from spanfold.storage.engine.embedded import EmbeddedDatabase
 
 logger = logging.getLogger(__name__)
 
@@ -35,23 +35,24 @@ _DAMAGED = (40, 226, 228, 246)
 _PIECE_BYTES = 2**20
 
 
-def stage_backup(database: Database, disk: Disk) -> Path:
+def stage_backup(database: EmbeddedDatabase) -> Path:
     """Returns a folder for `as_tar`, once the copy in it is known to be whole."""
     (root := Path(database.place, _FOLDER)).mkdir(exist_ok=True)
     folder = Path(mkdtemp(dir=root))
     try:
         with database.apart() as client:
             size = "SELECT sum(bytes_on_disk) FROM system.parts WHERE database = currentDatabase() AND active"
-            disk.check_room_for_a_copy(client.query(size).result_rows[0][0])
-            for number, tables in enumerate(_STEPS):
-                database.flush()
-                listed = ", ".join(f"TABLE {DATABASE}.{table}" for table in tables)
-                _copy(client, listed, f"{folder.name}/{number}")
-                if cut := _first_cut_file(folder / str(number)):
-                    raise DiskFullError(
-                        f"the backup's copy of {cut} came out short: the store's disk is full"
-                    )
-            (folder / "tables.json").write_text(json.dumps(_STEPS))
+            database.disk.check_room_for_a_copy(client.query(size).result_rows[0][0])
+        for number, tables in enumerate(_STEPS):
+            with database.apart() as client:
+                _copy(
+                    client,
+                    ", ".join(f"TABLE {DATABASE}.{table}" for table in tables),
+                    f"{folder.name}/{number}",
+                )
+            if cut := _first_cut_file(folder / str(number)):
+                raise DiskFullError(f"the backup's copy of {cut} came out short: the store's disk is full")
+        (folder / "tables.json").write_text(json.dumps(_STEPS))
     except BaseException:
         shutil.rmtree(folder)
         raise
@@ -101,7 +102,7 @@ def as_tar(folder: Path) -> Iterator[bytes]:
     yield bytes(tarfile.RECORDSIZE)
 
 
-def discard_staged(database: Database) -> None:
+def discard_staged(database: EmbeddedDatabase) -> None:
     """A crash may have left a copy, with runs that have been deleted since."""
     shutil.rmtree(Path(database.place, _FOLDER), ignore_errors=True)
 
@@ -119,7 +120,7 @@ def restore(archive: IO[bytes], data_dir: Path) -> None:
         steps = json.loads((folder / "tables.json").read_text())
         if any(_first_cut_file(folder / str(number)) for number in range(len(steps))):
             raise EOFError
-        with closing(Database.embedded(draft)) as database, database.writing() as client:
+        with closing(EmbeddedDatabase(draft)) as database, database.writing() as client:
             for number in range(len(steps)):
                 client.command(f"RESTORE ALL FROM File('copy/{number}')")
         shutil.rmtree(folder.parent)

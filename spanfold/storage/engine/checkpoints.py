@@ -1,6 +1,7 @@
 """The `positions` table: where each kind of background work goes on after a restart."""
 
 import json
+from functools import partial
 from typing import Any
 
 from spanfold.storage.engine.database import Database
@@ -11,10 +12,8 @@ class Checkpoints:
         self._database = database
 
     def load(self, task: str) -> dict[str, Any] | None:
-        with self._database.writing() as client:
-            query = "SELECT body FROM positions FINAL WHERE task = {task:String}"
-            rows = client.query(query, {"task": task}).result_rows
-        return json.loads(rows[0][0]) if rows else None
+        body = self._database.recall(task, partial(self._stored, task))
+        return json.loads(body) if body else None
 
     def tasks(self, prefix: str) -> list[str]:
         with self._database.writing() as client:
@@ -27,5 +26,11 @@ class Checkpoints:
         with self._database.writing() as client:
             client.command(
                 "INSERT INTO positions (task, body) SELECT {task:String}, {body:String}",
-                {"task": task, "body": json.dumps(body)},
+                {"task": task, "body": (text := json.dumps(body))},
             )
+        self._database.remember(task, text)
+
+    def _stored(self, task: str) -> str | None:
+        with self._database.writing() as client:
+            query = "SELECT body FROM positions FINAL WHERE task = {task:String}"
+            return next((body for (body,) in client.query(query, {"task": task}).result_rows), None)

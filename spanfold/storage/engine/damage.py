@@ -3,11 +3,9 @@
 ClickHouse moves its parts to `detached/` and opens the rest, without a word.
 """
 
-from pathlib import Path
 from typing import NamedTuple
 
 from spanfold.storage.engine.database import Database
-from spanfold.storage.engine.log_files import DAMAGED
 
 
 class DamagedPart(NamedTuple):
@@ -25,5 +23,6 @@ def damaged_parts(database: Database) -> list[DamagedPart]:
             "WHERE database = currentDatabase() AND startsWith(ifNull(reason, ''), 'broken') ORDER BY "
             "table, path"
         ).result_rows
-    kept = [] if database.is_shared else sorted(Path(database.place).with_name(DAMAGED).glob("*.log"))
-    return [DamagedPart(*row) for row in rows] + [DamagedPart("log", str(path)) for path in kept]
+    return [DamagedPart(*row) for row in rows] + [
+        DamagedPart("log", str(path)) for path in database.damaged_files()
+    ]

@@ -1,31 +1,25 @@
-"""Connections to ClickHouse: the embedded one, or a server."""
+"""Connections to ClickHouse. `embedded` and `on_server` add what is particular to each kind of store."""
 
-import logging
-import shutil
-import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
-import clickhouse_connect
 from clickhouse_connect.driver import Client, options
 from clickhouse_connect.driver.exceptions import DatabaseError, Error
-from clickhouse_connect.driver.httputil import get_pool_manager
 from urllib3.exceptions import HTTPError
 
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import DiskFullError, StartupError, TooLargeError, UnavailableError
 from spanfold.model.record import TraceKey
 from spanfold.model.waiter import current_waiter
+from spanfold.storage.engine.disk import Disk
 from spanfold.storage.engine.pool import Pool
-from spanfold.storage.engine.server_checks import count_replicas, prepare
-from spanfold.storage.engine.write_ahead import Entry, Rows, WriteAheadLog, in_safe_order
+from spanfold.storage.engine.write_ahead import Entry, Rows, in_safe_order
 
-# Or the driver would load pandas, a third of a second's work, to see that an insert is no data frame.
+# The driver would otherwise load pandas, a third of a second's work, to see that an insert is no data frame.
 vars(options).setdefault("pd", None)
 
 DATABASE = "spanfold"
@@ -39,8 +33,9 @@ _READERS = 4
 _SEARCHERS = 2
 _WRITERS = 4
 _LOOK_UPS = 2
-_LONG_WORK, _LONG_WORK_SECONDS = 64, 24 * 3600
-_SESSION_SETTINGS: dict[str, Any] = {
+SHORT_WORK_CLIENTS = _READERS + _SEARCHERS + _WRITERS + _LOOK_UPS
+_LONG_WORK = 64
+SESSION_SETTINGS: dict[str, Any] = {
     # Otherwise an insert is buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
     "session_timezone": "UTC",
@@ -65,125 +60,54 @@ _NO_ROOM = ("No space left on device", "NOT_ENOUGH_SPACE", "Disk quota exceeded"
 
 
 class Database:
-    """Any failure inside `reading` or `writing` comes out as UnavailableError."""
+    """Any failure while a client is lent comes out as UnavailableError."""
 
-    def __init__(
-        self, connect: Callable[..., Client], place: str, is_shared: bool, is_replicated: bool = False
-    ) -> None:
-        """Use `embedded` or `on_server`."""
+    commit_slack_us = COMMIT_SLACK_US
+    is_replicated = False
+
+    def __init__(self, connect: Callable[..., Client], place: str, patient: Callable[..., Client]) -> None:
+        """`patient` makes the clients for work that takes long."""
         self.place = place
-        self.is_shared = is_shared
-        """Whether other processes may be writing too."""
-        self.is_replicated = is_replicated
-        self.make_room: Callable[[], None] = lambda: None
-        """Gives up the disk's reserve."""
-        self._clock_offset_us = 0
-        self._quorum_of: str | None = None
-        self._quorum = 0
-        self._log: WriteAheadLog | None = None
+        self.disk = Disk()
         self._writers, self._look_ups = Pool(connect, _WRITERS), Pool(connect, _LOOK_UPS)
-        # A server answers only when a rewrite has ended, and the driver would give up after 300 s.
-        patient = partial(connect, send_receive_timeout=_LONG_WORK_SECONDS) if is_shared else connect
         self._long_work = Pool(patient, _LONG_WORK)
         # ClickHouse holds a query back while one with a lower number runs.
         budget = _READ_SETTINGS | {"max_execution_time": INTERVALS.query}
         self._readers = Pool(connect, _READERS, priority=1, **budget)
         self._searchers = Pool(connect, _SEARCHERS, priority=2, **budget)
-        # The embedded engine runs for as long as it has a client.
-        with self._writers.lend():
-            pass
-
-    @classmethod
-    def embedded(cls, data_dir: Path) -> "Database":
-        path = data_dir.resolve() / "clickhouse"
-        if "?" in str(path):
-            raise StartupError(
-                f"the data folder {data_dir} has a '?' in its path, which ClickHouse cannot open"
-            )
-        _stage_inserts_in(data_dir / "staging")
-        connect = partial(
-            clickhouse_connect.get_client,
-            interface="chdb",
-            path=str(path),
-            # The default hands each small read to another thread on some file systems, at twice the cost.
-            settings=_SESSION_SETTINGS | {"local_filesystem_read_method": "pread"},
-            chdb_options={"config-file": str(Path(__file__).with_name("embedded.xml"))},
-        )
-        with opening(str(path)), connect() as first:
-            first.command(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
-            return cls(partial(connect, database=DATABASE), str(path), is_shared=False)
-
-    @classmethod
-    def on_server(cls, url: str) -> "Database":
-        """The URL's path names the database, and its query gives ClickHouse settings."""
-        parts = urlsplit(url)
-        name, own_settings = unquote(parts.path.strip("/")) or DATABASE, dict(parse_qsl(parts.query))
-        place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/{name}"
-        # The driver would log each failure that we then report ourselves.
-        logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
-        connect = partial(
-            clickhouse_connect.get_client,
-            interface=parts.scheme,
-            host=parts.hostname,
-            port=parts.port,
-            username=(user := unquote(parts.username or "default")),
-            password=unquote(parts.password or ""),
-            # A session would tie each client to one replica, and fail while an earlier query still ran there.
-            autogenerate_session_id=False,
-            pool_mgr=get_pool_manager(
-                maxsize=_READERS + _SEARCHERS + _WRITERS + _LOOK_UPS,
-                ca_cert=own_settings.pop("ca_file", None),
-            ),
-        )
-        with opening(place):
-            with connect() as first:
-                is_replicated, needed = prepare(first, name, user)
-            settings = _SESSION_SETTINGS | needed | own_settings
-            database = cls(partial(connect, database=name, settings=settings), place, True, is_replicated)
-            if is_replicated and "insert_quorum" not in own_settings:
-                database._quorum_of = name
-            database.follow_the_server()
-            return database
 
     def now_us(self) -> int:
-        """On a server, by the server's clock, which is the one that all its writers have in common."""
-        return time.time_ns() // 1000 + self._clock_offset_us
+        return time.time_ns() // 1000
 
     def wait_for_the_others(self) -> None:
         """Call after changing what servers keep in memory, so that the next request finds it on any."""
-        if self.is_shared:
-            time.sleep(INTERVALS.fresh)
 
-    def follow_the_server(self) -> None:
-        """Call every few seconds. Its clock may be set, and it may gain or lose a replica."""
-        with self.writing() as client:
-            theirs = client.query("SELECT toUnixTimestamp64Micro(now64(6))").result_rows[0][0]
-            self._clock_offset_us = theirs - time.time_ns() // 1000
-            if self._quorum_of:
-                # With fewer than all replicas, a fold on one of the others could miss a record for good.
-                self._quorum = count_replicas(client, self._quorum_of)
+    def recall(self, name: str, load: Callable[[], str | None]) -> str | None:
+        """A value that is read often. A store with one writer loads it once, and is told of each change."""
+        return load()
 
-    def open_the_log(self) -> None:
-        """Call once the tables are up to date. Only the embedded store has one."""
-        if not self.is_shared:
-            self._log = WriteAheadLog(Path(self.place).with_name("log"), self._insert_the_acknowledged)
+    def remember(self, name: str, value: str) -> None:
+        """Call after storing a new value for `recall`."""
 
     def store(self, entry: Entry) -> None:
-        """Returns once the rows are on disk. They may not be in their tables before a `flush`."""
-        if not self._log:
-            self._insert(entry.rows)
-            return
-        with _failing_as_unavailable():
-            self._log.append(entry)
+        """Returns once the rows are on disk. `reading_records` and `apart` then see them."""
+        self._insert(entry.rows)
 
-    def flush(self, traces: Collection[TraceKey] | None = None) -> None:
-        """Call before reading what `store` may have been given, for those traces or for any."""
-        if self._log:
-            with _failing_as_unavailable():
-                self._log.flush(traces)
+    def traces_in_the_log(self) -> dict[TraceKey, int]:
+        """Those with records that no table has yet, each with a time that none of them arrived before."""
+        return {}
 
-    def unflushed_traces(self) -> dict[TraceKey, int]:
-        return self._log.traces() if self._log else {}
+    def damaged_files(self) -> list[Path]:
+        return []
+
+    @contextmanager
+    def reading_records(
+        self, traces: Collection[TraceKey] | None = None, for_writer: bool = False, is_search: bool = False
+    ) -> Iterator[Client]:
+        """As `reading` or `writing`. The client sees all that was stored for these traces, or for any."""
+        self._fill_the_tables(traces)
+        with self.writing() if for_writer else self.reading(is_search) as client:
+            yield client
 
     @contextmanager
     def reading(self, is_search: bool = False) -> Iterator[Client]:
@@ -210,17 +134,16 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Client]:
         with _lend(self._writers) as client:
-            yield self._with_quorum(client)
+            yield self._ready_to_write(client)
 
     @contextmanager
-    def apart(self) -> Iterator[Client]:
-        """A client of its own, for work that takes long."""
+    def apart(self, traces: Collection[TraceKey] | None = None) -> Iterator[Client]:
+        """A client for work that takes long. It sees all that was stored for these traces, or for any."""
+        self._fill_the_tables(traces)
         with _lend(self._long_work) as client:
-            yield self._with_quorum(client)
+            yield self._ready_to_write(client)
 
     def close(self) -> None:
-        if self._log:
-            self._log.close()
         for pool in (self._readers, self._searchers, self._look_ups, self._long_work, self._writers):
             pool.close()
 
@@ -238,14 +161,6 @@ class Database:
                 context.req_block_size = len(columns[0])
                 client.insert(data=columns, context=context)
 
-    def _insert_the_acknowledged(self, tables: Sequence[Rows]) -> None:
-        """Reading and deleting wait for these, so they may use the disk's reserve."""
-        try:
-            self._insert(tables)
-        except DiskFullError:
-            self.make_room()
-            self._insert(tables)
-
     def _kill_the_query_of(self, client: Client) -> None:
         # Should this fail, the query's own limit of time ends it.
         with suppress(UnavailableError), self.looking_up() as other:
@@ -254,9 +169,10 @@ class Database:
                 {"name": client.get_client_setting("log_comment")},
             )
 
-    def _with_quorum(self, client: Client) -> Client:
-        if self._quorum:
-            client.set_client_setting("insert_quorum", self._quorum)
+    def _fill_the_tables(self, traces: Collection[TraceKey] | None) -> None:
+        """A store that inserts at once has nothing to do."""
+
+    def _ready_to_write(self, client: Client) -> Client:
         return client
 
 
@@ -292,7 +208,7 @@ def _refuse_if_over_budget(error: DatabaseError) -> None:
 
 
 @contextmanager
-def _failing_as_unavailable() -> Iterator[None]:
+def failing_as_unavailable() -> Iterator[None]:
     try:
         yield
     except (Error, HTTPError, OSError) as error:
@@ -301,12 +217,5 @@ def _failing_as_unavailable() -> Iterator[None]:
 
 @contextmanager
 def _lend(pool: Pool) -> Iterator[Client]:
-    with _failing_as_unavailable(), pool.lend() as client:
+    with failing_as_unavailable(), pool.lend() as client:
         yield client
-
-
-def _stage_inserts_in(folder: Path) -> None:
-    """The driver writes each insert to a temporary file. After a crash those must not linger in /tmp."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    tempfile.tempdir = str(folder)

@@ -3,13 +3,14 @@
 import logging
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Lock
 from typing import IO
 
 from spanfold.errors import DiskFullError
-from spanfold.storage.engine.database import Database
 
 logger = logging.getLogger(__name__)
 
@@ -21,27 +22,39 @@ _ROOM_FOR_A_REWRITE = 1.2
 class Disk:
     """A ClickHouse server's disk is not ours to see, so there every check passes."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._largest_part = 0
-        self._ballast: IO[bytes] | None = None
-        self._lock = Lock()
-        self.problem: str | None = None
-        """Set while records are refused."""
-        total = 0 if database.is_shared else shutil.disk_usage(database.place).total
-        self._ballast_bytes = min(total // 16, _MAX_BALLAST_BYTES)
-        database.make_room = self.make_room_to_delete
-        self.measure()
+    problem: str | None = None
+    """Set while records are refused."""
 
     def measure(self) -> None:
         """Call every few seconds."""
-        if self._database.is_shared:
-            return
-        with self._database.writing() as client:
-            largest = (
-                "SELECT max(bytes_on_disk) FROM system.parts WHERE database = currentDatabase() AND active"
-            )
-            self._largest_part = int(client.query(largest).result_rows[0][0])
+
+    def check_room_for(self, size: int) -> None:
+        """Raises DiskFullError if storing that many bytes would use up the room that deleting needs."""
+
+    def check_room_for_a_copy(self, size: int) -> None:
+        """Raises DiskFullError if a backup of that size would."""
+
+    def check_room_to_rewrite(self, part_bytes: int) -> None:
+        """Raises DiskFullError if ClickHouse would wait for room to rewrite a part of that size."""
+
+    def make_room_to_delete(self) -> None:
+        """Gives up the reserve, if the disk is full."""
+
+    def close(self) -> None:
+        """Gives up the reserve."""
+
+
+class LocalDisk(Disk):
+    def __init__(self, folder: Path, largest_part: Callable[[], int]) -> None:
+        self._folder, self._measure_the_largest_part = folder, largest_part
+        self._largest_part = 0
+        self._ballast: IO[bytes] | None = None
+        self._lock = Lock()
+        self._ballast_bytes = min(shutil.disk_usage(folder).total // 16, _MAX_BALLAST_BYTES)
+        self.measure()
+
+    def measure(self) -> None:
+        self._largest_part = self._measure_the_largest_part()
         self._take_ballast()
         problem = self._lack_of_room(0)
         if problem and not self.problem:
@@ -49,8 +62,7 @@ class Disk:
         self.problem = problem
 
     def check_room_for(self, size: int) -> None:
-        """Raises DiskFullError if storing that many bytes would use up the room that deleting needs."""
-        if not self._database.is_shared and (problem := self._lack_of_room(size)):
+        if problem := self._lack_of_room(size):
             raise DiskFullError(problem)
 
     def check_room_for_a_copy(self, size: int) -> None:
@@ -83,8 +95,7 @@ class Disk:
             return None
         return (
             f"the store's disk is full: {_megabytes(free)} are free, and this needs {_megabytes(needed)} so "
-            "that "
-            "runs can still be deleted. Free some space, or delete runs and purge"
+            "that runs can still be deleted. Free some space, or delete runs and purge"
         )
 
     def _take_ballast(self) -> None:
@@ -92,14 +103,14 @@ class Disk:
         with self._lock, suppress(OSError):
             has_room = self._free() > self._reserve() + 2 * self._ballast_bytes
             if not self._ballast and has_room and hasattr(os, "posix_fallocate"):
-                self._ballast = TemporaryFile(dir=self._database.place)  # noqa: SIM115
+                self._ballast = TemporaryFile(dir=self._folder)  # noqa: SIM115
                 os.posix_fallocate(self._ballast.fileno(), 0, self._ballast_bytes)
 
     def _reserve(self) -> float:
         return 2 * self._ballast_bytes + self._largest_part * _ROOM_FOR_A_REWRITE
 
     def _free(self) -> int:
-        return shutil.disk_usage(self._database.place).free
+        return shutil.disk_usage(self._folder).free
 
 
 def _megabytes(size: float) -> str:

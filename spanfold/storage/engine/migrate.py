@@ -28,7 +28,9 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_aft
 def migrate(database: Database, mapping_revision: int, folder: Path = _MIGRATIONS) -> None:
     files = {int(file.name.partition("_")[0]): file for file in sorted(folder.glob("*.sql"))}
     with database.writing() as client:
-        _apply(client, _replicated(_VERSIONS_TABLE) if database.is_replicated else _VERSIONS_TABLE)
+        # On a replicated database, even a statement that changes nothing waits for every replica.
+        if not client.command("EXISTS TABLE versions"):
+            _apply(client, _replicated(_VERSIONS_TABLE) if database.is_replicated else _VERSIONS_TABLE)
         rows = client.query("SELECT part, max(version) FROM versions GROUP BY part").result_rows
         stored = {"schema": 0, "mapping": 0} | {row[0]: row[1] for row in rows}
         known = {"schema": max(files), "mapping": mapping_revision}
@@ -39,20 +41,22 @@ def migrate(database: Database, mapping_revision: int, folder: Path = _MIGRATION
                     f"{known.get(part, 0)}): upgrade Spanfold, or use another --data-dir"
                 )
 
-        def note(part: str, version: int) -> None:
-            client.command(
-                "INSERT INTO versions (part, version) SELECT {part:String}, {version:UInt32}",
-                {"part": part, "version": version},
-            )
+    for number in (number for number in files if number > stored["schema"]):
+        # A migration must also see the records that a crash has left in the write-ahead log.
+        with database.apart() as client:
+            for statement in filter(str.strip, files[number].read_text(encoding="utf-8").split(";\n")):
+                _apply(client, _replicated(statement) if database.is_replicated else statement)
+        _note(database, "schema", number)
+    if mapping_revision > stored["mapping"]:
+        _note(database, "mapping", mapping_revision)
 
-        for number, file in files.items():
-            if number > stored["schema"]:
-                for statement in file.read_text(encoding="utf-8").split(";\n"):
-                    if statement.strip():
-                        _apply(client, _replicated(statement) if database.is_replicated else statement)
-                note("schema", number)
-        if mapping_revision > stored["mapping"]:
-            note("mapping", mapping_revision)
+
+def _note(database: Database, part: str, version: int) -> None:
+    with database.writing() as client:
+        client.command(
+            "INSERT INTO versions (part, version) SELECT {part:String}, {version:UInt32}",
+            {"part": part, "version": version},
+        )
 
 
 def _replicated(statement: str) -> str:

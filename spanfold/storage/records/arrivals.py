@@ -1,10 +1,7 @@
 """The `records` table in the order of arrival, for forwarding."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple, Self
-
-from clickhouse_connect.driver import Client
+from typing import Any, NamedTuple
 
 from spanfold.model.record import GAP_WRITER, TOMBSTONE_WRITER, StoredRecord
 from spanfold.storage.engine.database import Database
@@ -20,21 +17,13 @@ class Insert(NamedTuple):
 
 
 class Arrivals:
-    def __init__(self, database: Database, client: Client, workspaces: list[str]) -> None:
-        self._database, self._client = database, client
-        self._workspaces = workspaces
-
-    @classmethod
-    @contextmanager
-    def open(cls, database: Database, workspaces: list[str]) -> Iterator[Self]:
+    def __init__(self, database: Database, workspaces: list[str]) -> None:
         """Of those workspaces, or of all if none is named."""
-        with database.apart() as client:
-            yield cls(database, client, workspaces)
+        self._database, self._workspaces = database, workspaces
 
     def after(self, floor_us: int, by_writer: Mapping[int, int], of_logs: bool) -> tuple[list[Insert], bool]:
         """The next inserts in the order of their stamps, and whether those are all that there are now."""
-        self._database.flush()
-        rows = self._client.query(
+        rows = self._rows(
             f"SELECT {ARRIVAL} AS arrival, writer, count() FROM records "
             f"WHERE received_at > fromUnixTimestamp64Micro({{floor:Int64}}) AND {IN_WORKSPACES} "
             f"AND writer NOT IN {TOMBSTONE_WRITER, GAP_WRITER} AND is_log = {int(of_logs)} "
@@ -47,15 +36,15 @@ class Arrivals:
                 "writers": [0, *by_writer],
                 "arrivals": [0, *by_writer.values()],
             },
-        ).result_rows
+        )
         return [Insert(*row) for row in rows], len(rows) < _PLANNED_INSERTS
 
     def writers_between(self, after_us: int, up_to_us: int) -> list[int]:
-        rows = self._client.query(
+        rows = self._rows(
             "SELECT DISTINCT writer FROM records WHERE received_at > fromUnixTimestamp64Micro({after:Int64}) "
             "AND received_at <= fromUnixTimestamp64Micro({last:Int64})",
             {"after": after_us, "last": up_to_us},
-        ).result_rows
+        )
         return [writer for (writer,) in rows]
 
     def records_of(self, inserts: Sequence[Insert], of_logs: bool) -> Iterator[list[StoredRecord]]:
@@ -70,4 +59,9 @@ class Arrivals:
             "inserts": [insert[:2] for insert in inserts],
             "workspaces": self._workspaces,
         }
-        return read_pieces(self._client, condition, values)
+        with self._database.apart(()) as client:
+            yield from read_pieces(client, condition, values)
+
+    def _rows(self, query: str, values: dict[str, Any]) -> Sequence[Sequence[Any]]:
+        with self._database.apart() as client:
+            return client.query(query, values).result_rows

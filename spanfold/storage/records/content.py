@@ -40,7 +40,7 @@ class ContentReader(RecordStore):
     """For one request. It remembers chunks from one read to the next."""
 
     def __init__(self, database: Database, read_ahead_bytes: int = 0) -> None:
-        """With `read_ahead_bytes`, a lone trace's bytes come along with its facts if they fit, to save a query."""
+        """A single trace's bytes are read with its facts if they fit `read_ahead_bytes`, to save a query."""
         super().__init__(database)
         self._assembler = Assembler()
         self._read_ahead_bytes = read_ahead_bytes
@@ -50,7 +50,9 @@ class ContentReader(RecordStore):
         if len(keys) == 1 and self._read_ahead_bytes:
             with suppress(TooLargeError), self._database.reading_records(keys) as client:
                 (key,) = keys
-                rows = _rows(client, f"{_CONTENT}, {FACTS}", ONE_TRACE, one_trace(key), self._read_ahead_bytes)
+                rows = _rows(
+                    client, f"{_CONTENT}, {FACTS}", ONE_TRACE, one_trace(key), self._read_ahead_bytes
+                )
                 self._read_ahead[key] = [row[:_CONTENT_COLUMNS] for row in rows]
                 return {key: [row[_CONTENT_COLUMNS:] for row in rows]} if rows else {}
         return super().facts_of(keys)

@@ -33,8 +33,8 @@ _GUESTS = f"FROM run_members FINAL WHERE {_OURS} AND is_current AND kind = 'gues
 _OF_A_DELETED_ID = f"FROM run_members FINAL WHERE is_current AND (workspace, trace_id) IN ({_EVERY_DELETED})"
 _NOTED = ("workspace", "trace_id", "at", "call_keys", "tracer", "started_us", "ended_us", "source_services")
 _TYPES = (
-    "LowCardinality(String)", "FixedString(16)", "DateTime64(6, 'UTC')", "Array(UInt32)", "UInt32", "Int64", "Int64",
-    "Array(String)",
+    "LowCardinality(String)", "FixedString(16)", "DateTime64(6, 'UTC')", "Array(UInt32)", "UInt32",
+    "Int64", "Int64", "Array(String)",
 )  # fmt: skip
 # Each generation nests the query once more.
 _MAX_GENERATIONS = 8
@@ -110,7 +110,8 @@ class Deletions:
         """For when `deletions` itself has lost rows."""
         with self._database.apart() as client:
             client.command(
-                "INSERT INTO deletions (workspace, trace_id, at) SELECT workspace, trace_id, received_at FROM records "
+                "INSERT INTO deletions (workspace, trace_id, at) SELECT workspace, trace_id, "
+                "received_at FROM records "
                 f"WHERE writer = {TOMBSTONE_WRITER} AND {NOT_DELETED}"
             )
 
@@ -172,13 +173,16 @@ class Deletions:
             # What came for a deleted prompt while it was still running has only been hidden until now.
             client.command(
                 "INSERT INTO deleted_records SELECT workspace, source_id, arrayJoin(record_ids) AS record_id "
-                f"{_OF_A_DELETED_ID} AND trace_id = run_id AND (workspace, source_id, record_id) NOT IN deleted_records"
+                f"{_OF_A_DELETED_ID} AND trace_id = run_id AND (workspace, source_id, "
+                "record_id) NOT IN deleted_records"
             )
         removal.remove("records", f"NOT ({NOT_DELETED}) AND notEmpty(origin)", {})
         removal.remove("texts", f"NOT ({NOT_DELETED})", {})
         removal.remove("runs", f"{_IS_DELETED} AND version != {DELETED_VERSION}", {})
         # An outdated row of a run that shared a member with a deleted one may hold the deleted text.
-        shared = f"SELECT workspace, trace_id FROM run_members WHERE (workspace, trace_id) IN ({_EVERY_DELETED})"
+        shared = (
+            f"SELECT workspace, trace_id FROM run_members WHERE (workspace, trace_id) IN ({_EVERY_DELETED})"
+        )
         remove_outdated_rows(removal, f"{_THINNED} UNION ALL {shared}")
 
     def thinned_traces(self) -> list[TraceKey]:
@@ -219,7 +223,8 @@ def _note(client: Client, condition: str, values: dict[str, Any]) -> int:
     at = f"addMicroseconds({_AT}, -(NOT is_run AND UUIDToNum(id) IN (SELECT source_id {_GUESTS})))"
     # One block makes one part, and a part appears whole.
     client.command(
-        f"INSERT INTO deletions ({', '.join(_NOTED)}) SELECT workspace, {OWN_ID}, {at}, {', '.join(_NOTED[3:])} "
+        f"INSERT INTO deletions ({', '.join(_NOTED)}) SELECT workspace, {OWN_ID}, {at}, "
+        f"{', '.join(_NOTED[3:])} "
         f"FROM runs FINAL WHERE {condition} SETTINGS min_insert_block_size_rows = 0, "
         "min_insert_block_size_bytes = 1000000000000, max_insert_threads = 1",
         values,
@@ -231,7 +236,9 @@ def _note(client: Client, condition: str, values: dict[str, Any]) -> int:
 def _with_descendants(client: Client, condition: str, values: dict[str, Any]) -> str:
     """A run that names no user works for the user of its guest, or of its parent."""
     guests = f"SELECT UUIDToNum(id) FROM runs FINAL WHERE {condition}"
-    hosts = f"{_OURS} AND user_id = '' AND UUIDToNum(id) IN (SELECT run_id {_GUESTS} AND source_id IN ({guests}))"
+    hosts = (
+        f"{_OURS} AND user_id = '' AND UUIDToNum(id) IN (SELECT run_id {_GUESTS} AND source_id IN ({guests}))"
+    )
     has_hosts = client.query(f"{_RUNS_WHERE} {hosts} LIMIT 1", values).result_rows
     generations = [f"({condition}) OR ({hosts})" if has_hosts else condition]
     while len(generations) <= _MAX_GENERATIONS:

@@ -1,8 +1,6 @@
 """Removes a workspace's runs that first arrived before some time, each with all its records."""
 
-from collections.abc import Sequence
-
-from spanfold.model.record import TOMBSTONE_WRITER, StoredFacts, TraceKey
+from spanfold.model.record import TOMBSTONE_WRITER, TraceKey
 from spanfold.storage.engine.database import Database
 from spanfold.storage.engine.removal import Removal
 from spanfold.storage.records.deletions import BY_ROW, HIDE
@@ -41,8 +39,10 @@ class Expiry:
         with self._database.apart() as client:
             rows = read_columns(
                 client,
-                f"SELECT trace_id, groupUniqArray(record_id) FROM records WHERE {_OURS} AND received_at >= {_AT} "
-                "AND (trace_id, record_id) IN (SELECT source_id, arrayJoin(record_ids) FROM run_members FINAL "
+                f"SELECT trace_id, groupUniqArray(record_id) FROM records WHERE {_OURS} AND "
+                f"received_at >= {_AT} "
+                "AND (trace_id, record_id) IN (SELECT source_id, arrayJoin(record_ids) FROM "
+                "run_members FINAL "
                 f"WHERE {_OURS} AND is_current AND {_OF_AN_OLD_RUN}) GROUP BY trace_id",
                 self._values,
             )
@@ -66,8 +66,9 @@ class Expiry:
         for values in list(in_groups(late)) or [{"ids": []}]:
             old = f"{_OURS} AND (received_at < {_AT} OR {MANY_TRACES})"
             # The texts go first, because only the records tell what is left to do.
-            self._removal.remove("texts", old, values | self._values)
-            self._removal.remove("records", f"{old} AND {_NO_TOMBSTONE}", values | self._values)
+            self._removal.remove_old("texts", old, values | self._values, self._before_us)
+            records = f"{old} AND {_NO_TOMBSTONE}"
+            self._removal.remove_old("records", records, values | self._values, self._before_us)
 
     def thinned_traces(self) -> list[TraceKey]:
         """Those with old chunks that outlive `remove_records`: sessions, of which only some runs expire."""
@@ -80,7 +81,8 @@ class Expiry:
         """The parents of the old runs, and both ends of the members that have lost records."""
         return self._keys(
             "SELECT UUIDToNum(toUUIDOrZero(parent_trace_id) AS parent) FROM runs "
-            f"WHERE {_OLD_RUNS} AND notEmpty(parent) AND parent NOT IN (SELECT id FROM runs WHERE {_OLD_RUNS}) "
+            f"WHERE {_OLD_RUNS} AND notEmpty(parent) AND parent NOT IN (SELECT id FROM runs "
+            f"WHERE {_OLD_RUNS}) "
             "UNION DISTINCT SELECT arrayJoin([run_id, source_id]) FROM run_members FINAL "
             f"WHERE {_OURS} AND is_current AND ({_ARRIVED_EARLY} OR {_OF_AN_OLD_RUN})"
         )
@@ -98,7 +100,7 @@ class Expiry:
         )
         for values in list(in_groups(cancelled)) or [{"ids": []}]:
             old = f"{_OURS} AND (created_at < {_AT} OR {MANY_TRACES.replace('trace_id', 'UUIDToNum(id)')})"
-            self._removal.remove("runs", old, values | self._values)
+            self._removal.remove_old("runs", old, values | self._values, self._before_us)
 
     def _keys(self, query: str) -> list[TraceKey]:
         with self._database.apart() as client:

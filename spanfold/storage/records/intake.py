@@ -58,12 +58,11 @@ class Intake:
     def stored_chunks(self, keys: Collection[TraceKey]) -> Repeats:
         """The chunks that the traces' records use, which no sweep takes while those records stay."""
         known = {}
-        self._database.flush(keys)
         query = (
             "SELECT trace_id, shelf, groupUniqArrayArray(chunk_ids) AS used FROM records "
             f"WHERE {MANY_TRACES} AND chunked_size > 0 GROUP BY trace_id, shelf ORDER BY length(used)"
         )
-        with self._database.writing() as client:
+        with self._database.reading_records(keys, for_writer=True) as client:
             for values in in_groups(keys):
                 for trace_id, shelf, ids in zip(*read_columns(client, query, values), strict=True):
                     known[values["workspace"], trace_id] = Stored(shelf, chunks=set(ids))
@@ -71,7 +70,6 @@ class Intake:
 
     def sweep(self, removal: Removal, thinned: Collection[TraceKey]) -> None:
         """Call after removing records. `thinned` are the traces that may have lost some and kept others."""
-        self._database.flush()
         conditions = [(_OF_NO_RECORD, {}), *((_UNUSED, values) for values in in_groups(thinned))]
         with self._database.apart() as client:
             due = [
@@ -82,6 +80,8 @@ class Intake:
             if not due:
                 return
         epoch = self.begin_an_epoch()
+        # A replica that lacked a record would take its chunks for unused.
+        removal.wait_for_the_replicas("records")
         for condition, values in due:
             removal.remove("chunks", f"epoch < {epoch} AND {condition}", values)
 
@@ -93,7 +93,6 @@ class Intake:
         with self._lock:
             self._checkpoints.save(_TASK, {"epoch": (epoch := max(self._saved_epoch(), highest) + 1)})
             self._repeats, self._epoch = Repeats(), epoch
-        self._database.flush()
         self._database.wait_for_the_others()
         return epoch
 
@@ -115,7 +114,7 @@ class Intake:
 
     def _follow_the_epoch(self) -> bool:
         """Whether another server has begun a new one."""
-        if not self._database.is_shared or (epoch := self._saved_epoch()) == self._epoch:
+        if (epoch := self._saved_epoch()) == self._epoch:
             return False
         self._repeats, self._epoch = Repeats(), epoch
         return True

@@ -37,7 +37,9 @@ class MemberStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def members_of(self, keys: Collection[TraceKey], for_writer: bool = False) -> dict[TraceKey, list[Member]]:
+    def members_of(
+        self, keys: Collection[TraceKey], for_writer: bool = False
+    ) -> dict[TraceKey, list[Member]]:
         found = defaultdict(list)
         query = f"SELECT trace_id, {', '.join(Member._fields[1:])} FROM run_members FINAL WHERE "
         for condition, values in of_traces(keys):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, BinaryIO, Literal, cast
+from typing import Any, BinaryIO, cast
 
 from spanfold.model.members import Member
 from spanfold.model.record import StoredFacts, TraceKey
@@ -28,10 +28,10 @@ class RecordStore:
 
     def facts_of(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:
         """In any order, repeats included. An unknown trace is left out."""
-        return self._facts(keys, of_traces(keys))
+        return self._read(keys, of_traces(keys))
 
     def some_facts_of(self, wanted: Mapping[TraceKey, Collection[int]]) -> dict[TraceKey, list[StoredFacts]]:
-        return self._facts(wanted, ((SOME_RECORDS, values) for values in of_records(wanted)))
+        return self._read(wanted, ((SOME_RECORDS, values) for values in of_records(wanted)))
 
     def members_of(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[Member]]:
         return MemberStore(self._database).members_of(keys, self._for_writer)
@@ -66,8 +66,10 @@ class RecordStore:
         in_the_log = self._database.traces_in_the_log()
         with self._database.writing() as client:
             rows = client.query(
-                "SELECT workspace, trace_id, toUnixTimestamp64Micro(min(at)) FROM (SELECT workspace, trace_id, "
-                "received_at AS at FROM records UNION ALL SELECT workspace, trace_id, written_at FROM run_members) "
+                "SELECT workspace, trace_id, toUnixTimestamp64Micro(min(at)) FROM (SELECT "
+                "workspace, trace_id, "
+                "received_at AS at FROM records UNION ALL SELECT workspace, trace_id, "
+                "written_at FROM run_members) "
                 "WHERE at >= fromUnixTimestamp64Micro({since:Int64}) GROUP BY workspace, trace_id",
                 {"since": received_us},
                 query_formats={"FixedString": "bytes"},
@@ -75,12 +77,12 @@ class RecordStore:
         return in_the_log | {TraceKey(workspace, trace_id): first for workspace, trace_id, first in rows}
 
     def trace_id_hashes(self, table: str) -> Iterator[bytes]:
-        """The XXH3 hash of every trace id in the table, as 64-bit little-endian numbers, a piece at a time."""
+        """The XXH3 hash of each trace id in the table, as 64-bit little-endian numbers, in pieces."""
         query = f"SELECT xxh3(trace_id) FROM {table} SETTINGS max_threads = 1"
         with self._database.apart() as client, client.raw_stream(query, fmt="RowBinary") as stream:
             yield from iter(partial(cast(BinaryIO, stream).read, 2**19), b"")
 
-    def _facts(
+    def _read(
         self, keys: Collection[TraceKey], selections: Iterable[tuple[str, dict[str, Any]]]
     ) -> dict[TraceKey, list[StoredFacts]]:
         found: dict[TraceKey, list[StoredFacts]] = defaultdict(list)

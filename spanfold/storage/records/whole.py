@@ -31,15 +31,13 @@ class WholeRecords:
         self._database = database
 
     def of_traces(self, keys: Collection[TraceKey]) -> Iterator[list[StoredRecord]]:
-        self._database.flush(keys)
         for values in in_groups(keys):
-            with self._database.apart() as client:
+            with self._database.apart(keys) as client:
                 yield from read_pieces(client, MANY_TRACES, values)
 
     def traces_after(self, key: TraceKey, limit: int, only_workspace: str | None) -> list[TraceKey]:
         """The next traces in the table's own order."""
-        self._database.flush()
-        with self._database.reading() as client:
+        with self._database.reading_records() as client:
             workspaces, trace_ids = read_columns(
                 client,
                 "SELECT DISTINCT workspace, trace_id FROM records "
@@ -58,7 +56,7 @@ class WholeRecords:
 
     def count(self, only_workspace: str | None) -> int:
         """Without those that are still in the log."""
-        with self._database.apart() as client:
+        with self._database.apart(()) as client:
             values = {"workspaces": [only_workspace] if only_workspace else []}
             found = client.query(
                 f"SELECT count() FROM records FINAL WHERE {IN_WORKSPACES} AND notEmpty(origin) AND "
@@ -69,7 +67,6 @@ class WholeRecords:
 
     def merge_away_outdated(self) -> None:
         """A record that was mapped again is there twice, and ClickHouse may never merge a large old part."""
-        self._database.flush()
         with self._database.apart() as client:
             client.command("OPTIMIZE TABLE records FINAL SETTINGS optimize_skip_merged_partitions = 1")
 

@@ -45,9 +45,7 @@ def reading(database: Database, selection: Selection) -> Iterator[tuple[Client, 
 
 
 def client_for(database: Database, filters: RunFilters) -> AbstractContextManager[Client]:
-    if filters.text:
-        database.flush()
-    return database.reading(filters.is_search)
+    return database.reading_records(is_search=True) if filters.text else database.reading(filters.is_search)
 
 
 def selected(client: Client, selection: Selection, within: str = "") -> tuple[str, dict[str, Any]]:

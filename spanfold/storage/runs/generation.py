@@ -17,11 +17,10 @@ class Generation:
     def __init__(self, database: Database) -> None:
         self._checkpoints = Checkpoints(database)
         self._database = database
-        self._number = self._load()
 
     def version_base(self) -> int:
         """What to add to the version of a row. Ask before reading the records that it is folded from."""
-        return (self._load() if self._database.is_shared else self._number) << _SHIFT
+        return self._load() << _SHIFT
 
     def begin_next(self) -> None:
         # The rows have a say, in case the saved number was lost with a damaged part.
@@ -31,7 +30,6 @@ class Generation:
             ).result_rows[0][0]
         number = max(self._load(), highest >> _SHIFT) + 1
         self._checkpoints.save(_TASK, {"number": number})
-        self._number = number
 
     def _load(self) -> int:
         return int((self._checkpoints.load(_TASK) or {}).get("number", 0))

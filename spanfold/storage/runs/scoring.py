@@ -149,8 +149,6 @@ class ScoringStore:
 
     @contextmanager
     def _selecting(self, selection: Selection, within: str) -> Iterator[tuple[Client, str, dict[str, Any]]]:
-        if selection.filters.text:
-            self._database.flush()
         with self._database.apart() as client:
             yield client, *selected(client, selection, within)
 

@@ -25,7 +25,9 @@ _SIGHTED = (
     "toUnixTimestamp64Micro(at) FROM deletions)"
 )
 _AT_THE_TIME = "started_us <= {until:Int64} AND ended_us >= {since:Int64}"
-_REACHES_THE_TIME = "reach_us > 0 AND started_us - reach_us <= {until:Int64} AND ended_us + reach_us >= {since:Int64}"
+_REACHES_THE_TIME = (
+    "reach_us > 0 AND started_us - reach_us <= {until:Int64} AND ended_us + reach_us >= {since:Int64}"
+)
 # The number, from 1, of each window that a run overlaps.
 _WINDOW = (
     "arrayJoin(arrayFilter((number, since, until) -> started_us <= until AND ended_us >= since, "
@@ -56,18 +58,24 @@ class Sightings:
             f"WHERE {ours} AND {_AT_THE_TIME} AND tracer > 0 GROUP BY workspace UNION ALL "
             f"SELECT DISTINCT workspace, false, true FROM runs WHERE {ours} AND {_REACHES_THE_TIME}"
         )
-        values = _time_of([run for some in runs.values() for run in some], _SLACK_US) | {"workspaces": [*runs]}
+        values = _time_of([run for some in runs.values() for run in some], _SLACK_US) | {
+            "workspaces": [*runs]
+        }
         with self._database.writing() as client:
-            rows = map_reduce(client.query(query, values).result_rows, lambda row: row[0], lambda row: row[1:])
+            rows = map_reduce(
+                client.query(query, values).result_rows, lambda row: row[0], lambda row: row[1:]
+            )
         return {name: Company(*map(any, zip(*rows.get(name, ()), strict=True))) for name in runs}
 
     def near(
         self, workspace: str, runs: Sequence[Sighting], company: Company
     ) -> tuple[set[bytes], list[Sighted]]:
-        """The ids on both sides of each possible join, and the deleted runs that one of these may belong to."""
-        found = [*self._at_the_same_time(workspace, runs)] if company.has_two_tracers else []
+        """The ids on both sides of each possible join, and the deleted runs that these may belong to."""
+        found = [*self._at_the_same_time(workspace, runs)] if runs and company.has_two_tracers else []
         for reach_us, alike in map_reduce(runs, attrgetter("reach_us")).items():
-            found += self._within_reach(workspace, alike, reach_us) if reach_us or company.has_far_reach else ()
+            found += (
+                self._within_reach(workspace, alike, reach_us) if reach_us or company.has_far_reach else ()
+            )
         alive = {other.sighting.run_id for _, other in found if not other.deleted_us}
         own = {id(ids): ids for ids, _ in found}
         return alive.union(*own.values()), [other for _, other in found if other.deleted_us]
@@ -110,19 +118,29 @@ class Sightings:
                     yield run_ids, found
 
     def _find(
-        self, workspace: str, keys: Collection[int], condition: str, values: dict[str, Any], window: str, most: int
+        self,
+        workspace: str,
+        keys: Collection[int],
+        condition: str,
+        values: dict[str, Any],
+        window: str,
+        most: int,
     ) -> Iterator[tuple[int, Sighted]]:
         """Each run once for each of its keys and windows, with only that key."""
         query = (
-            f"SELECT DISTINCT key, toUInt32({window}) AS place, run_id, tracer, reach_us, started_us, ended_us, "
-            f"services, deleted_us FROM (SELECT arrayJoin(call_keys) AS key, * EXCEPT call_keys FROM {_SIGHTED} "
+            f"SELECT DISTINCT key, toUInt32({window}) AS place, run_id, tracer, reach_us, "
+            "started_us, ended_us, "
+            "services, deleted_us FROM (SELECT arrayJoin(call_keys) AS key, * EXCEPT "
+            f"call_keys FROM {_SIGHTED} "
             f"WHERE workspace = {{workspace:String}} AND {condition} AND key IN {{keys:Array(UInt32)}}) "
             f"ORDER BY ended_us DESC, run_id LIMIT {most} BY key, tracer, place"
         )
         for some in chunked(keys, _KEYS_A_QUERY):
             with self._database.writing() as client:
                 found = client.query(
-                    query, values | {"workspace": workspace, "keys": some}, query_formats={"FixedString": "bytes"}
+                    query,
+                    values | {"workspace": workspace, "keys": some},
+                    query_formats={"FixedString": "bytes"},
                 )
             for key, place, *sighting, services, deleted_us in found.result_rows:
                 yield place, Sighted(Sighting(*sighting)._replace(keys=[key]), services, deleted_us)

@@ -1,6 +1,6 @@
 """The `runs` table."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -8,7 +8,7 @@ from clickhouse_connect.driver import Client
 
 from spanfold.model.compat import CompatFilter
 from spanfold.model.query import Cursor, RunPage, RunQuery
-from spanfold.model.record import RunRow, TraceKey
+from spanfold.model.record import TraceKey
 from spanfold.model.trace import RunSummary
 from spanfold.storage.engine.database import INDEX_LATER, Database
 from spanfold.storage.engine.removal import Removal
@@ -39,7 +39,9 @@ class RunStore:
 
     def cancel(self, rows: Collection[tuple[TraceKey, int, int]]) -> None:
         """Takes the id, the arrival and a new version of each row that no longer stands for a run."""
-        lines = [(key.workspace, timestamp(at), as_uuid(key.trace_id), version, 1) for key, at, version in rows]
+        lines = [
+            (key.workspace, timestamp(at), as_uuid(key.trace_id), version, 1) for key, at, version in rows
+        ]
         if lines:
             columns = ("workspace", "created_at", "id", "version", "is_deleted")
             with self._database.writing() as client:

@@ -5,14 +5,14 @@ import json
 import pytest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from tests.support.disk import rows_holding
+from tests.support.disk import query, rows_holding
 from tests.support.every_run import assert_same_runs, everything_in, send_at_once
 from tests.support.otlp import T0, logs, pairs
 from tests.support.pages import text_of
 from tests.support.recordings import case
 from tests.support.server import Server, with_the_clock_moved
 
-GROUPED = [
+TWO_PROMPTS = [
     "claude-code--two-prompts",
     "codex--two-prompts",
     "gemini-cli--two-prompts",
@@ -93,7 +93,7 @@ def test_a_prompt_whose_last_call_failed_is_an_error(team):
 
 
 def test_a_score_stays_with_its_prompt_through_export_and_remap(server, team, tmp_path):
-    send(team, *GROUPED)
+    send(team, *TWO_PROMPTS)
     for (_, question), row in by_question(team).items():
         if question == SECOND:
             team.api(f"/traces/{row['id']}/eval-scores", {"scores": [{"name": "good", "score": 1}]})
@@ -112,14 +112,14 @@ def test_a_score_stays_with_its_prompt_through_export_and_remap(server, team, tm
 
 def test_deleting_one_prompt_leaves_the_others_and_takes_its_text_off_the_disk(own_server):
     server = own_server
-    send(server, *GROUPED)
+    send(server, *TWO_PROMPTS)
     before = by_question(server)
     for (_, question), row in before.items():
         if question == SECOND:
             assert server.api(f"/traces/{row['id']}", method="DELETE") == {"deleted": 1}
             server.api(f"/traces/{row['id']}", status=404, method="GET")
     kept = {key: row for key, row in before.items() if key[1] == FIRST}
-    send(server, *GROUPED)
+    send(server, *TWO_PROMPTS)
     assert by_question(server) == kept
     assert SECOND not in server.cli("export", "--filter", "include_non_runs=true").stdout
     server.api("/purge")
@@ -158,3 +158,43 @@ def test_retention_takes_a_sessions_old_prompts_whole_and_leaves_the_new(tmp_pat
             ("New", 201)
         ]
         assert rows_holding(server, "Old") == 0
+
+
+def test_each_of_three_equal_prompts_is_found_by_its_text(team):
+    for start in (0, 10, 20):
+        tool = codex_event("tool_result", start + 2, tool_name="exec_command", output="three green tests")
+        team.send(
+            codex_event("user_prompt", start + 1, prompt="Go on") + tool + codex_usage(start + 3, 5), "logs"
+        )
+    team.settle()
+    assert [len(team.rows(text=text)) for text in ("go on", "green tests")] == [3, 3]
+
+
+@pytest.mark.slow
+def test_an_event_folds_only_its_own_prompt_again(own_server):
+    prompts = (
+        codex_event("user_prompt", at, prompt=f"Ask {at}") + codex_usage(at + 1, 5)
+        for at in range(0, 200, 10)
+    )
+    own_server.send(b"".join(prompts), "logs")
+    own_server.settle()
+    own_server.send(codex_usage(52, 7), "logs")
+    assert [
+        row["input_tokens"] for (_, asked), row in by_question(own_server).items() if asked == "Ask 50"
+    ] == [12]
+    own_server.stop()
+    latest = "SELECT max(folded_us) FROM spanfold.runs"
+    assert (
+        query(own_server, f"SELECT user_input FROM spanfold.runs WHERE folded_us = ({latest})") == '"Ask 50"'
+    )
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_codex_subagent_is_a_child_of_the_prompt_that_started_it(team, step):
+    for request in case("codex--setbacks").requests[::step]:
+        team.send(*request)
+        team.settle()
+    runs = {question: row for (_, question), row in by_question(team).items()}
+    parent, child = runs["SCEN:sub please"], runs["SCEN:child look around"]
+    assert [row["id"] for row in runs.values() if row["parent_trace_id"]] == [child["id"]]
+    assert (child["parent_trace_id"], team.run(parent["id"])["children"]) == (parent["id"], [child])
