@@ -193,7 +193,11 @@ def test_a_delete_that_was_cut_short_is_finished_at_the_next_start(own_server):
     parent = post(server, a_run("lead"))
     server.send(body := traces(child.chat(1, attributes={"decimal.parent_trace_id": parent}, error="no")))
     server.stop()
-    query(server, f"INSERT INTO spanfold.deletions SELECT 'default', unhex('{child.id.hex()}'), now64(6)")
+    query(
+        server,
+        "INSERT INTO spanfold.deletions (workspace, trace_id, at) SELECT 'default', "
+        f"unhex('{child.id.hex()}'), now64(6)",
+    )
     server.start()
     assert [(row["id"], row["status"]) for row in server.page()["traces"]] == [(parent, "success")]
     assert b"its run was deleted" in server.send(body).content

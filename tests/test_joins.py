@@ -379,3 +379,10 @@ def test_many_guests_show_in_the_detail_and_go_with_their_run(team):
     assert asked == [f"Ask {number}" for number in times]
     assert team.api(f"/traces/{run.id.hex()}", method="DELETE") == {"deleted": 1}
     assert team.rows(include_non_runs=True) == {}
+
+
+def test_a_run_outlasts_a_bare_trace_of_its_call_that_was_deleted_before_it_came(team):
+    team.send(lone_call(twin := Trace()))
+    team.api(f"/traces/{twin.id.hex()}", method="DELETE")
+    team.send(agent_run(Trace()))
+    assert totals(team) == (1, 1, 100)

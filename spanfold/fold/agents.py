@@ -18,7 +18,7 @@ class Agents:
     outermost: list[Node]
     """The agent spans that are inside no other, in start order. A handoff makes several."""
     own: list[Node]
-    """Those of them that are the run's own agent."""
+    """The outermost spans of the run's own agent."""
     children: list[tuple[str, RunStatus]]
     """How each other agent's invocations ended, without repeats."""
     prompt: PromptRecord | None

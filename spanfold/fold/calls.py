@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from spanfold.fold.grouping import Group, group_calls
-from spanfold.fold.tree import Node, Tree, milliseconds
+from spanfold.fold.tree import Node, Tree, duration_of
 from spanfold.mapping.facts import CallFacts, Facts, Kind, Usage
 from spanfold.model.doubts import Doubt, known_doubts
 
@@ -26,7 +26,7 @@ class Call:
     error: str | None
     finish_reason: str | None
     doubts: tuple[Doubt, ...] = ()
-    """Set by `totals`."""
+    """`sum_usage` sets these."""
     asked_for: tuple[Node, ...] = ()
     """The tools that it asked for, where no record has its reply and only their own steps show that."""
 
@@ -42,20 +42,18 @@ class Call:
 def agent_of(call: Call, runs_agent: str) -> str:
     acting = call.node and call.node.agent
     return (
-        call.lead.agent_name or acting if call.lead.posted else acting or call.lead.agent_name
+        call.lead.agent_name or acting if call.lead.is_stated else acting or call.lead.agent_name
     ) or runs_agent
 
 
 def latency_of(call: Call) -> int | None:
-    """In milliseconds. A posted call may have no times at all."""
-    latency = milliseconds(call.lead.duration)
-    if posted := call.lead.posted:
-        return (latency or None) if posted.latency_ms is None else posted.latency_ms
-    return latency
+    """Milliseconds, or None for a stated call that has no times at all."""
+    lead, latency = call.lead, duration_of(call.lead)
+    return None if lead.is_stated and lead.stated_duration_ms is None and not latency else latency
 
 
 def find_calls(tree: Tree, logs: list[Facts]) -> list[Call]:
-    """In start order."""
+    """The calls come in start order."""
     seen_finishes = dict(node.facts.seen_finish for node in tree.nodes if node.facts.seen_finish)
     calls = [_merge(group, tree, seen_finishes) for group in group_calls(tree, logs)]
     calls.sort(key=lambda call: (call.lead.start, call.lead.duration, call.lead.span_id, call.lead.record_id))
@@ -63,7 +61,7 @@ def find_calls(tree: Tree, logs: list[Facts]) -> list[Call]:
 
 
 def cost_of(call: CallFacts) -> int | None:
-    """In picodollars."""
+    """The cost is in picodollars."""
     if call.stated_cost is not None:
         return call.stated_cost
     if call.usage is None or call.rates is None:
@@ -93,7 +91,7 @@ def _hides_earlier_calls(call: Call) -> bool:
 
 
 def doubts_in(facts: CallFacts) -> tuple[Doubt, ...]:
-    """Those that need no more than a call's or a roll-up's own figures."""
+    """The doubts that follow from a call's or a roll-up's own figures."""
     if facts.stated_cost is None and not (facts.usage and facts.rates):
         return () if facts.senders_cost else ("no_price",) if facts.usage else ("no_tokens",)
     return known_doubts((*facts.doubts, "unpriced_charge")) if facts.has_unpriced_part else facts.doubts

@@ -38,7 +38,7 @@ def without_ids(text: str) -> str:
 
 
 def _origins(tree: Tree, calls: list[Call]) -> Iterator[tuple[str, str, Facts, str]]:
-    """Each with its step's type and name, its record and its message."""
+    """Yields each failure's type and name of step, its record and its message."""
     # All the spans of a failed model call are one failure, and so are the requests below them.
     of_a_call: set[Node | None] = set()
     for call in calls:
@@ -78,7 +78,7 @@ def _passes_up(node: Node, failed: Node) -> bool:
         each is not failed and each.facts.start >= failed.facts.end > failed.facts.start
         for each in node.children
     )
-    return not went_on and (failed.parent is node or node.facts.posted is not None)
+    return not went_on and (failed.parent is node or node.facts.is_stated)
 
 
 def _split(stated_type: str | None, error: str) -> tuple[str, str]:

@@ -62,17 +62,23 @@ def _with_children(key: TraceKey, known: Mapping[TraceKey, RunRow], path: tuple[
     if not children:
         return Family(row, [])
     children.sort(key=lambda child: (child.started_at, child.id))
-    names = [child.agent_name for child in children if child.is_run]
-    summary = replace(row.summary, child_agents=list(dict.fromkeys(row.summary.child_agents + names)))
+    others = [child.agent_name for child in children if child.is_run and not _is_itself(child, row.summary)]
+    summary = replace(row.summary, child_agents=list(dict.fromkeys(row.summary.child_agents + others)))
     # A root that does nothing but hand out work is a run all the same.
-    summary.is_run |= bool(names)
+    summary.is_run |= any(child.is_run for child in children)
     _follow(summary, _standing(children))
     outcomes = row.child_outcomes + [(child.agent_name, child.status) for child in children]
     return Family(row._replace(summary=summary, child_outcomes=list(dict.fromkeys(outcomes))), children)
 
 
+def _is_itself(child: RunSummary, parent: RunSummary) -> bool:
+    """A coding agent may start itself in a second session, and is then no other agent."""
+    sessions = {child.session_id, parent.session_id} - {None}
+    return child.agent_name == parent.agent_name and len(sessions) == 2
+
+
 def _standing(children: list[RunSummary]) -> list[RunSummary]:
-    """Without the failures that a retry made good: the same agent, later, on the same input."""
+    """Leaves out each failure that a retry made good: the same agent, later, on the same input."""
     last_good = {(child.agent_name, child.user_input): child for child in children if child.status != "error"}
 
     def was_retried(failed: RunSummary) -> bool:

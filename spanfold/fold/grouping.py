@@ -34,7 +34,7 @@ class Group:
         self.spans = [node] if node else []
         self.logs: list[Facts] = []
         self.wrappers: list[Node] = []
-        """Model spans around this call and others too. They may lend it content, but not their usage."""
+        """Model spans around this call and others too. They may give it content, but not their usage."""
         self.is_in_a_wrappers_cost = False
         """A span states one cost for this call and later ones, and the last of them bears it."""
         self.response_id = call.response_id
@@ -54,8 +54,7 @@ def group_calls(tree: Tree, logs: list[Facts]) -> list[Group]:
     """`logs` are in log order."""
     nodes = [node for node in tree.nodes if node.facts.kind is _CHAT or node.facts.kind is _EMBEDDING]
     groups = [Group(node.facts, node) for node in nodes]
-    # Each call of a posted run is one call.
-    if len(groups) > 1 and not all(node.facts.posted for node in nodes):
+    if len(groups) > 1 and not all(node.facts.is_stated for node in nodes):
         # Most runs need none of the three, and these checks cost a fraction of the joins.
         if any(node.children for node in nodes):
             groups = _join_nested(tree, groups)
@@ -64,19 +63,19 @@ def group_calls(tree: Tree, logs: list[Facts]) -> list[Group]:
             groups = _join_same_response(groups)
         if len({node.facts.scope for node in nodes}) > 1:
             groups = _join_twins(groups)
-    if lenders := [
+    if false_calls := [
         node for node in tree.nodes if node.facts.role.is_tentative and node.facts.kind is Kind.OTHER
     ]:
-        _add_lenders(groups, lenders)
+        _add_false_calls(groups, false_calls)
     return _attach_logs(tree, groups, logs) if logs else groups
 
 
-def _add_lenders(groups: list[Group], lenders: list[Node]) -> None:
+def _add_false_calls(groups: list[Group], false_calls: list[Node]) -> None:
     """A span that turned out to be no call may still have the reply of the call inside it."""
     group_of = {node: group for group in groups for node in group.spans}
-    for lender in lenders:
-        if inside := [group_of[child] for child in lender.children if child in group_of]:
-            inside[-1].wrappers.append(lender)
+    for span in false_calls:
+        if inside := [group_of[child] for child in span.children if child in group_of]:
+            inside[-1].wrappers.append(span)
 
 
 def _join_nested(tree: Tree, groups: list[Group]) -> list[Group]:
@@ -175,7 +174,7 @@ def differ(first: object, second: object) -> bool:
 
 
 def _join_twins(groups: list[Group]) -> list[Group]:
-    """With no response id, as on a failed call: two libraries, one model, one span within the other."""
+    """Joins two libraries' spans of one model, one within the other, where no response id shows it."""
     kept: list[Group] = []
     for group in sorted(groups, key=_start):
         twin = next((other for other in kept[-_TWIN_CANDIDATES:] if _are_twins(other, group)), None)

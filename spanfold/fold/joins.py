@@ -80,7 +80,7 @@ def joins_among(runs: Collection[FoldedRun], deleted: Collection[Sighted] = ()) 
         host = step
         while host in hosts:
             host = hosts[host]
-        if run_id := gone and _deleted_owner(host, gone, standings[host.run.key].is_bare):
+        if run_id := gone and _deleted_owner(host, gone):
             places[step] = run_id, b""
         elif host.run is not step.run:
             places[step] = host.run.key.trace_id, host.lead.span_id
@@ -143,31 +143,35 @@ def _may_be_about(score: Facts, start: int, end: int) -> bool:
     return start - POLL_REACH_NS <= score.start <= end + SCORE_REACH_NS
 
 
-def _deleted_owner(step: _Step, gone: dict[int, list[Sighted]], is_bare: bool) -> bytes | None:
+def _deleted_owner(step: _Step, gone: dict[int, list[Sighted]]) -> bytes | None:
     """A deleted run has only its keys left, so this is asked only of what arrived after the deletion."""
-    if not step.run.can_lend or step.run.posted:
-        return None
-    lead, own = step.lead, step.run.row.sighting
-    has_an_id = bool(step.call.facts.response_id if step.call else lead.scores)
-    may_be_alike = is_bare or sightings.has_only_tools(step.run.structure)
-    for key in step.keys[:1] if has_an_id and not may_be_alike else step.keys:
-        for run, services, deleted_us in gone.get(key, ()):
-            start, end, is_by_id = (
-                run.started_us * 1000,
-                run.ended_us * 1000,
-                has_an_id and key == step.keys[0],
-            )
-            if not step.call and lead.scores:
-                belongs = _may_be_about(lead, start, end)
-            elif is_by_id and is_bare and step.call and sightings.has_a_unique_id(step.call):
-                belongs = start - POLL_REACH_NS <= lead.start <= end + POLL_REACH_NS
-            else:
-                is_alike = is_by_id or (may_be_alike and (lead.service or "") in services)
-                is_during = start - SLACK_NS <= lead.start and lead.end <= end + SLACK_NS
-                belongs = is_alike and is_during and bool(own and own.tracer != run.tracer)
-            if belongs and step.run.arrival_of(lead) > deleted_us - _DELETING_US:
-                return run.run_id
+    if step.run.can_lend and not step.run.posted:
+        for key in step.keys:
+            for deleted in gone.get(key, ()):
+                is_late = step.run.arrival_of(step.lead) > deleted.deleted_us - _DELETING_US
+                if is_late and _was_of(step, key, deleted):
+                    return deleted.sighting.run_id
     return None
+
+
+def _was_of(step: _Step, key: int, deleted: Sighted) -> bool:
+    lead, own, run = step.lead, step.run.row.sighting, deleted.sighting
+    start, end = run.started_us * 1000, run.ended_us * 1000
+    if lead.scores and not step.call:
+        return _may_be_about(lead, start, end)
+    # A whole run would have been the host of a bare trace, and outlasts it.
+    if not own or (run.is_bare and not own.is_bare):
+        return False
+    is_by_id = key in own.ids
+    if is_by_id and own.is_bare and step.call and sightings.has_a_unique_id(step.call):
+        return start - POLL_REACH_NS <= lead.start <= end + POLL_REACH_NS
+    is_alike = is_by_id or (own.is_bare and (lead.service or "") in deleted.services)
+    return (
+        is_alike
+        and own.tracer != run.tracer
+        and start - SLACK_NS <= lead.start
+        and lead.end <= end + SLACK_NS
+    )
 
 
 def _guests(places: dict[_Step, tuple[bytes, bytes]]) -> Iterator[Member]:

@@ -47,15 +47,14 @@ def session_of(records: list[Facts]) -> str | None:
 def _around(tree: Tree, agents: Agents, calls: list[Call]) -> list[Node]:
     """The roots, and the spans down to the agent's. With no agent, those above the first model call."""
     if agents.entry and agents.entry.facts.kind is Kind.AGENT:
-        # The span of a posted run only carries it. The sender's own root is the first below.
-        below = [
-            node for node in agents.entry.children[:1] if agents.entry.facts.posted and not _is_a_step(node)
-        ]
+        # The sender's own root is the first span below one that only carries the run.
+        below = [] if agents.entry.facts.is_a_step else agents.entry.children[:1]
+        below = [node for node in below if not _is_a_call_or_a_tool(node)]
         return [*tree.roots[:1], *agents.entry.path_from_top(), *below]
     first = agents.entry or (calls[0].node if calls else None)
     path = first.path_from_top() if first else []
-    return [*tree.roots[:1], *path[:1], *(node for node in path[1:] if not _is_a_step(node))]
+    return [*tree.roots[:1], *path[:1], *(node for node in path[1:] if not _is_a_call_or_a_tool(node))]
 
 
-def _is_a_step(node: Node) -> bool:
+def _is_a_call_or_a_tool(node: Node) -> bool:
     return node.facts.kind in (Kind.CHAT, Kind.EMBEDDING, Kind.TOOL)

@@ -39,7 +39,7 @@ def _add_requests(tools: list[Node], calls: list[Call]) -> None:
 
 def _undo_running_totals(calls: list[Call]) -> None:
     by_span = {call.spans[0]: call for call in calls}
-    # By the span around a loop, its total so far and its last call's own input.
+    # This maps the span around each loop to the loop's total so far and its last call's own input.
     loops: dict[Node | None, tuple[Usage, int]] = {}
     for call in calls:
         parent, total = call.spans[0].parent, call.facts.usage

@@ -28,7 +28,7 @@ class FactSource(Protocol):
         """Takes the ids of the wanted records of each trace, and may give more."""
 
     def members_of(self, keys: Collection[TraceKey]) -> Mapping[TraceKey, Sequence[Member]]:
-        """Those that have the id as their run or as their source, ended ones included."""
+        """The members that have each id as their run or their source, ended ones included."""
 
 
 class Gathered(NamedTuple):
@@ -70,7 +70,7 @@ class Gathered(NamedTuple):
 
 
 def gather(own: Stored, members: Mapping[TraceKey, Sequence[Member]], source: FactSource) -> list[Gathered]:
-    """One for each id that has records or members."""
+    """Gathers for each id that has records or members."""
     wanted: dict[TraceKey, set[int]] = defaultdict(set)
     other_ids = []
     current = ((end, each) for end, its in members.items() for each in its if each.is_current)
@@ -141,7 +141,7 @@ def fold_whole(gathered: Gathered) -> FoldedRun | None:
 
 
 def fold_alone(gathered: Gathered) -> FoldedRun | None:
-    """With its part of a session, but as if no other run existed."""
+    """Folds the run with its part of a session, but as if no other run existed."""
     return _fold(gathered, [], ())
 
 

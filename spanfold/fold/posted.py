@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from spanfold.fold.calls import Call
-from spanfold.fold.tree import Node
 from spanfold.mapping.facts import Facts
 from spanfold.model.record import StoredFacts
 from spanfold.model.trace import PREVIEW_CHARS, RunSummary
@@ -16,11 +15,6 @@ def first_posting(spans: list[Facts], stored: Sequence[StoredFacts]) -> list[Fac
     arrived = {record[0]: record[2] for record in sorted(stored, key=lambda record: -record[2])}
     _, first = min((arrived[span.record_id], span.posted.digest) for span in spans if span.posted)
     return [span for span in spans if not span.posted or span.posted.digest == first]
-
-
-def is_step(node: Node) -> bool:
-    """False for the spans that only carry a posted run and its model calls."""
-    return node.facts.posted is None or node.facts.posted.part == "span"
 
 
 def add_stated(summary: RunSummary, run: Facts, calls: list[Call]) -> None:

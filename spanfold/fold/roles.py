@@ -6,7 +6,7 @@ from spanfold.fold.tree import Node, Tree
 from spanfold.mapping.facts import Facts, Kind
 
 _CALLS = (Kind.CHAT, Kind.EMBEDDING)
-# From a framework's tool span, through an MCP client's spans, to the server's.
+# An MCP client's spans may stand between a framework's tool span and the server's.
 _MAX_STEPS_BETWEEN = 8
 
 
@@ -37,7 +37,7 @@ def _same_execution(inner: Node) -> Node | None:
         if not outer or outer.facts.kind not in (Kind.OTHER, Kind.WORKFLOW):
             break
         outer = outer.parent
-    if not outer or outer.facts.kind is not Kind.TOOL or outer.facts.posted:
+    if not outer or outer.facts.kind is not Kind.TOOL or outer.facts.is_stated:
         return None
     if (outer.facts.scope, outer.facts.service) == (inner.facts.scope, inner.facts.service):
         # One tracer may have a span for each layer. A tool that calls itself has spans of one name.

@@ -89,7 +89,7 @@ class FoldedRun:
         return {key: record_ids if own is None else own & record_ids for key, own in self.homes.items()}
 
     def record_ids(self) -> set[int]:
-        """Of the records that its detail reads."""
+        """The ids of the records that its detail reads."""
         return {
             facts.record_id
             for facts in (*(node.facts for node in self.tree.nodes), *self.logs, *self.remarks)

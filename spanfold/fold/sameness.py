@@ -22,15 +22,17 @@ def is_seen_twice(call: Call, other: Call, is_bare: bool) -> bool:
         # Some servers reuse ids. Two tracers may count the input, or find the question, differently.
         inputs = [usage and usage.input for usage in usages]
         return not (differ(*inputs) and differ(call.question, other.question))
-    # A posted run names no service.
-    is_one_service = first.service == second.service or bool(first.posted)
+    # A run that is stated whole names no service.
+    is_one_service = first.service == second.service or first.is_stated
     if not (is_one_service and models_of(call.facts) & models_of(other.facts)):
         return False
     is_asked_alike = call.question is not None and call.question == other.question
     if usages[0] and usages[1]:
-        # Two whole runs are only taken for one if they also say the same.
+        # Two whole traces are only taken for one run if they also say the same.
         says_the_same = is_asked_alike and not differ(call.answer, other.answer)
-        may_be_one = not differ(call.question, other.question) if is_bare else says_the_same
+        may_be_one = (
+            not differ(call.question, other.question) if is_bare or first.is_stated else says_the_same
+        )
         return usages[0].input == usages[1].input and may_be_one
     if call.question is not None and other.question is not None:
         return is_asked_alike and (is_bare or call.error is not None)

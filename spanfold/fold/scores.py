@@ -23,11 +23,11 @@ class Scored(NamedTuple):
 
 
 def current_scores(spans: Iterable[Facts], remarks: list[Facts]) -> list[Scored]:
-    """Of scores with one source, name and step, the latest. One that came with its span is the oldest."""
+    """Keeps the latest score for each source, name and step. One that came with its span is the oldest."""
     latest = {}
     for record in [*spans, *remarks]:
         for score in record.scores:
-            step = score.span_id or (None if record.posted else record.span_id.hex() or None)
+            step = score.span_id or (None if record.is_stated else record.span_id.hex() or None)
             # Anyone can give feedback, so it replaces nothing, and has no say until its name is defined.
             is_feedback = score.source == FEEDBACK_SOURCE
             # An evaluator has one score, even if it has been renamed.
@@ -65,7 +65,7 @@ def standing_annotations(remarks: list[Facts]) -> list[Facts]:
 
 
 def review_marks(remarks: list[Facts]) -> list[str]:
-    """Of the run's annotations as they stand. Where people disagree, the run counts as bad."""
+    """The marks of the run's current annotations. Where people disagree, the run counts as bad."""
     marks = {mark for each in standing_annotations(remarks) if each.annotation for mark in each.annotation[1]}
     return sorted(marks - {"good"} if "bad" in marks else marks)
 

@@ -53,7 +53,7 @@ class Session:
                 )
 
     def gaps(self, deleted_us: Mapping[bytes, int]) -> list[Facts]:
-        """For the records that the deleted runs still have. Takes the time of each deletion, by run id."""
+        """The gaps for the records that deleted runs still have. Takes each deletion's time by run id."""
         parts = (part for part in self._parts if _run_id(part) in deleted_us)
         return [gap for part in parts if (gap := _gap(part, deleted_us[_run_id(part)]))]
 

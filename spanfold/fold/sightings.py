@@ -39,7 +39,7 @@ def sighting_of(run_id: bytes, summary: RunSummary, run: Structure) -> Sighting 
         return None
     started, ended = to_micros(summary.started_at), to_micros(summary.ended_at)
     tracer = key_of("\0".join(sorted(scopes))) | 1 if scopes else 0
-    return Sighting(run_id, tracer, reach // 1000, started, ended, keys, ids)
+    return Sighting(run_id, tracer, reach // 1000, started, ended, is_bare or has_only_tools(run), keys, ids)
 
 
 def has_only_calls(run: Structure) -> bool:

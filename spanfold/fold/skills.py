@@ -12,7 +12,7 @@ from spanfold.model.trace import RunSummary
 class _Loads(NamedTuple):
     loaded: list[str]
     served: list[SkillRef]
-    """Those whose text is known to have come back."""
+    """The skills whose text is known to have come back."""
     attempted: bool
 
 

@@ -14,9 +14,9 @@ _CALLS = (Kind.CHAT, Kind.EMBEDDING)
 @dataclass(slots=True, eq=False)
 class Part:
     own_id: bytes
-    """From the session and the record with which the part begins."""
+    """A hash of the session and of the record with which the part begins."""
     first: Facts | None
-    """That record. None for what is left of a trace, below no prompt."""
+    """The record with which it begins. None for the rest of a trace, which is below no prompt."""
     records: list[Facts] = field(default_factory=list)
     is_the_trace: bool = False
     """It goes by the trace's id."""
@@ -42,7 +42,7 @@ def split(session_id: bytes, records: list[Facts], links: list[Facts]) -> list[P
 def _part(session_id: bytes, first: Facts) -> Part:
     if first.link and first.link.kind == "gap":
         return Part(first.link.run_id, first)
-    # Not from the record's bytes, which an export may add to.
+    # The id is not made from the record's bytes, since an export may add to those.
     about = (first.start, first.span_id, first.name)
     return Part(xxh3_128_digest(session_id + repr(about).encode()), first)
 

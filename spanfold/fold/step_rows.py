@@ -12,7 +12,7 @@ from spanfold.fold.calls import Call, agent_of, cost_of, doubts_in, latency_of
 from spanfold.fold.failures import failure_rows
 from spanfold.fold.scores import Scored
 from spanfold.fold.totals import Totals
-from spanfold.fold.tree import Node, Tree, duration_of, shown_id
+from spanfold.fold.tree import Node, Tree, duration_of
 from spanfold.mapping.facts import CallFacts, Kind, Rates, Usage
 from spanfold.model.doubts import Doubt, cost_is_partial, cost_is_uncertain
 from spanfold.model.step_rows import (
@@ -39,8 +39,8 @@ def step_rows(
     call_rows = [_call_row(call, agent) for call in calls]
     call_rows += [_roll_up_row(node, facts, agent) for node in totals.roll_ups if (facts := node.facts.call)]
     tools = [node for node in tree.nodes if node.facts.tool_name is not None]
-    # A posted run may state that it succeeded, though a step failed.
-    is_posted = any(node.facts.posted for node in tree.roots)
+    # A run may state that it succeeded, though a step failed.
+    is_stated = any(node.facts.is_stated for node in tree.roots)
     return StepRows(
         call_rows,
         [
@@ -53,7 +53,7 @@ def step_rows(
             for node in tools
         ],
         _nested_rows(agents, call_rows) if agents.others else (),
-        failure_rows(tree, calls) if run.status != "success" or is_posted else (),
+        failure_rows(tree, calls) if run.status != "success" or is_stated else (),
         _score_rows(scores, calls, tools) if scores else (),
     )
 
@@ -119,8 +119,8 @@ def _nested_rows(agents: Agents, calls: list[CallRow]) -> list[NestedAgentRow]:
 
 
 def _score_rows(scores: list[Scored], calls: list[Call], tools: list[Node]) -> list[ScoreRow]:
-    of_calls = {shown_id(node.facts): place for place, call in enumerate(calls, 1) for node in call.spans}
-    of_tools = {shown_id(node.facts): place for place, node in enumerate(tools, 1)}
+    of_calls = {node.facts.shown_id: place for place, call in enumerate(calls, 1) for node in call.spans}
+    of_tools = {node.facts.shown_id: place for place, node in enumerate(tools, 1)}
     return [
         ScoreRow(
             score.name, score.value, score.passed, of_calls.get(step or "", 0), of_tools.get(step or "", 0)
@@ -130,7 +130,7 @@ def _score_rows(scores: list[Scored], calls: list[Call], tools: list[Node]) -> l
 
 
 def _acting(node: Node) -> str | None:
-    return (node.facts.posted and node.facts.posted.agent_name) or node.agent
+    return node.facts.stated_agent or node.agent
 
 
 def _status(error: str | None) -> str:

@@ -9,7 +9,7 @@ from spanfold.mapping.facts import REVISION, Facts, decode_facts
 from spanfold.model.record import Stamp, StoredFacts
 
 WEIGHT_MASK = 2**40 - 1
-# More than a run can have weighed, so that its parent's version rises when it is deleted.
+# This is more than a run can have weighed, so its parent's version rises when it is deleted.
 WEIGHT_OF_A_DELETED_RUN = 2**24
 LOG_ORDER = attrgetter("log_position", "record_id")
 
@@ -17,7 +17,7 @@ LOG_ORDER = attrgetter("log_position", "record_id")
 class Records(NamedTuple):
     spans: list[Facts]
     logs: list[Facts]
-    """In their order."""
+    """They are sorted by `LOG_ORDER`."""
     notes: list[Facts]
     """Pointers to child runs, gaps, and marks of where a session continues."""
 
@@ -61,12 +61,12 @@ def version_of(stored: Sequence[StoredFacts], notes: Sequence[Facts]) -> int:
 
 
 def latest_stamps(stored: Sequence[StoredFacts]) -> dict[tuple[int, int], Stamp]:
-    """By record and writer, that of the copy which the table's merges keep."""
+    """For each record and writer, the stamp of the copy that the table's merges keep."""
     return {record[:2]: Stamp(*record[1:4]) for record in sorted(stored, key=_precedence)}
 
 
 def _precedence(record: StoredFacts) -> tuple[int, int, bytes]:
-    """Of a record's copies: the newest mapping, then the first to arrive, as the table's merges choose."""
+    """Ranks a record's copies as the table's merges do: the newest mapping, then the first to arrive."""
     _, _, received_us, revision, facts = record
     return revision, -received_us, facts
 

@@ -6,7 +6,6 @@ from spanfold.fold.agents import Agents, find_agents
 from spanfold.fold.calls import Call, find_calls
 from spanfold.fold.events import add_steps
 from spanfold.fold.loops import complete_loops
-from spanfold.fold.posted import is_step
 from spanfold.fold.replays import drop_replayed_tools
 from spanfold.fold.roles import settle_roles
 from spanfold.fold.totals import Totals, sum_usage
@@ -24,7 +23,7 @@ class Structure:
     calls: list[Call]
     totals: Totals
     logs: list[Facts]
-    """Those that are neither a step nor a remark."""
+    """The log records that are neither a step nor a remark."""
     remarks: list[Facts]
     records: list[Facts]
     """The spans, the nearest to the root first, and then `logs`."""
@@ -56,6 +55,6 @@ def structure_of(spans: list[Facts], logs: list[Facts]) -> Structure:
         logs=logs,
         remarks=remarks,
         records=[node.facts for node in by_depth] + logs,
-        posted=next((top.facts for top in tree.roots if top.facts.posted and not is_step(top)), None),
+        posted=next((top.facts for top in tree.roots if not top.facts.is_a_step), None),
         has_roles=has_roles,
     )

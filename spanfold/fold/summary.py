@@ -6,7 +6,7 @@ from spanfold.fold.ending import ending_of
 from spanfold.fold.experiments import find_experiment
 from spanfold.fold.labels import merged_labels, session_of
 from spanfold.fold.outcome import final_output_of, first_set, status_of, user_input_of
-from spanfold.fold.posted import add_stated, is_step
+from spanfold.fold.posted import add_stated
 from spanfold.fold.skills import add_skills
 from spanfold.fold.structure import Structure
 from spanfold.fold.totals import token_fields
@@ -16,7 +16,7 @@ from spanfold.model.doubts import cost_is_partial
 from spanfold.model.record import from_micros
 from spanfold.model.trace import PREVIEW_CHARS, RunSummary
 
-# From 2000 to 2200. A time outside is a broken clock, and would swamp the run's duration.
+# A time before 2000 or after 2200 comes from a broken clock, and would swamp the run's duration.
 _PLAUSIBLE_TIMES = range(946_684_800 * 10**9, 7_258_118_400 * 10**9)
 _CHAT = Kind.CHAT
 # A label becomes the run's field of the same name, unless the fold has more to go by.
@@ -30,7 +30,7 @@ _COPIED_LABELS = (RunSummary.__dataclass_fields__.keys() & Labels.__struct_field
 
 
 def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
-    """All but what its scores decide."""
+    """Fills every field but those that the run's scores decide."""
     tree, agents, calls, totals, logs, records = (
         run.tree,
         run.agents,
@@ -73,7 +73,7 @@ def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
         error_message=error_message,
         cost_partial=bool(totals.doubts) and cost_is_partial(totals.doubts),
         doubts=list(totals.doubts),
-        span_count=sum(map(is_step, tree.nodes)) if posted else len(tree.nodes),
+        span_count=sum(node.facts.is_a_step for node in tree.nodes) if posted else len(tree.nodes),
         llm_call_count=len(calls),
         model_names=distinct(call.model_name for call in calls),
         tool_names=distinct(tools + [name for call in calls for name in call.facts.tool_names]),

@@ -41,26 +41,23 @@ class Tree:
             latest = {span.span_id: span for span in sorted(spans, key=version_order)}
         self.by_id = {span.span_id: Node(span) for span in sorted(latest.values(), key=start_order)}
         self.nodes = list(self.by_id.values())
-        """In start order."""
+        """The spans in start order."""
         self.tops: list[Node] = []
         """The spans with no parent here: roots, and those whose parent has not arrived."""
         self.downward: list[Node] = []
-        """Every span after its parent."""
+        """The spans, each after its parent."""
         self._link()
         self.roots = [top for top in self.tops if top.facts.parent_id in (b"", top.facts.span_id)]
         self.entries = self.roots or [top for top in self.tops if top.facts.is_an_entry]
         """The roots. Until one arrives, the spans at which the trace entered the application."""
 
     def take_apart(self) -> None:
-        """For when it has served.
-
-        Without cycles it is freed at once, which spares the collector a fifth of a fold.
-        """
+        """Breaks the tree's cycles, so that it is freed without the collector. It is unusable afterwards."""
         for node in self.nodes:
             del node.parent, node.top
 
     def nearest_the_root(self) -> list[Node]:
-        """By depth, and a root's descendants before those of a span whose own depth is unknown."""
+        """Sorts the spans by depth. Those below a missing parent come last, since their depth is unknown."""
         if len(self.roots) == len(self.tops):
             return sorted(self.nodes, key=attrgetter("depth"))
         roots = set(self.roots)
@@ -127,11 +124,6 @@ def milliseconds(nanoseconds: int) -> int:
 
 
 def duration_of(facts: Facts) -> int:
-    """In milliseconds. An exported span states it, since its times have lost their nanoseconds."""
-    stated = facts.posted.latency_ms if facts.posted else None
+    """Milliseconds. An exported span states them, since its times have lost their nanoseconds."""
+    stated = facts.stated_duration_ms
     return milliseconds(facts.duration) if stated is None else stated
-
-
-def shown_id(facts: Facts) -> str:
-    """A span's id as its sender knows it."""
-    return (facts.posted and facts.posted.id) or facts.span_id.hex()

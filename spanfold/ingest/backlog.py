@@ -9,16 +9,16 @@ from spanfold.model.record import TraceKey
 
 
 class Backlog:
-    """Not safe for threads."""
+    """Its owner must guard it with a lock."""
 
     def __init__(self, left_by_a_crash: dict[TraceKey, int], noted_before_us: int) -> None:
-        # Each trace with the arrival of its oldest unfolded record.
+        # Both dicts map a trace to the arrival of its oldest unfolded record.
         self._waiting = left_by_a_crash
         self._taken: dict[TraceKey, int] = {}
         self._resting: dict[TraceKey, float] = {}
         self.faulty: set[TraceKey] = set()
-        """Those whose last fold failed."""
-        # For a trace that waits only on a descendant's account, how many generations below it that one is.
+        """The traces whose last fold failed."""
+        # A trace may be due only because a descendant changed. This says how many generations down.
         self._generations: dict[TraceKey, int] = {}
         self.noted_before_us = noted_before_us
 
@@ -27,7 +27,7 @@ class Backlog:
 
     @property
     def due(self) -> int:
-        """At least this many are not resting."""
+        """At least this many traces are not resting."""
         return len(self._waiting) - len(self._resting)
 
     def add(self, keys: Iterable[TraceKey], received_us: int) -> None:
@@ -47,7 +47,7 @@ class Backlog:
         return any(since <= micros for since in chain(due, self._taken.values()))
 
     def waiting_before(self, workspace: str, micros: int) -> set[TraceKey]:
-        """Resting or not."""
+        """The workspace's traces with a record from that time or before, resting ones included."""
         every = chain(self._waiting.items(), self._taken.items())
         return {key for key, since in every if since <= micros and key.workspace == workspace}
 

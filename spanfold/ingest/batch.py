@@ -47,7 +47,7 @@ class Read(Struct, gc=False):
     record_id: int
     facts: Facts
     payload: bytes
-    """As it is to be stored."""
+    """The record's bytes after masking."""
     searchable: Searchable
     continued_session: bytes | None = None
 
@@ -72,11 +72,13 @@ class Batch:
     """Each service and scope in the request, with what was rejected of it."""
 
     def add(self, read: Read, origin: bytes) -> None:
-        trace_id, record_id, facts, payload, (texts, shelf), continued = astuple(read)
+        trace_id, record_id, facts, payload, (texts, conversation), continued = astuple(read)
         is_log = facts.log_position is not None
         cuts = cut(payload) if len(payload) >= CHUNK_FROM_BYTES else b""
         self.records.append(
-            Record(trace_id, record_id, is_log, encode_facts(facts), origin, payload, texts, shelf, cuts)
+            Record(
+                trace_id, record_id, is_log, encode_facts(facts), origin, payload, texts, conversation, cuts
+            )
         )
         self.unmapped += facts.unmapped
         self.facts_bytes += len(self.records[-1].facts)
@@ -187,7 +189,7 @@ def _add_record(
 
 
 def _read_scope(batch: Batch, known: Knowledge, encoded: bytes, records: int) -> _Scope | None:
-    """None if all its records are rejected with it."""
+    """Returns None if the resource or scope is unusable, and counts its records as rejected."""
     if is_too_dense(encoded, ResourceSpans.DESCRIPTOR):
         batch.rejections_of(("", ""))[Rejection.TOO_DENSE] += records
         return None

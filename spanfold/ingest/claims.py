@@ -8,7 +8,7 @@ from spanfold.model.record import TraceKey
 
 
 class Claims:
-    """For use on the event loop."""
+    """Only the event loop may use it."""
 
     def __init__(self) -> None:
         self._held: dict[TraceKey, asyncio.Event] = {}

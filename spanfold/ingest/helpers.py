@@ -13,7 +13,7 @@ _LOWEST_PRIORITY = 10
 
 
 class Helpers:
-    """They start when they are first needed."""
+    """The processes start when they are first needed."""
 
     def __init__(self, count: int = 2) -> None:
         self._count = count

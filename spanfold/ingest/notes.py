@@ -7,7 +7,7 @@ from spanfold.model.record import Record
 
 
 def home_id(key: object) -> bytes:
-    """For records that are stored under a prompt's or a session's id, and not under their trace's."""
+    """The id under which a prompt's or a session's records are stored, in place of a trace id."""
     return xxh3_128_digest(str(key).encode(errors="replace"))
 
 

@@ -44,7 +44,7 @@ class PostJob(NamedTuple):
 
 class DecodedRun(NamedTuple):
     place: int
-    """In the request."""
+    """Its place in the request."""
     receipt: Receipt
     records: RecordColumns
 

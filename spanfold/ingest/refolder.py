@@ -22,13 +22,13 @@ from spanfold.storage.engine.database import Database
 logger = logging.getLogger(__name__)
 
 _TRACES_AN_INSERT = 3000
-# Under a second of folding. Past it the writer waits, so that the list cannot fall ever further behind.
+# These take under a second to fold. With more the writer waits, so the list cannot fall ever further behind.
 _MAX_BACKLOG = 1000
 _TRACES_A_STEP = 700
 _MAX_WAIT_FOR_ROOM_SECONDS = 5
 _MAX_CATCH_UP_SECONDS = 30
-# Several times what a record costs to fold. A large trace rests this long for each of its records, so that
-# folding takes a fixed share of the time however large the trace grows.
+# After a fold, a large trace rests this long for each of its records. That is several times what they cost,
+# so folding takes a fixed share of the time however large the trace grows.
 _REST_SECONDS_A_RECORD = 0.0001
 _SHORTEST_REST_SECONDS = 0.05
 _REST_SECONDS_AFTER_A_FAULT = 300
@@ -100,7 +100,7 @@ class Refolder:
             self.catch_up()
 
     def fold_all_that_was_acknowledged(self, workspace: str) -> bool:
-        """By any server, resting runs included. False if some trace cannot be folded."""
+        """Covers every server's records, and resting runs. Returns False if some trace cannot be folded."""
         self.fold_now(key for key in self._recovery.unfolded_elsewhere() if key.workspace == workspace)
         now_us = max(self._database.now_us(), self._backlog.noted_before_us)
         while True:
@@ -112,7 +112,7 @@ class Refolder:
             self.catch_up()
 
     def wait_for_room(self) -> bool:
-        """False if the backlog stays full."""
+        """Returns False if the backlog stays full."""
         with self._changed:
             return self._changed.wait_for(
                 lambda: self._backlog.due < _MAX_BACKLOG, _MAX_WAIT_FOR_ROOM_SECONDS

@@ -30,9 +30,9 @@ from spanfold.otlp.envelope import Origin, read_origin
 
 class Remapped(NamedTuple):
     copies: list[StoredRecord]
-    """Of each record that has changed, one that outranks it and keeps its arrival."""
+    """A copy of each record that has changed, which outranks it and keeps its arrival."""
     rewritten: list[StoredRecord]
-    """Those of the copies that lack some of the earlier bytes."""
+    """The copies that lack some of the earlier bytes."""
 
 
 def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> Remapped:
@@ -44,8 +44,8 @@ def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> Remapped:
         facts, reading, source = _mapped(record, read(record.origin), decode_facts(record.facts), known)
         renewed = record._replace(facts=encode_facts(facts))
         if record != earlier or stamp.revision < FIRST_SEARCHABLE_REVISION:
-            texts, shelf = searchable(facts, reading, source)
-            renewed = renewed._replace(texts=texts, shelf=shelf)
+            texts, conversation = searchable(facts, reading, source)
+            renewed = renewed._replace(texts=texts, conversation=conversation)
         if renewed != earlier or stamp.revision < FIRST_SEARCHABLE_REVISION:
             changed.append(StoredRecord(renewed, next_revision(stamp), workspace))
         if record != earlier:

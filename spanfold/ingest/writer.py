@@ -83,7 +83,7 @@ class Writer:
             else:
                 while submissions:
                     submissions.pop().stored.set_exception(UnavailableError("folding is behind; try again"))
-            del submissions  # Or an idle server would hold on to its last batch.
+            del submissions  # An idle server would otherwise keep its last batch.
 
     def _next_submissions(self) -> list[_Submission]:
         with self._changed:

@@ -309,6 +309,29 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
         return self.remote_parent or self.is_marked_as_root
 
     @property
+    def is_stated(self) -> bool:
+        """Its sender lists each step once and says what it is, so it is never merged with another."""
+        return self.posted is not None
+
+    @property
+    def is_a_step(self) -> bool:
+        """False for a span that only carries a run or a model call, and is not shown among the spans."""
+        return self.posted is None or self.posted.part == "span"
+
+    @property
+    def stated_agent(self) -> str | None:
+        return self.posted.agent_name if self.posted else None
+
+    @property
+    def stated_duration_ms(self) -> int | None:
+        return self.posted.latency_ms if self.posted else None
+
+    @property
+    def shown_id(self) -> str:
+        """The span's id as its sender knows it."""
+        return (self.posted and self.posted.id) or self.span_id.hex()
+
+    @property
     def own_service(self) -> str | None:
         """None for what a tracing SDK calls every application that has not named itself."""
         name = self.service or ""

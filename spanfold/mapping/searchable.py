@@ -37,7 +37,7 @@ _IS_ENCODED = re.compile(r"""\s*(?:[\[{"']|\w+(?:\(|=['"]))""")
 
 
 Searchable = tuple[Mapping[int, bytes], int]
-"""A record's `texts` and `shelf`."""
+"""A record's `texts` and `conversation`."""
 
 _NOTHING: Searchable = {}, 0
 
@@ -88,8 +88,8 @@ def searchable(facts: Facts, reading: Reading, source: Source) -> Searchable:
         return _NOTHING
     if facts.role.splits:
         texts = _for_its_own_run(texts, questions, facts, reading, source)
-    conversation = facts.session_id or (questions[0] if questions else None)
-    return texts, xxh3_64_intdigest(conversation.encode(errors="replace")) >> 32 if conversation else 0
+    opening = facts.session_id or (questions[0] if questions else None)
+    return texts, xxh3_64_intdigest(opening.encode(errors="replace")) >> 32 if opening else 0
 
 
 def _for_its_own_run(

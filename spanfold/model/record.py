@@ -35,7 +35,7 @@ class Record(NamedTuple):
     """The OTLP Span or LogRecord, byte for byte. Empty in a pointer to a child, and in a tombstone."""
     texts: Mapping[int, bytes] = {}
     """What a search is to find in it, by digest. Of one trace's texts, each is stored once."""
-    shelf: int = 0
+    conversation: int = 0
     """A digest that the turns of one conversation share, or 0."""
     cuts: bytes = b""
     """The payload's chunks, if a worker has found them. In the server that would hold up other threads."""
@@ -51,7 +51,7 @@ class RecordColumns(NamedTuple):
     origin: Sequence[bytes] = ()
     payload: Sequence[bytes] = ()
     texts: Sequence[Mapping[int, bytes]] = ()
-    shelf: Sequence[int] = ()
+    conversation: Sequence[int] = ()
     cuts: Sequence[bytes] = ()
 
     @classmethod
@@ -103,10 +103,12 @@ class Sighting(NamedTuple):
     """How far from its own time it looks for a run that has one of its `ids`."""
     started_us: int
     ended_us: int
+    is_bare: bool = False
+    """It has model calls only, or tool executions only, and no agent."""
     keys: Sequence[int] = ()
     """Hashes of its calls' response ids, token counts and so on."""
     ids: Sequence[int] = ()
-    """Those of the keys that come from an id."""
+    """The keys that are hashes of an id."""
 
 
 class RunRow(NamedTuple):
@@ -130,17 +132,15 @@ class RunRow(NamedTuple):
     """How many of its records came from each service and instrumentation scope."""
     unpriced_models: Sequence[str] = ()
     record_ids: Sequence[int] = ()
-    """Those of its records that arrived under another id than the run's."""
+    """The records that arrived under another id than the run's."""
     steps: StepRows = StepRows()
     evaluated: Sequence[tuple[str, str, bool | None]] = ()
-    """Of each score by one of Spanfold's evaluators: that one's id, the score's version, and whether it
-    passed.
-    """
+    """For each score by an evaluator: that one's id, the score's version, and whether it passed."""
     review_marks: Sequence[str] = ()
     last_arrival_us: int = 0
-    """Of its spans and events. 0 for a run that is complete."""
+    """When its last span or event arrived. 0 for a run that is complete."""
     group_id: bytes = b""
-    """Set for one of the runs into which a session is split."""
+    """The id under which its session is stored, if it is one of a session's prompts."""
     part_id: bytes = b""
     """The id by which such a run is deleted. Unlike `summary.id`, it is never the session's."""
 

@@ -18,7 +18,7 @@ def search_form(text: str) -> str:
 
 
 def text_form(text: str) -> str:
-    """As `search_form`, and a line break or any other gap counts as one space."""
+    """As `search_form`, and a line break or any other white space counts as one space."""
     form = search_form(text)
-    # Most prose has only single spaces, and looking for another kind of gap is quicker than splitting.
+    # Most prose has only single spaces, and looking for another kind is quicker than splitting.
     return form.strip() if form.isprintable() and "  " not in form else " ".join(form.split())

@@ -8,7 +8,6 @@ from spanfold.fold.detail import batches
 from spanfold.fold.detail.content import records_of_spans
 from spanfold.fold.detail.outline import call_id
 from spanfold.fold.run import FoldedRun
-from spanfold.fold.tree import shown_id
 from spanfold.ingest.helpers import Helpers
 from spanfold.mapping.facts import Facts
 from spanfold.model.schema import documented
@@ -61,12 +60,12 @@ def _steps(run: FoldedRun) -> list[tuple[tuple[str | None, str | None, str], lis
     """Each with its span's id, its call's id and its name. Every record of a call counts for that call."""
     taken = {facts.record_id for call in run.calls for facts in call.records}
     steps: list[tuple[tuple[str | None, str | None, str], list[Facts]]] = [
-        ((shown_id(call.lead) if call.spans else None, call_id(call), call.lead.name), call.records)
+        ((call.lead.shown_id if call.spans else None, call_id(call), call.lead.name), call.records)
         for call in run.calls
     ]
     for records in records_of_spans(run):
         if left := [facts for facts in records if facts.record_id not in taken]:
-            steps.append(((shown_id(records[0]), None, records[0].name), left))
+            steps.append(((records[0].shown_id, None, records[0].name), left))
     if run.posted:
         steps.append(((None, None, run.posted.name), [run.posted]))
     return sorted(steps, key=lambda step: (step[1][0].start, -step[1][0].end))

@@ -1,6 +1,7 @@
 """Reading runs: one, a step of one, or a page of them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +26,7 @@ from spanfold.fold.detail.uploads import records_of_files
 from spanfold.fold.family import Family, join_families
 from spanfold.fold.members import FactSource, fold_runs
 from spanfold.fold.run import FoldedRun, with_scales
-from spanfold.fold.tree import Node, shown_id
+from spanfold.fold.tree import Node
 from spanfold.manifests.compatibility import Compatibility, judge
 from spanfold.manifests.contract import Term, own_calls, terms
 from spanfold.manifests.shapes import Manifest
@@ -172,18 +173,18 @@ class Runs:
         return ContentReader(self._database).read(run.homes_of(set(record_ids)))
 
     def records_of(self, runs: list[FoldedRun]) -> Iterator[list[tuple[TraceKey, StoredRecord]]]:
-        """As they were stored, a piece at a time, each with the key of its run."""
-        owners = {
-            (home, record_id): run.key
-            for run in runs
-            for home, record_ids in run.homes.items()
-            for record_id in ([None] if record_ids is None else record_ids)
-        }
+        """The records as stored, in pieces. Each comes with its run's key, and a guest's with both runs'."""
+        owners = defaultdict(list)
+        for run in runs:
+            for home, record_ids in run.homes.items():
+                for record_id in [None] if record_ids is None else record_ids:
+                    owners[home, record_id].append(run.key)
         for piece in WholeRecords(self._database).of_traces({home for home, _ in owners}):
             yield [
                 (key, each)
                 for each in piece
-                if (key := owners.get((each.key, None)) or owners.get((each.key, each.record.record_id)))
+                for record_id in (None, each.record.record_id)
+                for key in owners.get((each.key, record_id), ())
             ]
 
     def libraries(self, wanted: list[tuple[FoldedRun, set[int]]]) -> Iterator[tuple[FoldedRun, Library]]:
@@ -238,7 +239,7 @@ def parse_key(workspace: str, trace_id: str) -> TraceKey | None:
 
 def _node(run: FoldedRun, span_id: str) -> Node:
     for node in steps(run):
-        if shown_id(node.facts) in (span_id, span_id.lower()):
+        if node.facts.shown_id in (span_id, span_id.lower()):
             return node
     raise NotFoundError("no such span in this trace")
 

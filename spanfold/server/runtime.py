@@ -21,7 +21,7 @@ def tune_allocator() -> None:
 
 
 def keep_large_blocks_off_the_heap() -> None:
-    """For a command that goes through a long run.
+    """Call in a command that goes through a long run.
 
     Each call is larger than the last, so the holes that the earlier ones left in the heap would stay empty.
     """

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from tests.support.folding import fold_one, fold_requests
 from tests.support.otlp import Trace, logs, traces
 from tests.support.recordings import EVERY_CASE, Sent
+from tests.test_groups import codex_event
 from tests.test_joins import score_of
-from tests.test_sessions_of_prompts import codex_event
 
 TRACE = Trace(bytes(range(16)))
 

@@ -22,7 +22,7 @@ _PUNCTUATION = re.compile(rb"[^0-9a-z\x80-\xff]+")
 
 
 class Sighting(NamedTuple):
-    """Of a text that holds what is searched for."""
+    """A place where a step has the text that is searched for."""
 
     at: int
     is_input: bool
@@ -71,7 +71,7 @@ def calls_as_json(steps: list[tuple[LlmCallRecord, list[Facts]]], library: Libra
 
 
 def sightings(text: bytes, steps: list[tuple[Any, list[Facts]]], library: Library) -> list[list[Sighting]]:
-    """For each step. `text` is in search form."""
+    """Gives the sightings of each step. `text` is in search form."""
     found = []
     for _, records in steps:
         own = []
@@ -81,7 +81,7 @@ def sightings(text: bytes, steps: list[tuple[Any, list[Facts]]], library: Librar
                 (facts.start, True, taken_in(facts, entry.reading, [])),
                 (facts.end, False, given_out(facts, entry.reading, entry.source)),
             )
-            # One value may be written as JSON with other gaps or quotes from one step to the next.
+            # One value may be written as JSON with other spaces or quotes from one step to the next.
             own += [
                 Sighting(at, is_input, xxh3_64_intdigest(_PUNCTUATION.sub(b"", piece)))
                 for at, is_input, texts in sides

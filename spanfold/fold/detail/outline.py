@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import fields
 
 from spanfold.fold.calls import Call, agent_of, cost_of, latency_of
-from spanfold.fold.posted import is_step
 from spanfold.fold.run import FoldedRun
 from spanfold.fold.totals import token_fields
-from spanfold.fold.tree import Node, duration_of, shown_id
+from spanfold.fold.tree import Node, duration_of
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Facts, Kind
 from spanfold.model.doubts import cost_is_partial
@@ -45,11 +44,11 @@ def outline(run: FoldedRun, children: list[RunSummary]) -> RunTrace:
 
 
 def steps(run: FoldedRun) -> list[Node]:
-    return [node for node in run.tree.nodes if is_step(node)]
+    return [node for node in run.tree.nodes if node.facts.is_a_step]
 
 
 def call_id(call: Call) -> str:
-    return shown_id(call.lead) if call.spans else f"{call.lead.record_id:016x}"
+    return call.lead.shown_id if call.spans else f"{call.lead.record_id:016x}"
 
 
 def scores(run: FoldedRun) -> list[Score]:
@@ -88,7 +87,7 @@ def outline_span(node: Node, run: FoldedRun) -> TraceSpan:
     has_parent = node.parent or (facts.parent_id and facts.parent_id not in run.tree.by_id)
     parent_id = facts.posted.parent_id if facts.posted else facts.parent_id.hex()
     span = TraceSpan(
-        id=shown_id(facts),
+        id=facts.shown_id,
         parent_span_id=parent_id if has_parent else None,
         span_type=facts.span_type or _SPAN_TYPES.get(facts.kind, "other"),
         name=facts.name,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from spanfold.fold.calls import Call
 from spanfold.fold.detail.library import Library
 from spanfold.fold.run import FoldedRun
-from spanfold.fold.tree import Node, milliseconds, shown_id
+from spanfold.fold.tree import Node, milliseconds
 from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.content.messages import tool_output
 from spanfold.mapping.facts import Facts, Kind
@@ -125,7 +125,7 @@ def _join(
         joined.status = "success" if facts.error is None else "error"
         joined.error_message = facts.error or None
         joined.latency_ms = milliseconds(facts.duration)
-        joined.span_id = shown_id(facts)
+        joined.span_id = facts.shown_id
     if joined.result is None:
         joined.result = _result_sent_back(request, later)
     return joined

@@ -36,7 +36,7 @@ _LOOK_UPS = 2
 SHORT_WORK_CLIENTS = _READERS + _SEARCHERS + _WRITERS + _LOOK_UPS
 _LONG_WORK = 64
 SESSION_SETTINGS: dict[str, Any] = {
-    # Otherwise an insert is buffered, and "OK" would not mean "on disk".
+    # An insert would otherwise be buffered, and "OK" would not mean "on disk".
     "async_insert": 0,
     "session_timezone": "UTC",
     # By default a search for a short or a common word passes the index by, and reads all the text.
@@ -94,7 +94,7 @@ class Database:
         self._insert(entry.rows)
 
     def traces_in_the_log(self) -> dict[TraceKey, int]:
-        """Those with records that no table has yet, each with a time that none of them arrived before."""
+        """The traces with records that no table has yet, each with a time at or before their arrival."""
         return {}
 
     def damaged_files(self) -> list[Path]:
@@ -127,7 +127,7 @@ class Database:
 
     @contextmanager
     def looking_up(self) -> Iterator[Client]:
-        """For short reads by key, which must not queue behind long searches."""
+        """A client for short reads by key, which must not queue behind long searches."""
         with _lend(self._look_ups) as client:
             yield client
 

@@ -48,7 +48,7 @@ def entries(path: Path) -> Iterator[bytes | None]:
 
 
 def set_aside(path: Path) -> None:
-    """As a second name, so that the log can go on as usual with what it could read."""
+    """Keeps the file under a second name, so that the log can go on with what it could read."""
     (folder := path.parent.with_name(DAMAGED)).mkdir(mode=0o700, exist_ok=True)
     with suppress(FileExistsError):
         (folder / f"{path.stat().st_mtime_ns}-{path.name}").hardlink_to(path)
@@ -79,7 +79,7 @@ def _headers_after(content: bytes, start: int) -> list[int]:
 
 
 def _end_by_its_digest(content: bytes, start: int, digest: int) -> int | None:
-    """Of an entry whose length is damaged."""
+    """Finds where to read on after an entry whose length is damaged."""
     hashed = xxh3_64()
     for end in [*_headers_after(content, start), len(content)]:
         hashed.update(content[start:end])

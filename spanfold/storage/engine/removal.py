@@ -12,7 +12,7 @@ _OURS = "database = currentDatabase()"
 
 
 class Removal:
-    """On a ClickHouse server."""
+    """This waits for a rewrite as a ClickHouse server allows. `EmbeddedRemoval` can do better."""
 
     def __init__(self, database: Database, pause: Callable[[float], None]) -> None:
         """`pause` sleeps, and raises if the server is stopping."""
@@ -77,7 +77,7 @@ class EmbeddedRemoval(Removal):
         self._wait_for_mutations(client)
 
     def _hurry_the_clean_up(self, client: Client, tables: set[str]) -> None:
-        """It would otherwise sleep for some seconds more."""
+        """The clean-up would otherwise sleep for some seconds more."""
         for table in tables:
             client.command(f"SYSTEM START CLEANUP {table}")
 

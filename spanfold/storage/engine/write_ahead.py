@@ -33,7 +33,7 @@ _SHARED = "origin"
 class Rows(NamedTuple):
     table: str
     types: dict[str, str]
-    """By column."""
+    """Each column's name and type."""
     columns: list[list[Any]]
     shared: Sequence[bytes] = ()
     """In a file, the distinct values of the column `origin`, which then holds their places."""
@@ -101,7 +101,7 @@ class WriteAheadLog:
                 self._changed.notify_all()
 
     def traces(self) -> dict[TraceKey, int]:
-        """Each with a time that none of its records here arrived before."""
+        """The traces in the log, each with a time at or before the arrival of its records here."""
         with self._changed:
             return {TraceKey(*key): each.received_us for each in self._segments[::-1] for key in each.traces}
 

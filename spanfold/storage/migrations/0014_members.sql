@@ -26,6 +26,7 @@ SETTINGS index_granularity = 256, auto_statistics_types = '',
 ALTER TABLE runs
     ADD COLUMN IF NOT EXISTS tracer UInt32 CODEC(ZSTD(1)),
     ADD COLUMN IF NOT EXISTS reach_us Int64 CODEC(ZSTD(1)),
+    ADD COLUMN IF NOT EXISTS is_bare Bool,
     ADD INDEX IF NOT EXISTS reach reach_us TYPE minmax GRANULARITY 4;
 
 -- A deleted run keeps the hashes of its calls, so that a late record of one of them is deleted too.
@@ -34,6 +35,7 @@ ALTER TABLE deletions
     ADD COLUMN IF NOT EXISTS tracer UInt32,
     ADD COLUMN IF NOT EXISTS started_us Int64,
     ADD COLUMN IF NOT EXISTS ended_us Int64,
+    ADD COLUMN IF NOT EXISTS is_bare Bool,
     ADD COLUMN IF NOT EXISTS source_services Array(String);
 
 -- Format 0.3.0 kept a session's prompts as links in `records`. Its rows of `runs` say the same.

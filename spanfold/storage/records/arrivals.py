@@ -18,7 +18,7 @@ class Insert(NamedTuple):
 
 class Arrivals:
     def __init__(self, database: Database, workspaces: list[str]) -> None:
-        """Of those workspaces, or of all if none is named."""
+        """Covers those workspaces, or all if none is named."""
         self._database, self._workspaces = database, workspaces
 
     def after(self, floor_us: int, by_writer: Mapping[int, int], of_logs: bool) -> tuple[list[Insert], bool]:

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 _MAX_HELD_BYTES = 32 * 2**20
 _FETCH = """
 SELECT trace_id, id, data FROM chunks
-PREWHERE workspace = {workspace:String} AND shelf IN {shelves:Array(UInt32)}
+PREWHERE workspace = {workspace:String} AND shelf IN {conversations:Array(UInt32)}
     AND trace_id IN (SELECT toFixedString(unhex(arrayJoin({traces:Array(String)})), 16))
     AND id IN {ids:Array(UInt64)}
 LIMIT 1 BY trace_id, id
@@ -26,7 +26,7 @@ class Chunked(NamedTuple):
     """Where a record's bytes are."""
 
     key: TraceKey
-    shelf: int
+    conversation: int
     ids: Sequence[int]
 
 
@@ -38,26 +38,28 @@ class Assembler:
         self._size = 0
 
     def payloads(self, client: Client, records: Sequence[Chunked]) -> list[bytes]:
-        """Empty for a record that lacks a chunk, which takes damage, or a purge since its row was read."""
+        """A payload is empty if it lacks a chunk, after damage or after a purge since its row was read."""
         if self._size > _MAX_HELD_BYTES:
             self._held.clear()
             self._size = 0
         missing: dict[tuple[TraceKey, int], set[int]] = defaultdict(set)
-        for key, shelf, ids in records:
-            missing[key, shelf] |= set(ids).difference(self._held[key])
+        for key, conversation, ids in records:
+            missing[key, conversation] |= set(ids).difference(self._held[key])
         for workspace in {key.workspace for key, _ in missing}:
             own = {place: ids for place, ids in missing.items() if place[0].workspace == workspace}
-            wanted = [(key.trace_id, shelf, each) for (key, shelf), ids in own.items() for each in ids]
+            wanted = [
+                (key.trace_id, conversation, each) for (key, conversation), ids in own.items() for each in ids
+            ]
             for some in in_slices(wanted):
                 self._fetch(client, workspace, some)
         return [self._joined(record) for record in records]
 
     def _fetch(self, client: Client, workspace: str, wanted: Iterable[tuple[bytes, int, int]]) -> None:
-        traces, shelves, ids = (list(set(column)) for column in zip(*wanted, strict=True))
+        traces, conversations, ids = (list(set(column)) for column in zip(*wanted, strict=True))
         values = {
             "workspace": workspace,
             "traces": [trace_id.hex() for trace_id in traces],
-            "shelves": shelves,
+            "conversations": conversations,
             "ids": ids,
         }
         for trace_id, chunk_id, data in zip(*read_columns(client, _FETCH, values), strict=True):

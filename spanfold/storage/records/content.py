@@ -37,7 +37,7 @@ Wanted = Mapping[TraceKey, Collection[int] | None]
 
 
 class ContentReader(RecordStore):
-    """For one request. It remembers chunks from one read to the next."""
+    """A reader serves one request, and remembers chunks from one read to the next."""
 
     def __init__(self, database: Database, read_ahead_bytes: int = 0) -> None:
         """A single trace's bytes are read with its facts if they fit `read_ahead_bytes`, to save a query."""
@@ -58,20 +58,20 @@ class ContentReader(RecordStore):
         return super().facts_of(keys)
 
     def read(self, wanted: Wanted, limit: int = MAX_CONTENT_BYTES) -> dict[int, StoredContent]:
-        """By record id. Raises TooLargeError past the limit of bytes."""
+        """Gives the content by record id. Raises TooLargeError past the limit of bytes."""
         content, chunked, size = {}, dict[int, Chunked](), 0
         keys = {key.trace_id: key for key in wanted}
         with self._database.reading_records(wanted) as client:
             for rows in self._pieces(client, wanted, limit):
                 # The latest revision comes last, since an earlier one may hold what has been taken out.
                 for row in sorted(rows, key=itemgetter(-1)):
-                    home, record_id, is_log, origin, payload, chunked_size, shelf, chunk_ids, _ = row
+                    home, record_id, is_log, origin, payload, chunked_size, conversation, chunk_ids, _ = row
                     # The store holds a resource once, but a response repeats it for each span.
                     size += 0 if record_id in content else len(origin) + len(payload) + chunked_size
                     content[record_id] = StoredContent(is_log, origin, payload)
                     chunked.pop(record_id, None)
                     if chunk_ids:
-                        chunked[record_id] = Chunked(keys[home], shelf, chunk_ids)
+                        chunked[record_id] = Chunked(keys[home], conversation, chunk_ids)
                 if size > limit:
                     raise _too_large(limit)
             payloads = self._assembler.payloads(client, list(chunked.values()))

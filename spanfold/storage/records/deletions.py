@@ -31,11 +31,17 @@ _OURS = "workspace = {workspace:String}"
 _RUNS_WHERE = "SELECT 1 FROM runs FINAL WHERE"
 _GUESTS = f"FROM run_members FINAL WHERE {_OURS} AND is_current AND kind = 'guest'"
 _OF_A_DELETED_ID = f"FROM run_members FINAL WHERE is_current AND (workspace, trace_id) IN ({_EVERY_DELETED})"
-_NOTED = ("workspace", "trace_id", "at", "call_keys", "tracer", "started_us", "ended_us", "source_services")
-_TYPES = (
-    "LowCardinality(String)", "FixedString(16)", "DateTime64(6, 'UTC')", "Array(UInt32)", "UInt32",
-    "Int64", "Int64", "Array(String)",
-)  # fmt: skip
+_KEY = {"workspace": "LowCardinality(String)", "trace_id": "FixedString(16)"}
+_WHEN = {"at": "DateTime64(6, 'UTC')"}
+# These columns of `runs` are kept of a deleted run.
+_KEPT = {
+    "call_keys": "Array(UInt32)",
+    "tracer": "UInt32",
+    "started_us": "Int64",
+    "ended_us": "Int64",
+    "is_bare": "Bool",
+    "source_services": "Array(String)",
+}
 # Each generation nests the query once more.
 _MAX_GENERATIONS = 8
 HIDE = (
@@ -53,11 +59,11 @@ class Deletions:
 
     def note(self, chosen: RunRow | Selection, at_us: int) -> int:
         """Deletes the runs, all of them or none. Returns how many they are."""
+        if isinstance(chosen, RunRow):
+            self._insert("deletions", _KEY | _WHEN | _KEPT, [_as_deleted(chosen, at_us)])
+            return 1
         values: dict[str, Any] = {"workspace": chosen.workspace, "at": at_us}
         with self._database.apart() as client:
-            if isinstance(chosen, RunRow):
-                _note_one(client, chosen, at_us)
-                return 1
             condition, filters = selected(client, chosen)
             if chosen.filters["user_id"]:
                 condition = _with_descendants(client, condition, values | filters)
@@ -86,12 +92,12 @@ class Deletions:
 
     def note_traces(self, keys: Collection[TraceKey]) -> None:
         """Deletes traces that only told again of a deleted run."""
-        self._insert("deletions", _NOTED[:3], _TYPES[:3], [(*key, self._database.now_us()) for key in keys])
+        self._insert("deletions", _KEY | _WHEN, [(*key, self._database.now_us()) for key in keys])
 
     def note_records(self, deleted: Collection[tuple[TraceKey, Sequence[int]]]) -> None:
         """Deletes some records of traces that stay."""
         rows = [(*key, record_id) for key, record_ids in deleted for record_id in record_ids]
-        self._insert("deleted_records", (*_NOTED[:2], "record_id"), (*_TYPES[:2], "UInt64"), rows)
+        self._insert("deleted_records", _KEY | {"record_id": "UInt64"}, rows)
 
     def times_of(self, workspace: str, run_ids: Collection[bytes]) -> dict[bytes, int]:
         """When each of these runs was deleted."""
@@ -107,7 +113,7 @@ class Deletions:
             return bool(client.query("SELECT 1 FROM deleted_records LIMIT 1").result_rows)
 
     def note_the_tombstoned(self) -> None:
-        """For when `deletions` itself has lost rows."""
+        """Restores the rows that `deletions` has lost to damage, from the tombstones in `records`."""
         with self._database.apart() as client:
             client.command(
                 "INSERT INTO deletions (workspace, trace_id, at) SELECT workspace, trace_id, "
@@ -116,7 +122,7 @@ class Deletions:
             )
 
     def count(self) -> int:
-        """It only ever grows."""
+        """How many runs and records were deleted. The number only ever grows."""
         with self._database.writing() as client:
             both = "SELECT (SELECT count() FROM deletions FINAL) + count() FROM deleted_records FINAL"
             return int(client.query(both).result_rows[0][0])
@@ -195,10 +201,10 @@ class Deletions:
             ).result_rows
         return [TraceKey(*row) for row in rows]
 
-    def _insert(self, table: str, columns: Sequence[str], types: Sequence[str], rows: list[Any]) -> None:
+    def _insert(self, table: str, types: dict[str, str], rows: list[Any]) -> None:
         if rows:
             with self._database.writing() as client:
-                client.insert(table, rows, columns, column_type_names=types)
+                client.insert(table, rows, list(types), column_type_names=list(types.values()))
 
 
 def remove_outdated_rows(removal: Removal, traces: str) -> None:
@@ -210,21 +216,28 @@ def remove_outdated_rows(removal: Removal, traces: str) -> None:
     removal.remove("runs", f"(workspace, created_at, id, version) IN ({outdated})", {})
 
 
-def _note_one(client: Client, row: RunRow, at_us: int) -> None:
-    run_id, seen = row.part_id or UUID(row.summary.id).bytes, row.sighting or Sighting(b"", 0, 0, 0, 0)
-    services = [service for service, _ in row.sources]
-    noted = row.workspace, run_id, at_us, seen.keys, seen.tracer, seen.started_us, seen.ended_us, services
-    client.insert("deletions", [noted], _NOTED, column_type_names=_TYPES)
+def _as_deleted(row: RunRow, at_us: int) -> tuple[Any, ...]:
+    """A guest keeps no keys, or its own run would be taken for a late record of it."""
+    seen = (row.summary.is_run and row.sighting) or Sighting(b"", 0, 0, 0, 0)
+    kept = (
+        seen.keys,
+        seen.tracer,
+        seen.started_us,
+        seen.ended_us,
+        seen.is_bare,
+        [name for name, _ in row.sources],
+    )
+    return row.workspace, row.part_id or UUID(row.summary.id).bytes, at_us, *kept
 
 
 def _note(client: Client, condition: str, values: dict[str, Any]) -> int:
     """Deletes the runs that meet the condition."""
     # A trace that only tells of another run again is dated apart, so as not to be counted.
     at = f"addMicroseconds({_AT}, -(NOT is_run AND UUIDToNum(id) IN (SELECT source_id {_GUESTS})))"
+    kept = ", ".join(["if(is_run, call_keys, [])", *list(_KEPT)[1:]])
     # One block makes one part, and a part appears whole.
     client.command(
-        f"INSERT INTO deletions ({', '.join(_NOTED)}) SELECT workspace, {OWN_ID}, {at}, "
-        f"{', '.join(_NOTED[3:])} "
+        f"INSERT INTO deletions ({', '.join(_KEY | _WHEN | _KEPT)}) SELECT workspace, {OWN_ID}, {at}, {kept} "
         f"FROM runs FINAL WHERE {condition} SETTINGS min_insert_block_size_rows = 0, "
         "min_insert_block_size_bytes = 1000000000000, max_insert_threads = 1",
         values,

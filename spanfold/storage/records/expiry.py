@@ -71,7 +71,7 @@ class Expiry:
             self._removal.remove_old("records", records, values | self._values, self._before_us)
 
     def thinned_traces(self) -> list[TraceKey]:
-        """Those with old chunks that outlive `remove_records`: sessions, of which only some runs expire."""
+        """The traces whose old chunks outlive `remove_records`: sessions in which only some runs expire."""
         return self._keys(
             f"SELECT DISTINCT trace_id FROM chunks WHERE {_OURS} AND received_at < {_AT} "
             f"AND trace_id IN (SELECT trace_id FROM records WHERE {_OURS} AND chunked_size > 0)"

@@ -43,7 +43,7 @@ class Intake:
                 raise
 
     def insert_again(self, stored: Sequence[StoredRecord], repeats: Repeats) -> None:
-        """Each under its own stamp. Takes what `stored_chunks` gave for their traces."""
+        """Stores each record under its own stamp. Takes what `stored_chunks` gave for their traces."""
         batches = [
             (workspace, RecordColumns.of([each.record for each in alike]), stamp)
             for (stamp, workspace), alike in groupby(stored, itemgetter(1, 2))
@@ -64,8 +64,8 @@ class Intake:
         )
         with self._database.reading_records(keys, for_writer=True) as client:
             for values in in_groups(keys):
-                for trace_id, shelf, ids in zip(*read_columns(client, query, values), strict=True):
-                    known[values["workspace"], trace_id] = Stored(shelf, chunks=set(ids))
+                for trace_id, conversation, ids in zip(*read_columns(client, query, values), strict=True):
+                    known[values["workspace"], trace_id] = Stored(conversation, chunks=set(ids))
         return Repeats(known)
 
     def sweep(self, removal: Removal, thinned: Collection[TraceKey]) -> None:

@@ -17,6 +17,7 @@ _MAX_REMEMBERED_CHUNKS = 500_000
 _MAX_SHORT_TRACES = 20_000
 
 _KEY = {"workspace": "LowCardinality(String)", "trace_id": "FixedString(16)"}
+# The column `shelf` holds a record's `conversation`.
 _PLACE = _KEY | {"received_at": "DateTime64(6, 'UTC')", "shelf": "UInt32"}
 _CHUNKS = _PLACE | {"id": "UInt64", "epoch": "UInt32", "data": "String"}
 _TEXTS = _PLACE | {"record_id": "UInt64", "revision": "UInt16", "text": "String"}
@@ -34,14 +35,14 @@ _RECORDS = _PLACE | {
 
 _Key = tuple[str, bytes]
 Stamped = tuple[str, RecordColumns, Stamp]
-"""With the workspace."""
+"""A workspace, some of its records and their stamp."""
 
 
 @dataclass(slots=True)
 class Stored:
     """What one trace has on disk."""
 
-    shelf: int
+    conversation: int
     texts: set[int] = field(default_factory=set)
     chunks: set[int] = field(default_factory=set)
 
@@ -56,40 +57,40 @@ class Repeats:
         self._older: dict[_Key, Stored] = {}
 
     def rows(self, batches: Sequence[Stamped], epoch: int) -> Entry:
-        """They count as stored from now on. Use another `Repeats` if that fails."""
+        """The rows count as stored from now on, so use another `Repeats` if storing them fails."""
         records: list[tuple[Any, ...]] = []
         chunks: list[tuple[Any, ...]] = []
         texts: list[tuple[Any, ...]] = []
         traces: dict[_Key, Stored] = {}
         for workspace, columns, (writer, at, revision) in batches:
-            for trace_id, record_id, is_log, facts, origin, payload, said, shelf, cuts in zip(
+            for trace_id, record_id, is_log, facts, origin, payload, said, conversation, cuts in zip(
                 *columns, strict=True
             ):
                 if not (stored := traces.get(key := (workspace, trace_id))):
-                    stored = traces[key] = self._of(key, shelf)
+                    stored = traces[key] = self._of(key, conversation)
                 if said and (new := [*filterfalse(stored.texts.__contains__, said)]):
                     stored.texts.update(new)
                     # No text holds the separator, so a match cannot run from one into the next.
                     text = b"\0".join(map(said.__getitem__, new))
-                    texts.append((workspace, trace_id, at, stored.shelf, record_id, revision, text))
+                    texts.append((workspace, trace_id, at, stored.conversation, record_id, revision, text))
                 if len(payload) < (_JOIN_CHUNKS_FROM_BYTES if stored.chunks else CHUNK_FROM_BYTES):
                     body: tuple[Any, ...] = payload, 0, ()
-                    shelf = 0
+                    conversation = 0
                 else:
-                    body, shelf = (b"", len(payload), ids := []), stored.shelf
+                    body, conversation = (b"", len(payload), ids := []), stored.conversation
                     for chunk_id, start, end in CUT.iter_unpack(cuts or cut(payload)):
                         ids.append(chunk_id)
                         if chunk_id not in stored.chunks:
                             stored.chunks.add(chunk_id)
                             chunks.append(
-                                (workspace, trace_id, at, shelf, chunk_id, epoch, payload[start:end])
+                                (workspace, trace_id, at, conversation, chunk_id, epoch, payload[start:end])
                             )
                 records.append(
                     (
                         workspace,
                         trace_id,
                         at,
-                        shelf,
+                        conversation,
                         record_id,
                         writer,
                         revision,
@@ -111,10 +112,14 @@ class Repeats:
             min((stamp.received_us for _, _, stamp in batches), default=0),
         )
 
-    def _of(self, key: _Key, shelf: int) -> Stored:
+    def _of(self, key: _Key, conversation: int) -> Stored:
         if key in self._long:
             return self._long[key]
-        return self._short.get(key) or self._older.get(key) or Stored(shelf or int.from_bytes(key[1][-4:]))
+        return (
+            self._short.get(key)
+            or self._older.get(key)
+            or Stored(conversation or int.from_bytes(key[1][-4:]))
+        )
 
     def _remember(self, traces: dict[_Key, Stored]) -> None:
         if len(self._short) > _MAX_SHORT_TRACES:

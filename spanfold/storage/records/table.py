@@ -27,7 +27,7 @@ class RecordStore:
         self._database, self._for_writer = database, for_writer
 
     def facts_of(self, keys: Collection[TraceKey]) -> dict[TraceKey, list[StoredFacts]]:
-        """In any order, repeats included. An unknown trace is left out."""
+        """The facts come in any order, repeats included. An unknown trace is left out."""
         return self._read(keys, of_traces(keys))
 
     def some_facts_of(self, wanted: Mapping[TraceKey, Collection[int]]) -> dict[TraceKey, list[StoredFacts]]:

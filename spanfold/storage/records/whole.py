@@ -55,7 +55,7 @@ class WholeRecords:
         ]
 
     def count(self, only_workspace: str | None) -> int:
-        """Without those that are still in the log."""
+        """Leaves out the records that are still in the log."""
         with self._database.apart(()) as client:
             values = {"workspaces": [only_workspace] if only_workspace else []}
             found = client.query(

@@ -53,7 +53,8 @@ _decode_prompt = msgspec.json.Decoder(PromptRecord).decode
 WRITTEN_COLUMNS = (
     "workspace", "created_at", "is_deleted", "version", "started_us", "ended_us", "child_outcomes", "prompt",
     "prompt_version", "prompt_is_fallback", "search_text", "skills", "skill_steps", "experiment_id",
-    "experiment_arm", "group_id", "part_id", "call_keys", "tracer", "reach_us", "source_services",
+    "experiment_arm", "group_id", "part_id", "call_keys", "tracer", "reach_us", "is_bare",
+    "source_services",
     "source_scopes", "source_records", "unpriced_models", "record_ids", "metadata", "unpriced_calls",
     "folded_us", "score_marks", "review_marks", "last_arrival_us",
     *(f"{name}.{field}" for name, fields in STEP_COLUMNS.items() for field in fields),
@@ -99,7 +100,11 @@ def _to_rows(run: RunRow, version_base: int, folded_us: int) -> Iterator[tuple[A
         *_skill_columns(summary),
         *((summary.experiment.id, summary.experiment.arm) if summary.experiment else ("", "")),
         *((as_uuid(run.group_id), as_uuid(run.part_id)) if run.group_id else (_NO_ID, _NO_ID)),
-        *((seen.keys, seen.tracer, seen.reach_us) if (seen := run.sighting) else ((), 0, 0)),
+        *(
+            (seen.keys, seen.tracer, seen.reach_us, seen.is_bare)
+            if (seen := run.sighting)
+            else ((), 0, 0, False)
+        ),
         *(zip(*run.sources, strict=True) if run.sources else ((), ())),
         list(run.sources.values()),
         run.unpriced_models,

@@ -17,12 +17,12 @@ _TEXT = (
     r"if(empty(search_text), lower(concat(agent_name, '\0', user_input, '\0', final_output)), search_text)"
 )
 _PIECES = f"splitByChar(' ', {_TEXT})"
-# As in its `gaps` index.
-_GAPS = (
+# Each space with the two bytes on either side. The index `gaps` has this very expression.
+_SPACES = (
     "arrayMap((before, after) -> concat(right(before, 2), char(greatest(32, is_deleted)), left(after, 2)), "
     f"arrayPopBack({_PIECES}), arrayPopFront({_PIECES}))"
 )
-_MAX_GAPS = 16
+_MAX_SPACES = 16
 _BYTES = [bytes([number]) for number in range(256)]
 _MAX_LISTED_MATCHES = 1500
 # Checking a run's text takes about a millisecond, unless its neighbours are checked too.
@@ -103,21 +103,21 @@ def _listing(rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
 
 def _candidates(phrase: str, condition: str, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     words, word_values = has_the_words(_TEXT, phrase, "search")
-    gaps, gap_values = _has_the_gaps(phrase)
-    return f"{condition} AND {gaps} AND {words}", values | word_values | gap_values
+    spaces, space_values = _has_the_spaces(phrase)
+    return f"{condition} AND {spaces} AND {words}", values | word_values | space_values
 
 
-def _has_the_gaps(phrase: str) -> tuple[str, dict[str, Any]]:
+def _has_the_spaces(phrase: str) -> tuple[str, dict[str, Any]]:
     """A condition for the phrase's spaces with the bytes around them, and its values."""
     pieces = phrase.encode(errors="replace").split(b" ")
     conditions, values = [], {}
-    for place, (before, after) in enumerate(islice(pairwise(pieces), _MAX_GAPS)):
-        # The text may go on beyond the phrase's ends, so a short piece there leaves part of its gap open.
+    for place, (before, after) in enumerate(islice(pairwise(pieces), _MAX_SPACES)):
+        # The text may go on beyond the phrase's ends, so a short piece there leaves part of its space open.
         open_before = 2 - len(before[-2:]) if place == 0 else 0
         open_after = 2 - len(after[:2]) if place == len(pieces) - 2 else 0
-        gap, name = before[-2:] + b" " + after[:2], f"gap{place}"
+        space, name = before[-2:] + b" " + after[:2], f"space{place}"
         if open_before + open_after <= 1:
-            longer = [byte + gap if open_before else gap + byte for byte in _BYTES]
-            values[name] = [gap, *longer] if open_before or open_after else [gap]
-            conditions.append(f"hasAnyTokens({_GAPS}, {{{name}:Array(String)}})")
+            longer = [byte + space if open_before else space + byte for byte in _BYTES]
+            values[name] = [space, *longer] if open_before or open_after else [space]
+            conditions.append(f"hasAnyTokens({_SPACES}, {{{name}:Array(String)}})")
     return " AND ".join(conditions) or "true", values

@@ -19,9 +19,10 @@ _RUNS_A_KEY_AT_ONE_TIME, _RUNS_AN_ID = 64, 500
 _MAX_WINDOWS = 500
 _SLACK_US = 10**6
 _SIGHTED = (
-    "(SELECT workspace, UUIDToNum(id) AS run_id, tracer, reach_us, started_us, ended_us, call_keys, "
+    "(SELECT workspace, UUIDToNum(id) AS run_id, tracer, reach_us, started_us, ended_us, is_bare, call_keys, "
     "CAST([], 'Array(String)') AS services, toInt64(0) AS deleted_us FROM runs UNION ALL "
-    "SELECT workspace, trace_id, tracer, toInt64(0), started_us, ended_us, call_keys, source_services, "
+    "SELECT workspace, trace_id, tracer, toInt64(0), started_us, ended_us, is_bare, "
+    "call_keys, source_services, "
     "toUnixTimestamp64Micro(at) FROM deletions)"
 )
 _AT_THE_TIME = "started_us <= {until:Int64} AND ended_us >= {since:Int64}"
@@ -130,7 +131,7 @@ class Sightings:
         query = (
             f"SELECT DISTINCT key, toUInt32({window}) AS place, run_id, tracer, reach_us, "
             "started_us, ended_us, "
-            "services, deleted_us FROM (SELECT arrayJoin(call_keys) AS key, * EXCEPT "
+            "is_bare, services, deleted_us FROM (SELECT arrayJoin(call_keys) AS key, * EXCEPT "
             f"call_keys FROM {_SIGHTED} "
             f"WHERE workspace = {{workspace:String}} AND {condition} AND key IN {{keys:Array(UInt32)}}) "
             f"ORDER BY ended_us DESC, run_id LIMIT {most} BY key, tracer, place"

@@ -12,7 +12,7 @@ from tests.support.pages import text_of
 from tests.support.recordings import case
 from tests.support.server import Server, with_the_clock_moved
 
-TWO_PROMPTS = [
+GROUPED = [
     "claude-code--two-prompts",
     "codex--two-prompts",
     "gemini-cli--two-prompts",
@@ -93,7 +93,7 @@ def test_a_prompt_whose_last_call_failed_is_an_error(team):
 
 
 def test_a_score_stays_with_its_prompt_through_export_and_remap(server, team, tmp_path):
-    send(team, *TWO_PROMPTS)
+    send(team, *GROUPED)
     for (_, question), row in by_question(team).items():
         if question == SECOND:
             team.api(f"/traces/{row['id']}/eval-scores", {"scores": [{"name": "good", "score": 1}]})
@@ -112,14 +112,14 @@ def test_a_score_stays_with_its_prompt_through_export_and_remap(server, team, tm
 
 def test_deleting_one_prompt_leaves_the_others_and_takes_its_text_off_the_disk(own_server):
     server = own_server
-    send(server, *TWO_PROMPTS)
+    send(server, *GROUPED)
     before = by_question(server)
     for (_, question), row in before.items():
         if question == SECOND:
             assert server.api(f"/traces/{row['id']}", method="DELETE") == {"deleted": 1}
             server.api(f"/traces/{row['id']}", status=404, method="GET")
     kept = {key: row for key, row in before.items() if key[1] == FIRST}
-    send(server, *TWO_PROMPTS)
+    send(server, *GROUPED)
     assert by_question(server) == kept
     assert SECOND not in server.cli("export", "--filter", "include_non_runs=true").stdout
     server.api("/purge")
