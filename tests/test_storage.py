@@ -6,16 +6,21 @@ import shutil
 from contextlib import contextmanager
 from itertools import permutations, product
 from pathlib import Path
+from types import SimpleNamespace
 from typing import get_args
 from uuid import UUID
 
 import pytest
 
 from spanfold.errors import UnavailableError
+from spanfold.fold import members
 from spanfold.fold.run import fold
-from spanfold.ingest import recent
-from spanfold.ingest import refolder as refolder_module
+from spanfold.ingest import facts as facts_module
 from spanfold.ingest.batch import read_batch
+from spanfold.ingest.deleted import DeletedRuns
+from spanfold.ingest.facts import RecentFacts, WrittenFacts
+from spanfold.ingest.listing import Listing
+from spanfold.ingest.membership import Membership
 from spanfold.ingest.posted import PostJob, read_runs
 from spanfold.ingest.recovery import SoleWriter
 from spanfold.ingest.refolder import Refolder
@@ -24,8 +29,12 @@ from spanfold.mapping.facts import REVISION
 from spanfold.metrics import Metrics
 from spanfold.model.query import RunQuery, Sort
 from spanfold.model.record import RecordColumns, Stamp, TraceKey, to_micros
-from spanfold.otlp.signals import TRACES
+from spanfold.otlp.signals import LOGS, TRACES
 from spanfold.storage.engine import migrate as migrations
+from spanfold.storage.engine.embedded import EmbeddedDatabase
+from spanfold.storage.engine.on_server import ServerDatabase
+from spanfold.storage.engine.removal import Removal
+from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
 from spanfold.storage.runs import order
@@ -36,6 +45,7 @@ from tests.support.folding import KNOWN
 from tests.support.otlp import Trace, traces
 from tests.support.posted import a_call, a_run
 from tests.support.server import eventually
+from tests.test_groups import codex_event
 
 MONTH_US = 31 * 86_400 * 10**6
 NOW_US = 1_790_000_000 * 10**6
@@ -52,23 +62,23 @@ def listed(database, workspace="w", **filters):
 
 
 def merge(database):
-    with database.writing() as client:
+    with database.apart() as client:
         for table in ("records", "runs", "texts"):
             client.command(f"OPTIMIZE TABLE {table} FINAL")
 
 
 @contextmanager
 def ingesting(database):
-    refolder = Refolder(
-        database,
-        intake := Intake(database),
-        metrics := Metrics(),
-        recovery := SoleWriter(database),
-        lambda _: {},
-    )
-    writer = Writer(database, intake, refolder, metrics, recovery)
-    if not database.is_shared:
-        refolder.learn_the_store(lambda _: None)
+    if isinstance(database, EmbeddedDatabase):
+        (facts := RecentFacts(database)).learn_the_store(lambda _: None)
+    else:
+        facts = WrittenFacts(database)
+    intake, metrics, recovery = Intake(database), Metrics(), SoleWriter(database)
+    membership = Membership(database, intake, facts, DeletedRuns(Deletions(database)))
+    in_this_process = SimpleNamespace(count=1, run=lambda job: job(KNOWN))
+    listing = Listing(database, facts, membership, in_this_process, lambda _: {}, metrics)
+    refolder = Refolder(database, facts, listing, metrics, recovery)
+    writer = Writer(database, intake, facts, refolder, metrics, recovery)
     try:
         yield writer
     finally:
@@ -143,7 +153,7 @@ def test_workspaces_that_share_a_trace_id_stay_apart(database):
         writer.submit("b", columns(trace.chat(2, tokens=(2, 0))), 1)
     assert [[run.input_tokens for run in listed(database, name)] for name in "abc"] == [[1], [2], []]
     assert [
-        len(RecordStore(database).facts_of([TraceKey(name, trace.id)])[TraceKey(name, trace.id)])
+        len(RecordStore(database).facts_of([TraceKey(name, trace.id)]).get(TraceKey(name, trace.id), ()))
         for name in "abc"
     ] == [1, 1, 0]
 
@@ -163,9 +173,9 @@ def test_records_that_a_crash_left_unfolded_are_folded_at_the_next_start(databas
     assert len(listed(database)) == 2
 
 
-@pytest.mark.parametrize("memory", [0, recent._MAX_BYTES])
+@pytest.mark.parametrize("memory", [0, facts_module._MAX_BYTES])
 def test_a_late_span_is_folded_with_those_that_only_the_store_has(database, monkeypatch, memory):
-    monkeypatch.setattr(recent, "_MAX_BYTES", memory)
+    monkeypatch.setattr(facts_module, "_MAX_BYTES", memory)
     trace = Trace()
 
     def has_calls(count):
@@ -178,6 +188,8 @@ def test_a_late_span_is_folded_with_those_that_only_the_store_has(database, monk
                 eventually(lambda count=number: has_calls(count))
 
 
+# The embedded store's log takes any bytes, so only an insert can be refused for one record.
+@pytest.mark.parametrize("database", ["on a server"], indirect=True)
 def test_a_poisonous_record_fails_only_its_own_request(database):
     good, poisoned = columns(Trace().chat(1)), columns(Trace().chat(1))._replace(record_id=["not a number"])
     with ingesting(database) as writer:
@@ -198,7 +210,7 @@ def test_a_trace_that_cannot_be_folded_holds_up_no_other_and_is_folded_once_it_c
         return fold(key, stored)
 
     with monkeypatch.context() as patch:
-        patch.setattr(refolder_module, "fold", faulty_fold)
+        patch.setattr(members, "fold", faulty_fold)
         with ingesting(database) as writer:
             writer.submit("w", columns(cursed.chat(1), fine.chat(1)), 1)
     assert len(listed(database)) == 1
@@ -227,7 +239,7 @@ def test_the_short_cuts_for_large_tables_give_the_plain_querys_page(database, mo
                 {"v": version, "step": step},
             )
     # A server gets the same SQL by another way, for which two sorts are enough.
-    sorts = ("-created_at", "started_at") if database.is_shared else get_args(Sort)
+    sorts = ("-created_at", "started_at") if isinstance(database, ServerDatabase) else get_args(Sort)
     for sort, search in product(sorts, [None, "ven", "an even", "t 7", "n text 77"]):
         assert_pages_are_plain(database, sort, search)
 
@@ -287,3 +299,31 @@ def test_any_stretch_of_a_runs_text_finds_it_with_or_without_the_index_of_gaps(d
         phrase = text[start : start + chance.randint(3, 9)]
         found = [run.user_input for run in listed(database, search=phrase)]
         assert sorted(found) == sorted(each for each in asked if phrase in each), phrase
+
+
+@pytest.mark.parametrize("broken", ["split", "join"])
+def test_a_fault_in_splitting_or_joining_stops_no_other_run(database, monkeypatch, caplog, broken):
+    monkeypatch.setattr(Membership, broken, lambda *_: 1 / 0)
+    prompt = read_batch(LOGS, codex_event("user_prompt", 1, prompt="One"), KNOWN).columns()
+    with ingesting(database) as writer:
+        writer.submit("other", prompt, 1), writer.submit("w", columns(Trace().chat(1)), 1)
+    assert ([run.input_tokens for run in listed(database)], f"could not {broken}" in caplog.text) == (
+        [100],
+        True,
+    )
+
+
+def test_a_month_with_only_expired_rows_is_dropped_and_not_rewritten(database, monkeypatch):
+    stored = [
+        ("w", NOW_US - 3 * MONTH_US),
+        ("w", NOW_US - 2 * MONTH_US),
+        ("kept", NOW_US - 2 * MONTH_US),
+        ("w", NOW_US),
+    ]
+    for workspace, at in stored:
+        Intake(database).insert([(workspace, columns(Trace().chat(1)), Stamp(1, at, REVISION))])
+    monkeypatch.setattr(removal := Removal(database, print), "remove", lambda *_: None)
+    removal.remove_old("records", "workspace = 'w'", {}, NOW_US)
+    with database.reading_records() as client:
+        left = client.query("SELECT workspace, toUnixTimestamp64Micro(received_at) FROM records").result_rows
+    assert sorted(left) == sorted(stored[1:])

@@ -23,8 +23,6 @@ from spanfold.model.members import Member, Sighted
 
 # Of the steps that share a key, so many on either side in time are compared.
 _NEAR_STEPS = 32
-# A record may be acknowledged after a deletion has chosen its runs, and before it has noted them.
-_DELETING_US = 2 * 10**6
 
 
 @dataclass(slots=True, eq=False)
@@ -148,7 +146,7 @@ def _deleted_owner(step: _Step, gone: dict[int, list[Sighted]]) -> bytes | None:
     if step.run.can_lend and not step.run.posted:
         for key in step.keys:
             for deleted in gone.get(key, ()):
-                is_late = step.run.arrival_of(step.lead) > deleted.deleted_us - _DELETING_US
+                is_late = step.run.arrival_of(step.lead) > deleted.deleted_us
                 if is_late and _was_of(step, key, deleted):
                     return deleted.sighting.run_id
     return None

@@ -61,10 +61,11 @@ class Deletion:
     ) -> int:
         """Of all that has been acknowledged. Traces that are no runs go too."""
         self._pipeline.disk.make_room_to_delete()
+        began_us = self._database.now_us()
         is_all_listed = self._refolder.fold_all_that_was_acknowledged(workspace)
         chosen = Selection(workspace, RunFilters.given(**{field: values}, include_non_runs=True))
         sessions = self._values.of(chosen, "session_id") if field == "user_id" else {*values}
-        count = self._delete(chosen) + self._delete_expired(workspace, field, *values)
+        count = self._delete(chosen, began_us) + self._delete_expired(workspace, field, *values)
         if field != "agent_name":
             # A session that someone else took part in is still theirs.
             sessions -= self._values.in_use(workspace, "session_id", sessions)
@@ -78,10 +79,11 @@ class Deletion:
 
     def delete_run(self, workspace: str, trace_id: str, find: Callable[[str, str], FoldedRun]) -> int:
         self._pipeline.disk.make_room_to_delete()
+        began_us = self._database.now_us()
         # Folding is what joins other traces to the run, and those go with it.
         self._refolder.fold_all_that_was_acknowledged(workspace)
         try:
-            return self._delete(find(workspace, trace_id).row)
+            return self._delete(find(workspace, trace_id).row, began_us)
         except NotFoundError:
             key = parse_key(workspace, trace_id)
             if not key or not self._delete_expired(workspace, "trace_id", as_uuid(key.trace_id)):
@@ -153,9 +155,12 @@ class Deletion:
                 self._pipeline.metrics.purge_failures.inc()
                 raise
 
-    def _delete(self, chosen: RunRow | Selection) -> int:
-        """Returns how many runs that was, once no read shows them."""
-        count = self._deletions.note(chosen, self._database.now_us())
+    def _delete(self, chosen: RunRow | Selection, began_us: int) -> int:
+        """Returns how many runs that was, once no read shows them.
+
+        All that arrived before `began_us` must be folded. What came later is compared with the deleted runs.
+        """
+        count = self._deletions.note(chosen, began_us)
         self.finish_deleting()
         return count
 

@@ -2,11 +2,13 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 
 from pydantic_core import to_json
 
 from spanfold.fold.detail.content import add_content
 from spanfold.fold.detail.outline import outline
+from spanfold.fold.family import join_families
 from spanfold.fold.joins import joins_among
 from spanfold.fold.members import changes, fold_alone, fold_runs, gather
 from spanfold.fold.sessions import Session, is_a_session
@@ -47,8 +49,9 @@ class InMemory:
         self._replace(False, joins_among([*filter(None, map(fold_alone, every))]))
 
     def details(self):
-        runs = fold_runs(self._keys(), self).values()
-        return {run.key.trace_id.hex(): _detail(run, self.content) for run in runs}
+        runs = fold_runs(self._keys(), self)
+        families = join_families({key: run.row for key, run in runs.items()}, lambda _: {})
+        return {key.trace_id.hex(): _detail(run, families[key], self.content) for key, run in runs.items()}
 
     def facts_of(self, keys):
         return {key: self.facts[key] for key in keys if key in self.facts}
@@ -81,9 +84,9 @@ def fold_requests(requests, after_each=False, **known):
     return store.details()
 
 
-def _detail(run, content):
+def _detail(run, family, content):
     own = {record_id: each for home in run.homes for record_id, each in content[home.trace_id].items()}
-    add_content(detail := outline(run, []), run, own)
+    add_content(detail := outline(replace(run, row=family.row), family.children), run, own)
     return json.loads(to_json(detail))
 
 
