@@ -2,43 +2,75 @@
 
 import time
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from spanfold.alerts.history import ALERT, STATE, put_event
 from spanfold.alerts.messages import events_for
 from spanfold.alerts.shapes import Alert, StoredState
-from spanfold.alerts.watching import Watching
+from spanfold.alerts.watching import Watching, window_of
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import InvalidError, TooLargeError
 from spanfold.ingest.refolder import Refolder
+from spanfold.model.record import to_micros
 from spanfold.storage.entities.cache import cached_everywhere
 from spanfold.storage.entities.editing import Edit, Entities
+from spanfold.storage.runs.activity import ActivityStore, Window
+
+# These filters depend on the manifests, so their result can change while no run does.
+_COMPAT_FILTERS = {"compat_status", "target_manifest_id"}
+
+
+class _LastCheck(NamedTuple):
+    alert: Alert
+    inputs: object
+    """A fingerprint of all else that the result depended on, or None if the check must be repeated."""
+    next_at: float
 
 
 class Checking:
-    def __init__(self, entities: Entities, watching: Watching, refolder: Refolder) -> None:
+    def __init__(
+        self, entities: Entities, watching: Watching, activity: ActivityStore, refolder: Refolder
+    ) -> None:
         self._entities, self._alerts = entities, cached_everywhere(entities, ALERT)
         self._watching = watching
+        self._activity = activity
         self._refolder = refolder
-        self._checked: dict[str, tuple[Alert, float]] = {}
+        self._last: dict[str, _LastCheck] = {}
 
     def check_what_is_due(self) -> None:
-        for workspace, _, alert in self._alerts():
-            checked, next_at = self._checked.get(alert.id, (None, 0))
-            if alert.enabled and (checked != alert or next_at <= time.monotonic()):
+        """Measures an alert only if its result can have changed, which one query tells for all of them."""
+        now = datetime.now(UTC)
+        due = [
+            (Window(workspace, *map(to_micros, window_of(alert, now))), alert)
+            for workspace, _, alert in self._alerts()
+            if alert.enabled and self._is_due(alert)
+        ]
+        fingerprints = self._activity.fingerprints({window for window, _ in due})
+        for window, alert in due:
+            inputs = alert, fingerprints[window], self._entities.revision(window.workspace, STATE)
+            last, seconds, is_lasting = self._last.get(alert.id), 0.0, True
+            if not last or last.inputs != inputs:
                 # A list that is behind would look like silence.
                 self._refolder.catch_up()
                 began = time.monotonic()
-                self._check(workspace, alert)
-                # One that takes seconds is checked that much less often.
-                rest = INTERVALS.alert * max(time.monotonic() - began, 1)
-                self._checked[alert.id] = alert, time.monotonic() + rest
+                is_lasting = self._check(window.workspace, alert) and not _COMPAT_FILTERS & {*alert.filters}
+                seconds = time.monotonic() - began
+            # An alert whose check takes seconds is checked that much less often.
+            next_at = time.monotonic() + INTERVALS.alert * max(seconds, 1)
+            self._last[alert.id] = _LastCheck(alert, inputs if is_lasting else None, next_at)
 
-    def _check(self, workspace: str, alert: Alert) -> None:
+    def _is_due(self, alert: Alert) -> bool:
+        last = self._last.get(alert.id)
+        return not last or last.alert != alert or last.next_at <= time.monotonic()
+
+    def _check(self, workspace: str, alert: Alert) -> bool:
+        """Returns whether the alert could be measured."""
         state = self._entities.get(STATE, workspace, alert.id) or StoredState()
+        is_measured = True
         try:
             seen, problem = self._watching.look(workspace, alert, state.firing, datetime.now(UTC))
         except (InvalidError, TooLargeError) as error:
-            seen, problem = {}, f"it could not be checked: {error}"
+            seen, problem, is_measured = {}, f"it could not be checked: {error}", False
         changed = [
             (key, each) for key, each in sorted(seen.items()) if each.is_firing != (key in state.firing)
         ]
@@ -46,7 +78,7 @@ class Checking:
         ended = {key: each for key, each in changed if not each.is_firing}
 
         def note(edit: Edit) -> None:
-            # Another server that thinks the duty its own may have told of it already.
+            # Two servers may both hold the duty for a moment, and the other may have stored this change.
             if edit.get(ALERT, alert.id) != alert or (edit.get(STATE, alert.id) or StoredState()) != state:
                 return
             new = state.without(())
@@ -61,3 +93,4 @@ class Checking:
 
         if changed or problem != state.problem:
             self._entities.edit(workspace, note)
+        return is_measured

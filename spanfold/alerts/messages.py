@@ -5,7 +5,7 @@ from typing import Literal
 
 from spanfold.alerts.history import new_event
 from spanfold.alerts.shapes import Alert, AlertEvent
-from spanfold.alerts.watching import Sighting
+from spanfold.alerts.watching import Reading
 from spanfold.model.filters import list_link, query_string
 from spanfold.storage.entities.editing import Edit
 
@@ -14,7 +14,7 @@ _MOST_MESSAGES = 10
 
 
 def events_for(
-    edit: Edit, alert: Alert, kind: Literal["fired", "ended"], changed: dict[str, Sighting]
+    edit: Edit, alert: Alert, kind: Literal["fired", "ended"], changed: dict[str, Reading]
 ) -> Iterator[AlertEvent]:
     title = f"{'Firing' if kind == 'fired' else 'Ended'}: {alert.name}"
     in_workspace = "&" + query_string({"workspace": edit.workspace})

@@ -1,4 +1,4 @@
-"""Measures what an alert watches. Nothing that it gives holds what was said in a run."""
+"""Measures what an alert watches. No result holds what was said in a run."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -24,10 +24,10 @@ _MEMORY = timedelta(days=7)
 _SUMS = ("count", "error_count", "cost_usd", "total_tokens", "input_tokens", "output_tokens")
 
 
-class Sighting(NamedTuple):
+class Reading(NamedTuple):
     is_firing: bool
     subject: str
-    """What it is about, if not about all the runs."""
+    """The value of `per` or the error that it is about. It is empty when it is about all the runs."""
     words: str
     path: str
 
@@ -40,11 +40,14 @@ class Watching:
 
     def look(
         self, workspace: str, alert: Alert, firing: Mapping[str, str], now: datetime
-    ) -> tuple[dict[str, Sighting], str | None]:
-        """By key, with every key that is firing unless there are too many to tell; and what is missing."""
-        start = (now - timedelta(minutes=alert.window_minutes)).replace(microsecond=0)
+    ) -> tuple[dict[str, Reading], str | None]:
+        """Returns what was measured by key, and why the alert could not be judged, if so.
+
+        Every key that is firing is among them, unless the window has too many keys to tell.
+        """
+        start, end = window_of(alert, now)
         chosen = RunFilters.given(**alert.filters).without_trials()
-        window = chosen.but(ended_at_from=start, ended_at_to=(now + _CLOCK_SLACK).replace(microsecond=0))
+        window = chosen.but(ended_at_from=start, ended_at_to=end)
         if alert.measure == NEW_ERROR:
             return self._new_errors(workspace, alert, firing, window, chosen.but(ended_at_to=start)), None
         rows, has_more, total = self._rows(workspace, alert, window)
@@ -54,13 +57,13 @@ class Watching:
             keys |= self._rows(workspace, alert, chosen.but(ended_at_from=since))[0].keys()
         # A silence is explained by the last runs before it.
         shown = chosen if alert.measure == SILENCE else window
-        seen = {key: _sighting(alert, key, rows.get(key, Figures()), shown) for key in keys}
+        seen = {key: _reading(alert, key, rows.get(key, Figures()), shown) for key in keys}
         return seen, _missing(alert, total, bool(rows))
 
     def _rows(
         self, workspace: str, alert: Alert, filters: RunFilters
     ) -> tuple[dict[str, Figures], bool, Figures]:
-        """Also whether some keys are left out, and the figures of all together."""
+        """Returns the figures by key, whether some keys are left out, and the figures of all together."""
         sort = alert.measure if alert.measure in get_args(Measure) and alert.above is not None else "count"
         query = BreakdownQuery.given(**dict(filters), of=alert.of, by=alert.per, sort=sort, limit=_MAX_KEYS)
         table = self._breakdowns.of(workspace, query)
@@ -76,7 +79,7 @@ class Watching:
 
     def _new_errors(
         self, workspace: str, alert: Alert, firing: Mapping[str, str], window: RunFilters, before: RunFilters
-    ) -> dict[str, Sighting]:
+    ) -> dict[str, Reading]:
         def groups(filters: RunFilters) -> list[FailureGroup]:
             query = FailureQuery.given(**dict(filters), sort="first_seen", limit=1000, interval="month")
             return self._failures.groups(workspace, query).groups
@@ -88,7 +91,7 @@ class Watching:
                 {(alert.id, group.id): True for group in groups(before.but(error_group=some))}
             )
         gone = {
-            key: Sighting(
+            key: Reading(
                 False,
                 subject,
                 f"It has not occurred in the last {_window(alert)}.",
@@ -97,7 +100,7 @@ class Watching:
             for key, subject in firing.items()
         }
         return gone | {
-            key: Sighting(
+            key: Reading(
                 True,
                 " in ".join(filter(None, (group.exception_type, f"{group.step_type} {group.step}"))),
                 f"A new kind of error has occurred {counted(group.count, 'times')}.",
@@ -108,7 +111,13 @@ class Watching:
         }
 
 
-def _sighting(alert: Alert, key: str, figures: Figures, shown: RunFilters) -> Sighting:
+def window_of(alert: Alert, now: datetime) -> tuple[datetime, datetime]:
+    """Returns the first and the last time at which a run that the alert looks at may have ended."""
+    start, end = now - timedelta(minutes=alert.window_minutes), now + _CLOCK_SLACK
+    return start.replace(microsecond=0), end.replace(microsecond=0)
+
+
+def _reading(alert: Alert, key: str, figures: Figures, shown: RunFilters) -> Reading:
     parameters = (
         narrowed(shown.parameters(), Grouping.read(alert.per, alert.of), key)
         if alert.per
@@ -120,14 +129,14 @@ def _sighting(alert: Alert, key: str, figures: Figures, shown: RunFilters) -> Si
         score = figures.scores.get(alert.measure.removeprefix(SCORE))
         amount = f"{counted(score.run_count if score else 0, 'runs')} with it in the last {_window(alert)}"
     if alert.measure == SILENCE:
-        return Sighting(not figures.count, subject, f"{amount}.", path)
+        return Reading(not figures.count, subject, f"{amount}.", path)
     if (value := _value(alert, figures)) is None:
-        return Sighting(False, subject, f"There is too little to measure {alert.measure}: {amount}.", path)
+        return Reading(False, subject, f"There is too little to measure {alert.measure}: {amount}.", path)
     side, bound = ("above", alert.above) if alert.above is not None else ("below", alert.below or 0)
     is_firing = value > bound if side == "above" else value < bound
     now, limit = (measure_in_words(alert.measure, each) for each in (value, bound))
     now = cost(figures) or now if alert.measure == "cost_usd" else now
-    return Sighting(
+    return Reading(
         is_firing,
         subject,
         f"{alert.measure} is {now}, {'' if is_firing else 'no longer '}{side} {limit}, over {amount}.",
@@ -150,7 +159,7 @@ def _value(alert: Alert, figures: Figures) -> float | None:
 
 
 def _missing(alert: Alert, total: Figures, has_keys: bool) -> str | None:
-    """A mistyped name would otherwise look as if all were well."""
+    """Says why there was nothing to measure, since a mistyped name would otherwise look like health."""
     # Silence, and a sum that is too low, are exactly what no runs look like.
     if not total.count and alert.measure != SILENCE and (alert.below is None or alert.measure not in _SUMS):
         return f"no {_unit(alert)} match in the last {_window(alert)}"

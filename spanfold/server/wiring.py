@@ -81,6 +81,7 @@ from spanfold.storage.entities.editing import Entities
 from spanfold.storage.entities.shared import SharedEntities
 from spanfold.storage.records.deletions import Deletions
 from spanfold.storage.records.table import RecordStore
+from spanfold.storage.runs.activity import ActivityStore
 from spanfold.storage.runs.breakdown import BreakdownStore
 from spanfold.storage.runs.browsing import BrowsingStore
 from spanfold.storage.runs.failures import FailureStore
@@ -236,7 +237,8 @@ def _start_evaluating(jobs: Jobs, features: Features, database: Database, entiti
         jobs.every(INTERVALS.score, what, partial(scoring.work, is_our_turn, jobs.pause), _EVALUATE)
     rescale = partial(Rescaling(database, entities, refolder).follow, jobs.pause)
     jobs.every(INTERVALS.score, "apply a score's new definition", rescale, _EVALUATE)
-    checking = Checking(entities, Watching(features.breakdowns, features.failures), refolder)
+    watching = Watching(features.breakdowns, features.failures)
+    checking = Checking(entities, watching, ActivityStore(database), refolder)
     jobs.every(INTERVALS.score, "check alerts", checking.check_what_is_due, _EVALUATE)
 
 

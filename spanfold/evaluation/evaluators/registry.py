@@ -29,13 +29,13 @@ from spanfold.runs.reading import Runs
 from spanfold.storage.engine.database import Database
 from spanfold.storage.entities.editing import Edit, Entities
 from spanfold.storage.entities.table import Entity
-from spanfold.storage.runs.scoring import ScoringStore, Wish
+from spanfold.storage.runs.scoring import Criteria, ScoringStore
 
-# All by the evaluator's id.
+# These entities are all keyed by the evaluator's id.
 EVALUATOR_ENTITY = Entity("evaluator", Evaluator, is_cached=True)
 BACKFILL = Entity("backfill", StoredBackfill)
 PROBLEM = Entity("evaluator problem", str)
-# Its last revision.
+# This holds the last revision of a removed evaluator, so that one added again continues from it.
 _REMOVED = Entity("removed evaluator", int)
 NOT_OURS_TO_RUN = "this evaluator is a function in the agent's code, which Spanfold cannot run"
 _MAX_EVALUATORS = 200
@@ -53,7 +53,7 @@ class Evaluators:
         self._judge = judge
 
     def all(self, workspace: str) -> list[Evaluator]:
-        """Oldest first."""
+        """Returns the evaluators, oldest first."""
         return list(self._entities.all(EVALUATOR_ENTITY, workspace).values())
 
     def get(self, workspace: str, id_or_name: str) -> Evaluator:
@@ -104,7 +104,7 @@ class Evaluators:
         among, now_us = self._runs.select(workspace, filters), self._database.now_us()
         counts = (
             self._store.count_due(
-                self._runs.select(workspace, each.chosen), wish_of(each, False), now_us, among
+                self._runs.select(workspace, each.chosen), criteria_of(each, False), now_us, among
             )
             for each in self.all(workspace)
             if each.enabled and each.eval_type != "sdk"
@@ -138,18 +138,18 @@ class Evaluators:
                 raise NotFoundError("no such evaluator")
             new = Evaluator.model_validate(dict(old) | dict(changes))
             self._runs.select(workspace, new.chosen)
-            _refuse_a_twin(new, [each for each in edit.all(EVALUATOR_ENTITY) if each.id != old.id])
+            _refuse_a_duplicate(new, [each for each in edit.all(EVALUATOR_ENTITY) if each.id != old.id])
             new.revision += any(getattr(new, name) != getattr(old, name) for name in Check.model_fields)
             reach = attrgetter("enabled", "filters", "agent_name", "needs_a_row")
             if reach(new) != reach(old) or new.sample_rate > old.sample_rate:
-                # It must not turn to all the history that is in its reach now, nor drop the runs that wait.
+                # A wider evaluator must not score all the old runs that now match, nor skip those that wait.
                 new.since = self._waiting_since(workspace, old) or edit.now
             return _put(edit, new)
 
         return self._entities.edit(workspace, change)
 
     def remove(self, workspace: str, id_or_name: str) -> Evaluator:
-        """Its scores stay."""
+        """The scores that the evaluator gave stay on their runs."""
         evaluator = self.get(workspace, id_or_name)
 
         def remove(edit: Edit) -> None:
@@ -168,7 +168,7 @@ class Evaluators:
         if shared := filters.keys() & evaluator.chosen.parameters().keys():
             raise InvalidError(f"the evaluator has a filter on {min(shared)} already", "body", "filters")
         selection = self._runs.select(workspace, evaluator.chosen.but(**filters))
-        total = self._store.count_due(selection, wish_of(evaluator, for_old_runs=True), now_us)
+        total = self._store.count_due(selection, criteria_of(evaluator, for_old_runs=True), now_us)
         backfill = StoredBackfill(filters=filters, requested_at=from_micros(now_us), total=total)
 
         def begin(edit: Edit) -> None:
@@ -187,12 +187,12 @@ class Evaluators:
             return None
         self._refolder.catch_up()
         selection = self._runs.select(workspace, evaluator.chosen)
-        first_us = self._store.first_due_us(selection, wish_of(evaluator, for_old_runs=False))
+        first_us = self._store.first_due_us(selection, criteria_of(evaluator, for_old_runs=False))
         return from_micros(first_us) if first_us else None
 
 
-def wish_of(evaluator: Evaluator, for_old_runs: bool) -> Wish:
-    return Wish(
+def criteria_of(evaluator: Evaluator, for_old_runs: bool) -> Criteria:
+    return Criteria(
         evaluator.id,
         evaluator.revision,
         evaluator.sample_rate,
@@ -205,9 +205,9 @@ def _add(edit: Edit, others: list[Evaluator], new: NewEvaluator) -> Evaluator:
     # Any agent can list its functions, which must not use up the room for an admin's evaluators.
     if sum((each.eval_type == "sdk") == (new.eval_type == "sdk") for each in others) >= _MAX_EVALUATORS:
         raise TooLargeError(f"a workspace can have at most {_MAX_EVALUATORS} evaluators")
-    _refuse_a_twin(new, others)
-    # The SDK shows eight characters of an id. One that is added again has its old id, and so replaces its old
-    # scores.
+    _refuse_a_duplicate(new, others)
+    # The SDK shows eight characters of an id. The id comes from the name, so that an evaluator that is added
+    # again replaces its old scores.
     usual = xxh3_64_hexdigest(repr((new.name, new.agent_name)).encode())[:8]
     own = secrets.token_hex(4) if any(each.id == usual for each in others) else usual
     revision = (edit.get(_REMOVED, own) or 0) + 1
@@ -219,6 +219,6 @@ def _put(edit: Edit, evaluator: Evaluator) -> Evaluator:
     return evaluator
 
 
-def _refuse_a_twin(new: NewEvaluator, others: list[Evaluator]) -> None:
+def _refuse_a_duplicate(new: NewEvaluator, others: list[Evaluator]) -> None:
     if any((each.name, each.agent_name) == (new.name, new.agent_name) for each in others):
         raise ConflictError(f"there is an evaluator named {new.name} already: give another name")

@@ -17,7 +17,7 @@ from more_itertools import chunked, map_reduce
 from spanfold.config.intervals import INTERVALS
 from spanfold.errors import RefusalError, UnavailableError
 from spanfold.evaluation.evaluators.grading import Grading
-from spanfold.evaluation.evaluators.registry import BACKFILL, EVALUATOR_ENTITY, PROBLEM, wish_of
+from spanfold.evaluation.evaluators.registry import BACKFILL, EVALUATOR_ENTITY, PROBLEM, criteria_of
 from spanfold.evaluation.evaluators.shapes import EvalType, Evaluator, StoredBackfill
 from spanfold.evaluation.evaluators.subject import Subject
 from spanfold.ingest.pipeline import Pipeline
@@ -39,13 +39,13 @@ _REST_AFTER_A_PROBLEM_SECONDS = 5
 
 
 _Steps = Iterator[tuple[int, dict[RunKey, list[str]]]]
-"""Each with the time before which all is done, and its runs with the ids of the evaluators that are due."""
+"""Each step has the time before which all is scored, and its runs with the ids of the evaluators due."""
 
 
-class _Lane(NamedTuple):
-    """Evaluators that go through the runs together.
+class _Task(NamedTuple):
+    """Evaluators that go through the runs together, from one saved position.
 
-    A judge has its own, so that its budget stops no other.
+    A workspace's rules share a task. Each judge has its own, so that its budget stops no other.
     """
 
     workspace: str
@@ -57,7 +57,7 @@ class _Lane(NamedTuple):
 class _Scored(NamedTuple):
     done: list[RunKey]
     first_waiting: RunKey | None = None
-    """Of the runs that a judge has to come back to."""
+    """The first of the runs that a judge has to come back to."""
 
 
 class Scoring:
@@ -89,22 +89,50 @@ class Scoring:
         self._saved: dict[str, int] = {}
         self._steps: dict[str, tuple[list[Evaluator], _Steps]] = {}
         self._resting_until: dict[str, float] = {}
-        # A score may never reach its row, as when its run is full. That must not cost one call after another.
+        self._horizon_us = database.now_us() - COMMIT_SLACK_US
+        """Every row that settled before this time was visible when the last round began."""
+        self._cleared: dict[str, object] = {}
+        """By task, its evaluators and the fingerprint of the recent rows, when it last found nothing due."""
+        # A score may never reach its row, as when its run is full. Without this, the run would stay due and
+        # a judge would be paid for it again and again.
         self._just_scored: TTLCache[int, bool] = TTLCache(100_000, 3600)
 
     def work(self, is_our_turn: Callable[[], bool], pause: Callable[[float], None]) -> None:
-        """Returns once nothing is due. The lanes take turns, a step each."""
+        """Returns once nothing is due. The tasks take turns, a step each."""
         # Another server may have had the duty since the last time.
         has_more, self._steps = True, {}
         while has_more and is_our_turn():
             has_more = False
-            for lane in self._lanes():
+            for task, recent in self._tasks_with_news():
                 began = time.monotonic()
-                has_more |= self._step_unless_resting(lane)
+                has_more |= self._step_unless_resting(task, recent)
                 is_under_load = self._eval_type == "deterministic" and self._pipeline.budget.used
                 pause((time.monotonic() - began) * _REST_UNDER_LOAD if is_under_load else 0)
 
-    def _lanes(self) -> list[_Lane]:
+    def _tasks_with_news(self) -> Iterator[tuple[_Task, object]]:
+        """Yields each task that may have work, with the fingerprint of its workspace's recent rows.
+
+        One query covers all the workspaces. An idle task costs no query, and only has its position moved on.
+        """
+        tasks, (settled, quiet) = self._tasks(), self._bounds()
+        horizon, self._horizon_us = min(self._horizon_us, settled), settled
+        fingerprints = self._store.settled_between({task.workspace for task in tasks}, horizon, quiet)
+        for task in tasks:
+            recent = fingerprints.get(task.workspace)
+            has_nothing_new = not recent or self._cleared.get(task.name) == (task.evaluators, recent)
+            # A task that is behind the horizon, or has no position yet, has rows that the query left out.
+            if has_nothing_new and self._positions.get(task.name, 0) >= horizon:
+                self._positions[task.name] = settled
+            else:
+                yield task, recent
+
+    def _bounds(self) -> tuple[int, int]:
+        """Returns the time before which every row is visible, and the time before which rows are scored."""
+        now = self._database.now_us()
+        # A row may become visible some time after the moment that it bears.
+        return now - COMMIT_SLACK_US, now - round(INTERVALS.quiet * 10**6)
+
+    def _tasks(self) -> list[_Task]:
         own = {
             (workspace, key): each
             for workspace, key, each in self._evaluators()
@@ -116,9 +144,9 @@ class Scoring:
             itemgetter(1),
         )
         return [
-            _Lane(workspace, f"score {workspace} {name}", each) for (workspace, name), each in enabled.items()
+            _Task(workspace, f"score {workspace} {name}", each) for (workspace, name), each in enabled.items()
         ] + [
-            _Lane(
+            _Task(
                 workspace,
                 f"backfill {workspace} {key} {backfill.requested_at}",
                 [own[workspace, key]],
@@ -128,41 +156,40 @@ class Scoring:
             if not backfill.finished and (workspace, key) in own
         ]
 
-    def _step_unless_resting(self, lane: _Lane) -> bool:
-        """Returns whether it should go on at once."""
-        if self._resting_until.get(lane.name, 0) > time.monotonic():
+    def _step_unless_resting(self, task: _Task, recent: object) -> bool:
+        """Returns whether the task should take another step at once."""
+        if self._resting_until.get(task.name, 0) > time.monotonic():
             return False
         try:
             return (
-                self._follow_the_new(lane) if not lane.backfill else self._follow_the_old(lane, lane.backfill)
+                self._backfill(task, task.backfill) if task.backfill else self._follow_the_new(task, recent)
             )
         except UnavailableError:
             raise
         except RefusalError as problem:
-            self._note_problem(lane, f"Runs are waiting: {problem}.")
-            self._resting_until[lane.name] = time.monotonic() + _REST_AFTER_A_PROBLEM_SECONDS
+            self._note_problem(task, f"Runs are waiting: {problem}.")
+            self._resting_until[task.name] = time.monotonic() + _REST_AFTER_A_PROBLEM_SECONDS
             return False
 
-    def _follow_the_new(self, lane: _Lane) -> bool:
-        now = self._database.now_us()
-        # A row may become visible some time after the moment that it bears.
-        settled, quiet = now - COMMIT_SLACK_US, now - round(INTERVALS.quiet * 10**6)
-        if lane.name not in self._positions:
-            saved = (self._checkpoints.load(lane.name) or {}).get("after_us", 0)
-            self._positions[lane.name] = self._saved[lane.name] = saved
-        began = min(to_micros(each.since) for each in lane.evaluators) - 1
+    def _follow_the_new(self, task: _Task, recent: object) -> bool:
+        settled, quiet = self._bounds()
+        if task.name not in self._positions:
+            saved = (self._checkpoints.load(task.name) or {}).get("after_us", 0)
+            self._positions[task.name] = self._saved[task.name] = saved
+        began = min(to_micros(each.since) for each in task.evaluators) - 1
         reached, scored = self._score_some(
-            lane, "settled", min(max(self._positions[lane.name], began), settled), quiet
+            task, "settled", min(max(self._positions[task.name], began), settled), quiet
         )
-        position = self._positions[lane.name] = min(reached, settled)
-        if abs(position - self._saved[lane.name]) > _SAVE_EVERY_US:
-            self._checkpoints.save(lane.name, {"after_us": position})
-            self._saved[lane.name] = position
+        position = self._positions[task.name] = min(reached, settled)
+        if abs(position - self._saved[task.name]) > _SAVE_EVERY_US:
+            self._checkpoints.save(task.name, {"after_us": position})
+            self._saved[task.name] = position
+        self._cleared[task.name] = None if scored.done else (task.evaluators, recent)
         return bool(scored.done)
 
-    def _follow_the_old(self, lane: _Lane, backfill: StoredBackfill) -> bool:
-        evaluator_id, end = lane.evaluators[0].id, to_micros(backfill.requested_at)
-        reached, scored = self._score_some(lane, "arrived", max(backfill.last[0] - 1, 0), end)
+    def _backfill(self, task: _Task, backfill: StoredBackfill) -> bool:
+        evaluator_id, end = task.evaluators[0].id, to_micros(backfill.requested_at)
+        reached, scored = self._score_some(task, "arrived", max(backfill.last[0] - 1, 0), end)
         passed = (key for key in scored.done if not scored.first_waiting or key < scored.first_waiting)
         done, last = backfill.done + len(scored.done), max((key[1:] for key in passed), default=backfill.last)
         progress = {"done": done, "total": done if reached == end else max(done, backfill.total)}
@@ -175,73 +202,73 @@ class Scoring:
                     backfill.model_copy(update=progress | {"last": last, "finished": reached == end}),
                 )
 
-        self._entities.edit(lane.workspace, note)
+        self._entities.edit(task.workspace, note)
         return True
 
-    def _score_some(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> tuple[int, _Scored]:
+    def _score_some(self, task: _Task, clock: Clock, after_us: int, up_to_us: int) -> tuple[int, _Scored]:
         """Returns the time until which nothing is due any more, and the runs that it has scored."""
-        # Taken out, so that after a failure the runs are looked for again.
-        evaluators, steps = self._steps.pop(lane.name, (None, None))
+        # The steps are removed while in use, so that after a failure the runs are looked for again.
+        evaluators, steps = self._steps.pop(task.name, (None, None))
         steps = (
             steps
-            if steps and evaluators == lane.evaluators
-            else self._steps_from(lane, clock, after_us, up_to_us)
+            if steps and evaluators == task.evaluators
+            else self._steps_from(task, clock, after_us, up_to_us)
         )
         for reached_us, due in steps:
-            if (scored := self._score(lane, due)).done:
+            if (scored := self._score(task, due)).done:
                 if not scored.first_waiting:
-                    self._steps[lane.name] = lane.evaluators, steps
+                    self._steps[task.name] = task.evaluators, steps
                 return reached_us, scored
-        # Steps that were found earlier end before `up_to_us`.
+        # Steps that were kept from an earlier call end before `up_to_us`, so the rest is looked for now.
         return (
-            self._score_some(lane, clock, after_us, up_to_us)
-            if evaluators == lane.evaluators
+            self._score_some(task, clock, after_us, up_to_us)
+            if evaluators == task.evaluators
             else (up_to_us, _Scored([]))
         )
 
-    def _steps_from(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> _Steps:
+    def _steps_from(self, task: _Task, clock: Clock, after_us: int, up_to_us: int) -> _Steps:
         settled = self._database.now_us() - COMMIT_SLACK_US
         while after_us < up_to_us and (
-            end := self._store.end_of_stretch(lane.workspace, clock, after_us, up_to_us)
+            end := self._store.end_of_batch(task.workspace, clock, after_us, up_to_us)
         ):
-            due = self._due(lane, clock, after_us, end)
+            due = self._due(task, clock, after_us, end)
             # An undecided run stays due for a backfill, which must pass it all the same.
-            left = sorted(key for key in due if not lane.backfill or key[1:] > lane.backfill.last)
+            left = sorted(key for key in due if not task.backfill or key[1:] > task.backfill.last)
             for keys in chunked(left, _RUNS_A_STEP[self._eval_type]):
                 yield min(after_us, settled), {key: due[key] for key in keys}
             after_us = end
 
-    def _due(self, lane: _Lane, clock: Clock, after_us: int, up_to_us: int) -> dict[RunKey, list[str]]:
+    def _due(self, task: _Task, clock: Clock, after_us: int, up_to_us: int) -> dict[RunKey, list[str]]:
         due: dict[RunKey, list[str]] = defaultdict(list)
-        for alike in map_reduce(lane.evaluators, lambda each: (str(each.filters), each.agent_name)).values():
-            filters = alike[0].chosen.but(**lane.backfill.filters if lane.backfill else {})
-            wishes = [wish_of(each, for_old_runs=bool(lane.backfill)) for each in alike]
+        for alike in map_reduce(task.evaluators, lambda each: (str(each.filters), each.agent_name)).values():
+            filters = alike[0].chosen.but(**task.backfill.filters if task.backfill else {})
+            all_criteria = [criteria_of(each, for_old_runs=bool(task.backfill)) for each in alike]
             for key, evaluator_ids in self._store.due(
-                self._runs.select(lane.workspace, filters), wishes, clock, after_us, up_to_us
+                self._runs.select(task.workspace, filters), all_criteria, clock, after_us, up_to_us
             ):
                 due[key] += evaluator_ids
         return due
 
-    def _score(self, lane: _Lane, due: dict[RunKey, list[str]]) -> _Scored:
-        rows = self._store.scorable(lane.workspace, list(due))
+    def _score(self, task: _Task, due: dict[RunKey, list[str]]) -> _Scored:
+        rows = self._store.scorable(task.workspace, list(due))
         wanted = {
-            Subject(self._runs, lane.workspace, rows[key.run_id]): ids
+            Subject(self._runs, task.workspace, rows[key.run_id]): ids
             for key, ids in due.items()
             if key.run_id in rows
         }
-        revisions = {each.id: each.revision for each in lane.evaluators}
+        revisions = {each.id: each.revision for each in task.evaluators}
         digests = {
             subject: hash(
-                (lane.name, subject.key, basis_of(subject.run), *((each, revisions[each]) for each in ids))
+                (task.name, subject.key, basis_of(subject.run), *((each, revisions[each]) for each in ids))
             )
             for subject, ids in wanted.items()
         }
         new = {subject: ids for subject, ids in wanted.items() if digests[subject] not in self._just_scored}
         if not new:
             return _Scored([])
-        scored = asyncio.run(self._grade_and_store(lane, new))
+        scored = asyncio.run(self._grade_and_store(task, new))
         self._just_scored.update(dict.fromkeys(map(digests.__getitem__, scored), True))
-        self._note_problem(lane, None)
+        self._note_problem(task, None)
         self._pipeline.refolder.catch_up()
 
         def keys_of(subjects: set[Subject]) -> list[RunKey]:
@@ -250,21 +277,21 @@ class Scoring:
 
         return _Scored(keys_of(scored), min(keys_of(new.keys() - scored), default=None))
 
-    async def _grade_and_store(self, lane: _Lane, wanted: dict[Subject, list[str]]) -> set[Subject]:
+    async def _grade_and_store(self, task: _Task, wanted: dict[Subject, list[str]]) -> set[Subject]:
         graded = []
-        for evaluator in lane.evaluators:
+        for evaluator in task.evaluators:
             graded += await self._grading.grade(
-                lane.workspace, evaluator, [each for each, ids in wanted.items() if evaluator.id in ids]
+                task.workspace, evaluator, [each for each, ids in wanted.items() if evaluator.id in ids]
             )
-        await self._grading.store(lane.workspace, graded)
+        await self._grading.store(task.workspace, graded)
         return {subject for subject, *_ in graded}
 
-    def _note_problem(self, lane: _Lane, problem: str | None) -> None:
-        noted = {key: words for workspace, key, words in self._problems() if workspace == lane.workspace}
+    def _note_problem(self, task: _Task, problem: str | None) -> None:
+        noted = {key: words for workspace, key, words in self._problems() if workspace == task.workspace}
 
         def note(edit: Edit) -> None:
-            for evaluator in lane.evaluators:
+            for evaluator in task.evaluators:
                 if noted.get(evaluator.id) != problem:
                     edit.put(PROBLEM, evaluator.id, problem)
 
-        self._entities.edit(lane.workspace, note)
+        self._entities.edit(task.workspace, note)
