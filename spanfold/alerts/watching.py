@@ -66,6 +66,8 @@ class Watching:
         """Returns the figures by key, whether some keys are left out, and the figures of all together."""
         sort = alert.measure if alert.measure in get_args(Measure) and alert.above is not None else "count"
         query = BreakdownQuery.given(**dict(filters), of=alert.of, by=alert.per, sort=sort, limit=_MAX_KEYS)
+        # A threshold is compared exactly.
+        query.exact_percentiles = True
         table = self._breakdowns.of(workspace, query)
         if not alert.per:
             return {"": table.total}, False, table.total

@@ -11,7 +11,7 @@ from spanfold.cli.traces import filter_options, parameters
 from spanfold.client import Client
 from spanfold.display.explained import amount_in_words
 from spanfold.display.units import cost, count, counted, duration, level, percent, signed_dollars
-from spanfold.model.breakdown import IntervalName, Measure
+from spanfold.model.breakdown import APPROXIMATE, IntervalName, Measure
 from spanfold.model.explanation import Explained
 from spanfold.model.groupings import Unit
 
@@ -45,13 +45,14 @@ def _notices(reply: dict[str, Any], *others: str | None) -> None:
     help="Such as error_rate.  [default: cost_usd]",
 )
 @click.option("--limit", type=int, help="How many get rows of their own.  [default: 100]")
+@click.option("--exact-percentiles", is_flag=True, help="Even over more than a million runs. It is slower.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print every figure as CSV.")
 @filter_options
 @json_option
 @with_client()
 def breakdown(client: Client, as_json: bool, as_csv: bool, **options: Any) -> None:
     """Group runs, model calls or tool steps by their fields."""
-    query = _query(options, "of", "by", "interval", "sort", "limit")
+    query = _query(options, "of", "by", "interval", "sort", "limit", "exact_percentiles")
     if as_csv:
         text = client.request("GET", "/api/v1/breakdown", params=query | {"format": "csv"}).text
         click.echo(
@@ -90,6 +91,8 @@ def breakdown(client: Client, as_json: bool, as_csv: bool, **options: Any) -> No
         "A run counts under each of its tags, so the rows can exceed the total."
         if reply["overlaps"]
         else None,
+        # A server of an earlier version does not send this field.
+        APPROXIMATE if reply.get("approximate_percentiles") else None,
     )
 
 

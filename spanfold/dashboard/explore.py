@@ -20,7 +20,14 @@ from spanfold.display.explained import amount_in_words
 from spanfold.display.units import dollars, duration, percent
 from spanfold.errors import InvalidError
 from spanfold.features import Features
-from spanfold.model.breakdown import MAX_ROWS, BreakdownQuery, BreakdownRow, IntervalName, Measure
+from spanfold.model.breakdown import (
+    APPROXIMATE,
+    MAX_ROWS,
+    BreakdownQuery,
+    BreakdownRow,
+    IntervalName,
+    Measure,
+)
 from spanfold.model.explanation import Explained, ExplainQuery
 from spanfold.model.filters import Since, Until
 from spanfold.model.groupings import METADATA, Unit, fields_of
@@ -109,7 +116,13 @@ def explore_page(request: Request, app: App, viewer: Caller) -> Response:
         ),
     }
     return render(
-        request, "explore", table=table, chart=over_time, series=series, **scope_values(request, state, menus)
+        request,
+        "explore",
+        table=table,
+        approximate=APPROXIMATE,
+        chart=over_time,
+        series=series,
+        **scope_values(request, state, menus),
     )
 
 

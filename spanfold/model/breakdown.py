@@ -24,6 +24,9 @@ Measure = Literal[
     "p50_duration_ms", "p95_duration_ms", "p50_first_token_ms", "p95_first_token_ms",
 ]  # fmt: skip
 MAX_ROWS = 50_000
+# A breakdown over more runs than this has approximate percentiles, unless it asks for exact ones.
+EXACT_PERCENTILES_UP_TO = 1_000_000
+APPROXIMATE = "Percentiles are approximate, to within 1%. Counts, tokens and cost are exact."
 THE_REST = "(other)"
 
 
@@ -68,6 +71,8 @@ class BreakdownQuery(InAZone):
     """The largest come first. By default the cost, and for tools the count."""
     limit: int = Field(default=100, ge=1, le=MAX_ROWS)
     """How many keys get rows of their own, beside the one for no value."""
+    exact_percentiles: bool = False
+    """Keeps percentiles exact over more than a million runs, which takes longer."""
     format: Literal["json", "csv"] = "json"
 
     @field_validator("by")
@@ -143,5 +148,7 @@ class BreakdownTable:
     total: Figures
     overlaps: bool
     """True for a grouping by tag: a run counts under each of its tags, so the rows exceed the total."""
+    approximate_percentiles: bool
+    """True if the percentiles may be up to 1% too low. All other figures are always exact."""
     notice: str | None
     """Set while stored runs are being mapped again, and some figures are still missing."""

@@ -19,7 +19,7 @@ from spanfold.storage.runs.calendar import Calendar
 
 _MICROSECOND = timedelta(microseconds=1)
 _FIGURES = [each.name for each in fields(Figures)]
-# Past this, a link that leaves out each of the top rows would be too long for a URL.
+# With more top rows than this, a link that leaves out each of them would be too long for a URL.
 _MAX_LEFT_OUT = 50
 # A spreadsheet would run a cell that begins so as a formula.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+@＝＋＠－-]")
@@ -32,8 +32,8 @@ class Breakdowns:
         self._remapping = remapping
 
     def of(self, workspace: str, query: BreakdownQuery) -> BreakdownTable:
-        """By time, and then the largest first. The row for the rest comes last."""
-        cells, total = self._store.grouped(self._runs.select(workspace, query), query)
+        """Sorts the rows by time, and then the largest first. The row for the rest comes last."""
+        cells, total, is_approximate = self._store.grouped(self._runs.select(workspace, query), query)
         ranked = sorted(
             cells.items(),
             key=lambda row: (
@@ -62,11 +62,17 @@ class Breakdowns:
                 )
             )
         overlaps = any(each.overlaps for each in query.groupings)
-        return BreakdownTable(rows=rows, total=total, overlaps=overlaps, notice=self._remapping.notice)
+        return BreakdownTable(
+            rows=rows,
+            total=total,
+            overlaps=overlaps,
+            approximate_percentiles=is_approximate,
+            notice=self._remapping.notice,
+        )
 
 
 def as_csv(table: BreakdownTable, query: BreakdownQuery) -> str:
-    """With no row for the total, so that a column sums to it."""
+    """There is no row for the total, so that a column sums to it."""
     text, figures, scores = (
         StringIO(),
         [name for name in _FIGURES if name != "scores"],
@@ -84,6 +90,8 @@ def as_csv(table: BreakdownTable, query: BreakdownQuery) -> str:
                 *means,
             ]
         )
+    if table.approximate_percentiles:
+        rows = [[*rows[0], "approximate_percentiles"], *([*row, True] for row in rows[1:])]
     csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
     return text.getvalue()
 

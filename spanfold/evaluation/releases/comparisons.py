@@ -114,7 +114,8 @@ class Comparisons:
             return at_the_same_mix(sides, measures)
 
     def _measured(self, workspace: str, filters: RunFilters) -> Measured:
-        table = self._breakdowns.of(workspace, BreakdownQuery.given(**dict(filters), by="eval_outcome"))
+        query = BreakdownQuery.given(**dict(filters), by="eval_outcome", exact_percentiles=True)
+        table = self._breakdowns.of(workspace, query)
         total, runs = table.total, table.total.count
         outcomes = Counter({row.key["eval_outcome"]: row.count for row in table.rows})
         # A run that reports no usage must not count as one that used nothing.

@@ -9,12 +9,12 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spanfold.errors import TooLargeError
-from spanfold.model.breakdown import MAX_ROWS, BreakdownQuery, Figures, ScoreTotals
+from spanfold.model.breakdown import EXACT_PERCENTILES_UP_TO, MAX_ROWS, BreakdownQuery, Figures, ScoreTotals
 from spanfold.model.groupings import STEP_FIELDS, Unit
 from spanfold.model.step_rows import STEP_COLUMNS
 from spanfold.storage.engine.database import PARAMETER_CHARS, Database
 from spanfold.storage.runs.calendar import Calendar
-from spanfold.storage.runs.figures import COSTS, RANKS, SUMMED_OF_A_RUN, SUMS, as_figures
+from spanfold.storage.runs.figures import COSTS, RANKS, SUMMED_OF_A_RUN, as_figures, sums_of
 from spanfold.storage.runs.filters import Selection, reading
 from spanfold.storage.runs.groupings import bind, each_step, key_of, narrowing
 
@@ -36,13 +36,15 @@ class Cell(NamedTuple):
     """The key of a row."""
 
     keys: tuple[str, ...]
-    """Empty for the rest."""
+    """This is empty for the row that sums all the keys past the limit."""
     slot: int
 
 
 class Grouped(NamedTuple):
     cells: dict[Cell, Figures]
     total: Figures
+    is_approximate: bool
+    """Whether the percentiles are approximate."""
 
 
 class BreakdownStore:
@@ -51,18 +53,33 @@ class BreakdownStore:
 
     def grouped(self, selection: Selection, query: BreakdownQuery) -> Grouped:
         with reading(self._database, selection) as (client, condition, values):
-            grouped = _Grouper(client, query, condition, values).all()
+            is_approximate = not query.exact_percentiles and _is_large(client, condition, values)
+            grouped = _Grouper(client, query, condition, values, is_approximate).all()
             if any(each.overlaps for each in query.groupings):
                 whole = query.model_copy(update={"by": [], "interval": None})
-                return grouped._replace(total=_Grouper(client, whole, condition, values).all().total)
+                total = _Grouper(client, whole, condition, values, is_approximate).all().total
+                return grouped._replace(total=total)
             return grouped
 
 
+def _is_large(client: Client, condition: str, values: dict[str, Any]) -> bool:
+    """Stops reading at the first run past the limit."""
+    past_the_limit = f"SELECT 1 FROM runs FINAL WHERE {condition} LIMIT 1 OFFSET {EXACT_PERCENTILES_UP_TO}"
+    return bool(client.query(past_the_limit, values).result_rows)
+
+
 class _Grouper:
-    def __init__(self, client: Client, query: BreakdownQuery, condition: str, values: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        query: BreakdownQuery,
+        condition: str,
+        values: dict[str, Any],
+        is_approximate: bool,
+    ) -> None:
         self._client, self._query = client, query
         self._condition, self._values = condition, values
-        self._sums = SUMS[query.of]
+        self._sums, self._is_approximate = sums_of(query.of, is_approximate), is_approximate
         keys = [key_of(each, values) for each in query.groupings]
         is_own = [each.unit != "runs" for each in query.groupings]
         self._keys = [
@@ -78,15 +95,15 @@ class _Grouper:
         """SQL for the top keys, once there are known to be too many to show all."""
 
     def all(self) -> Grouped:
-        """Most fields have few values, and one pass does. Else a pass before it finds the top ones."""
+        """One pass is enough for a field with few values. For any other, a pass first finds the top keys."""
         query = self._query
-        # Without an interval, the first pass ends by itself once it has met too many values. That takes
-        # several times as long as a sample, which is taken where it is likely.
+        # A pass that meets too many values is wasted, and takes several times as long as a sample. So a
+        # sample comes first for ids, and with an interval, where the pass could not end early.
         has_ids = any(each.field.endswith("_id") for each in query.groupings)
-        is_hopeless = (
+        has_too_many = (
             self._keys and (query.interval or has_ids) and self._values_in_a_sample() > query.limit + 1
         )
-        found = None if is_hopeless else self._figures(MAX_ROWS if query.interval else query.limit + 1)
+        found = None if has_too_many else self._figures(MAX_ROWS if query.interval else query.limit + 1)
         if self._keys and (
             not found or len({cell.keys for cell in found[0].cells if any(cell.keys)}) > query.limit
         ):
@@ -100,7 +117,7 @@ class _Grouper:
         if has_scores:
             top = [*{_joined(cell.keys) for cell in grouped.cells if cell.keys}]
             if self._top and top and len(repr(top)) < PARAMETER_CHARS:
-                # So that the top ones need not be found again.
+                # Binding the top keys spares the query for scores from finding them again.
                 self._top = bind(self._values, top, "Array(String)")
             self._add_scores(grouped)
         return grouped
@@ -113,7 +130,7 @@ class _Grouper:
         )
 
     def _top_keys(self) -> str:
-        """A subquery for an array of them, each joined. The key with no value is always among them."""
+        """Returns a subquery for an array of the top keys, each joined, and of the key with no value."""
         query, parts = self._query, self._parts()[1][: len(self._keys)]
         try:
             rank = RANKS.get(query.measure, f"{{{query.measure}}}").format_map(self._sums | COSTS[query.of])
@@ -130,7 +147,7 @@ class _Grouper:
         return f"(SELECT arrayPushBack({top}, '{_joined([''] * len(parts))}') FROM ({ranked}))"
 
     def _figures(self, most: int) -> tuple[Grouped, bool] | None:
-        """Also whether any of the runs has scores. None if there are more rows than that."""
+        """Returns the figures and whether any run has scores, or None if there are over `most` rows."""
         names = self._parts()[1]
         sums = [f"{sum_} AS sum_{name}" for name, sum_ in self._sums.items()]
         # A roll-up adds a row for the total, which has null for every part.
@@ -144,7 +161,7 @@ class _Grouper:
         columns = ", ".join([*shown, *sums, "max(is_scored) AS has_scores", f"{is_total} AS is_total"])
         statement = f"{self._with()}SELECT {columns} FROM {self._parts_of_each()} {rest}"
         statement += f" LIMIT {most + 2} SETTINGS group_by_use_nulls = 1"
-        # This ends the query early. It would also end the search for the top keys.
+        # This limit ends a query with too many rows early, but would also end the search for the top keys.
         statement += "" if self._top else f", max_rows_to_group_by = {most}"
         try:
             rows = list(self._client.query(statement, self._values).named_results())
@@ -160,7 +177,7 @@ class _Grouper:
         }
         if not names and total.count:
             cells = {Cell((), 0): replace(total)}
-        return Grouped(cells, total), any(row["has_scores"] for row in rows)
+        return Grouped(cells, total, self._is_approximate), any(row["has_scores"] for row in rows)
 
     def _add_scores(self, grouped: Grouped) -> None:
         """A run has all its scores. A call or a tool step has those that name it."""
@@ -208,7 +225,7 @@ class _Grouper:
         return f"WITH {self._top} AS top " if self._top else ""
 
     def _shown(self, names: list[str]) -> list[str]:
-        """What `_cell` takes."""
+        """Returns the columns that `_cell` takes."""
         return ["if(part0 = 0, NULL, top[part0])", *names[1:]] if self._top else names
 
     def _cell(self, parts: Sequence[Any]) -> Cell:
@@ -216,7 +233,7 @@ class _Grouper:
         return Cell(keys, parts[-1] if self._query.interval else 0)
 
     def _parts_of_each(self) -> str:
-        """What follows FROM, for a row a run or step. ClickHouse reads only the columns that are used."""
+        """Returns a subquery with a row for each run or step. ClickHouse reads only the columns in use."""
         of_the_run, parts = (
             [*self._of_the_run, f"{_IS_SCORED[self._query.of]} AS is_scored"],
             self._parts()[0],
@@ -232,7 +249,7 @@ class _Grouper:
 
 
 def _joined(keys: Sequence[str]) -> str:
-    """One or two keys as one text, which no other pair gives."""
+    """Joins one or two keys into a text that no other pair gives."""
     return f"{len(keys[0])}:{''.join(keys)}" if keys[1:] else keys[0]
 
 

@@ -9,12 +9,14 @@ from spanfold.model.groupings import Unit
 from spanfold.model.step_rows import PRICED, ROUGHLY_PRICED, UNPRICED
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens", "reasoning_tokens")
-# Exact, and its memory grows only with the number of different values.
+# This function is exact. Its time and memory grow with the number of different values in each group.
 _QUANTILES = "quantilesExactWeightedInterpolated{}(0.5, 0.95)"
-_STEPS_QUANTILES = _QUANTILES.format("") + "({}, 1)"
+# Keeping eight significant bits leaves few different values, and lowers each by less than 0.8%. Unlike a
+# sample, it bounds the error of the smallest group too, and gives the same answer each time.
+_ROUNDED = "toFloat32(toBFloat16({}))"
 _PICODOLLARS = "sum(toInt128(round({} * 1e12)))"
 COST_UNCERTAIN = f"toBool(max(hasAny(doubts, {list(EITHER_WAY)})))"
-SUMS: dict[Unit, dict[str, str]] = {
+_SUMS: dict[Unit, dict[str, str]] = {
     "runs": {
         "count": "count()",
         "error_count": "countIf(status = 'error')",
@@ -25,8 +27,6 @@ SUMS: dict[Unit, dict[str, str]] = {
         "cost_partial": "max(cost_partial)",
         "cost_uncertain": COST_UNCERTAIN,
         "unpriced_call_count": "sum(unpriced_calls)",
-        "duration_ms": _STEPS_QUANTILES.format("duration_ms"),
-        "first_token_ms": _QUANTILES.format("Array") + "(first_tokens, arrayMap(each -> 1, first_tokens))",
     },
     "calls": {
         "count": "countIf(step_operation != '')",
@@ -37,13 +37,10 @@ SUMS: dict[Unit, dict[str, str]] = {
         "cost_partial": f"toBool(max(step_pricing) != {PRICED})",
         "cost_uncertain": f"toBool(max(step_pricing = {ROUGHLY_PRICED}))",
         "unpriced_call_count": f"countIf(step_pricing = {UNPRICED} AND step_operation != '')",
-        "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
-        "first_token_ms": _STEPS_QUANTILES.format("step_first_token_ms"),
     },
     "tools": {
         "count": "count()",
         "error_count": "countIf(step_status = 'error')",
-        "duration_ms": _STEPS_QUANTILES.format("step_duration_ms"),
     },
 }
 _FIRST_TOKENS = "arrayMap(assumeNotNull, arrayFilter(isNotNull, calls.first_token_ms))"
@@ -58,7 +55,7 @@ COSTS: dict[Unit, dict[str, str]] = {
 }
 RANKS = {
     "error_rate": "{error_count} / {count}",
-    # Exact up to $9,000, and quicker to add than the figure itself.
+    # This sum of floats is exact up to $9,000, and quicker than the 128-bit sum that gives the figure.
     "cost_usd": "sum(round(ifNull({cost}, 0) * 1e12))",
     "total_tokens": "ifNull({input_tokens}, 0) + ifNull({output_tokens}, 0)",
     **{
@@ -67,6 +64,21 @@ RANKS = {
         for of in ("duration_ms", "first_token_ms")
     },
 }
+
+
+def sums_of(unit: Unit, is_approximate: bool) -> dict[str, str]:
+    """Returns SQL for each figure by its name. Only the percentiles are ever approximate."""
+    value = (_ROUNDED if is_approximate else "{}").format
+
+    def quantiles(column: str) -> str:
+        return f"{_QUANTILES.format('')}({value(column)}, 1)"
+
+    if unit != "runs":
+        times = ("duration_ms", "first_token_ms") if unit == "calls" else ("duration_ms",)
+        return _SUMS[unit] | {name: quantiles(f"step_{name}") for name in times}
+    lists = f"arrayMap(each -> {value('each')}, first_tokens), arrayMap(each -> 1, first_tokens)"
+    first_tokens = f"{_QUANTILES.format('Array')}({lists})"
+    return _SUMS[unit] | {"duration_ms": quantiles("duration_ms"), "first_token_ms": first_tokens}
 
 
 def as_figures(row: dict[str, Any]) -> Figures:
