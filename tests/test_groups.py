@@ -5,7 +5,7 @@ import json
 import pytest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from tests.support.disk import rows_holding
+from tests.support.disk import query, rows_holding
 from tests.support.every_run import assert_same_runs, everything_in, send_at_once
 from tests.support.otlp import T0, logs, pairs
 from tests.support.pages import text_of
@@ -158,3 +158,43 @@ def test_retention_takes_a_sessions_old_prompts_whole_and_leaves_the_new(tmp_pat
             ("New", 201)
         ]
         assert rows_holding(server, "Old") == 0
+
+
+def test_each_of_three_equal_prompts_is_found_by_its_text(team):
+    for start in (0, 10, 20):
+        tool = codex_event("tool_result", start + 2, tool_name="exec_command", output="three green tests")
+        team.send(
+            codex_event("user_prompt", start + 1, prompt="Go on") + tool + codex_usage(start + 3, 5), "logs"
+        )
+    team.settle()
+    assert [len(team.rows(text=text)) for text in ("go on", "green tests")] == [3, 3]
+
+
+@pytest.mark.slow
+def test_an_event_folds_only_its_own_prompt_again(own_server):
+    prompts = (
+        codex_event("user_prompt", at, prompt=f"Ask {at}") + codex_usage(at + 1, 5)
+        for at in range(0, 200, 10)
+    )
+    own_server.send(b"".join(prompts), "logs")
+    own_server.settle()
+    own_server.send(codex_usage(52, 7), "logs")
+    assert [
+        row["input_tokens"] for (_, asked), row in by_question(own_server).items() if asked == "Ask 50"
+    ] == [12]
+    own_server.stop()
+    latest = "SELECT max(folded_us) FROM spanfold.runs"
+    assert (
+        query(own_server, f"SELECT user_input FROM spanfold.runs WHERE folded_us = ({latest})") == '"Ask 50"'
+    )
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_codex_subagent_is_a_child_of_the_prompt_that_started_it(team, step):
+    for request in case("codex--setbacks").requests[::step]:
+        team.send(*request)
+        team.settle()
+    runs = {question: row for (_, question), row in by_question(team).items()}
+    parent, child = runs["SCEN:sub please"], runs["SCEN:child look around"]
+    assert [row["id"] for row in runs.values() if row["parent_trace_id"]] == [child["id"]]
+    assert (child["parent_trace_id"], team.run(parent["id"])["children"]) == (parent["id"], [child])

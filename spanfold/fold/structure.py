@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from spanfold.fold.agents import Cast, find_cast
+from spanfold.fold.agents import Agents, find_agents
 from spanfold.fold.calls import Call, find_calls
 from spanfold.fold.events import add_steps
 from spanfold.fold.loops import complete_loops
-from spanfold.fold.posted import is_step
 from spanfold.fold.replays import drop_replayed_tools
 from spanfold.fold.roles import settle_roles
 from spanfold.fold.totals import Totals, sum_usage
@@ -20,11 +19,11 @@ _CALLS = (Kind.CHAT, Kind.EMBEDDING)
 @dataclass(slots=True)
 class Structure:
     tree: Tree
-    cast: Cast
+    agents: Agents
     calls: list[Call]
     totals: Totals
     logs: list[Facts]
-    """Those that are neither a step nor a remark."""
+    """The log records that are neither a step nor a remark."""
     remarks: list[Facts]
     records: list[Facts]
     """The spans, the nearest to the root first, and then `logs`."""
@@ -42,7 +41,7 @@ def structure_of(spans: list[Facts], logs: list[Facts]) -> Structure:
         spans, logs = add_steps(spans, logs)
     settle_roles(tree := Tree(spans), has_roles)
     by_depth = tree.nearest_the_root()
-    cast = find_cast(tree, by_depth)
+    agents = find_agents(tree, by_depth)
     may_have_calls = logs or any(node.facts.call or node.facts.kind in _CALLS for node in by_depth)
     calls = find_calls(tree, logs) if may_have_calls else []
     drop_replayed_tools(tree, calls)
@@ -50,12 +49,12 @@ def structure_of(spans: list[Facts], logs: list[Facts]) -> Structure:
         complete_loops(tree, calls)
     return Structure(
         tree=tree,
-        cast=cast,
+        agents=agents,
         calls=calls,
         totals=sum_usage(tree, calls),
         logs=logs,
         remarks=remarks,
         records=[node.facts for node in by_depth] + logs,
-        posted=next((top.facts for top in tree.roots if top.facts.posted and not is_step(top)), None),
+        posted=next((top.facts for top in tree.roots if not top.facts.is_a_step), None),
         has_roles=has_roles,
     )

@@ -10,8 +10,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.fold.run import parent_named
-from spanfold.fold.strays import as_copy
-from spanfold.ingest.notes import group_id, pointer
+from spanfold.ingest.notes import home_id, pointer
 from spanfold.mapping.extract import Knowledge, log_facts, span_facts
 from spanfold.mapping.facts import (
     FIRST_SEARCHABLE_REVISION,
@@ -31,9 +30,9 @@ from spanfold.otlp.envelope import Origin, read_origin
 
 class Remapped(NamedTuple):
     copies: list[StoredRecord]
-    """Of each record that has changed, one that outranks it and keeps its arrival."""
+    """A copy of each record that has changed, which outranks it and keeps its arrival."""
     rewritten: list[StoredRecord]
-    """Those of the copies that lack some of the earlier bytes."""
+    """The copies that lack some of the earlier bytes."""
 
 
 def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> Remapped:
@@ -45,8 +44,8 @@ def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> Remapped:
         facts, reading, source = _mapped(record, read(record.origin), decode_facts(record.facts), known)
         renewed = record._replace(facts=encode_facts(facts))
         if record != earlier or stamp.revision < FIRST_SEARCHABLE_REVISION:
-            texts, shelf = searchable(facts, reading, source)
-            renewed = renewed._replace(texts=texts, shelf=shelf)
+            texts, conversation = searchable(facts, reading, source)
+            renewed = renewed._replace(texts=texts, conversation=conversation)
         if renewed != earlier or stamp.revision < FIRST_SEARCHABLE_REVISION:
             changed.append(StoredRecord(renewed, next_revision(stamp), workspace))
         if record != earlier:
@@ -69,9 +68,7 @@ def _mapped(record: Record, origin: Origin, old: Facts, known: Knowledge) -> tup
     else:
         span = Span.FromString(record.payload)
         facts, reading = span_facts(span, source := span_source(span, origin, record.payload), known)
-    if old.copied_from is not None:
-        facts = as_copy(facts, old.span_id, old.copied_from)
-    elif reading.group and group_id(reading.group) != record.trace_id:
+    if reading.home and home_id(reading.home) != record.trace_id:
         # It was stored under its trace before its dialect knew better, and that trace stays one run.
         facts.role = replace(facts.role, splits=None, begins=None)
     # What was matched on arrival stands: the skills may have been edited since.

@@ -12,11 +12,8 @@ from spanfold.model.trace import RunStatus, RunSummary
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
-
-# For `RunRow.seeks`.
-SEEKS_A_CALL_TO_SCORE = 1
-# The writers of the records that no sender made: tombstones, and links and copies.
-TOMBSTONE_WRITER, DERIVED_WRITER = 0, 2**32 - 1
+# The writers of the records that no sender made: the tombstones of whole runs, and of some records.
+TOMBSTONE_WRITER, GAP_WRITER = 0, 2**32 - 1
 
 
 class TraceKey(NamedTuple):
@@ -38,7 +35,7 @@ class Record(NamedTuple):
     """The OTLP Span or LogRecord, byte for byte. Empty in a pointer to a child, and in a tombstone."""
     texts: Mapping[int, bytes] = {}
     """What a search is to find in it, by digest. Of one trace's texts, each is stored once."""
-    shelf: int = 0
+    conversation: int = 0
     """A digest that the turns of one conversation share, or 0."""
     cuts: bytes = b""
     """The payload's chunks, if a worker has found them. In the server that would hold up other threads."""
@@ -54,7 +51,7 @@ class RecordColumns(NamedTuple):
     origin: Sequence[bytes] = ()
     payload: Sequence[bytes] = ()
     texts: Sequence[Mapping[int, bytes]] = ()
-    shelf: Sequence[int] = ()
+    conversation: Sequence[int] = ()
     cuts: Sequence[bytes] = ()
 
     @classmethod
@@ -96,6 +93,24 @@ class StoredRecord(NamedTuple):
         return TraceKey(self.workspace, self.record.trace_id)
 
 
+class Sighting(NamedTuple):
+    """What the list knows of a run's calls, by which another trace of the same calls is found."""
+
+    run_id: bytes
+    tracer: int
+    """A hash of the libraries that traced its calls. One tracer never reports a call twice at one time."""
+    reach_us: int
+    """How far from its own time it looks for a run that has one of its `ids`."""
+    started_us: int
+    ended_us: int
+    is_bare: bool = False
+    """It has model calls only, or tool executions only, and no agent."""
+    keys: Sequence[int] = ()
+    """Hashes of its calls' response ids, token counts and so on."""
+    ids: Sequence[int] = ()
+    """The keys that are hashes of an id."""
+
+
 class RunRow(NamedTuple):
     """A folded run, with what the list needs to filter it and to replace its earlier rows."""
 
@@ -111,29 +126,23 @@ class RunRow(NamedTuple):
     """The traces that some record of this one names as the parent."""
     record_count: int = 0
     deleted: bool = False
-    call_keys: Sequence[int] = ()
-    """Hashes by which a record that arrived apart from the run can find its call."""
-    seeks: int = 0
-    """0 unless it may belong to another run. For a lone call, a hash of its tracer."""
-    joined_ids: Sequence[bytes] = ()
-    """The traces that turned out to be part of it. They are deleted with it."""
+    sighting: Sighting | None = None
+    """None for a run that has nothing by which another trace could be joined to it."""
     sources: Mapping[tuple[str, str], int] = MappingProxyType({})
     """How many of its records came from each service and instrumentation scope."""
     unpriced_models: Sequence[str] = ()
     record_ids: Sequence[int] = ()
-    """Those of its records that arrived under another id than the run's."""
+    """The records that arrived under another id than the run's."""
     steps: StepRows = StepRows()
     evaluated: Sequence[tuple[str, str, bool | None]] = ()
-    """Of each score by one of Spanfold's evaluators: that one's id, the score's version, and whether it
-    passed.
-    """
+    """For each score by an evaluator: that one's id, the score's version, and whether it passed."""
     review_marks: Sequence[str] = ()
     last_arrival_us: int = 0
-    """Of its spans and events. 0 for a run that is complete."""
+    """When its last span or event arrived. 0 for a run that is complete."""
     group_id: bytes = b""
-    """Set for one of the runs into which a group is split."""
+    """The id under which its session is stored, if it is one of a session's prompts."""
     part_id: bytes = b""
-    """The id by which such a run is deleted. Unlike `summary.id`, it is never the group's."""
+    """The id by which such a run is deleted. Unlike `summary.id`, it is never the session's."""
 
 
 def from_micros(micros: int) -> datetime:
