@@ -13,12 +13,12 @@ from pathlib import Path
 import click
 from platformdirs import user_cache_path
 
-from benchmarks import long_sections, phoenix, sections
+from benchmarks import long_sections, phoenix, raw_collector, sections
+from benchmarks.measures import Peers
 from benchmarks.workload import Workload
 from tests.support.collector import build_collector
 
 _LONG = ("history", "large", "quiet")
-_WITH_A_PEER = ("ingest", "history")
 _SECTIONS = (
     "ingest", "shared", "idle", *_LONG, "skills", "rules", "edits", "pipeline", "dashboard", "soak", "scale",
 )  # fmt: skip
@@ -27,16 +27,22 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 @click.command(help=__doc__)
 @click.argument("chosen", nargs=-1, type=click.Choice(_SECTIONS))
-@click.option("--no-peer", is_flag=True, help="Leave Phoenix out.")
+@click.option("--no-peer", is_flag=True, help="Leave out Phoenix, and the Collector that stores raw spans.")
+@click.option("--no-phoenix", is_flag=True, help="Leave out only Phoenix.")
+@click.option("--seconds", default=float(sections.INGEST_SECONDS), help="The length of a turn of `ingest`.")
 @click.option("--isolated", is_flag=True, hidden=True)
-def main(chosen: tuple[str, ...], no_peer: bool, isolated: bool) -> None:
+def main(chosen: tuple[str, ...], no_peer: bool, no_phoenix: bool, seconds: float, isolated: bool) -> None:
     chosen = chosen or _SECTIONS
-    peer = (
-        None if no_peer or set(chosen).isdisjoint(_WITH_A_PEER) else user_cache_path("spanfold") / "phoenix"
+    with_phoenix = not (no_peer or no_phoenix or {"ingest", "history"}.isdisjoint(chosen))
+    peers = Peers(
+        phoenix=user_cache_path("spanfold") / "phoenix" if with_phoenix else None,
+        collector=not no_peer and "ingest" in chosen,
     )
     if not isolated:
-        if peer:
-            phoenix.install(peer)
+        if peers.phoenix:
+            phoenix.install(peers.phoenix)
+        if peers.collector:
+            build_collector(raw_collector.SOURCE)
         if "pipeline" in chosen:
             build_collector()
         # Phoenix's gRPC port binds every interface, so all runs where there is only loopback.
@@ -54,10 +60,8 @@ def main(chosen: tuple[str, ...], no_peer: bool, isolated: bool) -> None:
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="spanfold-benchmark-") as folder:
             section = getattr(long_sections if name in _LONG else sections, name)
-            if name in _WITH_A_PEER:
-                section(workload, Path(folder), peer)
-            else:
-                section(workload, Path(folder))
+            extras = {"ingest": (peers, seconds), "history": (peers,)}
+            section(workload, Path(folder), *extras.get(name, ()))
 
 
 main()

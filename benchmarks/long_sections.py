@@ -1,6 +1,5 @@
 """The figures for long runs, and for a quiet server."""
 
-import os
 import re
 import time
 from collections.abc import Callable, Iterable
@@ -10,8 +9,9 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from benchmarks import phoenix
+from benchmarks.cpu import cpu_seconds
 from benchmarks.long_runs import chat, coding_run
-from benchmarks.measures import connection_to, megabytes, print_row, real_server
+from benchmarks.measures import Peers, connection_to, megabytes, print_row, real_server
 from benchmarks.senders import deliver_in_order
 from benchmarks.workload import Sending, Workload
 from tests.support.otlp import Trace
@@ -21,7 +21,7 @@ IDLE_SECONDS = 120
 QUIET_SECONDS = 120
 
 
-def history(_: Workload, folder: Path, peer: Path | None) -> None:
+def history(_: Workload, folder: Path, peers: Peers) -> None:
     six_runs = [list(coding_run(seed, 120)) for seed in range(6)]
     workloads: dict[str, Callable[[], list[Iterable[Sending]]]] = {
         "Six runs of 120 calls": lambda: [*six_runs],
@@ -37,9 +37,13 @@ def history(_: Workload, folder: Path, peer: Path | None) -> None:
             sent.append((name, server, _disk(server), *_send(server, senders())))
         time.sleep(IDLE_SECONDS)
         rows = [(name, size, seconds, _disk(server) - empty) for name, server, empty, size, seconds in sent]
-    if peer:
+    if peers.phoenix:
         rows.append(
-            ("The six runs in Phoenix", rows[0][1], *phoenix.long_runs(peer, folder / "peer", six_runs))
+            (
+                "The six runs in Phoenix",
+                rows[0][1],
+                *phoenix.long_runs(peers.phoenix, folder / "peer", six_runs),
+            )
         )
     for name, size, seconds, disk in rows:
         print_row(name, f"{size / 1e6:.0f}", f"{size / 1e6 / seconds:.1f}", f"{disk / 1e6:.2f}")
@@ -105,11 +109,9 @@ def _disk(server: Server) -> int:
 
 def _used(server: Server) -> tuple[float, int]:
     """CPU seconds, and bytes written to the disk, of the server and its workers."""
-    ticks = written = 0
-    for pid in (server.process.pid, *server.workers()):
-        ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
-        written += int(re.findall(r"^write_bytes: (\d+)", Path(f"/proc/{pid}/io").read_text(), re.M)[0])
-    return ticks / os.sysconf("SC_CLK_TCK"), written
+    counters = [Path(f"/proc/{pid}/io").read_text() for pid in (server.process.pid, *server.workers())]
+    written = sum(int(re.findall(r"^write_bytes: (\d+)", each, re.M)[0]) for each in counters)
+    return sum(cpu_seconds(server)), written
 
 
 def _milliseconds(request: Callable[[], object]) -> float:

@@ -7,12 +7,27 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 from benchmarks.senders import Delivered, Send, grpc_sender, http_sender
 from tests.support.server import SPANFOLD, Server
 
-real_server = partial(Server, command=SPANFOLD)
+
+class Peers(NamedTuple):
+    """The other programs that a section measures."""
+
+    phoenix: Path | None
+    """The environment that it is installed in."""
+    collector: bool
+
+
+class _UsualServer(Server):
+    """Its workers follow the cores, where a test's server always has two."""
+
+    settings: ClassVar = {"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0"}
+
+
+real_server = partial(_UsualServer, command=SPANFOLD)
 
 
 def connection_to(server: Server, transport: str) -> Callable[[], Send]:

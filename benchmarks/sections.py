@@ -8,11 +8,12 @@ from itertools import chain
 from pathlib import Path
 from statistics import median
 from threading import Event
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from benchmarks import phoenix
+from benchmarks import phoenix, raw_collector
+from benchmarks.cpu import Cpu, cpu_seconds
 from benchmarks.long_runs import coding_run
-from benchmarks.measures import check_totals, connection_to, megabytes, offline, print_row, real_server
+from benchmarks.measures import Peers, check_totals, connection_to, megabytes, offline, print_row, real_server
 from benchmarks.reads import detail_times, list_times, question_times, total_times
 from benchmarks.senders import Delivered, deliver, for_seconds, http_sender
 from benchmarks.workload import Sending, Workload
@@ -25,24 +26,59 @@ from tests.support.server import Server
 
 INGEST_SECONDS = 20
 SOAK_MINUTES = 10
+ESTIMATED_CORES = (8, 16)
 TRANSPORTS = ("http", "grpc")
 
 
-def ingest(workload: Workload, folder: Path, peer: Path | None) -> None:
-    print_row("Workload", "Transport", "Spans/s", "Phoenix, spans/s", "Ratio", "Disk, B a span", header=True)
+class _Ingested(NamedTuple):
+    rate: float
+    delivered: Delivered
+    cpu: Cpu
+    """In microseconds a span."""
+
+
+def ingest(workload: Workload, folder: Path, peers: Peers, seconds: float = INGEST_SECONDS) -> None:
+    rivals = ("Phoenix, spans/s", "Ratio", "Collector, spans/s", "Ratio")
+    print_row("Workload", "Transport", "Spans/s", *rivals, "Disk, B a span", header=True)
+    used: dict[tuple[str, str], Cpu] = {}
     for transport in TRANSPORTS:
-        theirs = peer and phoenix.ingest_rate(peer, folder / f"phoenix-{transport}", workload, transport)
+        theirs = [
+            peers.phoenix
+            and phoenix.ingest_rate(peers.phoenix, folder / f"phoenix-{transport}", workload, transport),
+            peers.collector
+            and raw_collector.ingest_rate(folder / f"collector-{transport}", workload, transport, seconds),
+        ]
         for name in ("whole", "spread", "recorded"):
-            data = folder / f"{name}-{transport}"
-            rate, delivered = _timed_ingest(data, getattr(workload, name)(), transport)
+            data, requests = folder / f"{name}-{transport}", getattr(workload, name)()
+            rate, delivered, used[name, transport] = _timed_ingest(data, requests, transport, seconds=seconds)
             disk = sum(offline(data, "size").values()) / delivered.spans
-            comparison = (
-                (f"{theirs:.0f}", f"{rate / theirs:.0f}×") if theirs and name == "whole" else ("", "")
+            comparison = chain.from_iterable(
+                (f"{other:,.0f}", _ratio(rate / other)) if other and name == "whole" else ("", "")
+                for other in theirs
             )
             # The recordings repeat word for word, which would flatter their size.
             print_row(
                 name, transport, f"{rate:,.0f}", *comparison, "" if name == "recorded" else f"{disk:.0f}"
             )
+    _print_cpu(used)
+
+
+def _ratio(ratio: float) -> str:
+    return f"{ratio:.0f}×" if ratio >= 10 else f"{ratio:.2f}×"
+
+
+def _print_cpu(used: dict[tuple[str, str], Cpu]) -> None:
+    print()
+    parts = ("Main process: Python, µs a span", "Main process: ClickHouse, µs", "Workers, µs")
+    estimates = (f"Estimate for {cores} cores, spans/s" for cores in ESTIMATED_CORES)
+    print_row("Workload", "Transport", *parts, *estimates, header=True)
+    for names, cpu in used.items():
+        rates = (f"{round(cpu.rate_on(cores), -3):,.0f}" for cores in ESTIMATED_CORES)
+        print_row(*names, *(f"{part:.0f}" for part in cpu), *rates)
+    print(
+        "\nThe estimates are not measured. Each is the lower of two rates: the one that fills all the cores,"
+    )
+    print("and the one that fills a single core with the main process's Python.")
 
 
 def shared(workload: Workload, folder: Path) -> None:
@@ -129,7 +165,7 @@ def skills(_: Workload, folder: Path) -> None:
                     {"name": name, "body_markdown": body + ending} for name, body in workload.skills.items()
                 ]
                 server.api("/skills/sync", {"skills": known})
-        rates.append(_timed_ingest(data, workload.whole(), "http")[0])
+        rates.append(_timed_ingest(data, workload.whole(), "http").rate)
     with real_server(data) as server:
         usage, runs = server.get("/api/v1/skills/analytics/usage")["skills"], server.page()["total"]
     if [sum(skill[step] for skill in usage) for step in ("offered", "delivered")] != [9 * runs, runs]:
@@ -149,7 +185,7 @@ def pipeline(workload: Workload, folder: Path) -> None:
             print_row("A Collector, OTLP to OTLP", f"{sent.spans / (time.monotonic() - sent.began):,.0f}")
         set_ups = ([], ["--keep-credentials"], ["--drop-content"], ["--forward-to", sink.url])
         for number, flags in enumerate(set_ups):
-            rate, _ = _timed_ingest(folder / str(number), workload.whole(), "http", *flags)
+            rate = _timed_ingest(folder / str(number), workload.whole(), "http", *flags).rate
             print_row(f"Spanfold, `{flags[0]}`" if flags else "Spanfold", f"{rate:,.0f}")
 
 
@@ -255,7 +291,7 @@ def soak(workload: Workload, folder: Path) -> None:
 
 def scale(workload: Workload, folder: Path) -> None:
     data = folder / "data"
-    empty_rate, seeded = _timed_ingest(data, workload.whole(), "http")
+    empty_rate, seeded, _ = _timed_ingest(data, workload.whole(), "http")
     columns = []
     for months in ((1, 1), (2, 10)):
         offline(data, "load", *months)
@@ -264,7 +300,7 @@ def scale(workload: Workload, folder: Path) -> None:
             start = time.monotonic() - began
             time.sleep(10)
             columns.append(_read_times(server, workload, seeded, samples=20))
-    full_rate, _ = _timed_ingest(data, workload.whole(), "http")
+    full_rate = _timed_ingest(data, workload.whole(), "http").rate
     with real_server(data) as server, ThreadPoolExecutor(1) as background:
         finished = Event()
         sending = background.submit(
@@ -288,17 +324,23 @@ def scale(workload: Workload, folder: Path) -> None:
 
 
 def _timed_ingest(
-    data: Path, groups: Iterator[Iterable[Sending]], transport: str, *flags: str
-) -> tuple[float, Delivered]:
+    data: Path,
+    groups: Iterator[Iterable[Sending]],
+    transport: str,
+    *flags: str,
+    seconds: float = INGEST_SECONDS,
+) -> _Ingested:
     """The clock stops when the list and any forwarding have caught up. Then every run's total is checked."""
     with real_server(data, *flags) as server:
-        delivered = deliver(connection_to(server, transport), groups, for_seconds(INGEST_SECONDS))
+        before = cpu_seconds(server)
+        delivered = deliver(connection_to(server, transport), groups, for_seconds(seconds))
         server.settle()
         while "--forward-to" in flags and server.total("spanfold_forwarded_records_total") < delivered.spans:
             time.sleep(0.2)
         rate = delivered.spans / (time.monotonic() - delivered.began)
+        cpu = cpu_seconds(server).a_span_since(before, delivered.spans)
     check_totals(data, delivered)
-    return rate, delivered
+    return _Ingested(rate, delivered, cpu)
 
 
 def _read_times(server: Server, workload: Workload, seeded: Delivered, samples: int) -> dict[str, str]:

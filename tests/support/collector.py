@@ -1,4 +1,4 @@
-"""A real OpenTelemetry Collector on loopback, built from tests/collector."""
+"""A real OpenTelemetry Collector on loopback, built from tests/collector or from another Go module."""
 
 import hashlib
 import json
@@ -16,11 +16,11 @@ SOURCE = Path(__file__).parents[1] / "collector"
 DEPLOYED = SOURCE.parents[1] / "otelcol-config.yaml"
 
 
-def _exporting_to(name, exporter):
+def exporting_to(name, exporter, signals=("traces", "logs")):
     protocols = {
         kind: {"endpoint": f"127.0.0.1:${{env:COLLECTOR_{kind.upper()}_PORT}}"} for kind in ("grpc", "http")
     }
-    pipelines = {kind: {"receivers": ["otlp"], "exporters": [name]} for kind in ("traces", "logs")}
+    pipelines = {kind: {"receivers": ["otlp"], "exporters": [name]} for kind in signals}
     return {
         "receivers": {"otlp": {"protocols": protocols}},
         "exporters": {name: exporter},
@@ -28,27 +28,27 @@ def _exporting_to(name, exporter):
     }
 
 
-TO_A_FILE = _exporting_to("file", {"path": "out.jsonl"})
-DISCARDING = _exporting_to("nop", {})
-RELAYING = _exporting_to(
+TO_A_FILE = exporting_to("file", {"path": "out.jsonl"})
+DISCARDING = exporting_to("nop", {})
+RELAYING = exporting_to(
     "otlp_http", {"endpoint": "${env:NEXT}", "compression": "none", "sending_queue": {"enabled": False}}
 )
 
 
-def build_collector():
+def build_collector(source=SOURCE):
     """Takes some minutes the first time."""
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(SOURCE.iterdir()))).hexdigest()
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(source.iterdir()))).hexdigest()
     binary = user_cache_path("spanfold", ensure_exists=True) / f"collector-{digest[:12]}"
     if not binary.exists():
         # Without optimisation the build would be quicker, but the benchmark uses this binary too.
         subprocess.run(
-            ["go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary], cwd=SOURCE, check=True
+            ["go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary], cwd=source, check=True
         )
     return binary
 
 
 class Collector:
-    def __init__(self, folder, configuration=DEPLOYED, **env):
+    def __init__(self, folder, configuration=DEPLOYED, source=SOURCE, **env):
         self.folder = folder
         folder.mkdir()
         if isinstance(configuration, dict):
@@ -63,7 +63,7 @@ class Collector:
             f"http://127.0.0.1:{self._ports['HTTP']}",
             f"127.0.0.1:{self._ports['GRPC']}",
         )
-        self._command = [build_collector(), "--config", configuration]
+        self._command = [build_collector(source), "--config", configuration]
         self._env = clean_environment(
             **env, **{f"COLLECTOR_{kind}_PORT": str(port) for kind, port in self._ports.items()}
         )

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from copy import copy
 from pathlib import Path
+from typing import ClassVar
 from uuid import uuid4
 
 import grpc
@@ -53,6 +54,7 @@ def eventually(check, seconds=30):
 
 
 class Server:
+    settings: ClassVar = {"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0", "SPANFOLD_WORKERS": "2"}
     empty_store = None
     """If set, a forked server with a new data folder begins with a copy of this, and need not migrate."""
 
@@ -63,9 +65,7 @@ class Server:
         self.key = key
         self._command, self.before = command, before
         self._arguments = ["serve", "--data-dir", str(data_dir), *map(str, flags)]
-        self._env = clean_environment(
-            **{"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0", "SPANFOLD_WORKERS": "2"} | (env or {})
-        )
+        self._env = clean_environment(**self.settings | (env or {}))
         if key:
             self._env["SPANFOLD_API_KEY"] = key
         self._log = data_dir.with_name(data_dir.name + ".log")
