@@ -1,6 +1,7 @@
 """Reading runs: one, a step of one, or a page of them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -23,9 +24,9 @@ from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.outline import call_id, outline, outline_call, steps
 from spanfold.fold.detail.uploads import records_of_files
 from spanfold.fold.family import Family, join_families
-from spanfold.fold.groups import LoadFacts, fold_runs
+from spanfold.fold.members import FactSource, fold_runs
 from spanfold.fold.run import FoldedRun, with_scales
-from spanfold.fold.tree import Node, shown_id
+from spanfold.fold.tree import Node
 from spanfold.manifests.compatibility import Compatibility, judge
 from spanfold.manifests.contract import Term, own_calls, terms
 from spanfold.manifests.shapes import Manifest
@@ -69,10 +70,10 @@ class Runs:
                 run.compat = judge(run, yardstick)
         return page
 
-    def find(self, workspace: str, trace_id: str, load: LoadFacts | None = None) -> FoldedRun:
+    def find(self, workspace: str, trace_id: str, source: FactSource | None = None) -> FoldedRun:
         """The run from its own records, without regard to its children."""
         key = self._key(workspace, trace_id)
-        return _existing(self._fold_each([key], load).get(key))
+        return _existing(self._fold_each([key], source).get(key))
 
     def find_all(self, workspace: str, trace_ids: list[str]) -> tuple[list[FoldedRun], list[str]]:
         """Takes whole ids. Returns the runs, and the ids that name none."""
@@ -169,21 +170,21 @@ class Runs:
         return trace
 
     def content(self, run: FoldedRun, record_ids: Collection[int]) -> dict[int, StoredContent]:
-        return ContentReader(self._database).read(dict.fromkeys(run.homes, record_ids))
+        return ContentReader(self._database).read(run.homes_of(set(record_ids)))
 
     def records_of(self, runs: list[FoldedRun]) -> Iterator[list[tuple[TraceKey, StoredRecord]]]:
-        """As they were stored, a piece at a time, each with the key of its run."""
-        owners = {
-            (home, record_id): run.key
-            for run in runs
-            for home, record_ids in run.homes.items()
-            for record_id in ([None] if record_ids is None else record_ids)
-        }
+        """The records as stored, in pieces. Each comes with its run's key, and a guest's with both runs'."""
+        owners = defaultdict(list)
+        for run in runs:
+            for home, record_ids in run.homes.items():
+                for record_id in [None] if record_ids is None else record_ids:
+                    owners[home, record_id].append(run.key)
         for piece in WholeRecords(self._database).of_traces({home for home, _ in owners}):
             yield [
                 (key, each)
                 for each in piece
-                if (key := owners.get((each.key, None)) or owners.get((each.key, each.record.record_id)))
+                for record_id in (None, each.record.record_id)
+                for key in owners.get((each.key, record_id), ())
             ]
 
     def libraries(self, wanted: list[tuple[FoldedRun, set[int]]]) -> Iterator[tuple[FoldedRun, Library]]:
@@ -209,8 +210,8 @@ class Runs:
             content |= self.content(run, files)
         return Library(content, run.remarks)
 
-    def _fold_each(self, keys: list[TraceKey], load: LoadFacts | None = None) -> dict[TraceKey, FoldedRun]:
-        folded = fold_runs(keys, load or self._records.facts_of)
+    def _fold_each(self, keys: list[TraceKey], source: FactSource | None = None) -> dict[TraceKey, FoldedRun]:
+        folded = fold_runs(keys, source or self._records)
         return {key: with_scales(run, self._scales_of) for key, run in folded.items()}
 
     def _rows(self, keys: list[TraceKey]) -> dict[TraceKey, RunRow]:
@@ -238,7 +239,7 @@ def parse_key(workspace: str, trace_id: str) -> TraceKey | None:
 
 def _node(run: FoldedRun, span_id: str) -> Node:
     for node in steps(run):
-        if shown_id(node.facts) in (span_id, span_id.lower()):
+        if node.facts.shown_id in (span_id, span_id.lower()):
             return node
     raise NotFoundError("no such span in this trace")
 
