@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from benchmarks.senders import SENDERS, deliver, for_seconds, grpc_sender, http_sender
 from benchmarks.workload import RUNS_A_REQUEST, SPANS_A_RUN, Workload
-from spanfold.storage.engine.database import Database
+from spanfold.storage.engine.on_server import ServerDatabase
 from tests.support.clickhouse import ClickHouse, new_database
 from tests.support.collector import Collector, exporting_to
 
@@ -27,7 +27,7 @@ def ingest_rate(folder: Path, workload: Workload, transport: str, seconds: float
     with (
         ClickHouse(folder / "clickhouse") as server,
         new_database(server.url) as url,
-        closing(Database.on_server(url)) as database,
+        closing(ServerDatabase(url)) as database,
         Collector(folder / "collector", _storing_in(url), SOURCE) as collector,
         database.writing() as client,
     ):

@@ -33,13 +33,33 @@ def pytest_addoption(parser):
     parser.addoption("--on-clickhouse", action="store_true", help=words)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    def is_on_the_shared_server(item):
-        # Some modules have a server of their own by that name.
-        return "server" in item.fixturenames and "server" not in vars(item.module)
-
+    """This runs before `-m` chooses, so that the choice sees the markers that are added here."""
     if config.getoption("on_clickhouse"):
-        items[:] = filter(is_on_the_shared_server, items)
+        items[:] = filter(_is_on_the_shared_server, items)
+        return
+    for item in items:
+        if _starts_a_process(item) and not item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.lengthy)
+        if item.get_closest_marker("lengthy"):
+            item.add_marker(pytest.mark.slow)
+
+
+def _is_on_the_shared_server(item):
+    # Some modules have a server of their own by that name.
+    return "server" in item.fixturenames and "server" not in vars(item.module)
+
+
+def _starts_a_process(item):
+    """Whether the test starts a server or the SDK for itself alone, or needs a ClickHouse server."""
+    fixtures = {"own_server", "clickhouse_server", "sdk"}
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return (
+        "Server" in item.function.__code__.co_names
+        or not fixtures.isdisjoint(item.fixturenames)
+        or parameters.get("database") == "on a server"
+    )
 
 
 def pytest_configure(config):

@@ -98,6 +98,7 @@ def assert_adds_up(team):
     assert breakdown(team)["total"]["p95_duration_ms"] == pytest.approx(stats["p95_duration_ms"], abs=0.001)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", [1, 2])
 def test_rows_add_up_under_retries_late_spans_deletion_and_remapping(team, seed):
     chance = random.Random(seed)

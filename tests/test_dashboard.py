@@ -17,6 +17,7 @@ def listed(team, path="/traces", **parameters):
     return re.findall(r'class="id" href="/traces/([^"]+)"', source_of(team, path, **parameters))
 
 
+@pytest.mark.lengthy
 def test_every_recorded_run_opens_with_its_last_step_of_each_kind(team):
     send_everything(team)
     for trace_id, row in team.rows().items():
@@ -31,6 +32,7 @@ def test_every_recorded_run_opens_with_its_last_step_of_each_kind(team):
         source_of(team, path, tab="contract")
 
 
+@pytest.mark.lengthy
 def test_the_demo_has_varied_runs_and_no_link_in_it_is_broken(team):
     assert "No runs yet" in text_of(team, "/traces")
     assert "Added" in team.cli("demo").stdout

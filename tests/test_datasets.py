@@ -5,6 +5,7 @@ import re
 from uuid import uuid4
 
 import pyarrow.parquet as pq
+import pytest
 
 from tests.support.disk import query
 from tests.support.every_run import send_everything
@@ -31,6 +32,7 @@ def is_unfit(team, run, marked_bad):
     return [call["finish_reason"] for call in team.run(run["id"])["llm_calls"]][-1:] == ["length"]
 
 
+@pytest.mark.lengthy
 def test_every_recorded_run_gives_a_row_that_is_fit_for_fine_tuning(team, tmp_path):
     send_everything(team)
     runs, made = team.rows(include_trials=False), team.api("/datasets", {"name": "all", "filters": {}})

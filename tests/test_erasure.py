@@ -68,13 +68,15 @@ def test_a_deleted_prompt_that_is_still_running_does_not_come_back(own_server):
     assert rows_holding(server, "still running") == 0
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", GROUPED)
 def test_a_coding_agents_prompt_stays_deleted_however_far_it_had_come(server, name):
     records = [record for request in case(name).requests for record in request.one_record_each()]
     for cut in range(len(records) // 5, len(records), len(records) // 5):
         team = server.new_workspace()
-        for record in records[:cut]:
-            team.post(*record)
+        # All of these are folded before the delete, so only the later records need to come one by one.
+        for signal in {record.signal for record in records[:cut]}:
+            team.send(b"".join(record.body for record in records[:cut] if record.signal == signal), signal)
         team.settle()
         deleted = team.page(sort="-started_at")["traces"][:1]
         for run in deleted:

@@ -67,6 +67,7 @@ def causes(found):
         ({"model": "gpt-4o"}, "model_mix"),
     ],
 )
+@pytest.mark.lengthy
 def test_each_factor_of_cost_and_no_one_is_blamed_for_a_change_in_all(team, change, factor):
     fill(team, lambda _: change)
     found = explain(team, "cost")
@@ -107,6 +108,7 @@ def test_one_users_extra_runs(team):
     assert causes(explain(team, "latency")) == []
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_with_no_cause_it_says_so(team, seed):
     fill(team, seed=seed)
@@ -127,6 +129,7 @@ def test_a_side_with_no_runs_is_named(team):
     assert (reply.status_code, "no run matches release 9" in reply.text) == (422, True)
 
 
+@pytest.mark.lengthy
 def test_the_demo_shows_its_regression(team):
     team.cli("demo")
     team.settle()

@@ -21,6 +21,7 @@ def source(server):
     return team, everything_in(team)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("options", [["otlp"], ["otlp", "--genai"], ["runtrace"], ["parquet"]], ids=" ".join)
 def test_export_and_then_import_gives_the_same_runs(source, team, tmp_path, options):
     ended = source[0].cli(
@@ -32,6 +33,7 @@ def test_export_and_then_import_gives_the_same_runs(source, team, tmp_path, opti
     assert_same_runs(everything_in(team), source[1])
 
 
+@pytest.mark.lengthy
 def test_runs_that_are_too_large_for_a_row_or_a_post_come_back_the_same(
     server, source, team, tmp_path, monkeypatch
 ):

@@ -89,6 +89,7 @@ def test_a_child_that_turns_out_to_have_another_parent_leaves_the_first(team):
     assert [status_of(team, each) for each in (first, second)] == ["success", "degraded"]
 
 
+@pytest.mark.lengthy
 def test_cycles_and_long_chains_come_to_rest(team):
     own, ring, chain = a_run(), [a_run(status="error"), a_run()], [a_run() for _ in range(40)]
     own["parent_trace_id"] = own["id"]

@@ -99,6 +99,7 @@ def test_the_budget_is_never_passed_and_the_runs_wait_for_more(team, model):
         ({"say": lambda _: '{"score": 7}'}, "no score from 0 to 1", 1),
     ],
 )
+@pytest.mark.lengthy
 def test_a_judge_in_trouble_gives_an_undecided_score_and_can_try_again(team, model, trouble, words, calls):
     team.api("/judge", JUDGE, method="PUT")
     team.api("/evaluators", {"template_id": "relevance_judge"})
@@ -117,6 +118,7 @@ def outcomes(team, name):
     return report["passed"], report["undecided"], report["problem"]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("status", [429, 503])
 @pytest.mark.parametrize("is_backfill", [False, True])
 def test_runs_wait_for_a_busy_provider(team, model, monkeypatch, status, is_backfill):
@@ -148,6 +150,7 @@ def test_a_provider_is_left_alone_for_as_long_as_it_asks(team, model):
     assert len(model.requests) == 1
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("status", [401, 403, 404])
 def test_a_refused_key_is_shown_and_its_runs_wait_through_edits_of_the_judge(team, model, status):
     team.api("/judge", JUDGE, method="PUT")

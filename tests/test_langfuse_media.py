@@ -51,6 +51,7 @@ def media_of(call):
     return [media for message in call["rendered_input"] for media in message["media"]]
 
 
+@pytest.mark.lengthy
 def test_the_sdk_s_uploads_read_as_if_they_were_inline(team, tmp_path):
     script = f"""
         source = {{"type": "base64", "media_type": "image/png", "data": "{ENCODED}"}}

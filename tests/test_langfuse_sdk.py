@@ -16,6 +16,7 @@ def scores_of(team, trace_id):
     return sorted(tuple(score[key] for key in keys) for score in found)
 
 
+@pytest.mark.lengthy
 def test_traces_scores_and_the_auth_check(team, tmp_path):
     script = """
         print(langfuse.auth_check())

@@ -69,6 +69,7 @@ def worse_for_all_and_better_in_sum(team, field="metadata.customer"):
     )  # fmt: skip
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("field", ["metadata.customer", "agent_name", "environment", "tag", "model_name"])
 def test_a_rise_in_every_group_is_not_hidden_by_the_mix(team, field):
     worse_for_all_and_better_in_sum(team, field)
@@ -110,6 +111,7 @@ def test_the_command_and_the_pages_lead_with_it(team):
     assert "like for like by metadata.customer, from 11.8% to 24%" in text_of(team, "/compare")
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("counts", [(200, 50), (50, 200)])
 def test_when_only_the_shares_change_the_mix_is_named_and_nothing_else(team, counts):
     for release, (light, heavy) in (("1", counts), ("2", counts[::-1])):
@@ -158,6 +160,7 @@ def test_a_cause_is_named_beside_groups_that_came_and_went(team):
     assert ("A" in named(found), "is from longer prompts" in found["summary"]) == (False, True)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("growth", [1, 1.5])
 def test_many_small_groups(team, growth):
     def side(release, factor):
@@ -189,6 +192,7 @@ def test_releases_of_unequal_age_are_compared_for_a_run(team):
     assert not {"A", "B"} & {*named(found), *named(periods)}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("grown", ["A", "AB"])
 def test_a_loss_of_cache_hits_is_named_beside_a_larger_cause(team, grown):
     size = 1000 + 5400 // len(grown)

@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from tests.support.otlp import T0, Trace, logs, traces
+from tests.support.scores import becomes
 from tests.support.server import Server
 
 START = datetime.fromtimestamp(T0 // 10**9, UTC)
@@ -249,10 +250,7 @@ def test_reading_needs_the_key_and_its_own_workspace(server):
     assert server.http.get("/api/v1/traces", headers={"X-Workspace-Id": "default"}).status_code == 200
 
 
-def test_the_first_read_of_a_server_that_nobody_has_read_is_up_to_date(tmp_path):
-    dozing = "from spanfold.ingest import pace, refolder; pace._QUICK_ROUNDS, pace._DOZE_SECONDS = -1, 3600"
-    with Server(tmp_path / "data", before=f"{dozing}; refolder._WAKE_UP_SECONDS = 60") as server:
-        server.send(traces(Trace().chat(1)))
-        server.settle()
-        server.send(traces(Trace().chat(1)))
-        assert server.page()["total"] == 2
+def test_the_list_follows_with_no_request_to_catch_up(team):
+    for total in (1, 2):
+        team.send(traces(Trace().chat(1)))
+        becomes(lambda: team.page()["total"], total)

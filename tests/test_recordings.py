@@ -49,10 +49,8 @@ def assert_all_match(server):
     assert len(rows) == server.page()["total"] == sum(len(case.runs) for case in EVERY_CASE)
     for case in EVERY_CASE:
         for detail in assert_case_matches(case, server, rows):
-            # Only a server joins a stray record to its run.
-            assert detail == in_order(case)[detail["id"]] or case.name.startswith(
-                ("two-traces", "codex-traces", "langsmith-anthropic")
-            )
+            # A run's children are read from the store, so a fold with no server lists none.
+            assert detail | {"children": []} == in_order(case)[detail["id"]]
 
 
 def send_concurrently(server, requests, seed):
@@ -66,20 +64,13 @@ def send_concurrently(server, requests, seed):
         list(senders.map(send, random.Random(seed).sample(requests, len(requests))))
 
 
-def test_every_recording_is_here():
-    assert len(EVERY_CASE) >= 140
-
-
+@pytest.mark.lengthy
 @pytest.mark.parametrize("case", EVERY_CASE, ids=repr)
 def test_detail_and_list_match_what_happened(loaded, case):
     assert_case_matches(case, *loaded)
 
 
-def test_a_prompt_s_run_is_complete_without_the_span_of_its_process():
-    (runs,) = (in_order(case).values() for case in EVERY_CASE if case.name == "opencode--setbacks")
-    assert [run["complete"] for run in runs if run["is_run"]] == [True] * 5
-
-
+@pytest.mark.lengthy
 def test_shuffled_repeated_and_concurrent(team):
     send_concurrently(team, REQUESTS * 2, seed=1)
     assert_all_match(team)

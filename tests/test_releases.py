@@ -149,6 +149,7 @@ class Passes:
         eventually(scored)
 
 
+@pytest.mark.lengthy
 def test_a_rule_that_the_baseline_lacks_decides_nothing_until_it_is_scored_too(team):
     passes = Passes(team)
     passes.make("old", "Friday", "Friday", "Friday", fit=1)
@@ -199,6 +200,7 @@ def test_rows_whose_scores_are_pending_say_so(team):
     assert notice in team.cli("compare", "--dataset", "golden", "--before", "old", "--after", "new").stdout
 
 
+@pytest.mark.lengthy
 def test_the_example_runs_an_agent_over_a_dataset(team):
     team.api("/evaluators", {"template_id": "has_answer"})
     team.api(

@@ -101,6 +101,7 @@ def test_a_run_is_scored_once_complete_and_again_when_it_changes(team):
     becomes(lambda: [score["passed"] for score in team.run(trace.id)["eval_scores"]], [False])
 
 
+@pytest.mark.lengthy
 def test_old_runs_are_scored_only_on_request_by_filter_and_sample(team):
     team.api("/traces/batch", [a_run(tags=["beta"] * (n % 2)) for n in range(400)])
     team.settle()

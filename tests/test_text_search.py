@@ -4,6 +4,8 @@ import json
 import random
 from collections import Counter
 
+import pytest
+
 from spanfold.model.search import text_form
 from tests.support.every_run import send_at_once
 from tests.support.histories import long_run, noise
@@ -70,6 +72,7 @@ def test_any_stretch_of_a_very_long_text_is_found(team):
         assert team.page(text=text[start : start + 500])["total"] == 1
 
 
+@pytest.mark.lengthy
 def test_every_recorded_run_is_found_by_what_its_detail_shows_and_by_nothing_else(team):
     send_at_once(team, [request for case in EVERY_CASE for request in case.requests])
     team.settle()

@@ -12,13 +12,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
+from starlette.responses import Response
+from starlette.routing import Route
+
+from spanfold.errors import UnavailableError
+
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [__name__, "spanfold.cli", "spanfold.server.serve", "spanfold.ingest.worker_main"]
 )
-# In seconds. The tests of the real command keep the defaults.
+CATCH_UP, FOLD_LAG = "/test/catch-up", "spanfold_fold_lag_seconds"
+# In seconds. Folding and flushing keep their real pace, and the real command keeps every default.
 _QUICK = {
-    "fold": 0.5,
     "save_position": 1,
     "check": 1,
     "quiet": 0.3,
@@ -76,17 +81,29 @@ def _run(arguments, env, output, log, before):
     sys.stdout, sys.stderr, sys.argv[1:] = sys.__stdout__, sys.__stderr__, arguments
     intervals = import_module("spanfold.config.intervals").INTERVALS
     vars(intervals).update(_QUICK)
-    _fold_when_asked_for_the_lag()
+    _add_a_route_to_catch_up()
     _fork_the_first_workers()
     exec(before, {"INTERVALS": intervals})
     import_module("spanfold.cli").main()
 
 
-def _fold_when_asked_for_the_lag():
-    """So that a test that waits for the list does not sit out the pause between two rounds."""
-    refolder = import_module("spanfold.ingest.refolder").Refolder
-    lag = refolder._lag_seconds
-    refolder._lag_seconds = lambda self: self.hurry() or lag(self)
+def _add_a_route_to_catch_up():
+    """With this route, a test that waits for the list need not sit out the pause between two rounds."""
+    serve = import_module("spanfold.server.serve")
+    create_app = serve.create_app
+
+    def create_app_with_the_route(features):
+        def catch_up(_):
+            # `Server.settle` asks again if folding is still behind.
+            with suppress(UnavailableError):
+                features.pipeline.refolder.catch_up(1)
+            return Response(str(features.pipeline.metrics.registry.get_sample_value(FOLD_LAG)))
+
+        app = create_app(features)
+        app.router.routes.insert(0, Route(CATCH_UP, catch_up, include_in_schema=False))
+        return app
+
+    serve.create_app = create_app_with_the_route
 
 
 def _fork_the_first_workers():

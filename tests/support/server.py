@@ -19,7 +19,7 @@ from click.testing import CliRunner
 
 from spanfold.cli import spanfold
 from spanfold.otlp.signals import SIGNALS
-from tests.support.forking import Forked
+from tests.support.forking import CATCH_UP, FOLD_LAG, Forked
 
 KEY = "dai_sk_test_key"
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -241,6 +241,8 @@ class Server:
         """Wait until the list shows all that has been acknowledged."""
 
         def caught_up():
-            assert self.metric("spanfold_fold_lag_seconds") == 0
+            # The real command has no route to catch up, so there the wait lasts until its next round.
+            lag = self.metric(FOLD_LAG) if self._command else self.get(CATCH_UP)
+            assert lag == 0
 
         eventually(caught_up, 120)
