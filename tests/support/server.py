@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from copy import copy
 from pathlib import Path
+from typing import ClassVar
 from uuid import uuid4
 
 import grpc
@@ -18,7 +19,7 @@ from click.testing import CliRunner
 
 from spanfold.cli import spanfold
 from spanfold.otlp.signals import SIGNALS
-from tests.support.forking import Forked
+from tests.support.forking import CATCH_UP, FOLD_LAG, Forked
 
 KEY = "dai_sk_test_key"
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -53,6 +54,7 @@ def eventually(check, seconds=30):
 
 
 class Server:
+    settings: ClassVar = {"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0", "SPANFOLD_WORKERS": "2"}
     empty_store = None
     """If set, a forked server with a new data folder begins with a copy of this, and need not migrate."""
 
@@ -63,9 +65,7 @@ class Server:
         self.key = key
         self._command, self.before = command, before
         self._arguments = ["serve", "--data-dir", str(data_dir), *map(str, flags)]
-        self._env = clean_environment(
-            **{"SPANFOLD_HTTP_PORT": "0", "SPANFOLD_GRPC_PORT": "0", "SPANFOLD_WORKERS": "2"} | (env or {})
-        )
+        self._env = clean_environment(**self.settings | (env or {}))
         if key:
             self._env["SPANFOLD_API_KEY"] = key
         self._log = data_dir.with_name(data_dir.name + ".log")
@@ -241,6 +241,8 @@ class Server:
         """Wait until the list shows all that has been acknowledged."""
 
         def caught_up():
-            assert self.metric("spanfold_fold_lag_seconds") == 0
+            # The real command has no route to catch up, so there the wait lasts until its next round.
+            lag = self.metric(FOLD_LAG) if self._command else self.get(CATCH_UP)
+            assert lag == 0
 
         eventually(caught_up, 120)
