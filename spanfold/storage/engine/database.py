@@ -45,6 +45,9 @@ SESSION_SETTINGS: dict[str, Any] = {
 }
 # A new part is small enough to be read whole, and gets its indexes when it is merged.
 INDEX_LATER = {"materialize_skip_indexes_on_insert": 0}
+# Each block repeats its resources, so blocks must not be tiny. The driver copies one several times, so they
+# must not be huge either.
+_ROWS_A_BLOCK = 1000
 _QUERY_MEBIBYTES = 512
 _READ_SETTINGS = {
     "max_memory_usage": _QUERY_MEBIBYTES * 2**20,
@@ -157,8 +160,7 @@ class Database:
                     column_oriented=True,
                     settings=INDEX_LATER,
                 )
-                # Each block repeats the resources, and by default a large one makes for tiny blocks.
-                context.req_block_size = len(columns[0])
+                context.req_block_size = _ROWS_A_BLOCK
                 client.insert(data=columns, context=context)
 
     def _kill_the_query_of(self, client: Client) -> None:
