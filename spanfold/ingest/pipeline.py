@@ -148,7 +148,7 @@ class Pipeline:
     ) -> _Submitted:
         data, full_runs = body(), self.refolder.full_runs.get(workspace, frozenset())
         self.disk.check_room_for(len(data))
-        decoded = self._decode(workspace, partial(read_request, signal.name, data, is_json, full_runs), data)
+        decoded = self._decode(workspace, partial(read_request, signal.name, data, is_json, full_runs))
         if deleted := self.deleted.places_among(workspace, *decoded.records[:2]):
             decoded = decoded.without(deleted)
         self.sources.note(workspace, decoded.sources)
@@ -160,10 +160,8 @@ class Pipeline:
             self.metrics.faults.labels("unmapped").inc(unmapped)
             self.metrics.faults.labels("rejected").inc(rejected)
 
-    def _decode(
-        self, workspace: str, job: Callable[[Knowledge], _Result], body: bytes | None = None
-    ) -> _Result:
-        return self._workers.run(job, workspace, self._skills_of(workspace), body)
+    def _decode(self, workspace: str, job: Callable[[Knowledge], _Result]) -> _Result:
+        return self._workers.run(job, workspace, self._skills_of(workspace))
 
 
 def _after_its_write(decoding: Future[_Submitted]) -> Future[None]:

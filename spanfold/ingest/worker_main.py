@@ -15,7 +15,6 @@ from importlib import import_module
 from typing import Any
 
 from spanfold.errors import RefusalError, UnavailableError
-from spanfold.ingest.echoes import Echoes
 from spanfold.ingest.workers import receive, send
 from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.extract import Knowledge
@@ -39,21 +38,17 @@ def main() -> None:
             os.nice(int(sys.argv[2]))
             prices, redactor, histories = PriceBook(own_prices), Redactor(redaction), ParsedHistories()
             matchers: dict[str, SkillMatcher] = {}
-            echoes = Echoes()
             gc.freeze()
             gc.set_threshold(50_000)
             send(server, "ready")
             # The first price takes as long as a dozen requests, and the server is still starting.
             prices.find("openai", None, ("gpt-4o", None), (None, None), time.time_ns())
             while True:
-                job, workspace, skills, body = receive(server)
+                job, workspace, skills = receive(server)
                 if skills is not None:
                     matchers[workspace] = SkillMatcher(redactor.skills(skills))
-                outcome = _outcome(job, Knowledge(prices, matchers[workspace], redactor, histories))
-                if body is not None and not isinstance(outcome, RefusalError):
-                    outcome = outcome._replace(records=echoes.leave_out(outcome.records, workspace, body))
-                send(server, outcome)
-                del job, body, outcome
+                send(server, _outcome(job, Knowledge(prices, matchers[workspace], redactor, histories)))
+                del job
         except (EOFError, ConnectionError):
             return
 

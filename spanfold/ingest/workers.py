@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from spanfold.config.redaction import Redaction
 from spanfold.errors import RefusalError, StartupError, UnavailableError
-from spanfold.ingest.echoes import Echoes
 from spanfold.model.skill import NONE_KNOWN, KnownSkills
 
 if TYPE_CHECKING:
@@ -59,15 +58,11 @@ class Workers:
         job: "Callable[[Knowledge], _Result]",
         workspace: str = "",
         skills: KnownSkills = NONE_KNOWN,
-        body: bytes | None = None,
     ) -> _Result:
-        """Blocks. `job` must pickle. Raises the RefusalError that it raises.
-
-        With a `body`, the result is a named tuple, and has the `records` that the job has read from that.
-        """
+        """Blocks. `job` must pickle. Raises the RefusalError that it raises."""
         worker = self._idle.get()
         try:
-            outcome: _Result | RefusalError = worker.run(job, workspace, skills, body)
+            outcome: _Result | RefusalError = worker.run(job, workspace, skills)
         finally:
             self._idle.put(worker)
         if isinstance(outcome, RefusalError):
@@ -91,20 +86,17 @@ class _Worker:
         send(self._socket, settings)
         receive(self._socket)
 
-    def run(self, job: object, workspace: str, skills: KnownSkills, body: bytes | None) -> Any:
+    def run(self, job: object, workspace: str, skills: KnownSkills) -> Any:
         try:
             try:
-                self._hand_over(job, workspace, skills, body)
+                self._hand_over(job, workspace, skills)
             except OSError:
                 # The process has ended since its last job.
                 self.close()
                 self._start()
                 self.set_up(self._settings)
-                self._hand_over(job, workspace, skills, body)
-            outcome = receive(self._socket)
-            if body is None or isinstance(outcome, RefusalError):
-                return outcome
-            return outcome._replace(records=self._echoes.put_back(outcome.records, workspace, body))
+                self._hand_over(job, workspace, skills)
+            return receive(self._socket)
         except (EOFError, OSError) as error:
             self.close()
             logger.error(
@@ -117,14 +109,13 @@ class _Worker:
         self._process.kill()
         self._process.wait()
 
-    def _hand_over(self, job: object, workspace: str, skills: KnownSkills, body: bytes | None) -> None:
+    def _hand_over(self, job: object, workspace: str, skills: KnownSkills) -> None:
         is_known = self._skills_sent.get(workspace) == skills.digest
-        send(self._socket, (job, workspace, None if is_known else skills.texts(), body))
+        send(self._socket, (job, workspace, None if is_known else skills.texts()))
         self._skills_sent[workspace] = skills.digest
 
     def _start(self) -> None:
         self._skills_sent: dict[str, bytes] = {}
-        self._echoes = Echoes()
         self._socket, theirs = socket.socketpair()
         for end in (self._socket, theirs):
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)

@@ -6,7 +6,6 @@ import random
 import pytest
 
 from spanfold.config.redaction import Redaction
-from spanfold.ingest import echoes
 from spanfold.ingest.batch import read_batch
 from spanfold.mapping.content import histories
 from spanfold.mapping.extract import Knowledge
@@ -67,15 +66,3 @@ def test_calls_that_share_a_request_read_as_each_does_alone(seed):
     bodies, known = [*requests(seed)], Knowledge(PRICES, histories=histories.ParsedHistories())
     alone = [record for body in bodies for record in read_batch(TRACES, body, Knowledge(PRICES)).records]
     assert read_batch(TRACES, b"".join(bodies), known).records == alone
-
-
-def test_what_a_worker_leaves_out_of_its_reply_is_put_back(monkeypatch):
-    monkeypatch.setattr(echoes, "_MAX_HELD_BYTES", 150_000)
-    monkeypatch.setattr(echoes, "_MANY_TEXTS", 4)
-    worker, server, places = echoes.Echoes(), echoes.Echoes(), 0
-    for number, body in enumerate([*requests(0), *requests(3)]):
-        records, workspace = read_batch(TRACES, body, Knowledge(PRICES)).columns(), f"w{number % 2}"
-        reply = worker.leave_out(records, workspace, body)
-        places += isinstance(reply.payload[0], slice)
-        assert [*map(list, server.put_back(reply, workspace, body))] == [*map(list, records)]
-    assert places > 10
