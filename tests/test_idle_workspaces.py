@@ -28,11 +28,12 @@ import os, time
 real = time.time_ns
 time.time_ns = lambda: real() + 125 * 10**9 * os.path.exists("later")
 """
-# The server's rows bear a time that is a minute before they become visible.
+# The server's rows become visible three seconds after the time that they bear.
 SLOW_INSERTS = """
-from spanfold.storage.runs import table
-real = table.to_rows
-table.to_rows = lambda run, now_us: real(run, now_us - 60 * 10**6)
+import time
+from spanfold.storage.runs.table import RunStore
+real = RunStore.insert
+RunStore.insert = lambda store, lines: (time.sleep(3), real(store, lines))
 """
 
 
@@ -101,15 +102,8 @@ def test_a_run_with_no_root_is_scored_when_only_time_has_passed(tmp_path):
 
 def test_a_row_that_another_server_makes_visible_late_is_scored_and_alerted_on(tmp_path, clickhouse_url):
     env = {"SPANFOLD_CLICKHOUSE_URL": clickhouse_url}
-    # The evaluator is dated back, because it scores no row from before its own time.
-    dated_back = """
-from datetime import timedelta
-from spanfold.evaluation.evaluators import registry
-real = registry._put
-registry._put = lambda edit, new: real(edit, new.model_copy(update={"since": edit.now - timedelta(hours=1)}))
-"""
     with (
-        Server(tmp_path / "a", env=env, before=dated_back) as first,
+        Server(tmp_path / "a", env=env) as first,
         Server(tmp_path / "b", env=env, before=SLOW_INSERTS) as second,
     ):
         first.api("/evaluators", {"template_id": "finished"})

@@ -72,7 +72,7 @@ class Keyring:
         self._refresh()
 
     def follow_the_others(self) -> None:
-        """On a shared store, call several times in `INTERVALS.fresh`."""
+        """On a shared store, every server must call this several times in `INTERVALS.fresh`."""
         began = time.monotonic()
         self._entities.follow_the_others()
         self._refresh()

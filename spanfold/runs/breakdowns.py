@@ -97,7 +97,7 @@ def as_csv(table: BreakdownTable, query: BreakdownQuery) -> str:
 
 
 def narrowed(parameters: dict[str, Any], grouping: Grouping, value: str) -> dict[str, Any]:
-    """The list's parameters with one more filter, for the runs that have this value."""
+    """Returns the list's parameters with one more filter, for the runs that have this value."""
     name, declared = grouping.field, FIELD_FILTERS.get(grouping.field)
     if value and grouping.unit == "runs" and len(value) <= MAX_LABEL_CHARS:
         if declared and declared.match == "has_all":

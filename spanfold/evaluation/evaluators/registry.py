@@ -100,7 +100,7 @@ class Evaluators:
         return [*map(report, evaluators)]
 
     def awaited(self, workspace: str, filters: RunFilters) -> int:
-        """How many of these runs the slowest evaluator has yet to score."""
+        """Returns how many of these runs the slowest evaluator has yet to score."""
         among, now_us = self._runs.select(workspace, filters), self._database.now_us()
         counts = (
             self._store.count_due(

@@ -92,7 +92,7 @@ class Scoring:
         self._horizon_us = database.now_us() - COMMIT_SLACK_US
         """Every row that settled before this time was visible when the last round began."""
         self._cleared: dict[str, object] = {}
-        """By task, its evaluators and the fingerprint of the recent rows, when it last found nothing due."""
+        """The evaluators and the fingerprint of recent rows with which each task last found nothing due."""
         # A score may never reach its row, as when its run is full. Without this, the run would stay due and
         # a judge would be paid for it again and again.
         self._just_scored: TTLCache[int, bool] = TTLCache(100_000, 3600)

@@ -10,8 +10,8 @@ from spanfold.storage.engine.database import PARAMETER_CHARS, Database
 
 # This many names of the greatest length fit into one query parameter.
 WORKSPACES_A_QUERY = PARAMETER_CHARS // 70
-# Every write of a run's row has a new time, so the count or this sum changes with it. Merges and deletes
-# change them too.
+# Each row of a run bears the time of its fold, so a new or replaced row changes the count or this sum.
+# Merges and deletes change them too.
 FINGERPRINT = "count(), sum(folded_us)"
 
 

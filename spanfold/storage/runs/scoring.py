@@ -38,10 +38,10 @@ class Criteria(NamedTuple):
     revision: int
     sample_rate: float
     since_us: int | None
-    """A run that arrived and ended earlier, or that any revision has scored, is due only if it has changed
-    since its score. None asks for any run that lacks this revision's score, or whose score is undecided."""
+    """A run that arrived and ended before this time, or that any revision has scored, is due only if it has
+    changed since its score. With None, a run is due unless this revision has decided on it."""
     needs_a_row: bool
-    """Only a run that was made for a dataset's row is due."""
+    """If true, only a run that was made for a dataset's row is due."""
 
 
 class DueRun(NamedTuple):
