@@ -140,7 +140,7 @@ def _merge_records(group: Group, tree: Tree) -> Call:
         usage=_merge_usage([call.usage for call in counted if call.usage]),
         stated_cost=next((call.stated_cost for call in told if call.stated_cost is not None), None),
         senders_cost=next((call.senders_cost for call in counted + direct if call.senders_cost), None),
-        first_token_ms=next((call.first_token_ms for call in told if call.first_token_ms is not None), None),
+        first_token_ms=_first_token_ms(records, group.lead),
     )
     _merge_prices(facts, counted + told)
     lead = group.lead
@@ -157,6 +157,15 @@ def _merge_records(group: Group, tree: Tree) -> Call:
         _error_of(own + details),
         None,
     )
+
+
+def _first_token_ms(records: list[Facts], lead: Facts) -> int | None:
+    """A second tracer counts from its own span's start, so its time may fall after the call's end."""
+    for record in records:
+        time = record.call.first_token_ms if record.call else None
+        if time is not None and not (record.is_a_guest and time > duration_of(lead)):
+            return time
+    return None
 
 
 def _error_of(records: list[Facts]) -> str | None:

@@ -91,8 +91,8 @@ def test_every_recorded_run_whose_root_was_sent_is_complete():
         for run in fold_requests(each.requests).values()
         if run["is_run"] and not run["complete"]
     }
-    # The first is joined to other runs by a server, and the second loses its root after a model error.
-    assert unfinished == {"langsmith-anthropic--setbacks", "openllmetry-llama-index--setbacks"}
+    # This emitter loses its root after a model error.
+    assert unfinished == {"openllmetry-llama-index--setbacks"}
 
 
 def test_codex_without_its_answers_has_ended_when_no_tool_follows_or_the_next_prompt_does():
