@@ -8,6 +8,7 @@ from spanfold.access.keys import Keyring
 from spanfold.access.sign_ins import SignIns
 from spanfold.alerts.alerts import Alerts
 from spanfold.catalog.experiments import Experiments
+from spanfold.catalog.mappings import StoredMappings
 from spanfold.catalog.menus import Menus
 from spanfold.catalog.prompts import Prompts
 from spanfold.catalog.scales import Scales
@@ -35,11 +36,13 @@ from spanfold.runs.browsing import Browsing
 from spanfold.runs.cohorts import Cohorts
 from spanfold.runs.deletion import Deletion
 from spanfold.runs.details import Details
+from spanfold.runs.drafting.drafts import Drafts
 from spanfold.runs.erasure import Erasure
 from spanfold.runs.explain.explainer import Explainer
 from spanfold.runs.failures import Failures
 from spanfold.runs.finding import Finding
 from spanfold.runs.reading import Runs
+from spanfold.runs.refusals import RefusalLog
 from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
 from spanfold.runs.sessions import Sessions
@@ -75,6 +78,9 @@ class Features:
     cohorts: Cohorts
     agents: Agents
     sources: Sources
+    refusals: RefusalLog
+    mappings: StoredMappings
+    drafts: Drafts
     deletion: Deletion
     erasure: Erasure
     repair: Repair

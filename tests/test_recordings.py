@@ -32,15 +32,19 @@ def assert_case_matches(case, server, rows):
         assert_detail_matches(expected, detail)
         assert_row_matches(expected, row)
         assert row == {key: detail[key] for key in row}
-        details.append(detail | {"created_at": None})
+        details.append(detail)
     assert rows.keys().isdisjoint(case.not_runs)
     assert [server.run(trace_id)["is_run"] for trace_id in case.not_runs[:1]] in ([], [False])
     return details
 
 
+def without_arrivals(run):
+    return run | {"created_at": None, "children": [child | {"created_at": None} for child in run["children"]]}
+
+
 @cache
 def in_order(case):
-    return {run["id"]: run | {"created_at": None} for run in fold_requests(case.requests).values()}
+    return {run["id"]: without_arrivals(run) for run in fold_requests(case.requests).values()}
 
 
 def assert_all_match(server):
@@ -49,8 +53,7 @@ def assert_all_match(server):
     assert len(rows) == server.page()["total"] == sum(len(case.runs) for case in EVERY_CASE)
     for case in EVERY_CASE:
         for detail in assert_case_matches(case, server, rows):
-            # A run's children are read from the store, so a fold with no server lists none.
-            assert detail | {"children": []} == in_order(case)[detail["id"]]
+            assert without_arrivals(detail) == in_order(case)[detail["id"]]
 
 
 def send_concurrently(server, requests, seed):

@@ -90,6 +90,16 @@ class Keyring:
             raise ForbiddenError("this key works only from the web pages that it names as its origins")
         return access
 
+    def key_in(self, headers: Mapping[str, str]) -> Key | None:
+        """Finds the key even if it is revoked, or may not do what was asked."""
+        digests = map(digest_of, offered_secrets(headers))
+        keys = (_FIRST_KEY if digest == self._first_digest else self._keys.get(digest) for digest in digests)
+        return next(filter(None, keys), None)
+
+    def name_of(self, key_id: str) -> str | None:
+        keys = (key for key in (_FIRST_KEY, *self._keys.values()) if key.id == key_id)
+        return next((Access(key, NO_WORKSPACE).name for key in keys), None)
+
     def is_an_origin(self, origin: str) -> bool:
         """Says whether any working key allows this origin, since a browser asks before it sends its key."""
         return any(origin in key.origins and not key.revoked_at for key in self._keys.values())

@@ -26,6 +26,7 @@ from spanfold.api import (
     langfuse,
     langfuse_media,
     manifests,
+    mappings,
     operations,
     posting,
     prompts,
@@ -40,6 +41,7 @@ from spanfold.errors import InvalidError, RefusalError
 from spanfold.features import Features
 from spanfold.model.posted import PostedRuns
 from spanfold.model.schema import problems
+from spanfold.receiver.http import address_of
 from spanfold.receiver.refusals import http_headers, http_status, log_cause
 
 
@@ -79,6 +81,7 @@ def create_app(features: Features) -> FastAPI:
         alerts,
         sessions,
         sources,
+        mappings,
         agents,
         manifests,
         prompts,
@@ -118,8 +121,10 @@ def create_app(features: Features) -> FastAPI:
         )
 
     @app.exception_handler(RefusalError)
-    async def refused(_: Request, error: RefusalError) -> Response:
+    async def refused(request: Request, error: RefusalError) -> Response:
         log_cause(error)
+        if request.scope.get("route") in posting.router.routes:
+            features.refusals.note(error, "API", request.headers, address_of(request))
         detail = (
             problems([{"loc": error.place, "msg": str(error), "type": "value_error"}])
             if isinstance(error, InvalidError)

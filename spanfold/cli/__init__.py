@@ -16,6 +16,7 @@ from spanfold.cli.exporting import export
 from spanfold.cli.importing import import_files
 from spanfold.cli.judge import judge
 from spanfold.cli.keys import keys
+from spanfold.cli.mappings import mappings
 from spanfold.cli.operations import backup, delete, purge, remap, restore, retention
 from spanfold.cli.prompts import prompts
 from spanfold.cli.scores import scores
@@ -56,6 +57,7 @@ class _Commands(click.Group):
         errors,
         explain,
         sources,
+        mappings,
         import_files,
         keys,
         skills,

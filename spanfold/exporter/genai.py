@@ -9,10 +9,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from spanfold.fold.carriers import usage_by_span
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json
-from spanfold.mapping.dialects import read_record
 from spanfold.mapping.facts import Usage
 from spanfold.mapping.genai import CALLS, OPERATIONS, current_attributes, usage_attributes
+from spanfold.mapping.interpret import read_record
 from spanfold.mapping.reading import Reading
+from spanfold.mapping.rules.mappings import Mappings
 from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import span_source
 from spanfold.mapping.vocabulary import provider_name
@@ -24,7 +25,10 @@ logger = logging.getLogger(__name__)
 
 
 def with_genai(
-    spans: Sequence[StoredRecord], traces: Mapping[TraceKey, Sequence[StoredFacts]], _: object = None
+    spans: Sequence[StoredRecord],
+    traces: Mapping[TraceKey, Sequence[StoredFacts]],
+    mappings: Mapping[str, Mappings],
+    _: object = None,
 ) -> list[StoredRecord]:
     """A job for a worker process. `traces` has all the stored facts of the spans' traces.
 
@@ -33,19 +37,21 @@ def with_genai(
     usages = {key: usage_by_span(key, stored) for key, stored in traces.items()}
     return [
         each._replace(
-            record=each.record._replace(payload=_span_with_genai(each.record, usages.get(each.key, {})))
+            record=each.record._replace(
+                payload=_span_with_genai(each.record, usages.get(each.key, {}), mappings[each.workspace])
+            )
         )
         for each in spans
     ]
 
 
-def _span_with_genai(record: Record, usages: Mapping[bytes, Usage | None]) -> bytes:
+def _span_with_genai(record: Record, usages: Mapping[bytes, Usage | None], mappings: Mappings) -> bytes:
     span = Span.FromString(record.payload)
     if any(pair.key == names.ADDED for pair in span.attributes):
         return record.payload
     source = span_source(span, read_origin(record.origin), record.payload)
     try:
-        reading = read_record(source)
+        reading = read_record(source, mappings)
         wanted = current_attributes(reading, with_content=names.CONTENTLESS not in source.attributes)
     except Exception:
         logger.exception("could not map a record named %r from %r", source.name, source.origin.scope)

@@ -12,6 +12,7 @@ from spanfold.ingest.deleted import DeletedRuns
 from spanfold.ingest.helpers import Helpers
 from spanfold.mapping.facts import decode_facts
 from spanfold.mapping.posted.spans import SCOPE
+from spanfold.mapping.rules.mappings import MappingsOf
 from spanfold.model.record import Record, StoredRecord
 from spanfold.otlp.envelope import join_request
 from spanfold.otlp.signals import LOGS, TRACES, Signal
@@ -49,8 +50,8 @@ class Outgoing(NamedTuple):
 class Requests:
     """Adding attributes costs as much as ingest does, so a process of its own does it, at a low priority."""
 
-    def __init__(self, records: RecordStore) -> None:
-        self._records = records
+    def __init__(self, records: RecordStore, mappings_of: MappingsOf) -> None:
+        self._records, self._mappings_of = records, mappings_of
         self._helper = Helpers(1)
 
     def of(self, stored: Iterable[StoredRecord], genai: bool) -> Iterator[Outgoing]:
@@ -63,7 +64,8 @@ class Requests:
         for request in _in_requests([each] for each in sorted(spans, key=attrgetter("key"))):
             chosen = [each for each in request if genai or SCOPE.encode() in each.record.origin]
             their_traces = {key: traces[key] for each in chosen if (key := each.key) in traces}
-            changed = self._helper.run(partial(with_genai, chosen, their_traces)) if chosen else []
+            mappings = {name: self._mappings_of(name) for name in {each.workspace for each in chosen}}
+            changed = self._helper.run(partial(with_genai, chosen, their_traces, mappings)) if chosen else []
             yield Outgoing(
                 TRACES,
                 changed

@@ -137,6 +137,7 @@ def _merge_records(group: Group, tree: Tree) -> Call:
         response_id=next((call.response_id for call in told if call.response_id), None),
         finish_reason=next((call.finish_reason for call in told if call.finish_reason), None),
         tool_names=next((call.tool_names for call in told if call.tool_names), ()),
+        tool_keys=next((call.tool_keys for call in told if call.tool_names), ()),
         usage=_merge_usage([call.usage for call in counted if call.usage]),
         stated_cost=next((call.stated_cost for call in told if call.stated_cost is not None), None),
         senders_cost=next((call.senders_cost for call in counted + direct if call.senders_cost), None),

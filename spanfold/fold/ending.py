@@ -50,7 +50,7 @@ def _holds_all_else(tree: Tree) -> bool:
 
 
 def _is_of_a_prompt(facts: Facts) -> bool:
-    return bool(facts.role.step or facts.role.splits or facts.role.is_in_a_prompt)
+    return bool(facts.role.step or facts.role.splits in ("by_time", "by_span") or facts.role.is_in_a_prompt)
 
 
 def _of_a_prompt(agents: Agents, calls: list[Call], logs: list[Facts]) -> Ending:

@@ -1,6 +1,7 @@
 """Joins what a run's records declare about it."""
 
 from itertools import chain, islice
+from operator import attrgetter
 
 from more_itertools import unique_justseen
 from msgspec.structs import astuple
@@ -32,6 +33,18 @@ def merged_labels(records: list[Facts], tree: Tree, agents: Agents, calls: list[
                     metadata.setdefault(key, value)
         labels.metadata = dict(sorted(metadata.items()))
     return labels
+
+
+def mapped_fields(records: list[Facts]) -> dict[str, str]:
+    """Takes the records nearest the root first. The first question stands, and the last answer."""
+    if not (stating := [facts for facts in records if facts.mapped]):
+        return {}
+    outermost_last = stating[::-1]
+    found = {name: value for facts in outermost_last for name, value in (facts.mapped or {}).items()}
+    for name, order in (("user_input", lambda facts: -facts.start), ("final_output", attrgetter("end"))):
+        for facts in sorted(outermost_last, key=order):
+            found |= {name: facts.mapped[name]} if facts.mapped and name in facts.mapped else {}
+    return found
 
 
 def session_of(records: list[Facts]) -> str | None:

@@ -1,20 +1,35 @@
 """Works out from a tool loop what its emitter does not say of each call."""
 
 from bisect import bisect_right
+from collections import defaultdict
+from operator import itemgetter
 
 from msgspec.structs import astuple, replace
 
 from spanfold.fold.calls import Call
 from spanfold.fold.tree import Node, Tree
-from spanfold.mapping.facts import NO_ROLE, Kind, Usage
+from spanfold.mapping.facts import NO_ROLE, Kind, Usage, call_key
 
 
 def complete_loops(tree: Tree, calls: list[Call]) -> None:
     """`calls` are in start order."""
     if tools := [node for node in tree.nodes if node.facts.tool_name and node.facts.role is not NO_ROLE]:
+        _name_tools([tool for tool in tools if tool.facts.role.has_no_name], calls)
         _add_requests(tools, [call for call in calls if call.lead.kind is Kind.CHAT])
     if running := [call for call in calls if call.lead.role.is_running_total and len(call.spans) == 1]:
         _undo_running_totals(running)
+
+
+def _name_tools(tools: list[Node], calls: list[Call]) -> None:
+    """Ids may repeat from turn to turn, so a tool takes its name from the last request before it."""
+    requests = defaultdict(list)
+    for call in calls if tools else ():
+        for key, name in zip(call.facts.tool_keys, call.facts.tool_names, strict=False):
+            requests[key].append((call.lead.start, name))
+    for facts in (tool.facts for tool in tools):
+        asked = requests[call_key(facts.tool_call_id)] if facts.tool_call_id else []
+        if place := bisect_right(asked, facts.start, key=itemgetter(0)):
+            facts.tool_name = asked[place - 1][1]
 
 
 def _add_requests(tools: list[Node], calls: list[Call]) -> None:

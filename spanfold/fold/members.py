@@ -11,8 +11,8 @@ from spanfold.fold.run import FoldedRun, fold
 from spanfold.fold.sightings import tools_of
 from spanfold.fold.stored import distinct_records, first_arrivals, version_of
 from spanfold.mapping.facts import Facts, Labels
-from spanfold.model.members import Member
-from spanfold.model.record import StoredFacts, TraceKey, to_micros
+from spanfold.model.members import OF_A_SESSION, Member
+from spanfold.model.record import TOMBSTONE_WRITER, StoredFacts, TraceKey, to_micros
 
 Stored = Mapping[TraceKey, Sequence[StoredFacts]]
 # How a note's field appears in stored facts. Looking for it spares decoding a whole session.
@@ -51,6 +51,11 @@ class Gathered(NamedTuple):
         for member, stored in zip(self.members, self.borrowed, strict=True):
             if member.is_current and member.kind in kinds and member.source == self.key:
                 yield member, stored
+
+    def was_split(self) -> bool:
+        """A trace that was deleted whole keeps its members, which tell what is left to delete."""
+        is_split = bool(self.members) and any(self.given(*OF_A_SESSION))
+        return is_split and bool(self.own) and all(row[1] != TOMBSTONE_WRITER for row in self.own)
 
     def version(self) -> int:
         """It rises with each record and with each change of a member, even one that takes records away."""
@@ -157,6 +162,11 @@ def _fold(gathered: Gathered, guests: list[Facts], lent: Collection[int]) -> Fol
         return None
     parts, continued = [*gathered.taken("prompt"), *gathered.given("trace")], [*gathered.taken("continued")]
     guests = guests + [facts for member, stored in continued for facts in _as_guests(member, stored)]
+    guests += [
+        _as_context(facts)
+        for _, stored in gathered.taken("around")
+        for facts in distinct_records(stored).spans
+    ]
     if not (run := fold(key, [*own, *(row for _, stored in parts for row in stored)], guests, lent)):
         return None
     for member, _ in parts:
@@ -169,6 +179,28 @@ def _fold(gathered: Gathered, guests: list[Facts], lent: Collection[int]) -> Fol
             run.row.summary.complete = run.row.summary.agent_ended = True
     run.homes |= {member.source: frozenset(member.record_ids) for member, _ in continued}
     return run
+
+
+def _as_context(span: Facts) -> Facts:
+    """It has no record id, since its record is another run's to show and to delete."""
+    mapped = {
+        name: text for name, text in (span.mapped or {}).items() if name not in ("user_input", "final_output")
+    }
+    return Facts(
+        b"",
+        span.start,
+        log_position=(0, span.start, 0),
+        service=span.service,
+        scope=span.scope,
+        session_id=span.session_id,
+        session_is_guessed=span.session_is_guessed,
+        labels=span.labels
+        and replace(
+            span.labels, metadata=(span.labels.metadata or {}) | (span.labels.own_attributes or {}) or None
+        ),
+        mapped=mapped or None,
+        is_a_guest=True,
+    )
 
 
 def _as_guests(member: Member, stored: Sequence[StoredFacts]) -> Iterable[Facts]:

@@ -1,12 +1,14 @@
 """How a run ended, what it was asked, and what it answered."""
 
 from collections.abc import Iterable
+from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from spanfold.fold.agents import Agents
 from spanfold.fold.calls import Call
 from spanfold.fold.tree import Node, Tree
-from spanfold.mapping.facts import Facts, Kind
+from spanfold.mapping.facts import Facts, Kind, call_key
 from spanfold.model.trace import RunStatus
 
 
@@ -81,19 +83,46 @@ def final_output_of(tree: Tree, agents: Agents, chats: list[Call], status: RunSt
     return text
 
 
+def first_of_several_turns(
+    tree: Tree, chats: list[Call], question: str | None, answer: str | None
+) -> Call | None:
+    """If the run would pair one turn's question with a later turn's answer, gives the first turn's last call.
+
+    An agent may write in the user's role too, so calls below one agent or around a tool are one turn.
+    """
+    if not any(facts.earlier_question for call in chats[1:] for facts in call.records) or not question:
+        return None
+    for call, following in pairwise(chats):
+        if call.question != question or not call.node or not following.node:
+            return None
+        if any(facts.earlier_question == call_key(question) for facts in following.records):
+            shared = {*call.node.path_from_top()}.intersection(following.node.path_from_top())
+            between = (
+                node for node in tree.nodes if call.lead.end <= node.facts.start <= following.lead.start
+            )
+            is_one_turn = (
+                any(node.facts.kind is Kind.AGENT or node.facts.answer for node in shared)
+                or any(node.facts.kind is Kind.TOOL for node in between)
+                or answer == call.answer
+            )
+            return None if is_one_turn else call
+    return None
+
+
 def _is_of(call: Call, agent: Node) -> bool:
     """A root that only starts the work ends before the calls below it."""
     return call.node is not None and call.node.top is agent and not agent.facts.answer
 
 
 def _spans_around(tree: Tree, node: Node | None) -> list[Facts]:
-    """The spans that may state the run's input and output, outermost first."""
+    """The spans that may state the run's input and output, outermost first, and guesses last."""
     path = node.path_from_top() if node else []
     if not path or path[0] not in tree.entries:
         # A service that the agent has called is an entry too, and is not around it.
         around = (top for top in tree.entries if not path or top.facts.start <= path[0].facts.start)
         path = (tree.roots or [*around])[:1] + path
-    return [step.facts for step in path if step.facts.kind is not Kind.CHAT]
+    spans = [step.facts for step in path if step.facts.kind is not Kind.CHAT]
+    return sorted(spans, key=attrgetter("gist_is_guessed"))
 
 
 def first_set(items: Iterable[object], field: str) -> Any:

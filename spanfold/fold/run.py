@@ -93,6 +93,7 @@ class FoldedRun:
         return {
             facts.record_id
             for facts in (*(node.facts for node in self.tree.nodes), *self.logs, *self.remarks)
+            if facts.record_id
         }
 
 
@@ -131,7 +132,7 @@ def fold(
         sighting=sighting_of(key.trace_id, summary, run),
         sources={} if tombstone else Counter([(facts.service or "", facts.scope) for facts in records]),
         unpriced_models=distinct(call.model_name for call in run.calls if "no_price" in call.doubts),
-        record_ids=[facts.record_id for facts in guests],
+        record_ids=[facts.record_id for facts in guests if facts.record_id],
         steps=step_rows(summary, run.tree, run.agents, run.calls, run.totals, scores),
         evaluated=evaluated(scores) if scores else (),
         review_marks=review_marks(run.remarks) if run.remarks else (),

@@ -51,6 +51,10 @@ class Session:
                     weight=weight_of(stored),
                     arrivals=arrivals,
                 )
+            if arrivals and (shared := sorted(facts.record_id for facts in parts[0].around)):
+                weight = weight_of([row for record_id in shared for row in by_id[record_id]])
+                place = self._key.workspace, run_id, self._key.trace_id
+                yield Member(*place, "around", shared, weight=weight, arrivals=arrivals)
 
     def gaps(self, deleted_us: Mapping[bytes, int]) -> list[Facts]:
         """The gaps for the records that deleted runs still have. Takes each deletion's time by run id."""
@@ -77,11 +81,14 @@ def _gap(part: Part, deleted_us: int) -> Facts | None:
     first = part.first or Facts(b"", part.last_call_start, role=Role(splits="by_span"))
     records = part.records
     end = max([deleted_us * 1000, *(facts.end for facts in records)])
-    if part.link and part.link.kind == "gap" and (first.role.splits == "by_time" or not first.span_id):
+    if part.link and part.link.kind == "gap" and (first.role.splits != "by_span" or not first.span_id):
         # A record from after the deletion is only hidden, since its own prompt may yet come.
         records, end = [facts for facts in records if facts.start <= first.end], first.end
     elif first.span_id and first.role.splits == "by_span":
         end = first.end
+    elif first.role.splits == "by_turn" and part.is_followed:
+        # Later turns must not fall into this gap if their mapping is removed.
+        end = max((facts.end for facts in records), default=first.end)
     if not records:
         return None
     gap = gap_of(_run_id(part), [facts.record_id for facts in records])

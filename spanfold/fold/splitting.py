@@ -1,5 +1,7 @@
 """Divides the records of a session among the runs that it holds, one for each prompt."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from xxhash import xxh3_128_digest
@@ -9,6 +11,7 @@ from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import Facts, Kind, Link
 
 _CALLS = (Kind.CHAT, Kind.EMBEDDING)
+_MAX_AROUND = 8
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +25,8 @@ class Part:
     """It goes by the trace's id."""
     is_followed: bool = False
     """The session has gone on to another prompt, so this one is over."""
+    around: Sequence[Facts] = ()
+    """On a turn, the spans that it shares with the others. They are records of the rest."""
 
     @property
     def link(self) -> Link | None:
@@ -34,9 +39,10 @@ class Part:
 
 def split(session_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
     """`links` are the session's gaps, and the marks after which it continues in a trace."""
-    if any(facts.role.splits == "by_span" for facts in records + links):
-        return _by_span(session_id, records, links)
-    return _by_time(session_id, records, links)
+    ways = {facts.role.splits for facts in records + links}
+    way = _by_turn if "by_turn" in ways else _by_span if "by_span" in ways else _by_time
+    # The mapping that made a trace a session may have been removed.
+    return way(session_id, records, links) if any(ways) else []
 
 
 def _part(session_id: bytes, first: Facts) -> Part:
@@ -45,6 +51,59 @@ def _part(session_id: bytes, first: Facts) -> Part:
     # The id is not made from the record's bytes, since an export may add to those.
     about = (first.start, first.span_id, first.name)
     return Part(xxh3_128_digest(session_id + repr(about).encode()), first)
+
+
+def _rest(session_id: bytes, gaps: list[Facts]) -> Part:
+    """A deleted id stays so. Each time that the rest is deleted, it needs a new one."""
+    return Part(xxh3_128_digest(session_id + sum(not gap.span_id for gap in gaps).to_bytes(8)), None)
+
+
+def _by_turn(session_id: bytes, records: list[Facts], gaps: list[Facts]) -> list[Part]:
+    """A turn is all below its first span. If that holds no model call, it is also what follows in time."""
+    tree = Tree([facts for facts in records if facts.log_position is None])
+    part_of = {gap.span_id: _part(session_id, gap) for gap in gaps if gap.span_id}
+    turns, around = [*part_of.values()], {}
+    for node in tree.downward:
+        facts = node.facts
+        if part := part_of.get(facts.span_id) or part_of.get(facts.parent_id):
+            part_of[facts.span_id] = part
+        elif facts.role.begins:
+            turns.append(part_of.setdefault(facts.span_id, _part(session_id, facts)))
+            above = node.parent
+            while above and above.facts.span_id not in around:
+                around[above.facts.span_id], above = above.facts, above.parent
+    if len(turns) == 1 and not gaps:
+        return [Part(turns[0].own_id, turns[0].first, records, is_the_trace=True)]
+    firsts = sorted(
+        ((turn.first, turn) for turn in turns if turn.first), key=lambda pair: start_order(pair[0])
+    )
+    closed = {part_of.get(facts.span_id) for facts in records if facts.kind in _CALLS}
+    rest = _rest(session_id, gaps)
+
+    def by_time(facts: Facts) -> Part:
+        if facts.name in REMARK_EVENTS and firsts:
+            # What is said about the whole trace was said while the trace was one run.
+            return firsts[0][1]
+        if facts.span_id in around or not (
+            place := bisect_right(firsts, facts.start, key=lambda pair: pair[0].start)
+        ):
+            return rest
+        first, turn = firsts[place - 1]
+        return rest if (first.link or turn in closed) and facts.start > first.end else turn
+
+    for node in tree.downward:
+        inherited = None if node.facts.parent_id in around else part_of.get(node.facts.parent_id)
+        part_of.setdefault(node.facts.span_id, inherited or by_time(node.facts))
+    for facts in records:
+        (part_of.get(facts.span_id) or by_time(facts)).records.append(facts)
+    shared = sorted(around.values(), key=start_order)[:_MAX_AROUND]
+    for place, (_, turn) in enumerate(firsts, 1):
+        turn.around, turn.is_followed = (
+            shared,
+            place < len(firsts) or turn in closed or bool(tree.entries and around),
+        )
+    rest.is_the_trace = True
+    return [*(turn for _, turn in firsts), rest]
 
 
 def _by_time(session_id: bytes, records: list[Facts], links: list[Facts]) -> list[Part]:
@@ -82,8 +141,7 @@ def _by_time(session_id: bytes, records: list[Facts], links: list[Facts]) -> lis
 
 
 def _by_span(session_id: bytes, records: list[Facts], gaps: list[Facts]) -> list[Part]:
-    # A deleted id stays so. Each time that the rest is deleted, it needs a new one.
-    rest = Part(xxh3_128_digest(session_id + sum(not gap.span_id for gap in gaps).to_bytes(8)), None)
+    rest = _rest(session_id, gaps)
     beginnings = {gap.span_id: _part(session_id, gap) for gap in gaps if gap.span_id}
     # A prompt's span is sent when it ends, so one that was deleted while it ran is known only by its time.
     cut_short = [gap for gap in gaps if not gap.span_id and gap.start]

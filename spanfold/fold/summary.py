@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 
+from spanfold.fold.doubts import reading_doubts
 from spanfold.fold.ending import ending_of
 from spanfold.fold.experiments import find_experiment
-from spanfold.fold.labels import merged_labels, session_of
-from spanfold.fold.outcome import final_output_of, first_set, status_of, user_input_of
+from spanfold.fold.labels import mapped_fields, merged_labels, session_of
+from spanfold.fold.outcome import final_output_of, first_of_several_turns, first_set, status_of, user_input_of
 from spanfold.fold.posted import add_stated
 from spanfold.fold.skills import add_skills
 from spanfold.fold.structure import Structure
 from spanfold.fold.totals import token_fields
 from spanfold.fold.tree import milliseconds
 from spanfold.mapping.facts import Facts, Kind, Labels
-from spanfold.model.doubts import cost_is_partial
+from spanfold.model.doubts import cost_is_partial, known_doubts
 from spanfold.model.record import from_micros
 from spanfold.model.trace import PREVIEW_CHARS, RunSummary
 
@@ -44,8 +45,13 @@ def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
     ending = ending_of(tree, agents, calls, logs, run.has_roles)
     chats = [call for call in calls if call.lead.kind is _CHAT]
     chats = [call for call in chats if not (call.node and call.node.is_aside)] or chats
-    user_input = user_input_of(tree, agents, chats)
-    final_output = final_output_of(tree, agents, chats, status)
+    mapped = mapped_fields(records)
+    user_input = mapped.pop("user_input", None) or user_input_of(tree, agents, chats)
+    final_output = mapped.pop("final_output", None) or final_output_of(tree, agents, chats, status)
+    doubts = [*totals.doubts, *reading_doubts(run, ending.complete, final_output is not None)]
+    if len(chats) > 1 and (first_turn := first_of_several_turns(tree, chats, user_input, final_output)):
+        final_output = first_turn.answer
+        doubts.append("several_turns")
     labels = merged_labels(records, tree, agents, calls)
     start, end = _time_range(
         [posted] if posted else records[: len(records) - len(logs)] or logs or run.remarks
@@ -60,7 +66,9 @@ def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
         status=status,
         complete=ending.complete,
         agent_ended=ending.agent_ended,
-        is_run=bool(calls or tools or agents.outermost or totals.usage.input or totals.usage.output),
+        is_run=bool(calls or tools or agents.outermost or totals.usage.input or totals.usage.output)
+        # A request may fail before any step that would make it a run, and is wanted most of all then.
+        or (status == "error" and any(facts.is_genai or facts.call for facts in records)),
         session_id=session_of(records),
         started_at=from_micros(start // 1000),
         ended_at=from_micros(end // 1000),
@@ -71,8 +79,8 @@ def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
         user_input_preview=user_input and user_input[:PREVIEW_CHARS],
         final_output_preview=final_output and final_output[:PREVIEW_CHARS],
         error_message=error_message,
-        cost_partial=bool(totals.doubts) and cost_is_partial(totals.doubts),
-        doubts=list(totals.doubts),
+        cost_partial=bool(doubts) and cost_is_partial(doubts),
+        doubts=list(known_doubts(doubts)),
         span_count=sum(node.facts.is_a_step for node in tree.nodes) if posted else len(tree.nodes),
         llm_call_count=len(calls),
         model_names=distinct(call.model_name for call in calls),
@@ -85,6 +93,8 @@ def summary_of(trace_id: bytes, run: Structure, created_us: int) -> RunSummary:
         **{name: getattr(labels, name) for name in _COPIED_LABELS},
         **token_fields(totals.usage, totals.cost),
     )
+    for name, value in mapped.items():
+        setattr(summary, name, value)
     if labels.experiment_id or labels.routing_id:
         summary.experiment = find_experiment(tree.nearest_the_root(), logs, agents.name)
     if posted:

@@ -19,10 +19,11 @@ from spanfold.fold.run import parent_named
 from spanfold.ingest.limits import MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS, REQUEST_TOO_LARGE
 from spanfold.ingest.notes import continuation, home_id, pointer
 from spanfold.mapping.attribute_names import EVENT_PREFIX, REMARK_EVENTS
-from spanfold.mapping.dialects import is_wanted
 from spanfold.mapping.extract import Knowledge, log_facts, log_time, span_facts
 from spanfold.mapping.facts import Facts, encode_facts
 from spanfold.mapping.faults import log_fault
+from spanfold.mapping.interpret import is_wanted
+from spanfold.mapping.rules.mappings import Mappings
 from spanfold.mapping.scalars import MAX_LABEL_CHARS, as_label
 from spanfold.mapping.searchable import Searchable, searchable
 from spanfold.mapping.source import log_source, span_source
@@ -120,12 +121,17 @@ class Decoded(NamedTuple):
 
 
 def read_request(
-    signal_name: str, body: bytes, is_json: bool, full_runs: Container[bytes], known: Knowledge
+    signal_name: str,
+    body: bytes,
+    is_json: bool,
+    full_runs: Container[bytes],
+    mappings: Mappings,
+    known: Knowledge,
 ) -> Decoded:
     signal = next(each for each in SIGNALS if each.name == signal_name)
     if is_json:
         body = to_protobuf(body, signal.request_type, signal.record_type)
-    batch = read_batch(signal, body, known, full_runs)
+    batch = read_batch(signal, body, known._replace(mappings=mappings), full_runs)
     return Decoded(batch.columns(), len(batch.records), batch.rejections, batch.unmapped, batch.sources)
 
 
@@ -211,7 +217,7 @@ def source_of(origin: Origin) -> tuple[str, str]:
 
 
 def read_span(known: Knowledge, payload: bytes, origin: Origin) -> Read | Rejection:
-    payload = known.redactor.span(span := Span.FromString(payload), payload, origin)
+    payload = known.redactor.span(span := Span.FromString(payload), payload, origin, known.mappings)
     trace_id, span_id = span.trace_id, span.span_id
     if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE_ID or span_id == _NO_SPAN_ID:
         return Rejection.NO_IDS
@@ -232,7 +238,7 @@ class _LogReader:
         source = log_source(log := LogRecord.FromString(payload), origin, payload)
         if not is_wanted(source):
             return Rejection.NOT_GENAI
-        if (redacted := known.redactor.log(log, payload, origin)) != payload:
+        if (redacted := known.redactor.log(log, payload, origin, known.mappings)) != payload:
             source = log_source(log, origin, payload := redacted)
         # Such an event may stand for a span, so it must be known again after another encoder has written it.
         is_a_step = not source.name.startswith(EVENT_PREFIX) and source.name not in REMARK_EVENTS

@@ -59,7 +59,7 @@ class Listing:
         """A fault in one run, or in one workspace's joins, leaves the others unharmed."""
         base, done = self.generation.version_base(), Pass({}, set(), Changes())
         every = self._gather(keys)
-        for session in (each for each in every if is_a_session(each.own)):
+        for session in (each for each in every if is_a_session(each.own) or each.was_split()):
             with self._surviving(
                 f"split session {session.key.trace_id.hex()}", partial(done.faulty.add, session.key)
             ):

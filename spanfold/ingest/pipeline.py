@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 from uuid import UUID
 
 from spanfold.errors import UnavailableError
@@ -24,6 +24,7 @@ from spanfold.ingest.tally import SourceTally
 from spanfold.ingest.workers import Workers
 from spanfold.ingest.writer import Writer
 from spanfold.mapping.extract import Knowledge
+from spanfold.mapping.rules.mappings import Mappings
 from spanfold.metrics import Metrics
 from spanfold.model.posted import ItemError, Posted
 from spanfold.model.record import RecordColumns, TraceKey
@@ -36,6 +37,13 @@ from spanfold.storage.records.intake import Intake
 from spanfold.storage.records.table import RecordStore
 
 _Result = TypeVar("_Result")
+
+
+class MappingsInForce(Protocol):
+    def of(self, workspace: str) -> Mappings: ...
+
+    def note_use(self, workspace: str, used: Mappings) -> None:
+        """Call once records are stored, since the mappings may have changed on the way. It does no I/O."""
 
 
 class _Submitted(NamedTuple):
@@ -51,6 +59,7 @@ class Pipeline:
         metrics: Metrics,
         skills_of: Callable[[str], KnownSkills],
         scales_of: ScalesOf,
+        mappings: MappingsInForce,
         recovery: Recovery,
         facts: WrittenFacts,
         deleted: DeletedRuns,
@@ -60,7 +69,7 @@ class Pipeline:
         self.disk = database.disk
         self.deleted = deleted
         self._workers = workers
-        self._skills_of = skills_of
+        self._skills_of, self._mappings = skills_of, mappings
         self._records = RecordStore(database)
         self._claims = Claims()
         self.sources = SourceTally(database)
@@ -148,11 +157,16 @@ class Pipeline:
     ) -> _Submitted:
         data, full_runs = body(), self.refolder.full_runs.get(workspace, frozenset())
         self.disk.check_room_for(len(data))
-        decoded = self._decode(workspace, partial(read_request, signal.name, data, is_json, full_runs))
+        mappings = self._mappings.of(workspace)
+        decoded = self._decode(
+            workspace, partial(read_request, signal.name, data, is_json, full_runs, mappings)
+        )
         if deleted := self.deleted.places_among(workspace, *decoded.records[:2]):
             decoded = decoded.without(deleted)
         self.sources.note(workspace, decoded.sources)
         stored = self.writer.submit(workspace, decoded.records, len(data)) if decoded.accepted else None
+        if stored:
+            stored.add_done_callback(lambda _: self._mappings.note_use(workspace, mappings))
         return _Submitted(stored, decoded._replace(records=RecordColumns()))
 
     def _count_faults(self, unmapped: int, rejected: int) -> None:

@@ -1,7 +1,7 @@
 """Masks and maps stored records again, with today's rules, dialects and prices."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from spanfold.mapping.facts import (
     encode_facts,
 )
 from spanfold.mapping.reading import Reading
+from spanfold.mapping.rules.mappings import Mappings
 from spanfold.mapping.searchable import searchable
 from spanfold.mapping.source import Source, log_source, span_source
 from spanfold.model.record import Record, Stamp, StoredRecord
@@ -35,15 +36,20 @@ class Remapped(NamedTuple):
     """The copies that lack some of the earlier bytes."""
 
 
-def remapped(stored: Sequence[StoredRecord], known: Knowledge) -> Remapped:
+def remapped(
+    stored: Sequence[StoredRecord], mappings: Mapping[str, Mappings], is_for_mappings: bool, known: Knowledge
+) -> Remapped:
+    """Takes each workspace's mappings. A change of those may show new text in a record whose facts stay."""
     changed, rewritten, pointers = [], [], {}
     masked_origin, read = cache(known.redactor.origin), cache(read_origin)
     for earlier, stamp, workspace in stored:
         payload = known.redactor.stored(earlier.payload, earlier.is_log)
         record = earlier._replace(origin=masked_origin(earlier.origin), payload=payload)
-        facts, reading, source = _mapped(record, read(record.origin), decode_facts(record.facts), known)
+        old, own = decode_facts(record.facts), known._replace(mappings=mappings[workspace])
+        facts, reading, source = mapped_again(record, read(record.origin), old, own)
         renewed = record._replace(facts=encode_facts(facts))
-        if record != earlier or stamp.revision < FIRST_SEARCHABLE_REVISION:
+        has_new_text = _told(facts) != _told(old) or (is_for_mappings and own.mappings.rules_for(source))
+        if record != earlier or has_new_text or stamp.revision < FIRST_SEARCHABLE_REVISION:
             texts, conversation = searchable(facts, reading, source)
             renewed = renewed._replace(texts=texts, conversation=conversation)
         if renewed != earlier or stamp.revision < FIRST_SEARCHABLE_REVISION:
@@ -61,7 +67,13 @@ def next_revision(stamp: Stamp) -> Stamp:
     return stamp._replace(revision=max(stamp.revision + 1, REVISION))
 
 
-def _mapped(record: Record, origin: Origin, old: Facts, known: Knowledge) -> tuple[Facts, Reading, Source]:
+def _told(facts: Facts) -> tuple[object, ...]:
+    return facts.kind, facts.question, facts.answer, facts.error
+
+
+def mapped_again(
+    record: Record, origin: Origin, old: Facts, known: Knowledge
+) -> tuple[Facts, Reading, Source]:
     if record.is_log:
         log, rank = LogRecord.FromString(record.payload), old.log_position[2] if old.log_position else 0
         facts, reading = log_facts(log, source := log_source(log, origin, record.payload), known, rank)

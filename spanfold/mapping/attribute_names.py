@@ -4,6 +4,9 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as _g
 
 OPERATION = _gen_ai.GEN_AI_OPERATION_NAME
 AGENT_NAME = _gen_ai.GEN_AI_AGENT_NAME
+MAIN_AGENT_NAME = "gen_ai.main_agent.name"
+PROMPT_NAME, PROMPT_VERSION = "gen_ai.prompt.name", "gen_ai.prompt.version"
+RESPONSE_STATUS = "gen_ai.response.status"
 WORKFLOW_NAME = _gen_ai.GEN_AI_WORKFLOW_NAME
 CONVERSATION_ID = _gen_ai.GEN_AI_CONVERSATION_ID
 PROVIDER = _gen_ai.GEN_AI_PROVIDER_NAME

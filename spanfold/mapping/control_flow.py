@@ -2,19 +2,14 @@
 
 import re
 
+from spanfold.mapping.emitters import TRAITS
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.reading import Reading
+from spanfold.mapping.searches import found_nothing
 from spanfold.mapping.source import Source
 
-_EXCEPTIONS = (
-    # A stream that its reader closed early.
-    "GeneratorExit", "StopIteration", "StopAsyncIteration", "StopResponse",
-    # A pause for a person, or for a tool that runs elsewhere.
-    "GraphInterrupt", "NodeInterrupt", "ApprovalRequired", "CallDeferred", "ToolInterruptError",
-    "InterruptException", "BreakpointException", "HumanFeedbackPending", "UserInputRequiredException",
-    # A handoff.
-    "ParentCommand",
-)  # fmt: skip
+# Python raises the first three when a stream's reader closes it early.
+_EXCEPTIONS = ("GeneratorExit", "StopIteration", "StopAsyncIteration", *TRAITS.on_purpose)
 # As a type, or at the start of a message, which is all that some emitters send.
 _ON_PURPOSE = re.compile(rf"(?:<class ')?(?:[\w.]+\.)?(?:{'|'.join(_EXCEPTIONS)})(?:$|[:('\n])")
 _FILE_ACCESS = re.compile(r"fs[ .]|FileSystem\.")
@@ -28,6 +23,9 @@ def is_control_flow(source: Source, reading: Reading) -> bool:
     texts = [text[:300] for text in (*told, source.failure, reading.error) if isinstance(text, str)]
     if any(map(_ON_PURPOSE.match, texts)):
         return True
+    if reading.kind is Kind.TOOL:
+        errors = (text for text in (reading.error, source.failure) if isinstance(text, str))
+        return any(found_nothing(reading.input, error) for error in errors)
     # Code looks for an optional file by reading it. If the file was needed, a step above fails too.
     is_a_probe = reading.kind is Kind.OTHER and not source.is_root and _FILE_ACCESS.match(source.name)
     return bool(is_a_probe) and any(map(_NO_SUCH_FILE.search, texts))

@@ -10,25 +10,33 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from spanfold.mapping.attribute_meanings import by_meaning
-from spanfold.mapping.content.json_values import decode_json, unquoted
+from spanfold.mapping.content.json_values import decode_json
+from spanfold.mapping.dimension_values import (
+    DIMENSIONS,
+    MAX_KEY_CHARS,
+    as_short_text,
+    as_tags,
+    flattened,
+    is_a_key,
+    without_quotes,
+)
+from spanfold.mapping.emitters import TRAITS
 from spanfold.mapping.facts import MAX_ITEMS, Labels
+from spanfold.mapping.inference.meanings import meaning_of
 from spanfold.mapping.reading import Reading
-from spanfold.mapping.scalars import as_dict, as_list, as_session
+from spanfold.mapping.scalars import as_dict, as_session
 from spanfold.mapping.source import Source
 from spanfold.otlp.envelope import Origin
 
-MAX_KEY_CHARS, MAX_VALUE_CHARS = 100, 200
-DIMENSIONS = ("user_id", "environment", "release", "tags")
 _NAMES = tomllib.loads(Path(__file__).with_name("dimension_names.toml").read_text(encoding="utf-8"))
-_METADATA, _BOOKKEEPING = _NAMES["metadata"], _NAMES["bookkeeping"]
-_IS_A_FRAMEWORKS_TAG, _IS_A_FRAMEWORKS_KEY = (
-    re.compile("|".join(_BOOKKEEPING[kind])).fullmatch for kind in ("tags", "in_metadata")
-)
+_OWN = _NAMES["bookkeeping"]
+_IS_A_FRAMEWORKS_TAG = re.compile("|".join((*_OWN["tags"], *TRAITS.own_tags))).fullmatch
+_IS_A_FRAMEWORKS_KEY = re.compile("|".join((*_OWN["metadata"], *TRAITS.own_metadata))).fullmatch
+_NAMESPACES = "|".join((*_OWN["namespaces"], *TRAITS.namespaces))
 _IS_A_FRAMEWORKS_ATTRIBUTE = re.compile(
-    "|".join([f"(?:{'|'.join(_BOOKKEEPING['namespaces'])})[.:].*", *_BOOKKEEPING["names"]])
+    "|".join((f"(?:{_NAMESPACES})[.:].*", *_OWN["attributes"], *TRAITS.own_attributes))
 ).fullmatch
-_NOISY_SCOPES = tuple(_BOOKKEEPING["scopes"])
+_METADATA = {"metadata": (*TRAITS.metadata, *_NAMES["metadata"]), "own_attributes": TRAITS.step_metadata}
 _MAX_REMEMBERED_NAMES = 8192
 # The attribute names seen so far that hold none of this. Most spans have only those, which one look shows.
 _irrelevant: set[str] = set()
@@ -43,23 +51,24 @@ class _Place(NamedTuple):
     rank: int = 0
 
 
-def _places(kind: str, first_rank: int) -> dict[str, _Place]:
-    return {
-        name: _Place(field, rank=rank)
-        for field, names in _NAMES[kind].items()
-        for rank, name in enumerate(names, first_rank)
-    }
+def _places(first_rank: int, *tables: Mapping[str, Any]) -> dict[str, _Place]:
+    """Of two attributes for one field, the earlier is believed."""
+    names = ((field, name) for table in tables for field in DIMENSIONS for name in table.get(field, ()))
+    return {name: _Place(field, rank=rank) for rank, (field, name) in enumerate(names, first_rank)}
 
 
-_STATED, _IN_METADATA = _places("stated", 0), _places("in_metadata", 100)
+_STATED = _places(0, _NAMES["before_emitters"], asdict(TRAITS), _NAMES["after_emitters"])
+_IN_METADATA = _places(len(_STATED), _NAMES["in_metadata"])
 
 
 def add_dimensions(source: Source, reading: Reading) -> None:
     """What the record's dialect has declared stands."""
+    if reading.carried_attributes and (carried := read_dimensions(reading.carried_attributes)):
+        reading.label(carried)
     found = _of_the_resource(source.origin)
     if not _irrelevant.issuperset(source.attributes) and (own := read_dimensions(source.attributes)):
         # Events, and the spans of some emitters, are full of plainly named bookkeeping.
-        if source.is_log or reading.role.splits or source.origin.scope.startswith(_NOISY_SCOPES):
+        if source.is_log or reading.role.splits or source.origin.scope.startswith(TRAITS.own_scopes):
             own.own_attributes = own.metadata = None
         for pairs in filter(None, (own.own_attributes, own.metadata)):
             for name in reading.bookkeeping:
@@ -77,55 +86,20 @@ def read_dimensions(attributes: Mapping[str, Any]) -> Labels | None:
         if place.field == "tags":
             tags += (tag for tag in as_tags(value) if not _IS_A_FRAMEWORKS_TAG(tag))
         elif place.field in pairs:
-            if (text := _as_short_text(value)) and len(pairs[place.field]) < MAX_ITEMS:
+            if (text := as_short_text(value)) and len(pairs[place.field]) < MAX_ITEMS:
                 pairs[place.field][place.key] = text
-        elif text := as_session(_unquoted(value)):
+        elif text := as_session(without_quotes(value)):
             stated[place.field] = min(stated.get(place.field, (place.rank, text)), (place.rank, text))
     fields: dict[str, Any] = {field: text for field, (_, text) in stated.items()}
     fields |= {field: found for field, found in (*pairs.items(), ("tags", tuple(tags[:MAX_ITEMS]))) if found}
     return Labels(**fields) if fields else None
 
 
-def read_posted(fields: Mapping[str, Any]) -> Labels:
-    """A posted run states its metadata outright, so none of that is taken for bookkeeping."""
-    given = as_dict(fields.get("session_metadata")) | as_dict(fields.get("metadata"))
-    stated = {name: fields.get(name) or given.get(name) for name in DIMENSIONS}
-    pairs = {
-        key: text
-        for key, value in _flattened(given)
-        if _is_a_key(key) and (text := _as_short_text(value, False))
-    }
-    return Labels(
-        user_id=as_session(stated["user_id"]),
-        environment=as_session(stated["environment"]),
-        release=as_session(_as_short_text(stated["release"], False)),
-        tags=tuple(as_tags(stated["tags"])[:MAX_ITEMS]) or None,
-        metadata=dict(list(pairs.items())[:MAX_ITEMS]) or None,
-    )
-
-
-def as_attributes(labels: Labels) -> dict[str, Any]:
-    """The user, environment, release and tags under names that are read back."""
-    return {
-        "user.id": labels.user_id,
-        "deployment.environment.name": labels.environment,
-        "service.version": labels.release,
-        "tags": list(labels.tags) if labels.tags else None,
-    }
-
-
-def as_tags(value: Any) -> list[str]:
-    """From a list, a list as JSON, or text with commas."""
-    if isinstance(value, str) and isinstance(value := decode_json(value), str):
-        value = value.split(",")
-    return [tag for each in as_list(value) if (tag := (_as_short_text(each) or "").strip())]
-
-
 @lru_cache(maxsize=1)
 def _of_the_resource(origin: Origin) -> Labels | None:
     """A request's records come origin by origin."""
     resource = origin.resource
-    if any(resource.get(name) == value for name, value in _BOOKKEEPING["versions"]):
+    if any(resource.get(name) == value for name, value in TRAITS.own_version):
         resource = {name: value for name, value in resource.items() if name != "service.version"}
     if not (found := read_dimensions(resource)):
         return None
@@ -154,7 +128,7 @@ def _relevant(attributes: Mapping[str, Any]) -> Iterator[tuple[_Place, Any]]:
         elif place.key or place.field in DIMENSIONS:
             yield place, attributes[name]
         else:
-            for key, value in _flattened(as_dict(decode_json(attributes[name]))):
+            for key, value in flattened(as_dict(decode_json(attributes[name]))):
                 if len(key) <= MAX_KEY_CHARS and (inner := _place_in_metadata(place.field, key)):
                     yield inner, value
 
@@ -163,12 +137,12 @@ def _relevant(attributes: Mapping[str, Any]) -> Iterator[tuple[_Place, Any]]:
 def _place_of(name: str) -> _Place | None:
     if name in _STATED:
         return _STATED[name]
-    for field, kind in (("metadata", ""), ("own_attributes", "step_")):
-        if name in _METADATA[f"{kind}objects"]:
+    for field, holders in _METADATA.items():
+        if name in holders and not name.endswith("."):
             return _Place(field)
-        if prefix := next(filter(name.startswith, _METADATA[f"{kind}prefixes"]), None):
+        if prefix := next((each for each in holders if each.endswith(".") and name.startswith(each)), None):
             return _place_in_metadata(field, name.removeprefix(prefix))
-    is_own = _is_a_key(name) and not _IS_A_FRAMEWORKS_ATTRIBUTE(name) and not by_meaning({name: None})
+    is_own = is_a_key(name) and not _IS_A_FRAMEWORKS_ATTRIBUTE(name) and not meaning_of(name)
     return _Place("own_attributes", name) if is_own else None
 
 
@@ -176,32 +150,4 @@ def _place_of(name: str) -> _Place | None:
 def _place_in_metadata(field: str, key: str) -> _Place | None:
     if key in _IN_METADATA:
         return _IN_METADATA[key]
-    return _Place(field, key) if _is_a_key(key) and not _IS_A_FRAMEWORKS_KEY(key) else None
-
-
-def _flattened(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """One level of nesting becomes a dot in the key."""
-    for key, value in fields.items():
-        yield from (
-            ((f"{key}.{inner}", each) for inner, each in value.items())
-            if isinstance(value, dict)
-            else [(key, value)]
-        )
-
-
-def _is_a_key(key: str) -> bool:
-    return 0 < len(key) <= MAX_KEY_CHARS and "=" not in key
-
-
-def _as_short_text(value: Any, may_be_json: bool = True) -> str | None:
-    if isinstance(value, bool | int | float):
-        return str(value).lower()[:MAX_VALUE_CHARS]
-    if not isinstance(value, str) or len(value) > MAX_VALUE_CHARS:
-        return None
-    if may_be_json and isinstance(decode_json(value), dict | list):
-        return None
-    return _unquoted(value) if may_be_json else value
-
-
-def _unquoted(value: Any) -> Any:
-    return unquoted(value) if isinstance(value, str) and value.startswith('"') else value
+    return _Place(field, key) if is_a_key(key) and not _IS_A_FRAMEWORKS_KEY(key) else None

@@ -7,27 +7,29 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from spanfold.config.redaction import Redaction
-from spanfold.mapping.attribute_names import MEDIA_EVENT, MEDIA_ID
+from spanfold.mapping.attribute_names import EVENT_PREFIX, MEDIA_EVENT, MEDIA_ID
 from spanfold.mapping.content.gist import (
     answer_in,
     excerpt,
     first_reply,
     last_user_text,
+    question_before,
     question_in,
     raw_text,
     without_template,
 )
 from spanfold.mapping.content.histories import ParsedHistories
 from spanfold.mapping.content.messages import as_items
-from spanfold.mapping.dialects import read_record
-from spanfold.mapping.facts import CallFacts, Facts, Kind
+from spanfold.mapping.facts import CallFacts, Facts, Kind, call_key
 from spanfold.mapping.first_token import first_token_ms
+from spanfold.mapping.interpret import read_record
 from spanfold.mapping.prices.book import PriceBook
 from spanfold.mapping.prices.charges import add_price
 from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.redactor import Redactor
 from spanfold.mapping.roots import has_remote_parent
+from spanfold.mapping.rules.mappings import NO_MAPPINGS, Mappings
 from spanfold.mapping.scalars import (
     MAX_LABEL_CHARS,
     as_count,
@@ -41,7 +43,7 @@ from spanfold.mapping.scalars import (
 from spanfold.mapping.skills.matcher import NO_SKILLS, SkillMatcher
 from spanfold.mapping.skills.observed import add_observed
 from spanfold.mapping.source import Source
-from spanfold.mapping.usage import usage_of
+from spanfold.mapping.usage import differs_from_its_total, usage_in
 from spanfold.mapping.vocabulary import finish_reason, provider_name
 from spanfold.model.trace import ERROR_CHARS, RUN_TEXT_CHARS
 
@@ -49,7 +51,7 @@ logger = logging.getLogger(__name__)
 
 _CHAT, _TOOL, _OTHER = Kind.CHAT, Kind.TOOL, Kind.OTHER
 _CALLS = (Kind.CHAT, Kind.EMBEDDING)
-_CONTAINERS = (Kind.AGENT, Kind.WORKFLOW)
+_CONTAINERS, _NO_STEPS = (Kind.AGENT, Kind.WORKFLOW), (Kind.OTHER, Kind.WORKFLOW)
 _SUCCEEDED = Status.STATUS_CODE_OK
 _MAX_SECONDS = 30 * 86_400
 
@@ -61,6 +63,7 @@ class Knowledge(NamedTuple):
     skills: SkillMatcher = NO_SKILLS
     redactor: Redactor = Redactor(Redaction())
     histories: ParsedHistories | None = None
+    mappings: Mappings = NO_MAPPINGS
 
 
 def log_time(record: LogRecord) -> int:
@@ -103,8 +106,10 @@ def _fill(facts: Facts, source: Source, known: Knowledge) -> Reading:
     facts.scope = source.origin.scope[:MAX_LABEL_CHARS]
     facts.service = as_label(source.origin.resource.get("service.name"))
     try:
-        reading = read_record(source, known.histories)
+        reading = read_record(source, known.mappings, known.histories)
         _add_reading(facts, reading)
+        if facts.kind in _NO_STEPS and source.mentions(b"gen_ai."):
+            facts.is_genai = any(name.startswith(EVENT_PREFIX) for name in source.attributes)
         _add_call(facts, reading, source, known.prices)
         _add_gist(facts, reading, source)
         add_observed(facts, reading, source, known.skills)
@@ -132,7 +137,7 @@ def _add_reading(facts: Facts, reading: Reading) -> None:
         facts.start = end - facts.duration
     facts.labels, facts.skills = reading.labels, reading.skills
     facts.posted, facts.scores, facts.decision = reading.posted, reading.scores, reading.decision
-    facts.annotation = reading.annotation
+    facts.annotation, facts.unread, facts.mapped = reading.annotation, reading.unread, reading.mapped
     if kind is _TOOL:
         facts.tool_name = as_label(reading.tool_name) or facts.name
         facts.tool_call_id = as_label(reading.tool_call_id)
@@ -145,7 +150,10 @@ def _add_gist(facts: Facts, reading: Reading, source: Source) -> None:
     kind = reading.kind
     if facts.call and (kind is _CHAT or (source.is_log and kind is _OTHER)):
         _add_exchange(facts, facts.call, reading)
-    if kind in _CONTAINERS or (kind is _OTHER and (source.is_root or facts.is_an_entry)):
+    facts.gist_is_guessed = reading.gist_is_guessed
+    if kind in _CONTAINERS or (
+        kind is _OTHER and (source.is_root or facts.is_an_entry or facts.gist_is_guessed)
+    ):
         facts.question = excerpt(reading.question or question_in(reading.input), RUN_TEXT_CHARS)
         facts.answer = excerpt(answer_in(reading.output), RUN_TEXT_CHARS)
         if facts.question is None:
@@ -166,9 +174,10 @@ def _add_call(facts: Facts, reading: Reading, source: Source, prices: PriceBook)
         None,
         as_label(reading.response_id),
         finish_reason(reading.finish_reason),
-        (),
-        usage_of(reading.counts, answered or asked) if reading.counts else None,
+        usage=usage_in(reading) if reading.counts else None,
     )
+    if call.usage and differs_from_its_total(call.usage, reading.counts):
+        reading.doubts += ("totals_differ",)
     if call.provider is None and (model := answered or asked):
         call.likely_provider = likely_provider(model)
     call.ends_early, call.first_token_ms = (
@@ -182,8 +191,13 @@ def _add_call(facts: Facts, reading: Reading, source: Source, prices: PriceBook)
 def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
     messages = history.possible_questions if (history := reading.history) else reading.input
     facts.question = excerpt(reading.question or without_template(last_user_text(messages)), RUN_TEXT_CHARS)
+    if earlier := excerpt(question_before(reading.input), RUN_TEXT_CHARS):
+        facts.earlier_question = call_key(earlier)
     if reading.output:
-        answer, call.tool_names = first_reply(reading.output)
+        answer, requests = first_reply(reading.output)
+        if requests:
+            call.tool_names = tuple([name for name, _ in requests])
+            call.tool_keys = tuple([call_key(call_id or "") for _, call_id in requests])
         facts.answer = excerpt(answer, RUN_TEXT_CHARS)
         if call.finish_reason is None:
             call.finish_reason = finish_reason(

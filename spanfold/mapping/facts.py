@@ -8,13 +8,14 @@ from enum import IntEnum
 from typing import Literal
 
 import msgspec
+from xxhash import xxh32_intdigest
 
 from spanfold.model.doubts import Doubt
 from spanfold.model.evaluation import Decision
 from spanfold.model.experiment import Arm
 from spanfold.model.trace import PromptRecord, RunStatus, SourceType, SpanType
 
-REVISION = 38
+REVISION = 39
 # Records of an earlier revision have no rows in `texts`. Each remap raises a record's own, hence the gap.
 FIRST_SEARCHABLE_REVISION = 32
 # Of a run's tags, and of its metadata.
@@ -75,6 +76,8 @@ class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
     response_id: str | None = None
     finish_reason: str | None = None
     tool_names: tuple[str, ...] = ()
+    tool_keys: tuple[int, ...] = ()
+    """For each of `tool_names`, the `call_key` of its request's id."""
     usage: Usage | None = None
     rates: Rates | None = None
     """Fixed on arrival, so that a later price change cannot set a run's list row against its detail."""
@@ -190,6 +193,7 @@ class PostedFacts(msgspec.Struct, omit_defaults=True, gc=False):
     is_run: bool = True
     agent_ended: bool = False
     decision: Decision | None = None
+    doubts: tuple[Doubt, ...] = ()
 
 
 class Role(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
@@ -207,18 +211,27 @@ class Role(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
     is_tentative: bool = False
     """Its kind is a guess. A call stands only if it has usage and no other span tells of it. A tool or an
     agent stands only in a run that has a call."""
+    is_likely: bool = False
+    """A tentative call that stands even without usage, as one that was refused does."""
+    needs_a_step: bool = False
+    """A tentative agent that stands only if it has a call or a tool of its own."""
+    has_no_name: bool = False
+    """A tool that has only its span's name, so the name in the model's request is better."""
+    is_a_fetch: bool = False
+    """It reads a response that another request has made."""
     is_phase: bool = False
     """If it fails, so does its parent."""
     ends_with_last_call: bool = False
     """An agent that reports no failure of its own. It has failed if its last model call has."""
     is_running_total: bool = False
-    """Its usage may include that of the earlier calls in the same tool loop."""
+    """Its usage may include that of earlier calls in the same tool loop, or of an agent's earlier runs."""
     is_in_a_prompt: bool = False
     """A step of a coding agent whose root span ends before the prompt does."""
     is_final: bool = False
     """Its call is the last of the prompt, unless it asked for tools or another call follows."""
-    splits: Literal["by_time", "by_span"] | None = None
-    """It is stored in a session of runs. Each lasts until the next begins, or is all below one span."""
+    splits: Literal["by_time", "by_span", "by_turn"] | None = None
+    """It is stored in a session of runs. Each lasts until the next begins, or is all below one span.
+    Turns are split by time too, and leave out the spans that are around several of them."""
     begins: Literal["surely", "probably"] | None = None
     """A run begins here. `probably` counts only in a session where nothing begins surely."""
     asks_session: str | None = None
@@ -270,6 +283,10 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     tool_call_id: str | None = None
     question: str | None = None
     answer: str | None = None
+    gist_is_guessed: bool = False
+    """Only the look of their attributes' names says that these two are a question and an answer."""
+    earlier_question: int | None = None
+    """On a call that follows a reply with no tool in between, the `call_key` of what was asked before."""
     raw_input: str | None = None
     """Structured input with no question in it, for when no record has one."""
     raw_output: str | None = None
@@ -287,6 +304,12 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     media_id: str | None = None
     """Set on a record that holds an uploaded file."""
     role: Role = NO_ROLE
+    unread: Literal["call", "tool"] | None = None
+    """It has attributes that look like those of such a step, and nothing has read them."""
+    is_genai: bool = False
+    """It is no step, but has attributes of the GenAI conventions."""
+    mapped: dict[str, str] | None = None
+    """The run's fields that a workspace's mapping has taken from it. They outrank those of any other span."""
     link: Link | None = None
     is_a_guest: bool = False
     """Set by the fold on a record of another trace. It adds to a step of the run, and makes none."""
@@ -336,6 +359,11 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
         """None for what a tracing SDK calls every application that has not named itself."""
         name = self.service or ""
         return None if name.startswith("unknown_service") or name in _SDKS_SERVICES else self.service
+
+
+def call_key(text: str) -> int:
+    """Stands for an id or a question, which facts only need to compare."""
+    return xxh32_intdigest(text.encode(errors="replace"))
 
 
 encode_facts = msgspec.msgpack.Encoder().encode

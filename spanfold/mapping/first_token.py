@@ -4,36 +4,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
+from spanfold.mapping.emitters import TRAITS
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_number
 from spanfold.mapping.source import Source
 from spanfold.model.record import to_micros
 
 IN_SECONDS = "gen_ai.response.time_to_first_chunk"
-# Milliseconds in each attribute's unit.
-_DURATIONS = {
-    IN_SECONDS: 1000,
-    "gen_ai.response.time_to_first_token": 1000,
-    "gen_ai.server.time_to_first_token": 1000,
-    "gen_ai.client.operation.time_to_first_chunk": 1000,
-    "gen_ai.latency.time_to_first_token": 1000,
-    "metrics.ttfb": 1000,
-    "ai.response.msToFirstChunk": 1,
-    "ai.stream.msToFirstChunk": 1,
-    "time_to_first_token_ms": 1,
-    "ttft_ms": 1,
-}
-_MOMENTS = ("langfuse.observation.completion_start_time", "mastra.completion_start_time")
-_ATTRIBUTES = frozenset((*_DURATIONS, *_MOMENTS))
-_EVENTS = frozenset(
-    (
-        "First Token Stream Event",
-        "ai.stream.firstChunk",
-        "llm.content.completion.chunk",
-        "gen_ai.content.completion.chunk",
-        "new_token",
-    )
-)
+# This has the milliseconds in each attribute's unit. A name may be there twice: Strands puts milliseconds
+# in one of the conventions', which as seconds would end after the call.
+_DURATIONS = [(name, 1000) for name in TRAITS.first_token_seconds] + [
+    (name, 1) for name in TRAITS.first_token_ms
+]
+_MOMENTS, _EVENTS = TRAITS.first_token_at, frozenset(TRAITS.first_token_events)
+_ATTRIBUTES = frozenset((*dict(_DURATIONS), *_MOMENTS))
 _A_DAY_MS, _SLACK_MS = 86_400_000, 100
 
 
@@ -52,9 +36,7 @@ def first_token_ms(source: Source, reading: Reading, start: int, duration: int) 
 def _candidates(source: Source, reading: Reading, start: int) -> Iterator[float | None]:
     get = source.attributes.get
     yield as_number(reading.first_token_ms)
-    yield from ((as_number(get(name)) or 0) * unit for name, unit in _DURATIONS.items())
-    # Strands puts milliseconds here, which as seconds would end after the call.
-    yield as_number(get("gen_ai.server.time_to_first_token"))
+    yield from ((as_number(get(name)) or 0) * unit for name, unit in _DURATIONS)
     for name in _MOMENTS:
         # A time with no zone could be any zone's.
         with suppress(TypeError, ValueError):

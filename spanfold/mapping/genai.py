@@ -12,7 +12,7 @@ from spanfold.mapping.facts import Kind, Usage
 from spanfold.mapping.prices.sellers import likely_provider
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_label, as_session, dig
-from spanfold.mapping.usage import usage_of
+from spanfold.mapping.usage import usage_in
 from spanfold.mapping.vocabulary import finish_reason, provider_name
 from spanfold.model.message import Message
 from spanfold.otlp.values import Attributes
@@ -54,7 +54,7 @@ def _call(reading: Reading) -> Attributes:
     asked, answered = as_label(reading.request_model), as_label(reading.response_model)
     model = answered or asked
     provider = provider_name(reading.provider) or (likely_provider(model) if model else None)
-    reason, usage = _finish_reason(reading), usage_of(reading.counts, model)
+    reason, usage = _finish_reason(reading), usage_in(reading)
     found = {
         names.PROVIDER: _PROVIDERS.get(provider or "", provider),
         names.REQUEST_MODEL: asked,

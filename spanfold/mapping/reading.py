@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
@@ -13,6 +12,7 @@ from spanfold.mapping.content.json_values import decode_cut_json
 from spanfold.mapping.facts import NO_ROLE, Kind, Labels, PostedFacts, Role, ScoreFacts, SkillFacts
 from spanfold.mapping.scalars import as_count
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import NO_TRAITS, Traits
 from spanfold.model.doubts import Doubt
 from spanfold.model.evaluation import Decision
 from spanfold.model.trace import SpanType
@@ -88,6 +88,8 @@ class Reading(Struct, gc=False):
     output_type: Any = None
     counts: dict[str, int] = field(default_factory=dict)
     """Under the keys input, output, cache_read, cache_write, reasoning and total."""
+    counts_are_guessed: bool = False
+    """Only the look of their attributes' names says what they count."""
     first_token_ms: Any = None
     ends_early: bool = False
     stated_cost: float | None = None
@@ -110,6 +112,10 @@ class Reading(Struct, gc=False):
     """A model call's reply, or the provider's whole response."""
     question: str | None = None
     """What the user asked, where the last user message has more than that."""
+    gist_is_guessed: bool = False
+    unread: Literal["call", "tool"] | None = None
+    """The step that it resembles, if it could not be read as one."""
+    mapped: dict[str, str] | None = None
     truncated: bool = False
     message_index: Any = None
     """For a log record that holds one message or choice, its place, where the emitter numbers them."""
@@ -117,6 +123,8 @@ class Reading(Struct, gc=False):
     labels: Labels | None = None
     bookkeeping: tuple[str, ...] = ()
     """The emitter's attributes and metadata keys with names that elsewhere are the application's own."""
+    carried_attributes: Attributes | None = None
+    """On a posted span, its own attributes, which may state the run's user, tags and so on."""
     skills: SkillFacts | None = None
     scores: tuple[ScoreFacts, ...] = ()
     decision: tuple[Decision, str] | None = None
@@ -152,22 +160,10 @@ class Reading(Struct, gc=False):
         return self.parsed.messages if self.parsed else self.decode(value)
 
 
-class Layer(IntEnum):
-    """Dialects read in this order, so that the more specific one has the last word."""
-
-    CONVENTIONS = 0
-    LIBRARY = 1
-    FRAMEWORK = 2
-    DECLARED = 3
-    SOLE = 4
-    """Reads its records alone."""
-
-
 @dataclass(frozen=True)
 class Dialect:
     """A dialect reads the records that any one of `scopes`, `names` and `markers` picks."""
 
-    layer: Layer
     read: Callable[[Source, Reading], None]
     scopes: tuple[str, ...] = ()
     """How the scope's name starts."""
@@ -179,3 +175,4 @@ class Dialect:
     """Which log records it wants, apart from the conventions' events."""
     parameters: Callable[[Source], dict[str, Any]] | None = None
     """A model call's settings. Apart from `read` because only the detail needs them."""
+    traits: Traits = NO_TRAITS

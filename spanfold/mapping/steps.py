@@ -78,10 +78,17 @@ def _read_container(reading: Reading, name: Any, metadata: Mapping[str, Any]) ->
     if name == metadata.get("lc_agent_name"):
         reading.kind = Kind.AGENT
     elif node := metadata.get("langgraph_node"):
-        # Platforms call every run with "agent" in its name one, even a ReAct graph's model node.
-        reading.kind = Kind.AGENT if reading.kind is Kind.AGENT and name == node != "agent" else Kind.OTHER
+        read_graph_node(reading, name, node)
     is_named = reading.kind is not Kind.OTHER and not str(name).startswith(DEFAULT_NAMES)
     reading.agent_name = name if is_named else None
+
+
+def read_graph_node(reading: Reading, name: Any, node: Any) -> None:
+    """Tracers call every node with "agent" in its name one, even a model's node or a middleware's hook."""
+    if reading.kind is Kind.AGENT and name == node != "agent":
+        reading.play(is_tentative=True, needs_a_step=True)
+    else:
+        reading.kind = Kind.OTHER
 
 
 def is_a_step(word: str) -> bool:

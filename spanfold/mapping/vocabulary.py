@@ -28,6 +28,14 @@ _FRAMEWORKS = (
     "litellm", "llama_index", "llamaindex", "microsoft.agent_framework", "openai_agents", "pydantic_ai",
     "semantic_kernel", "smolagents", "spring_ai", "strands", "unknown", "_other",
 )  # fmt: skip
+_IS_A_CLASS = re.compile(
+    r"(?:\w+\.)*(?:(?:Async|Chat|Google)[A-Z]\w+|[A-Z]\w+(?:Chat|Model|Client|LLM|Llm|Provider|Driver|Service|Api|API"
+    r"|Adapter|Generator|Completions?|Responses|Messages))"
+).fullmatch
+_RESELLERS = (
+    "azure", "bedrock", "vertex", "ollama", "groq", "openrouter", "together", "fireworks", "cerebras",
+    "huggingface",
+)  # fmt: skip
 _HOST = re.compile(r"(?:[\d.]+|localhost|api\..+|.+\.(?:com|net|local|internal))(?::\d+)?")
 
 _FINISH_SPELLINGS = {
@@ -68,6 +76,10 @@ def is_a_lasting_refusal(http_status: Any) -> bool:
 @lru_cache(maxsize=256)
 def _provider_name(spelling: str) -> str | None:
     name = re.sub(r"[- ]", "_", spelling.strip().lower())
+    if _IS_A_CLASS(spelling) and name not in _PROVIDERS:
+        # A client's class may call any vendor's model, unless it is a reseller's own.
+        reseller = next((each for each in _RESELLERS if each in name), None)
+        return _PROVIDERS.get(reseller, reseller) if reseller else None
     if name.startswith(_FRAMEWORKS) or _HOST.fullmatch(name):
         return None
     # LangChain names its client, as in `anthropic-chat` and `chat-google-generative-ai`.

@@ -3,7 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
-Doubt = Literal["no_price", "no_tokens", "unpriced_charge", "unpriced_tier", "unread_usage"]
+Doubt = Literal[
+    "no_price", "no_tokens", "unpriced_charge", "unpriced_tier", "unread_usage", "totals_differ",
+    "unclear_cache", "no_cache_count", "no_model", "no_model_call", "no_tool_steps", "unread_attributes",
+    "several_calls", "several_turns", "only_fetched",
+]  # fmt: skip
+SUGGEST = "`spanfold mappings suggest` drafts a mapping that reads them."
 
 
 class Meaning(NamedTuple):
@@ -17,7 +22,9 @@ DOUBTS: dict[Doubt, Meaning] = {
         "too_low", "A model has no price, so the cost leaves its calls out. Add one with --prices-file."
     ),
     "no_tokens": Meaning(
-        "too_low", "A model call did not report all its tokens, so the cost leaves those out."
+        "too_low",
+        "A model call has no count of some of its tokens, so the cost leaves those out. If the sender has "
+        "them under its own names, add a mapping. If it streams, ask the provider to include usage.",
     ),
     "unpriced_charge": Meaning(
         "too_low",
@@ -30,6 +37,52 @@ DOUBTS: dict[Doubt, Meaning] = {
     "unread_usage": Meaning(
         "either_way",
         "A model call's usage has a count that Spanfold does not know, so its cost may be higher or lower.",
+    ),
+    "totals_differ": Meaning(
+        "either_way",
+        "The token counts do not add up to the total that the sender states, so some tokens or calls are "
+        "missing. Have it send its cached and reasoning tokens, and a span for each call.",
+    ),
+    "unclear_cache": Meaning(
+        "either_way",
+        "The cached tokens were added to the input, as Anthropic counts them. Confirm that in a mapping with "
+        "`uncached_input_tokens`, or use `input_tokens` if the sender has added them already.",
+    ),
+    "no_cache_count": Meaning(
+        None,
+        "A long prompt has no count of cached tokens, so the cost may be too high. Have the sender set "
+        "`gen_ai.usage.cache_read.input_tokens`, even when it is 0.",
+    ),
+    "no_model": Meaning(
+        None,
+        "A model call does not name its model, so it has no price. Name it in the sender or in a mapping.",
+    ),
+    "no_model_call": Meaning(
+        None,
+        "An agent ran tools, but no model call was seen, so the run has no tokens or cost. Instrument the "
+        "model's client too, or map the spans that are its calls.",
+    ),
+    "no_tool_steps": Meaning(
+        None,
+        "A model asked for tools and no tool step was seen, so a tool's failure would not show. Give each "
+        "tool a span, or map the spans that it has.",
+    ),
+    "unread_attributes": Meaning(
+        None, f"Some attributes look like a model, token counts or a tool, and were not read. {SUGGEST}"
+    ),
+    "several_calls": Meaning(
+        None,
+        "One span's events tell of several model calls, which are added up as one. Give each call a span.",
+    ),
+    "several_turns": Meaning(
+        None,
+        "The trace seems to hold several turns of a conversation, and the question and answer are the first "
+        "one's. Start a trace for each turn, or mark its start in a mapping with `starts_turn`.",
+    ),
+    "only_fetched": Meaning(
+        None,
+        "A response was fetched, and the request that made it was not found. If an earlier run has that "
+        "request, its tokens count there too.",
     ),
 }
 EITHER_WAY = tuple(code for code, meaning in DOUBTS.items() if meaning.cost == "either_way")

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from spanfold.model.record import Sighting, TraceKey
 
-MemberKind = Literal["prompt", "trace", "continued", "guest", "child"]
-OF_A_SESSION: tuple[MemberKind, ...] = ("prompt", "trace", "continued")
+MemberKind = Literal["prompt", "trace", "continued", "around", "guest", "child"]
+OF_A_SESSION: tuple[MemberKind, ...] = ("prompt", "trace", "continued", "around")
 """The kinds that come from splitting a session. The others come from comparing runs."""
 
 
@@ -16,6 +16,7 @@ class Member(NamedTuple):
     - `prompt`: they are one prompt of a session, and are the run.
     - `trace`: the same, but the run goes by the source's id. `run_id` is the id by which it is deleted.
     - `continued`: they are a session's events about a run that has a trace of its own.
+    - `around`: they are the spans around several turns, which only say whose conversation the run is in.
     - `guest`: they tell of a call or a tool of the run once more, or score one of its calls.
     - `child`: there are no records. The source is a run of its own, which this run started.
     """

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 
@@ -14,6 +15,7 @@ from spanfold.ingest import limits
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.otlp.signals import SIGNALS, Signal
 from spanfold.receiver.refusals import refuse
+from spanfold.runs.refusals import RefusalLog
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", limits.MAX_REQUEST_BYTES),
@@ -29,8 +31,8 @@ _PATIENCE_SECONDS = 2
 _Context = grpc.aio.ServicerContext[bytes, bytes]
 
 
-def grpc_server(pipeline: Pipeline, keyring: Keyring) -> grpc.aio.Server:
-    receiver = _Receiver(pipeline, keyring)
+def grpc_server(pipeline: Pipeline, keyring: Keyring, refusals: RefusalLog) -> grpc.aio.Server:
+    receiver = _Receiver(pipeline, keyring, refusals)
     # A unary call is a stream of one on the wire. Declared as a stream, its body is not read until we ask.
     handlers = [
         grpc.method_handlers_generic_handler(
@@ -43,16 +45,16 @@ def grpc_server(pipeline: Pipeline, keyring: Keyring) -> grpc.aio.Server:
 
 
 class _Receiver:
-    def __init__(self, pipeline: Pipeline, keyring: Keyring) -> None:
+    def __init__(self, pipeline: Pipeline, keyring: Keyring, refusals: RefusalLog) -> None:
         self._pipeline = pipeline
-        self._keyring = keyring
+        self._keyring, self._refusals = keyring, refusals
         self._turns = asyncio.Semaphore(_CONCURRENT_READS)
         self._waiting = 0
         self._storing: set[asyncio.Task[bytes]] = set()
 
     async def export(self, signal: Signal, _: AsyncIterator[bytes], context: _Context) -> bytes:
+        metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         try:
-            metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
             workspace = self._keyring.access(metadata).require("ingest")
             # A task of its own, so that a caller who hangs up cannot free its share while its bytes are held.
             task = asyncio.create_task(self._store(workspace, signal, await self._read(context)))
@@ -60,6 +62,9 @@ class _Receiver:
             task.add_done_callback(self._forget)
             return await asyncio.shield(task)
         except Exception as error:
+            # A peer is written as `ipv4:10.0.0.7:51234`.
+            address = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+            self._refusals.note(error, "OTLP/gRPC", metadata, address)
             refusal = refuse(error, self._pipeline.metrics)
         details = (("grpc-status-details-bin", refusal.status.SerializeToString()),)
         # gRPC may have ended the call already, as it does when the message is over the limit.

@@ -18,6 +18,7 @@ from spanfold.otlp.signals import SIGNALS, Signal
 from spanfold.receiver.compression import content_encoding
 from spanfold.receiver.refusals import http_headers, refuse
 from spanfold.receiver.upload import inflated, read_body
+from spanfold.runs.refusals import RefusalLog
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 # What the SDKs of Langfuse, LangWatch and traceAI add to their base URL.
@@ -34,9 +35,9 @@ _SIGNALS = {
 class OtlpReceiver:
     """Stands in front of the API, whose layers would add much to the cost of a small export."""
 
-    def __init__(self, api: ASGIApp, pipeline: Pipeline, keyring: Keyring) -> None:
+    def __init__(self, api: ASGIApp, pipeline: Pipeline, keyring: Keyring, refusals: RefusalLog) -> None:
         self._api = api
-        self._export = partial(_export, pipeline, keyring)
+        self._export = partial(_export, pipeline, keyring, refusals)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         signal = _SIGNALS.get(scope["path"])
@@ -44,7 +45,9 @@ class OtlpReceiver:
         await answer(scope, receive, send)
 
 
-async def _export(pipeline: Pipeline, keyring: Keyring, signal: Signal, request: Request) -> Response:
+async def _export(
+    pipeline: Pipeline, keyring: Keyring, refusals: RefusalLog, signal: Signal, request: Request
+) -> Response:
     headers = request.headers
     content_type = headers.get("content-type", "").partition(";")[0].strip().lower()
     is_json = content_type == _JSON
@@ -64,8 +67,13 @@ async def _export(pipeline: Pipeline, keyring: Keyring, signal: Signal, request:
         counts = {HEADER: to_header(rejections)} if rejections.total() else None
         return _reply(signal.response(rejections), is_json, headers=counts)
     except Exception as error:
+        refusals.note(error, "OTLP/HTTP", headers, address_of(request))
         refusal = refuse(error, pipeline.metrics)
         return _reply(refusal.status, is_json, refusal.http_status, http_headers(error))
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
 
 
 def _reply(

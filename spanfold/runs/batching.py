@@ -13,6 +13,7 @@ from spanfold.fold.detail.uploads import records_of_files
 from spanfold.fold.run import FoldedRun
 from spanfold.ingest.helpers import Helpers
 from spanfold.mapping.facts import Facts
+from spanfold.mapping.rules.mappings import Mappings
 from spanfold.model.record import StoredContent
 from spanfold.storage.records.content import ContentReader
 
@@ -26,9 +27,14 @@ BATCH_BYTES = 4 * 2**20
 
 class Batching:
     def __init__(
-        self, run: FoldedRun, sizes: Mapping[int, int], reader: ContentReader, helpers: Helpers
+        self,
+        run: FoldedRun,
+        sizes: Mapping[int, int],
+        reader: ContentReader,
+        helpers: Helpers,
+        mappings: Mappings,
     ) -> None:
-        self._run = run
+        self._run, self._mappings = run, mappings
         self._sizes = sizes
         self._reader = reader
         self._helpers = helpers
@@ -41,7 +47,7 @@ class Batching:
             content = self._read({facts.record_id for _, records in batch for facts in records})
             if files := records_of_files(self._files, content):
                 content |= self._read(files)
-            job = partial(with_library, partial(work, batch), content, self._files)
+            job = partial(with_library, partial(work, batch), content, self._files, self._mappings)
             yield self._helpers.run(job) if self.is_large else job(None)
 
     def _read(self, record_ids: set[int]) -> dict[int, StoredContent]:

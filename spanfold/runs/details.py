@@ -11,7 +11,6 @@ from spanfold.fold.detail.annotations import annotations
 from spanfold.fold.detail.batches import as_json
 from spanfold.fold.detail.content import add_content, records_of_spans, session_metadata
 from spanfold.fold.detail.deliveries import first_sites
-from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.tool_calls import CallContent, executions, join_tool_calls
 from spanfold.fold.run import FoldedRun
 from spanfold.ingest.helpers import Helpers
@@ -42,7 +41,7 @@ class Details:
         try:
             content = reader.read(run.homes, batching.BATCH_BYTES)
         except TooLargeError:
-            return self._pieces(trace, run, Batching(run, reader.sizes(run.homes), reader, self._helpers), {})
+            return self._pieces(trace, run, self._batching(run, reader.sizes(run.homes), reader), {})
         if not run.record_ids() <= content.keys():
             raise NotFoundError("no such trace")
         return as_json(self._filled(trace, run, content))
@@ -63,9 +62,12 @@ class Details:
                 continue
             notes = [each.record_id for each in run.remarks if each.name == ANNOTATION_EVENT]
             more = {"annotations": annotations(run, self._runs.content(run, notes))}
-            yield from self._pieces(trace, run, Batching(run, sizes, reader, self._helpers), more)
+            yield from self._pieces(trace, run, self._batching(run, sizes, reader), more)
             yield b"\n"
         yield from self._small_lines(small)
+
+    def _batching(self, run: FoldedRun, sizes: Mapping[int, int], reader: ContentReader) -> Batching:
+        return Batching(run, sizes, reader, self._helpers, self._runs.mappings_of(run.key.workspace))
 
     def _small_lines(self, runs: Mapping[TraceKey, tuple[RunTrace, FoldedRun]]) -> Iterator[bytes]:
         contents: dict[TraceKey, dict[int, StoredContent]] = {key: {} for key in runs}
@@ -78,7 +80,7 @@ class Details:
                 yield as_json(fields | {"annotations": annotations(run, content)}) + b"\n"
 
     def _filled(self, trace: RunTrace, run: FoldedRun, content: Mapping[int, StoredContent]) -> RunTrace:
-        add_content(trace, run, content)
+        add_content(trace, run, self._runs.library(run, content))
         bodies = self._skills.delivered_bodies(run.key.workspace, trace)
         trace.skills_delivered_sites = list(first_sites(bodies, trace.llm_calls))
         return trace
@@ -88,7 +90,7 @@ class Details:
     ) -> Iterator[bytes]:
         if run.posted:
             trace.session_metadata = session_metadata(
-                run, Library(self._runs.content(run, [run.posted.record_id]), ())
+                run, self._runs.library(run, self._runs.content(run, [run.posted.record_id]))
             )
         head = {name: value for name, value in _fields(trace).items() if name not in _STREAMED_FIELDS}
         yield as_json(head | more)[:-1] + b',"spans":['

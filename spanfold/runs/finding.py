@@ -40,7 +40,9 @@ class Finding:
         run, reader = self._runs.find(workspace, trace_id), ContentReader(self._database)
         steps = _steps(run)
         work = partial(batches.sightings, text_form(text).encode())
-        found = Batching(run, reader.sizes(run.homes), reader, self._helpers).map(work, steps)
+        found = Batching(
+            run, reader.sizes(run.homes), reader, self._helpers, self._runs.mappings_of(workspace)
+        ).map(work, steps)
         own = (sightings for batch in found for sightings in batch)
         first: dict[int, tuple[int, bool, int]] = {}
         for number, sightings in enumerate(own):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from uuid import UUID
@@ -30,6 +30,7 @@ from spanfold.fold.tree import Node
 from spanfold.manifests.compatibility import Compatibility, judge
 from spanfold.manifests.contract import Term, own_calls, terms
 from spanfold.manifests.shapes import Manifest
+from spanfold.mapping.rules.mappings import MappingsOf
 from spanfold.model.filters import RunFilters
 from spanfold.model.query import RunPage, RunQuery, Sort
 from spanfold.model.record import RunRow, StoredContent, StoredRecord, TraceKey
@@ -49,8 +50,14 @@ _SHORT_RUN_RECORDS = 40
 
 class Runs:
     def __init__(
-        self, database: Database, compat: Compatibility, skills: RunSkills, scales_of: ScalesOf
+        self,
+        database: Database,
+        compat: Compatibility,
+        skills: RunSkills,
+        scales_of: ScalesOf,
+        mappings_of: MappingsOf,
     ) -> None:
+        self.mappings_of = mappings_of
         self._database = database
         self._records, self._runs = RecordStore(database), RunStore(database)
         self._compat = compat
@@ -201,14 +208,17 @@ class Runs:
             content = contents.pop(run.key, {})
             is_whole = ids <= content.keys() and not any(remark.media_id for remark in run.remarks)
             with suppress(NotFoundError):
-                yield run, Library(content, run.remarks) if is_whole else self._library(run, ids)
+                yield run, self.library(run, content) if is_whole else self._library(run, ids)
+
+    def library(self, run: FoldedRun, content: Mapping[int, StoredContent]) -> Library:
+        return Library(content, run.remarks, self.mappings_of(run.key.workspace))
 
     def _library(self, run: FoldedRun, record_ids: Collection[int]) -> Library:
         if len(content := self.content(run, record_ids)) < len(record_ids):
             raise NotFoundError("the trace was deleted while it was being read")
         if files := records_of_files(run.remarks, content):
             content |= self.content(run, files)
-        return Library(content, run.remarks)
+        return self.library(run, content)
 
     def _fold_each(self, keys: list[TraceKey], source: FactSource | None = None) -> dict[TraceKey, FoldedRun]:
         folded = fold_runs(keys, source or self._records)

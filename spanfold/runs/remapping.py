@@ -7,6 +7,7 @@ from functools import partial
 
 from more_itertools import chunked
 
+from spanfold.catalog.mappings import StoredMappings
 from spanfold.errors import InvalidError
 from spanfold.fold.stored import latest_stamps
 from spanfold.ingest.pipeline import Pipeline
@@ -55,9 +56,10 @@ class Remapping:
         pipeline: Pipeline,
         deletion: Deletion,
         mask_copies: Callable[[str | None], None],
+        mappings: StoredMappings,
     ) -> None:
         """`mask_copies` masks what was copied out of runs, in one workspace or in all."""
-        self._mask_copies = mask_copies
+        self._mask_copies, self._mappings = mask_copies, mappings
         self._disk, self._intake = pipeline.disk, pipeline.intake
         self._deletion = deletion
         self._workers = workers
@@ -102,19 +104,28 @@ class Remapping:
             # Half of the time is left to ingest and to reads.
             pause(time.monotonic() - began)
 
-    def step(self, only_workspace: str | None, after: str | None) -> RemapStep:
+    def follow_the_mappings(self, is_our_turn: Callable[[], bool], pause: Callable[[float], None]) -> None:
+        """A job that brings changed mappings to stored runs. Workspaces take turns, a step at a time."""
+        while (waiting := self._mappings.being_applied()) and is_our_turn():
+            for workspace, applying in waiting:
+                began = time.monotonic()
+                step = self.step(workspace, applying.after, is_for_mappings=True)
+                self._mappings.note_step(workspace, applying, step.records, step.total, step.next)
+                pause(time.monotonic() - began if step.next else 0)
+
+    def step(self, only_workspace: str | None, after: str | None, is_for_mappings: bool = False) -> RemapStep:
         keys = self._whole.traces_after(_key_in(after), _TRACES_A_STEP, only_workspace)
         with self._deletion.purging:
-            records, changed = self._remap_traces(keys)
+            records, changed = self._remap_traces(keys, is_for_mappings)
         # Every trace, changed or not: the fold may be new too, or an earlier step may have been cut short.
         self._refolder.fold_now(keys)
         following = f"{keys[-1].workspace}/{keys[-1].trace_id.hex()}" if len(keys) == _TRACES_A_STEP else None
-        if not following:
+        if not (following or is_for_mappings):
             self._mask_copies(only_workspace)
             self._deletion.purge_the_rewritten()
         return RemapStep(records, changed, following, None if after else self._whole.count(only_workspace))
 
-    def _remap_traces(self, keys: list[TraceKey]) -> tuple[int, int]:
+    def _remap_traces(self, keys: list[TraceKey], is_for_mappings: bool) -> tuple[int, int]:
         """Returns how many records they have, and how many of those changed."""
         traces = self._records.facts_of(keys)
         if changed := self._retraction.follow_all(traces):
@@ -133,11 +144,14 @@ class Remapping:
                 if kept.get(place) == each.stamp and each.record.payload:
                     del kept[place]
                     current.append(each)
-            changed += sum(self._remap(job, repeats) for job in chunked(current, _RECORDS_A_JOB))
+            changed += sum(
+                self._remap(job, repeats, is_for_mappings) for job in chunked(current, _RECORDS_A_JOB)
+            )
         return left - len(kept), changed
 
-    def _remap(self, current: list[StoredRecord], repeats: Repeats) -> int:
-        copies, rewritten = self._workers.run(partial(remapped, current))
+    def _remap(self, current: list[StoredRecord], repeats: Repeats, is_for_mappings: bool) -> int:
+        mappings = {name: self._mappings.of(name) for name in {each.workspace for each in current}}
+        copies, rewritten = self._workers.run(partial(remapped, current, mappings, is_for_mappings))
         if copies:
             self._disk.check_room_for(sum(len(stored.record.payload) for stored in copies))
             self._rewrites.note(rewritten)

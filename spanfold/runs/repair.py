@@ -25,6 +25,7 @@ _LOSSES = {
     "chunks": "The large spans that used it are shown without their content",
     "texts": "The `text` filter no longer finds what was in it",
     "sources": "Only counts of rejected records were in it",
+    "refusals": "Only counts of refused requests were in it",
     "entities": "Keys, revocations, prompts, skills, manifests, evaluators or alerts may be missing: check "
     "them",
     "log": "The spans in it may be missing from their runs",

@@ -1,5 +1,7 @@
 """Who sends to a workspace, what became of it, and what may be missing."""
 
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,6 +10,7 @@ from urllib.parse import urlencode
 
 from spanfold.errors import UnavailableError
 from spanfold.ingest.tally import SourceTally
+from spanfold.model.doubts import SUGGEST, Doubt, in_words, known_doubts
 from spanfold.model.record import from_micros
 from spanfold.model.schema import documented
 from spanfold.otlp.rejections import Rejection
@@ -27,7 +30,7 @@ class Rejected:
 @documented
 @dataclass(slots=True)
 class Hint:
-    code: Literal["no_model_call", "no_messages", "no_tokens", "no_price"]
+    code: Doubt | Literal["no_messages"]
     message: str
     link: str | None = None
     """A page of the dashboard that shows the traces."""
@@ -77,23 +80,43 @@ class Sources:
 
 
 def _summary(row: dict[str, Any], service_has_runs: bool) -> SenderSummary:
-    service, scope, hints = row["service"], row["scope"], []
-    if row["other_traces"] and not row["runs"]:
-        filters = {"service_name": service, "scope_name": scope, "include_non_runs": "true"}
-        usual = " That is usual beside a library that traces the model calls." if service_has_runs else ""
-        message = f"These traces hold no model call, so they are not listed as runs.{usual}"
-        hints.append(Hint("no_model_call", message, f"/traces?{urlencode(filters)}"))
+    counts = row["stored"], row["in_runs"], row["runs"]
+    hints = [*_hints(row, service_has_runs)]
+    return SenderSummary(row["service"], row["scope"], from_micros(row["last_us"]), *counts, [], hints)
+
+
+def _hints(row: dict[str, Any], service_has_runs: bool) -> Iterator[Hint]:
+    def link(**filters: str) -> str:
+        return f"/traces?{urlencode({'service_name': row['service'], 'scope_name': row['scope']} | filters)}"
+
+    if row["unread_traces"]:
+        message = (
+            "Some traces are not listed as runs, though they have attributes that look like a model or token "
+            f"counts. {SUGGEST}"
+        )
+        yield Hint("unread_attributes", message, link(include_non_runs="true", doubt="unread_attributes"))
+    elif row["other_traces"] and not row["runs"]:
+        advice = (
+            "That is usual beside a library that traces the model calls."
+            if service_has_runs
+            else f"If they are an agent's, its spans have names that Spanfold does not know. {SUGGEST}"
+        )
+        message = f"No model call was found in these traces, so they are not listed as runs. {advice}"
+        yield Hint("no_model_call", message, link(include_non_runs="true"))
     if row["lacks_messages"]:
-        hints.append(Hint("no_messages", "No messages: switch content capture on in the sender."))
-    if row["lacks_tokens"]:
-        hints.append(
-            Hint("no_tokens", "No token counts: for a streamed call, ask the provider to include usage.")
+        yield Hint("no_messages", "No messages: switch content capture on in the sender, or map them.")
+    latest = row["latest_doubts"]
+    counts = Counter(doubt for doubts in latest for doubt in _causes(doubts))
+    for doubt in known_doubts(counts):
+        if doubt != "no_price":
+            share = f"{counts[doubt]} of the latest {len(latest)} runs" if len(latest) > 1 else "Its run"
+            yield Hint(doubt, f"{share}: {in_words(doubt)}", link(include_fixtures="true", doubt=doubt))
+    if models := ", ".join(row["unpriced"]):
+        yield Hint(
+            "no_price", f"No price for {models}: add one with --prices-file, then run `spanfold remap`."
         )
-    if row["unpriced"]:
-        models = ", ".join(row["unpriced"])
-        hints.append(
-            Hint("no_price", f"No price for {models}: add one with --prices-file, then run `spanfold remap`.")
-        )
-    return SenderSummary(
-        service, scope, from_micros(row["last_us"]), row["stored"], row["in_runs"], row["runs"], [], hints
-    )
+
+
+def _causes(doubts: list[str]) -> list[str]:
+    """Counts that arrived and were not read are no reason to ask the provider for them."""
+    return [doubt for doubt in doubts if doubt != "no_tokens" or "unread_attributes" not in doubts]

@@ -92,7 +92,7 @@ async def _listen(
     app.router.routes.append(mcp_route(features, own_urls))
     http = _HttpServer(
         uvicorn.Config(
-            NamedOrigins(OtlpReceiver(app, pipeline, keyring), keyring),
+            NamedOrigins(OtlpReceiver(app, pipeline, keyring, features.refusals), keyring),
             log_config=None,
             access_log=settings.log_level == "debug",
             lifespan="off",
@@ -113,7 +113,7 @@ async def _listen(
     # gRPC cannot take over a socket, so ours has only held the port until now.
     host, grpc_port = grpc_socket.getsockname()[:2]
     grpc_socket.close()
-    grpc = grpc_server(pipeline, keyring)
+    grpc = grpc_server(pipeline, keyring, features.refusals)
     try:
         if certificate := settings.tls_cert:
             pair = (settings.tls_key or certificate).read_bytes(), certificate.read_bytes()

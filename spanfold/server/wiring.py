@@ -13,6 +13,7 @@ from spanfold.alerts.forgetting import Forgetting
 from spanfold.alerts.sending import Sending
 from spanfold.alerts.watching import Watching
 from spanfold.catalog.experiments import Experiments
+from spanfold.catalog.mappings import StoredMappings
 from spanfold.catalog.menus import Menus
 from spanfold.catalog.prompts import Prompts
 from spanfold.catalog.run_skills import RunSkills
@@ -57,11 +58,13 @@ from spanfold.runs.browsing import Browsing
 from spanfold.runs.cohorts import Cohorts
 from spanfold.runs.deletion import PURGE, Deletion
 from spanfold.runs.details import Details
+from spanfold.runs.drafting.drafts import Drafts
 from spanfold.runs.erasure import Erasure
 from spanfold.runs.explain.explainer import Explainer
 from spanfold.runs.failures import Failures
 from spanfold.runs.finding import Finding
 from spanfold.runs.reading import Runs
+from spanfold.runs.refusals import RefusalLog
 from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
 from spanfold.runs.rescaling import Rescaling
@@ -106,7 +109,8 @@ def start_features(
     database, entities, disk = store.database, store.entities, store.database.disk
     records, metrics = RecordStore(database), Metrics()
     deleted, served = DeletedRuns(Deletions(database)), Served(entities)
-    requests = running.enter_context(closing(Requests(records)))
+    mappings = StoredMappings(entities)
+    requests = running.enter_context(closing(Requests(records, mappings.of)))
     recipients, scales = read_recipients(settings.alert_to), Scales(entities)
     duties = [
         PURGE,
@@ -122,7 +126,7 @@ def start_features(
         for each in destinations
     ]
     pipeline = Pipeline(
-        database, workers, metrics, served.known_skills, scales.of, recovery, store.facts, deleted
+        database, workers, metrics, served.known_skills, scales.of, mappings, recovery, store.facts, deleted
     )
     running.callback(pipeline.stop)
     running.callback(jobs.stop)
@@ -132,7 +136,7 @@ def start_features(
     prompts, experiments, manifests = Prompts(entities, served), Experiments(entities), Manifests(entities)
     compat, totals = Compatibility(manifests, RunStore(database)), TotalsStore(database)
     run_skills, helpers = RunSkills(entities), running.enter_context(closing(Helpers()))
-    runs = Runs(database, compat, run_skills, scales.of)
+    runs = Runs(database, compat, run_skills, scales.of, mappings.of)
     details = Details(database, runs, run_skills, helpers)
     datasets = Datasets(database, entities, runs, pipeline.refolder)
     judge = Judge(entities, seal, settings.model_urls, workers, datasets)
@@ -146,7 +150,8 @@ def start_features(
     deletion = Deletion(database, entities, pipeline, removal, purges, forget)
     repair = Repair(database, pipeline.refolder, deletion, removal, partial(jobs.holds, PURGE))
     mask_rows = RowMasking(database, entities, workers, removal).mask
-    remapping = Remapping(database, workers, pipeline, deletion, mask_rows)
+    remapping = Remapping(database, workers, pipeline, deletion, mask_rows, mappings)
+    sources = Sources(SourceStore(database), pipeline.sources)
 
     breakdowns = Breakdowns(runs, BreakdownStore(database), remapping)
 
@@ -179,7 +184,10 @@ def start_features(
         erasure=Erasure(deletion, remapping, workers),
         cohorts=Cohorts(runs, totals, experiments),
         agents=Agents(totals, manifests, served),
-        sources=Sources(SourceStore(database), pipeline.sources),
+        sources=sources,
+        refusals=RefusalLog(database, keyring),
+        mappings=mappings,
+        drafts=Drafts(runs, sources, mappings, workers),
         deletion=deletion,
         repair=repair,
         remapping=remapping,
@@ -237,8 +245,11 @@ def _start_upkeep(jobs: Jobs, features: Features, purge_hours: float) -> None:
     purge = partial(deletion.purge_if_due, purge_hours)
     jobs.every(min(_SLOW_CHECK_SECONDS, purge_hours * 3600), "purge", purge, PURGE)
     jobs.every(INTERVALS.save_position, "save what senders have sent", features.pipeline.sources.save)
+    jobs.every(INTERVALS.save_position, "save the refused requests", features.refusals.save)
     remap = partial(features.remapping.follow_an_upgrade, partial(jobs.holds, PURGE), jobs.pause)
     jobs.every(INTERVALS.check, "map stored runs again", remap, at_once=True)
+    apply = partial(features.remapping.follow_the_mappings, partial(jobs.holds, PURGE), jobs.pause)
+    jobs.every(INTERVALS.fold, "apply changed mappings", apply)
     jobs.every(_TRIM_SECONDS, "return free memory", return_free_memory)
     jobs.every(_SLOW_CHECK_SECONDS, "repair the list", repair.run, at_once=not repair.is_done.is_set())
     repair.is_done.wait(_WAIT_FOR_REPAIR_SECONDS)

@@ -12,6 +12,7 @@ from spanfold.fold.detail.deliveries import first_sites
 from spanfold.fold.detail.library import Library
 from spanfold.fold.detail.tool_calls import CallContent, ToolContent, closing_results, tool_content
 from spanfold.mapping.facts import Facts
+from spanfold.mapping.rules.mappings import Mappings
 from spanfold.mapping.searchable import given_out, in_search_form, taken_in
 from spanfold.model.record import StoredContent
 from spanfold.model.skill import DeliverySite
@@ -34,10 +35,14 @@ def as_json(value: Any) -> bytes:
 
 
 def with_library(
-    work: Callable[[Library], _Result], content: Mapping[int, StoredContent], files: list[Facts], _: object
+    work: Callable[[Library], _Result],
+    content: Mapping[int, StoredContent],
+    files: list[Facts],
+    mappings: Mappings,
+    _: object,
 ) -> _Result:
     """A worker gives each job its knowledge too, which reading has no use for."""
-    return work(Library(content, files))
+    return work(Library(content, files, mappings))
 
 
 def spans_as_json(steps: list[tuple[TraceSpan, list[Facts]]], library: Library) -> bytes:

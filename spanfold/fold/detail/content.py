@@ -1,7 +1,6 @@
 """Adds messages, attributes and events to a run's outline."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -20,13 +19,13 @@ from spanfold.mapping.content.media import json_without_media
 from spanfold.mapping.content.messages import as_items, read_message, read_messages
 from spanfold.mapping.content.reprs import is_opaque
 from spanfold.mapping.content.tools import tool_definitions
-from spanfold.mapping.dialects import read_parameters
 from spanfold.mapping.facts import Facts, Kind
+from spanfold.mapping.interpret import read_parameters
 from spanfold.mapping.payloads.requests import settings_in
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.scalars import as_count, as_dict, as_flag, as_list, as_number, dig, first_of
 from spanfold.model.message import Message, ToolDefinition
-from spanfold.model.record import StoredContent, from_micros
+from spanfold.model.record import from_micros
 from spanfold.model.trace import (
     PREVIEW_CHARS,
     LlmCallRecord,
@@ -44,9 +43,8 @@ _POSTED_PREVIEW_CHARS = 2000
 _EVENTS, _LINKS = TypeAdapter(list[SpanEvent]), TypeAdapter(list[SpanLink])
 
 
-def add_content(trace: RunTrace, run: FoldedRun, stored: Mapping[int, StoredContent]) -> None:
+def add_content(trace: RunTrace, run: FoldedRun, library: Library) -> None:
     """`trace` is the run's outline."""
-    library = Library(stored, run.remarks)
     for span, records in zip(trace.spans, records_of_spans(run), strict=True):
         fill_span(span, records, library)
     calls = zip(trace.llm_calls, run.calls, strict=True)

@@ -8,9 +8,10 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.fold.detail.uploads import UploadedFiles
-from spanfold.mapping.dialects import read_record
 from spanfold.mapping.facts import Facts
+from spanfold.mapping.interpret import read_record
 from spanfold.mapping.reading import Reading
+from spanfold.mapping.rules.mappings import Mappings
 from spanfold.mapping.source import Source, log_source, span_source
 from spanfold.model.record import StoredContent
 from spanfold.model.trace import SpanLink
@@ -28,8 +29,10 @@ class Entry:
 
 
 class Library:
-    def __init__(self, stored: Mapping[int, StoredContent], remarks: Iterable[Facts]) -> None:
-        self._stored = stored
+    def __init__(
+        self, stored: Mapping[int, StoredContent], remarks: Iterable[Facts], mappings: Mappings
+    ) -> None:
+        self._stored, self._mappings = stored, mappings
         self._files = UploadedFiles(remarks, stored)
         self._entries: dict[int, Entry] = {}
         self._origins: dict[bytes, Origin] = {}
@@ -59,7 +62,7 @@ class Library:
         if self._files.may_be_in(stored.payload):
             source.attributes = self._files.inlined(source.attributes)
         try:
-            reading = read_record(source)
+            reading = read_record(source, self._mappings)
         except Exception:
             # The attributes are still shown as they came.
             logger.exception("could not map a record named %r from %r", source.name, origin.scope)

@@ -20,6 +20,7 @@ _PLAIN_PART_KEYS = {"type", "content", "id", "name", "arguments"}
 _CREWAI_TASK = re.compile(r"\s*Current Task: (.+?)\n\nThis is the expected criteria", re.DOTALL)
 _PRINTED_MESSAGE = re.compile(r"additional_kwargs=\{")
 _LANGCHAIN_ROLES = ("human", "ai", "system", "tool")
+_Requests = list[tuple[str, str | None]]
 
 
 def last_user_text(messages: Any) -> str | None:
@@ -51,13 +52,25 @@ def is_plainly_no_question(item: Any) -> bool:
     )
 
 
-def first_reply(messages: Any) -> tuple[str | None, tuple[str, ...]]:
-    """The text of a model's first choice, and the names of the tools that it asks for."""
+def question_before(messages: Any) -> str | None:
+    """If the messages end with a reply and a new question, gives the question that the reply was for."""
+    items = as_items(messages)
+    if len(items) < 3 or dig(items, -1, "role") in ("assistant", "tool"):
+        return None
+    last = read_messages(items[-2:], "user")
+    is_a_new_turn = [each.role for each in last] == ["assistant", "user"] and not last[0].tool_calls
+    return last_user_text(items[:-2]) if is_a_new_turn else None
+
+
+def first_reply(messages: Any) -> tuple[str | None, _Requests]:
+    """The text of a model's first choice, and the name and the id of each tool that it asks for."""
     items = as_items(messages)
     if len(items) == 1 and (plain := _plain_parts(items[0])):
         return plain
     replies = read_messages(items, "assistant")
-    return (replies[0].content, tuple(call.name for call in replies[0].tool_calls)) if replies else (None, ())
+    if not replies:
+        return None, []
+    return replies[0].content, [(call.name, call.id) for call in replies[0].tool_calls]
 
 
 def question_in(value: Any) -> str | None:
@@ -94,7 +107,7 @@ def excerpt(text: str | None, limit: int) -> str | None:
     return text[:limit] or None
 
 
-def _plain_parts(item: Any) -> tuple[str | None, tuple[str, ...]] | None:
+def _plain_parts(item: Any) -> tuple[str | None, _Requests] | None:
     """A short cut for the commonest message: the conventions' shape, with only text and tool calls.
 
     It gives what `read_message` would at a quarter of the cost, or None for any other message.
@@ -114,10 +127,10 @@ def _plain_parts(item: Any) -> tuple[str | None, tuple[str, ...]] | None:
         if part.get("type") == "text" and type(text := part.get("content")) is str and text:
             texts.append(text)
         elif part.get("type") == "tool_call" and (name := as_label(part.get("name"))):
-            tools.append(name)
+            tools.append((name, as_label(part.get("id"))))
         else:
             return None
-    return "\n".join(texts) or None, tuple(tools)
+    return "\n".join(texts) or None, tools
 
 
 def conversation_in(value: Any) -> list[Any] | None:

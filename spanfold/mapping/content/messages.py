@@ -57,6 +57,13 @@ def as_items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+def named_requests(value: Any) -> list[Any]:
+    """Makes a reply's `tool_calls` from requests, from a list of names, or from names with commas between."""
+    value = decode_json(value)
+    items = [name.strip() for name in value.split(",")] if isinstance(value, str) else as_items(value)
+    return [{"name": item} if isinstance(item, str) else item for item in items if item]
+
+
 def read_message(item: Any, default_role: str) -> list[Message]:
     """One message as sent. Tool results that are packed in it become messages of their own."""
     if not isinstance(item, dict):
@@ -121,9 +128,10 @@ def tool_output(value: Any) -> Any:
 
 def failure_in(result: Any) -> str | None:
     """The message, if a result in MCP's shape or the like says that its tool failed."""
-    if type(result) is not str or not result.startswith("{") or not _SAYS_FAILED.search(result):
+    if type(result) is str and result.startswith("{") and _SAYS_FAILED.search(result):
+        result = decode_json(result)
+    if type(fields := result) is not dict:
         return None
-    fields = as_dict(decode_json(result))
     has_failed = first_of(fields, "isError", "is_error") is True or "error" in map(
         fields.get, ("state", "status")
     )

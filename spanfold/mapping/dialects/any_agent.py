@@ -2,9 +2,10 @@
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_list, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -21,4 +22,8 @@ def read(source: Source, reading: Reading) -> None:
         reading.output = [{"role": "assistant", "content": None if calls else produced, "tool_calls": calls}]
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("any_agent",))
+_TRAITS = Traits(
+    namespaces=("any_agent",),
+    signs=(Sign(scope="any_agent", attributes=("any_agent.",), name="call_llm .+"),),
+)
+DIALECT = Dialect(read, scopes=("any_agent",), traits=_TRAITS)

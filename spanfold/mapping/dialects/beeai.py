@@ -2,8 +2,9 @@
 
 from spanfold.mapping.content.envelopes import only
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -19,4 +20,13 @@ def read(source: Source, reading: Reading) -> None:
         reading.error, reading.output = reading.output, None
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.beeai",))
+_TRAITS = Traits(
+    own_scopes=("openinference.instrumentation.beeai",),
+    signs=(
+        Sign(
+            scope="openinference.instrumentation.beeai",
+            attributes=("metadata.class_name", "metadata.trace.run_id"),
+        ),
+    ),
+)
+DIALECT = Dialect(read, scopes=("openinference.instrumentation.beeai",), traits=_TRAITS)

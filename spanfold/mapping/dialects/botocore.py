@@ -1,7 +1,8 @@
 """Bedrock under the botocore instrumentor."""
 
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -23,4 +24,7 @@ def _hides_the_cache(source: Source, reading: Reading) -> bool:
     return is_invoked and can_cache and not reading.counts.keys() & {"cache_read", "cache_write"}
 
 
-DIALECT = Dialect(Layer.LIBRARY, read, scopes=("opentelemetry.instrumentation.botocore",))
+_TRAITS = Traits(
+    signs=(Sign(scope="opentelemetry.instrumentation.botocore", value=("rpc.service", "Bedrock Runtime")),)
+)
+DIALECT = Dialect(read, scopes=("opentelemetry.instrumentation.botocore",), traits=_TRAITS)

@@ -5,9 +5,10 @@ from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.reading import CountNames, Dialect, Reading
 from spanfold.mapping.scalars import as_count, as_flag, as_label, as_number, as_session, dig, first_of
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 _EVENTS = ("user_prompt", "api_request", "api_error", "assistant_response", "tool_decision", "tool_result")
 _MAIN_SOURCES = ("sdk", "repl_main_thread")
@@ -113,4 +114,8 @@ def _text(value: Any) -> Any:
     return None if value == _HIDDEN else value
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("com.anthropic.claude_code",), keeps=keeps)
+_TRAITS = Traits(
+    own_scopes=("com.anthropic.claude_code",),
+    signs=(Sign(scope="com.anthropic.claude_code", name=r"claude_code\..+"),),
+)
+DIALECT = Dialect(read, scopes=("com.anthropic.claude_code",), keeps=keeps, traits=_TRAITS)

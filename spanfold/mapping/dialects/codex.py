@@ -4,7 +4,7 @@ import re
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.reading import CountNames, Dialect, Reading
 from spanfold.mapping.scalars import (
     as_count,
     as_dict,
@@ -16,6 +16,7 @@ from spanfold.mapping.scalars import (
     first_of,
 )
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 from spanfold.mapping.vocabulary import is_a_lasting_refusal
 
 _STEPS = {
@@ -119,4 +120,7 @@ def _read_call(source: Source, reading: Reading) -> None:
         reading.failed, reading.error = True, get("error.message") or f"HTTP {status}"
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("codex",), keeps=keeps)
+_TRAITS = Traits(
+    own_scopes=("codex",), signs=(Sign(scope="codex", attributes=("codex.",), value=("target", "codex_")),)
+)
+DIALECT = Dialect(read, scopes=("codex",), keeps=keeps, traits=_TRAITS)

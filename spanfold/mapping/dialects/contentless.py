@@ -9,16 +9,17 @@ import msgspec
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.dialects import conventions, decimalai, evaluations
-from spanfold.mapping.facts import Kind, Role
+from spanfold.mapping.facts import Kind, Labels, Role
 from spanfold.mapping.prices.charges import modalities_of
 from spanfold.mapping.prices.units import find_units
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, as_number
 from spanfold.mapping.source import Source
 from spanfold.model.doubts import known_doubts
 from spanfold.model.trace import SpanType
 
 _FLAGS = ("failed", "is_control_flow", "ends_early", "is_batch", "session_is_guessed", "is_marked_as_root")
+_MAPPED = ("session_id", "user_id", "environment", "release")
 _TERMS = ("service_tier", "asked_tier", "speed", "region")
 
 
@@ -31,6 +32,11 @@ def what_was_read(source: Source, reading: Reading) -> str:
     fields |= {"group_id": as_label(reading.home), "continued_id": as_label(reading.continues_session)}
     fields["seen_finish"] = reading.seen_finish and [as_label(each) for each in reading.seen_finish]
     fields |= {"trace_name": as_label(reading.trace_name), "doubts": reading.doubts or None}
+    fields["unread"] = reading.unread
+    # A question and an answer are content, and are left out.
+    mapped = reading.mapped or {}
+    fields["mapped"] = {name: mapped[name] for name in _MAPPED if name in mapped} or None
+    fields["declared_agent"] = reading.labels and reading.labels.agent_name
     fields["is_error_told"] = reading.error is not None or None
     if reading.kind in (Kind.CHAT, Kind.EMBEDDING):
         fields |= {name: as_label(getattr(reading, name)) for name in _TERMS}
@@ -65,12 +71,14 @@ def read(source: Source, reading: Reading) -> None:
         reading.role = msgspec.convert(fields.get("role", {}), Role)
     reading.home, reading.continues_session = fields.get("group_id"), fields.get("continued_id")
     reading.seconds, reading.error = fields.get("seconds"), "" if fields.get("is_error_told") else None
+    reading.unread = fields.get("unread") if fields.get("unread") in ("call", "tool") else None
+    mapped = as_dict(fields.get("mapped"))
+    reading.mapped = {name: text for name in _MAPPED if (text := as_label(mapped.get(name)))} or None
+    reading.label(Labels(agent_name=as_label(fields.get("declared_agent"))))
     for name in _FLAGS:
         setattr(reading, name, fields.get(name) is True)
     if len(seen := as_list(fields.get("seen_finish"))) == 2:
         reading.seen_finish = (seen[0], seen[1])
 
 
-DIALECT = Dialect(
-    Layer.SOLE, read, markers=(names.CONTENTLESS,), keeps=lambda _: True, parameters=conventions.parameters
-)
+DIALECT = Dialect(read, markers=(names.CONTENTLESS,), keeps=lambda _: True, parameters=conventions.parameters)

@@ -8,12 +8,22 @@ from typing import Any
 
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json
-from spanfold.mapping.content.messages import as_items
-from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
-from spanfold.mapping.scalars import as_cost, as_dict, as_list, as_number, as_session, first_of
+from spanfold.mapping.content.messages import as_items, named_requests
+from spanfold.mapping.facts import Kind, Labels
+from spanfold.mapping.reading import CountNames, Dialect, Reading
+from spanfold.mapping.scalars import (
+    as_cost,
+    as_count,
+    as_dict,
+    as_label,
+    as_list,
+    as_number,
+    as_session,
+    first_of,
+)
 from spanfold.mapping.source import Source
-from spanfold.model.trace import SpanType
+from spanfold.mapping.traits import Traits
+from spanfold.model.trace import PromptRecord, SpanType
 from spanfold.otlp.values import Attributes
 
 _KINDS = {
@@ -49,6 +59,9 @@ _COSTS_BY_SIDE = {
 _SELDOM_SENT = frozenset(
     {*names.ADDRESSES, *names.SENDERS_COSTS, *_COSTS_BY_SIDE, names.OUTPUT_TYPE, _RAW_USAGE}
 )
+_ABOUT_THE_RUN = frozenset({names.MAIN_AGENT_NAME, names.PROMPT_NAME, names.PROMPT_VERSION})
+# Some emitters write these words for a setting that was left out.
+_UNSET = ("NOT_GIVEN", "Not set")
 # A tracing library works a cost out from tables of its own. An application or a gateway knows what was paid.
 _ESTIMATES_COSTS = re.compile(
     r"instrumentation\W\w|opentelemetry.*instrument|openinference|openlit|traceloop|litellm|pydantic|logfire|sentry|lmnr|langtrace|langwatch"
@@ -85,6 +98,8 @@ def read(source: Source, reading: Reading) -> None:
         if source.events or source.is_log:
             _read_events(source, reading)
     reading.kind = kind
+    if not _ABOUT_THE_RUN.isdisjoint(attributes) or names.MAIN_AGENT_NAME in source.origin.resource:
+        _read_about_the_run(source, reading)
     reading.failed |= kind is not _OTHER and bool(get("error.type"))
 
 
@@ -92,8 +107,19 @@ def parameters(source: Source) -> dict[str, Any]:
     return {
         key.removeprefix(names.REQUEST_PREFIX): value
         for key, value in source.attributes.items()
-        if key.startswith(names.REQUEST_PREFIX) and key != names.REQUEST_MODEL
+        if key.startswith(names.REQUEST_PREFIX) and key != names.REQUEST_MODEL and value not in _UNSET
     }
+
+
+def _read_about_the_run(source: Source, reading: Reading) -> None:
+    get = source.attributes.get
+    reading.trace_name = get(names.MAIN_AGENT_NAME) or source.origin.resource.get(names.MAIN_AGENT_NAME)
+    name, version = as_label(get(names.PROMPT_NAME)), as_label(get(names.PROMPT_VERSION))
+    # A run's `prompt` has no name, and its version is a number, so the metadata has both as they were sent.
+    if stated := {key: text for key, text in (("prompt_name", name), ("prompt_version", version)) if text}:
+        number = as_count((version or "").removeprefix("v"))
+        prompt = None if number is None else PromptRecord(None, None, number, None, None, None)
+        reading.label(Labels(prompt=prompt, metadata={key: text[:200] for key, text in stated.items()}))
 
 
 def _read_tool(source: Source, reading: Reading) -> None:
@@ -164,6 +190,12 @@ def _read_other(source: Source, reading: Reading, operation: Any) -> Kind:
     attributes = source.attributes
     if source.is_log:
         return _CHAT if source.name == names.DETAILS_EVENT else _OTHER
+    if operation == "fetch_response":
+        # A response that is still being made has no usage yet, whatever the counts say.
+        if attributes.get(names.RESPONSE_STATUS) in ("queued", "in_progress"):
+            reading.counts = {}
+        reading.play(is_a_fetch=True)
+        return _CHAT
     if isinstance(operation, str) and operation:
         reading.span_type = "memory" if "memory" in operation else _SPAN_TYPES.get(operation)
         if reading.span_type == "retrieval":
@@ -199,18 +231,20 @@ def _read_events(source: Source, reading: Reading) -> None:
         body = reading.decode(source.body or source.attributes.get("gen_ai.event.content"))
         events = [(source.name, body or source.attributes)]
     messages: list[Any] = []
-    choices: list[Any] = []
+    choices: dict[Any, Any] = {}
     for name, body in events:
         if role := names.MESSAGE_EVENT_ROLES.get(name):
             messages.append({"role": role, **_event_fields(body, reading)})
         elif name == names.CHOICE_EVENT:
             fields = _event_fields(body, reading)
-            choices.append(_choice(fields))
+            # A stream may send an event with no text for each chunk of a choice, and the last has its ending.
+            is_bare = fields.keys().isdisjoint(("message", "content", "tool_calls"))
+            choices[str(fields.get("index")) if is_bare else len(choices)] = _choice(fields)
             reading.message_index = fields.get("index")
         elif name in (names.DETAILS_EVENT, names.PROMPT_EVENT, names.COMPLETION_EVENT):
             _read_content(as_dict(body), reading)
     reading.input = reading.input or messages or None
-    reading.output = reading.output or choices or None
+    reading.output = reading.output or [*choices.values()] or None
 
 
 def _event_fields(body: Any, reading: Reading) -> dict[str, Any]:
@@ -230,7 +264,7 @@ def _choice(fields: dict[str, Any]) -> dict[str, Any]:
         decoded = {"content": message}
     return {
         "role": "assistant",
-        "tool_calls": as_items(fields.get("tool_calls")),
+        "tool_calls": as_items(fields.get("tool_calls")) or named_requests(fields.get("tool_names")),
         **decoded,
         "finish_reason": fields.get("finish_reason"),
     }
@@ -245,4 +279,14 @@ def _sum_of_costs(attributes: Attributes) -> float | None:
     return None
 
 
-DIALECT = Dialect(Layer.CONVENTIONS, read, parameters=parameters)
+_TRAITS = Traits(
+    first_token_seconds=(
+        "gen_ai.response.time_to_first_chunk",
+        "gen_ai.response.time_to_first_token",
+        "gen_ai.server.time_to_first_token",
+        "gen_ai.client.operation.time_to_first_chunk",
+        "gen_ai.latency.time_to_first_token",
+    ),
+    first_token_ms=("time_to_first_token_ms", "ttft_ms"),
+)
+DIALECT = Dialect(read, parameters=parameters, traits=_TRAITS)

@@ -4,8 +4,9 @@ import re
 
 from spanfold.mapping.content.gist import last_user_text
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 _CLOCK = re.compile(r"\A<current_datetime>[^<]*</current_datetime>\s*")
 
@@ -18,4 +19,7 @@ def read(source: Source, reading: Reading) -> None:
         reading.question = _CLOCK.sub("", text)
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("github.copilot",))
+_TRAITS = Traits(
+    own_scopes=("github.copilot",), signs=(Sign(scope="github.copilot", attributes=("github.copilot.",)),)
+)
+DIALECT = Dialect(read, scopes=("github.copilot",), traits=_TRAITS)

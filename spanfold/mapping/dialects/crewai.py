@@ -2,9 +2,10 @@
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -23,9 +24,20 @@ def read(source: Source, reading: Reading) -> None:
     reading.output = dig(decode_json(reading.output), "raw") or reading.output
 
 
+_TRAITS = Traits(
+    namespaces=("crewai",),
+    on_purpose=("HumanFeedbackPending",),
+    signs=(
+        Sign(scope="openinference.instrumentation.crewai", attributes=("crew_key", "task_key")),
+        Sign(
+            scope="opentelemetry.instrumentation.crewai",
+            attributes=("crewai.agent.", "crewai.task.", "crewai.crew."),
+        ),
+    ),
+)
 DIALECT = Dialect(
-    Layer.FRAMEWORK,
     read,
     scopes=("openinference.instrumentation.crewai",),
     markers=("crewai.task.id", "crewai.crew.id"),
+    traits=_TRAITS,
 )

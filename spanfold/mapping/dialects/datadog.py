@@ -7,10 +7,11 @@ from typing import Any
 from spanfold.mapping.attribute_names import DATADOGS_CONTENT, OPERATION
 from spanfold.mapping.content.json_values import decode_json, decode_packed
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, as_list, dig
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import read_step
+from spanfold.mapping.traits import Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -42,4 +43,5 @@ def _with_its_results(message: dict[str, Any]) -> dict[str, Any]:
     return message | {"content": [*results, message.get("content")]} if results else message
 
 
-DIALECT = Dialect(Layer.LIBRARY, read, markers=(DATADOGS_CONTENT, "_dd.llmobs.artificial_gen_ai_tags"))
+_TRAITS = Traits(namespaces=("_dd",), own_attributes=(r"llmobs_\w+", "runtime-id"))
+DIALECT = Dialect(read, markers=(DATADOGS_CONTENT, "_dd.llmobs.artificial_gen_ai_tags"), traits=_TRAITS)

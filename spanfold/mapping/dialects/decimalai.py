@@ -5,10 +5,11 @@ from uuid import UUID
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind, Labels, SkillFacts
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_label
 from spanfold.mapping.skills.declared import skill_names, skill_refs
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Traits
 from spanfold.model.experiment import Arm, fitted_id
 from spanfold.model.schema import one_spelling
 from spanfold.model.trace import PromptRecord, SourceType, SpanType
@@ -117,4 +118,5 @@ def _trace_id(value: Any) -> str | None:
         return as_label(value)
 
 
-DIALECT = Dialect(Layer.DECLARED, read, markers=DECLARED)
+_TRAITS = Traits(namespaces=("decimal", "agentversion"))
+DIALECT = Dialect(read, markers=DECLARED, traits=_TRAITS)

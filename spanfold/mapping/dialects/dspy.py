@@ -5,9 +5,10 @@ from spanfold.mapping.content.json_values import decode_any_json, decode_json
 from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import dig, first_of
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -34,4 +35,13 @@ def _read_call(source: Source, reading: Reading) -> None:
         reading.counts = reading.counts or read_usage(response.get("usage"))
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.dspy",))
+_TRAITS = Traits(
+    namespaces=("dspy",),
+    signs=(
+        Sign(
+            scope="openinference.instrumentation.dspy",
+            name=r"(\w*LM|\w*Adapter|[a-z_]\w*)\.(__call__|acall)|\w+(\(\w+\))?\.a?forward",
+        ),
+    ),
+)
+DIALECT = Dialect(read, scopes=("openinference.instrumentation.dspy",), traits=_TRAITS)

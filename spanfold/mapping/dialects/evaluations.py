@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.facts import ScoreFacts
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, as_label, as_list
 from spanfold.mapping.scores import read_score
 from spanfold.mapping.source import Source
@@ -73,4 +73,4 @@ def _annotation(body: Any) -> tuple[str, tuple[str, ...]] | None:
     return (told.id, annotation_marks(told)) if isinstance(told, Annotation) else (told.deleted_id, ())
 
 
-DIALECT = Dialect(Layer.CONVENTIONS, read)
+DIALECT = Dialect(read)

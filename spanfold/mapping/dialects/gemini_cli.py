@@ -6,9 +6,10 @@ from spanfold.mapping.content.json_values import decode_any_json, decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.responses import one_turn
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_flag, as_list, as_number, as_session, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 from spanfold.mapping.vocabulary import is_a_lasting_refusal
 
 _SUBAGENT_EVENT = "gemini_cli.agent.finish"
@@ -112,4 +113,7 @@ def _read_span(source: Source, reading: Reading) -> None:
         reading.play(begins="probably" if is_asked else None, is_final=bool(has_tools and reading.output))
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("gemini-cli",), keeps=keeps)
+_TRAITS = Traits(
+    own_scopes=("gemini-cli",), signs=(Sign(scope="gemini-cli", value=("gen_ai.agent.name", "gemini-cli")),)
+)
+DIALECT = Dialect(read, scopes=("gemini-cli",), keeps=keeps, traits=_TRAITS)

@@ -4,10 +4,11 @@ from spanfold.mapping.content.envelopes import only
 from spanfold.mapping.content.json_values import decode_any_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, as_label, first_of
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import read_step
+from spanfold.mapping.traits import Traits
 
 _WORDS = {"flow": "agent", "tool.v2": "tool"}
 
@@ -29,4 +30,5 @@ def read(source: Source, reading: Reading) -> None:
         reading.response = first_of(result, "raw", "custom")
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, markers=("genkit:type", "genkit:name"))
+_TRAITS = Traits(namespaces=("genkit",), on_purpose=("ToolInterruptError",))
+DIALECT = Dialect(read, markers=("genkit:type", "genkit:name"), traits=_TRAITS)

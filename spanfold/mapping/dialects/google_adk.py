@@ -3,9 +3,10 @@
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.requests import read_request
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 _PREFIX = "gcp.vertex.agent."
 _TOOL_SPAN = "execute_tool "
@@ -55,9 +56,19 @@ def _content(source: Source, name: str) -> object:
     return None if value == "{}" else value
 
 
+_TRAITS = Traits(
+    signs=(
+        Sign(
+            scope="gcp.vertex.agent",
+            attributes=("gcp.vertex.agent.",),
+            name=r"call_llm|invocation \[.*\]",
+            bare_name="execute_tool .+",
+        ),
+    )
+)
 DIALECT = Dialect(
-    Layer.FRAMEWORK,
     read,
     scopes=("gcp.vertex.agent", "openinference.instrumentation.google_adk"),
     markers=(_PREFIX + "llm_request",),
+    traits=_TRAITS,
 )

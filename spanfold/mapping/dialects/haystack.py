@@ -6,10 +6,11 @@ from spanfold.mapping.content.gist import answer_in, question_in
 from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, as_label, dig
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import read_step
+from spanfold.mapping.traits import Sign, Traits
 
 _COMPONENTS = {
     "Generator": "llm",
@@ -91,8 +92,16 @@ def _read_call(reading: Reading) -> None:
     reading.counts, reading.response = read_usage(meta.get("usage")), {"usage": meta.get("usage")}
 
 
+_TRAITS = Traits(
+    metadata=("haystack.pipeline.metadata",),
+    namespaces=("haystack",),
+    on_purpose=("BreakpointException",),
+    signs=(
+        Sign(scope="haystack", attributes=("haystack.",)),
+        Sign(scope="openinference.instrumentation.haystack", name=r"(Agent|(Async)?Pipeline)\.run(_async)?"),
+    ),
+)
 DIALECT = Dialect(
-    Layer.FRAMEWORK,
     read,
     scopes=("haystack", "openinference.instrumentation.haystack"),
     markers=(
@@ -101,4 +110,5 @@ DIALECT = Dialect(
         "haystack.agent.step.llm.input",
         "haystack.agent.input",
     ),
+    traits=_TRAITS,
 )

@@ -1,8 +1,9 @@
 """JetBrains' Koog, which follows the conventions but writes a placeholder for content that it leaves out."""
 
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Traits
 
 _HIDDEN = ("HIDDEN:non-empty", "HIDDEN:empty")
 
@@ -16,4 +17,5 @@ def read(_: Source, reading: Reading) -> None:
         reading.input = [message for message in reading.input if dig(message, "parts") != []]
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, markers=("koog.event.id",))
+_TRAITS = Traits(namespaces=("koog",))
+DIALECT = Dialect(read, markers=("koog.event.id",), traits=_TRAITS)

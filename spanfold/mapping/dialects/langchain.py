@@ -6,10 +6,11 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import unwrap_message
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.responses import LANGCHAINS_OWN_IDS
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, as_label, dig, first_of
 from spanfold.mapping.source import Source
-from spanfold.mapping.steps import DEFAULT_NAMES, read_tool_message
+from spanfold.mapping.steps import DEFAULT_NAMES, read_graph_node, read_tool_message
+from spanfold.mapping.traits import Sign, Traits
 
 _PROPERTY = "traceloop.association.properties."
 
@@ -55,9 +56,7 @@ def _classify_chain(source: Source, reading: Reading, metadata: dict[str, Any]) 
     if name == metadata["lc_agent_name"]:
         reading.kind = Kind.AGENT
     elif node and operation != "invoke_agent":
-        # OpenInference calls every run with "agent" in its name one, even a ReAct graph's model node.
-        is_agent_node = reading.kind is Kind.AGENT and name == node != "agent"
-        reading.kind = Kind.AGENT if is_agent_node else Kind.OTHER
+        read_graph_node(reading, name, node)
     elif reading.kind is Kind.AGENT and name.endswith("Parser"):
         reading.kind = Kind.OTHER
     is_named = reading.kind is not Kind.OTHER and not name.startswith(DEFAULT_NAMES)
@@ -73,12 +72,34 @@ def _unwrap(value: Any, *keys: str) -> Any:
     )
 
 
+_TRAITS = Traits(
+    namespaces=("langchain", "langgraph"),
+    own_metadata=("(ls|lc|langgraph|LANGCHAIN|LANGGRAPH|checkpoint)_.*", "is_langchain_root"),
+    own_tags=("(seq|graph|map|branch|condition|retry):.*",),
+    first_token_events=("new_token",),
+    on_purpose=("GraphInterrupt", "NodeInterrupt", "ParentCommand"),
+    signs=(
+        Sign(
+            scope="opentelemetry.instrumentation.langchain",
+            attributes=(
+                "traceloop.association.properties.ls_",
+                "traceloop.association.properties.langgraph_",
+            ),
+            value=("traceloop.entity.input", r'\{"inputs": '),
+        ),
+        Sign(
+            scope="openinference.instrumentation.langchain",
+            value=("metadata", r'(?s).*"(ls_|langgraph_)\w+":'),
+            name="AgentExecutor",
+        ),
+    ),
+)
 DIALECT = Dialect(
-    Layer.FRAMEWORK,
     read,
     scopes=(
         "openinference.instrumentation.langchain",
         "@arizeai/openinference-instrumentation-langchain",
         "opentelemetry.instrumentation.langchain",
     ),
+    traits=_TRAITS,
 )

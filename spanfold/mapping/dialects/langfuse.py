@@ -5,10 +5,11 @@ from typing import Any
 from spanfold.mapping.content.json_values import decode_json, unquoted
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, dig
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import DEFAULT_NAMES, read_step
+from spanfold.mapping.traits import Traits
 from spanfold.mapping.usage_keys import key_named, parts_in
 
 _PREFIX = "langfuse.observation."
@@ -125,9 +126,20 @@ def _is_a_definition(message: Any) -> bool:
     return is_a_tool and message.get("role") == "tool" and "tool_call_id" not in message
 
 
+_TRAITS = Traits(
+    user_id=("langfuse.user.id",),
+    environment=("langfuse.environment",),
+    release=("langfuse.release",),
+    tags=("langfuse.trace.tags", "langfuse.tags"),
+    metadata=("langfuse.trace.metadata.", "langfuse.trace.metadata"),
+    step_metadata=("langfuse.observation.metadata.", "langfuse.observation.metadata"),
+    namespaces=("langfuse",),
+    own_metadata=("langfuse_.*",),
+    first_token_at=("langfuse.observation.completion_start_time",),
+)
 DIALECT = Dialect(
-    Layer.LIBRARY,
     read,
     markers=(_PREFIX + "type", _PREFIX + "model.name", "langfuse.session.id", "langfuse.trace.input"),
     parameters=parameters,
+    traits=_TRAITS,
 )

@@ -6,9 +6,10 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads import add_counts
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import read_step
+from spanfold.mapping.traits import Traits
 
 _METADATA = "langsmith.metadata."
 # The spans below an agent of the OpenAI Agents SDK inherit its metadata.
@@ -44,4 +45,11 @@ def read(source: Source, reading: Reading) -> None:
             reading.error = message.partition("Traceback (most recent call last)")[0].strip() or message
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, markers=("langsmith.span.kind",))
+_TRAITS = Traits(
+    tags=("langsmith.span.tags",),
+    metadata=("langsmith.metadata.",),
+    namespaces=("langsmith",),
+    own_metadata=("LANGSMITH_.*", "revision_id", "openai_(trace|span|parent)_id"),
+    own_tags=("langsmith:.*",),
+)
+DIALECT = Dialect(read, markers=("langsmith.span.kind",), traits=_TRAITS)

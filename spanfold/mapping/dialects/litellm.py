@@ -7,9 +7,10 @@ from spanfold.mapping.content.flattened import unflatten
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 from spanfold.mapping.usage_keys import entries_of, parts_in
 
 # Only the proxy knows its callers' keys.
@@ -52,4 +53,19 @@ def read(source: Source, reading: Reading) -> None:
         reading.output = [{"role": "assistant", **first, "tool_calls": [call for call in calls if call]}]
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("litellm",), markers=("litellm.call_id",))
+_TRAITS = Traits(
+    user_id=("litellm.metadata.user_api_key_end_user_id", "metadata.user_api_key_end_user_id"),
+    namespaces=("litellm",),
+    own_metadata=(
+        "(user_api_key|requester)_.*",
+        "applied_guardrails",
+        "usage_object",
+        "routing_decision",
+        "cold_storage_object_key",
+        "kubernetes_pod_routing",
+        "used_client_oauth_token",
+        "claude_subscription_usage",
+    ),
+    signs=(Sign(scope="litellm", name="litellm_request|raw_gen_ai_request"),),
+)
+DIALECT = Dialect(read, scopes=("litellm",), markers=("litellm.call_id",), traits=_TRAITS)

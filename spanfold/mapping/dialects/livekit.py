@@ -4,9 +4,10 @@ import re
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, as_number, first_of
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 _HOST = re.compile(r".*:\d+|[\w.-]+\.(?:com|ai|io|net|org|dev|cloud)")
 
@@ -39,4 +40,7 @@ def read(source: Source, reading: Reading) -> None:
         )
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("livekit",))
+_TRAITS = Traits(
+    namespaces=("lk",), on_purpose=("StopResponse",), signs=(Sign(scope="livekit", attributes=("lk.",)),)
+)
+DIALECT = Dialect(read, scopes=("livekit",), traits=_TRAITS)

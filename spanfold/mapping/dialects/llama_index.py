@@ -3,9 +3,10 @@
 import re
 
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 AGENT_RUN = re.compile(r"\w*Agent(Workflow)?\.run")
 _CURRENT_AGENT = re.compile(r"""current_agent_name=(['"])(.{1,200}?)\1""")
@@ -54,4 +55,13 @@ def _read_step(source: Source, reading: Reading) -> None:
         reading.output = None
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.llama_index",))
+_TRAITS = Traits(
+    namespaces=("llama_index", "llamaindex"),
+    signs=(
+        Sign(
+            scope="openinference.instrumentation.llama_index",
+            name=r"\w*(Agent|Workflow|QueryEngine)\.\w+|FunctionTool\.a?call|[A-Z]\w+\.(_prepare_|a?stream_|a)?chat\w*",
+        ),
+    ),
+)
+DIALECT = Dialect(read, scopes=("openinference.instrumentation.llama_index",), traits=_TRAITS)

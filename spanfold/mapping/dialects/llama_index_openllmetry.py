@@ -2,9 +2,10 @@
 
 from spanfold.mapping.dialects.llama_index import UNNAMED, read_tool_output
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 _AGENTS = ("Agent.workflow", "AgentWorkflow.workflow")
 
@@ -23,4 +24,12 @@ def read(source: Source, reading: Reading) -> None:
         reading.agent_name = agent
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("opentelemetry.instrumentation.llamaindex",))
+_TRAITS = Traits(
+    signs=(
+        Sign(
+            scope="opentelemetry.instrumentation.llamaindex",
+            value=("traceloop.entity.name", r"(\w*Agent\w*|FunctionTool|run)\.(task|workflow)$"),
+        ),
+    )
+)
+DIALECT = Dialect(read, scopes=("opentelemetry.instrumentation.llamaindex",), traits=_TRAITS)

@@ -7,9 +7,10 @@ from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.dialects.llama_index import AGENT_RUN, agent_in
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 from spanfold.otlp.values import Attributes
 
 # The repr may be cut short.
@@ -52,4 +53,11 @@ def _read_call(start: Attributes, end: Attributes, reading: Reading) -> None:
     )
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("llamaindex.opentelemetry",))
+_TRAITS = Traits(
+    signs=(
+        Sign(
+            scope="llamaindex.opentelemetry", attributes=("llamaindex.step.",), bare_name=r"\w*Agent\w*\.run"
+        ),
+    )
+)
+DIALECT = Dialect(read, scopes=("llamaindex.opentelemetry",), traits=_TRAITS)

@@ -7,10 +7,11 @@ from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads import add_counts
 from spanfold.mapping.payloads.requests import settings_in
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import read_step
+from spanfold.mapping.traits import Sign, Traits
 
 _AGENTS_SDK = {
     "OpenAI Agents trace": "workflow",
@@ -59,6 +60,20 @@ def parameters(source: Source) -> dict[str, Any]:
     return settings_in(decode_json(source.attributes.get("model_settings")))
 
 
+_TRAITS = Traits(
+    tags=("logfire.tags",),
+    namespaces=("logfire",),
+    signs=(
+        Sign(
+            scope="logfire.openai_agents",
+            value=(
+                "logfire.msg_template",
+                r"(OpenAI Agents trace|Agent run|Function|Handoff):|Guardrail \{"
+                r"|(Responses API|Chat completion) with \{gen_ai",
+            ),
+        ),
+    ),
+)
 DIALECT = Dialect(
-    Layer.FRAMEWORK, read, scopes=("logfire.",), markers=("logfire.msg_template",), parameters=parameters
+    read, scopes=("logfire.",), markers=("logfire.msg_template",), parameters=parameters, traits=_TRAITS
 )

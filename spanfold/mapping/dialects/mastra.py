@@ -1,9 +1,10 @@
 """Mastra. A call's reply is on the step around it."""
 
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -24,4 +25,12 @@ def read(source: Source, reading: Reading) -> None:
         reading.output = reading.output or dig(produced, "object") or produced
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, markers=("mastra.span.type",))
+_TRAITS = Traits(
+    user_id=("mastra.metadata.resourceId",),
+    tags=("mastra.tags",),
+    metadata=("mastra.metadata.",),
+    namespaces=("mastra",),
+    own_version=(("telemetry.sdk.name", "@mastra/otel-exporter"),),
+    first_token_at=("mastra.completion_start_time",),
+)
+DIALECT = Dialect(read, markers=("mastra.span.type",), traits=_TRAITS)

@@ -8,10 +8,11 @@ from spanfold.mapping.content.json_values import decode_any_json, unquoted
 from spanfold.mapping.dialects.llama_index import AGENT_RUN, UNNAMED, read_tool_output
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, as_label, dig
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import read_step
+from spanfold.mapping.traits import Sign, Traits
 
 _METHOD = re.compile(r"[A-Z]\w+\.\w+")
 
@@ -60,4 +61,12 @@ def _read_method(source: Source, reading: Reading, sent: Any, produced: Any) -> 
         reading.kind, reading.agent_name = Kind.OTHER, None if agent == UNNAMED else agent
 
 
-DIALECT = Dialect(Layer.LIBRARY, read, markers=("mlflow.spanType",))
+_TRAITS = Traits(
+    user_id=("mlflow.trace.user",),
+    tags=("mlflow.traceTags",),
+    metadata=("mlflow.traceTag.",),
+    namespaces=("mlflow",),
+    own_metadata=(r"mlflow(\..*)?",),
+    signs=(Sign(scope="mlflow", attributes=("mlflow.spanType",)),),
+)
+DIALECT = Dialect(read, markers=("mlflow.spanType",), traits=_TRAITS)

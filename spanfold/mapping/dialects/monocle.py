@@ -6,9 +6,10 @@ from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, as_label, as_list, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 # `inference.modelapi` is the client's span inside `inference.framework`, and no further call.
 _KINDS = {
@@ -55,4 +56,8 @@ def _messages(value: Any, role: str) -> list[dict[str, Any]]:
     return messages
 
 
-DIALECT = Dialect(Layer.LIBRARY, read, scopes=("monocle_apptrace",))
+_TRAITS = Traits(
+    namespaces=("monocle", "monocle_apptrace", "inference", "last", "scope"),
+    signs=(Sign(scope="monocle_apptrace", attributes=("monocle_apptrace.",)),),
+)
+DIALECT = Dialect(read, scopes=("monocle_apptrace",), traits=_TRAITS)

@@ -4,9 +4,10 @@ from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -32,11 +33,14 @@ def _read_streamed_completion(response: Any, reading: Reading) -> None:
     reading.response_id = dig(response, "output", 0, "provider_data", "response_id")
 
 
+_TRAITS = Traits(
+    signs=(Sign(scope="openinference.instrumentation.openai_agents", name="Agent workflow|handoff to .+"),)
+)
 DIALECT = Dialect(
-    Layer.FRAMEWORK,
     read,
     scopes=(
         "openinference.instrumentation.openai_agents",
         "@arizeai/openinference-instrumentation-openai-agents",
     ),
+    traits=_TRAITS,
 )

@@ -1,9 +1,10 @@
 """opencode: the Vercel AI SDK's spans among hundreds of its own. A server's prompts share one trace."""
 
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 _ASIDES = ("SessionPrompt.ensureTitle", "Tool.execute")
 
@@ -26,4 +27,15 @@ def read(source: Source, reading: Reading) -> None:
         reading.output = text
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("opencode",))
+_TRAITS = Traits(
+    namespaces=("opencode",),
+    own_scopes=("opencode",),
+    signs=(
+        Sign(
+            scope="opencode",
+            value=("ai.telemetry.functionId", r"session\.llm"),
+            name=r"SessionPrompt\.\w+|Tool\.execute",
+        ),
+    ),
+)
+DIALECT = Dialect(read, scopes=("opencode",), traits=_TRAITS)

@@ -7,9 +7,10 @@ from spanfold.mapping.content.flattened import flattened_messages, unflatten
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.requests import read_request
-from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.reading import CountNames, Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig, first_of
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Traits
 from spanfold.model.trace import SpanType
 
 _SPAN_KIND = "openinference.span.kind"
@@ -129,9 +130,14 @@ def _read_call(source: Source, reading: Reading) -> None:
         reading.output = response if isinstance(response, str) else dig(response, "choices", 0, "text")
 
 
+_TRAITS = Traits(
+    tags=("tag.tags",),
+    namespaces=("openinference", "phoenix"),
+    first_token_events=("First Token Stream Event",),
+)
 DIALECT = Dialect(
-    Layer.LIBRARY,
     read,
     markers=(_SPAN_KIND, "llm.model_name", "llm.token_count.prompt"),
     parameters=parameters,
+    traits=_TRAITS,
 )

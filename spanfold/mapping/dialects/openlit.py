@@ -3,10 +3,11 @@
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.reprs import decode_repr
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import DEFAULT_NAMES
+from spanfold.mapping.traits import Sign, Traits
 
 # The nodes of LangGraph's ready-made agents. Those of their middleware have a dot in the name.
 _BUILT_IN_NODES = ("model", "tools", "agent")
@@ -82,4 +83,14 @@ def _read_langgraph(source: Source, reading: Reading) -> None:
         reading.kind, reading.agent_name = Kind.OTHER, None
 
 
-DIALECT = Dialect(Layer.LIBRARY, read, scopes=("openlit",))
+_TRAITS = Traits(
+    namespaces=("openlit",),
+    signs=(
+        Sign(scope="openlit", attributes=("openlit.",), value=("gen_ai.tool.call.result", "content=['\"]")),
+        Sign(scope="openlit.instrumentation.langgraph", value=("gen_ai.provider.name", "langgraph")),
+        Sign(scope="openlit.instrumentation.pydantic_ai", value=("gen_ai.provider.name", "pydantic_ai")),
+        Sign(scope="openlit.instrumentation.crewai", value=("gen_ai.provider.name", "crewai")),
+        Sign(scope="openlit.instrumentation.", bare_name="(chat|invoke_agent|invoke_workflow) .+"),
+    ),
+)
+DIALECT = Dialect(read, scopes=("openlit",), traits=_TRAITS)

@@ -6,9 +6,10 @@ from spanfold.mapping.content.envelopes import arguments
 from spanfold.mapping.content.flattened import unflatten
 from spanfold.mapping.content.json_values import decode_any_json, decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Traits
 from spanfold.mapping.vocabulary import provider_name
 
 _PROPERTY = "traceloop.association.properties."
@@ -69,9 +70,14 @@ def _messages(source: Source, prefix: str) -> list[Any]:
     return messages
 
 
+_TRAITS = Traits(
+    metadata=("traceloop.association.properties.",),
+    namespaces=("traceloop",),
+    first_token_events=("llm.content.completion.chunk", "gen_ai.content.completion.chunk"),
+)
 DIALECT = Dialect(
-    Layer.LIBRARY,
     read,
     markers=("traceloop.span.kind", "llm.request.type", "gen_ai.is_streaming", *_INDEXED, *_SESSION_KEYS),
     parameters=parameters,
+    traits=_TRAITS,
 )

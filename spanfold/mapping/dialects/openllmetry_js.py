@@ -5,10 +5,11 @@ from typing import Any
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.content.messages import unwrap_message
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig
 from spanfold.mapping.source import Source
 from spanfold.mapping.steps import DEFAULT_NAMES, read_tool_message
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -29,4 +30,13 @@ def _with_its_parts(message: Any) -> Any:
     return message | {"parts": parts} if is_packed else message
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("@traceloop/instrumentation-langchain",))
+_TRAITS = Traits(
+    signs=(
+        Sign(
+            scope="@traceloop/instrumentation-langchain",
+            value=("traceloop.entity.output", r'\{"lc":1,"type":"constructor"'),
+            name=r"workflow (Runnable\w+|CompiledStateGraph)",
+        ),
+    )
+)
+DIALECT = Dialect(read, scopes=("@traceloop/instrumentation-langchain",), traits=_TRAITS)

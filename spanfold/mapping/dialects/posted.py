@@ -7,9 +7,9 @@ from spanfold.mapping.content.gist import question_in
 from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.mapping.content.messages import as_items, read_message
 from spanfold.mapping.dialects.decimalai import read_labels
-from spanfold.mapping.dimensions import read_dimensions, read_posted
+from spanfold.mapping.dimension_values import read_posted
 from spanfold.mapping.facts import Kind, PostedFacts, SkillFacts
-from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.reading import CountNames, Dialect, Reading
 from spanfold.mapping.scalars import as_cost, as_count, as_dict, as_label, as_list, as_number, dig, first_of
 from spanfold.mapping.scores import read_score
 from spanfold.mapping.skills.declared import skill_names, skill_refs
@@ -74,7 +74,7 @@ def _read_run(fields: dict[str, Any], reading: Reading, posted: PostedFacts) -> 
         reading.input = question_in(decode_json(reading.input)) or reading.input
     reading.output = fields.get("final_output") or fields.get("final_output_preview")
     reading.counts, reading.stated_cost = _COUNTS.read(fields), as_cost(fields.get("cost_usd"))
-    reading.doubts = known_doubts(as_list(fields.get("doubts")))
+    reading.doubts = posted.doubts = known_doubts(as_list(fields.get("doubts")))
     prompt = as_dict(fields.get("prompt"))
     reading.labels = read_labels(
         {f"decimal.{key}": fields.get(key) for key in _DECLARED}
@@ -123,8 +123,7 @@ def _read_span(fields: dict[str, Any], reading: Reading, posted: PostedFacts, ac
     if attributes := as_dict(fields.get("attributes")):
         reading.labels = read_labels(attributes)
         # An exported run states all that its spans' attributes gave it.
-        if posted.scope is None and (found := read_dimensions(attributes)):
-            reading.label(found)
+        reading.carried_attributes = attributes if posted.scope is None else None
 
 
 def _read_call(fields: dict[str, Any], reading: Reading, posted: PostedFacts, cache_on_top: bool) -> None:
@@ -184,4 +183,4 @@ def _exported_parts(message: dict[str, Any]) -> list[Any]:
     ]
 
 
-DIALECT = Dialect(Layer.SOLE, read, markers=(names.POSTED_PART,), parameters=parameters)
+DIALECT = Dialect(read, markers=(names.POSTED_PART,), parameters=parameters)

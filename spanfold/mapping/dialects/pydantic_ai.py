@@ -2,9 +2,10 @@
 
 from spanfold.mapping.content.gist import last_user_text
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_count, as_list
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -37,4 +38,11 @@ def _question(source: Source, reading: Reading) -> str | None:
     return next(filter(None, map(last_user_text, messages[start:])), None)
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("pydantic-ai",), markers=("logfire.span_type",))
+_TRAITS = Traits(
+    namespaces=("pydantic_ai",),
+    on_purpose=("ApprovalRequired", "CallDeferred"),
+    signs=(
+        Sign(scope="pydantic-ai", attributes=("pydantic_ai.", "model_request_parameters", "final_result")),
+    ),
+)
+DIALECT = Dialect(read, scopes=("pydantic-ai",), markers=("logfire.span_type",), traits=_TRAITS)

@@ -3,9 +3,10 @@
 from spanfold.mapping.content.gist import last_part_asked
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.payloads.usage import read_usage
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import as_flag, as_label, as_number
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 _EVENTS = {
     "qwen-code.api_request": Kind.CHAT,
@@ -48,4 +49,5 @@ def _read_event(source: Source, reading: Reading) -> None:
         reading.input, reading.output = reading.decode(get("request_text")), get("response_text")
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("qwen-code",), keeps=keeps)
+_TRAITS = Traits(own_scopes=("qwen-code",), signs=(Sign(scope="qwen-code", name=r"qwen-code\..+"),))
+DIALECT = Dialect(read, scopes=("qwen-code",), keeps=keeps, traits=_TRAITS)

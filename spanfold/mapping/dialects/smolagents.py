@@ -5,9 +5,10 @@ from typing import Any
 
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 # smolagents keeps these roles for itself, and sends them to the model as the ordinary ones.
 _SENT_AS = {"tool-call": "assistant", "tool-response": "user"}
@@ -53,4 +54,14 @@ def _read_raw_response(response: str, reading: Reading) -> None:
         reading.counts.setdefault("cache_read", int(found[1]))
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("openinference.instrumentation.smolagents",))
+_TRAITS = Traits(
+    namespaces=("smolagents",),
+    signs=(
+        Sign(
+            scope="openinference.instrumentation.smolagents",
+            attributes=("smolagents.",),
+            name=r"Step \d+|\w+Model\.generate\w*|(Simple|FinalAnswer)Tool",
+        ),
+    ),
+)
+DIALECT = Dialect(read, scopes=("openinference.instrumentation.smolagents",), traits=_TRAITS)

@@ -1,8 +1,9 @@
 """Spring AI 1.1 and 2.0. Every attribute is text, and no span has messages."""
 
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Traits
 
 _TOOL = "spring.ai.tool."
 
@@ -25,9 +26,10 @@ def read(source: Source, reading: Reading) -> None:
         reading.play(is_running_total=True)
 
 
+_TRAITS = Traits(namespaces=("spring",))
 DIALECT = Dialect(
-    Layer.FRAMEWORK,
     read,
     scopes=("org.springframework",),
     markers=("spring.ai.kind", "spring.ai.model.request.tool.names"),
+    traits=_TRAITS,
 )

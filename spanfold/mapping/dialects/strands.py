@@ -5,9 +5,10 @@ from typing import Any
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import Dialect, Layer, Reading
+from spanfold.mapping.reading import Dialect, Reading
 from spanfold.mapping.scalars import dig
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Sign, Traits
 
 
 def read(source: Source, reading: Reading) -> None:
@@ -20,6 +21,8 @@ def read(source: Source, reading: Reading) -> None:
             elif event.name == names.CHOICE_EVENT:
                 reading.output = event.attributes.get("message")
         return
+    if reading.kind is Kind.AGENT:
+        reading.play(is_running_total=True)
     reading.input, reading.output = (
         [_with_blocks(message, reading) for message in side] if isinstance(side, list) else side
         for side in (reading.input, reading.output)
@@ -45,4 +48,10 @@ def _is_typed(block: dict[str, Any]) -> bool:
     return block.get("type") in ("text", "toolUse", "reasoning")
 
 
-DIALECT = Dialect(Layer.FRAMEWORK, read, scopes=("strands",))
+_TRAITS = Traits(
+    namespaces=("strands",),
+    first_token_ms=("gen_ai.server.time_to_first_token",),
+    on_purpose=("InterruptException",),
+    signs=(Sign(scope="strands", attributes=("gen_ai.event.start_time",)),),
+)
+DIALECT = Dialect(read, scopes=("strands",), traits=_TRAITS)

@@ -5,9 +5,10 @@ from typing import Any
 
 from spanfold.mapping.content.json_values import decode_any_json, decode_json
 from spanfold.mapping.facts import Kind
-from spanfold.mapping.reading import CountNames, Dialect, Layer, Reading
+from spanfold.mapping.reading import CountNames, Dialect, Reading
 from spanfold.mapping.scalars import as_count, as_dict, dig, first_of
 from spanfold.mapping.source import Source
+from spanfold.mapping.traits import Traits
 
 _SESSION_KEYS = tuple(
     prefix + key
@@ -126,10 +127,16 @@ def _add_provider_counts(source: Source, reading: Reading) -> None:
             counts.pop("total", None)
 
 
+_TRAITS = Traits(
+    metadata=("ai.telemetry.metadata.", "ai.settings.context.", "ai.settings.runtimeContext."),
+    namespaces=("ai",),
+    first_token_ms=("ai.response.msToFirstChunk", "ai.stream.msToFirstChunk"),
+    first_token_events=("ai.stream.firstChunk",),
+)
 DIALECT = Dialect(
-    Layer.LIBRARY,
     read,
     scopes=("gen_ai", "@ai-sdk/"),
     markers=("ai.operationId", *_SESSION_KEYS),
     parameters=parameters,
+    traits=_TRAITS,
 )

@@ -15,15 +15,16 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from spanfold.mapping import attribute_names as names
 from spanfold.mapping.content.json_values import to_text
 from spanfold.mapping.content.messages import read_messages
-from spanfold.mapping.dialects import read_record
 from spanfold.mapping.dialects.contentless import what_was_read
 from spanfold.mapping.dialects.decimalai import DECLARED
-from spanfold.mapping.dimensions import DIMENSIONS, as_attributes
+from spanfold.mapping.dimension_values import DIMENSIONS, as_attributes
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.first_token import IN_SECONDS, first_token_ms
 from spanfold.mapping.genai import current_attributes
+from spanfold.mapping.interpret import read_record
 from spanfold.mapping.reading import Reading
 from spanfold.mapping.redaction.masking import CONVENTIONAL_EVENT
+from spanfold.mapping.rules.mappings import Mappings
 from spanfold.mapping.scalars import as_dict, as_label, as_list
 from spanfold.mapping.scores import evaluator_error
 from spanfold.mapping.source import Source
@@ -33,7 +34,7 @@ _SAFE_ATTRIBUTE = re.compile(
     r"""(server|code|thread)\.[\w.]+|rpc\.(system|service|method)|(user|enduser)\.id|event\.name
     |(error|exception)\.type|http\.(request\.method|method|route|(response\.)?status_code)
     |gen_ai\.request\.(temperature|top_p|top_k|max_tokens|stream)|gen_ai\.skill\.(resource\.)?name
-    |gen_ai\.evaluation\.(name|score\.value|score\.label)|spanfold\.(decision.*|posted(\.(?!json).*)?)
+    |gen_ai\.(prompt\.(name|version)|agent\.version)|gen_ai\.evaluation\.(name|score\.value|score\.label)|spanfold\.(decision.*|posted(\.(?!json).*)?)
     |spanfold\.evaluation\.(?!metadata).*|openai\.response\.service_tier""",
     re.VERBOSE,
 )
@@ -49,9 +50,11 @@ _SAFE_PARTS = {
 }
 
 
-def drop_from_span(span: Span, source: Source) -> None:
+def drop_from_span(span: Span, source: Source, mappings: Mappings) -> None:
     start = span.start_time_unix_nano
-    _rewrite(span.attributes, source, start, max(span.end_time_unix_nano - start, 0))
+    _rewrite(
+        span.attributes, source, read_record(source, mappings), start, max(span.end_time_unix_nano - start, 0)
+    )
     span.status.ClearField("message")
     for event in span.events:
         event.name = event.name if CONVENTIONAL_EVENT.fullmatch(event.name) else "event"
@@ -59,15 +62,14 @@ def drop_from_span(span: Span, source: Source) -> None:
         _keep_safe(holder.attributes)  # type: ignore[attr-defined]
 
 
-def drop_from_log(log: LogRecord, source: Source) -> None:
+def drop_from_log(log: LogRecord, source: Source, mappings: Mappings) -> None:
     # An annotation is a reviewer's own words.
     if source.name != names.ANNOTATION_EVENT:
         log.ClearField("body")
-        _rewrite(log.attributes, source, log.time_unix_nano, 0)
+        _rewrite(log.attributes, source, read_record(source, mappings), log.time_unix_nano, 0)
 
 
-def _rewrite(pairs: Any, source: Source, start: int, duration: int) -> None:
-    reading = read_record(source)
+def _rewrite(pairs: Any, source: Source, reading: Reading, start: int, duration: int) -> None:
     _keep_safe(pairs)
     if (posted := reading.posted_object) is not None:
         pairs.extend(write_attributes({names.POSTED_JSON: to_text(_posted(posted, reading))}))

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 _STEPS = (
     ("versions", "positions"),
     ("runs", "run_members"),
-    ("records", "entities", "deletions", "deleted_records", "sources"),
+    ("records", "entities", "deletions", "deleted_records", "sources", "refusals"),
     ("chunks", "texts", "dataset_rows", "rewritten_records"),
 )
 _FOLDER = "backups"

@@ -8,13 +8,20 @@ from spanfold.storage.engine.database import Database
 _COLUMNS = ("workspace", "service", "scope", "reason", "last_us", "rejected")
 _TYPES = ("LowCardinality(String)", "String", "String", "LowCardinality(String)", "Int64", "UInt64")
 _STORED = """
-SELECT service, scope, sum(records) AS stored, sumIf(records, is_run) AS in_runs, countIf(is_run) AS runs,
-    countIf(NOT is_run AND span_count > 0 AND empty(group_id)) AS other_traces,
+WITH UUIDToNum(id) IN (
+    SELECT source_id FROM run_members FINAL
+    WHERE workspace = {workspace:String} AND kind = 'guest' AND is_current
+) AS is_joined
+SELECT service, scope, sum(records) AS stored, sumIf(records, is_run OR is_joined) AS in_runs,
+    countIf(is_run) AS runs,
+    countIf(NOT is_run AND NOT is_joined AND span_count > 0 AND empty(group_id)) AS other_traces,
     toUnixTimestamp64Micro(max(created_at)) AS last_us,
     -- Only the latest runs count for hints, so that a hint goes once its cause is mended.
     argMaxIf(empty(user_input) AND empty(final_output), created_at, llm_call_count > 0 AND status = 'success')
         AS lacks_messages,
-    argMaxIf(total_tokens IS NULL, created_at, llm_call_count > 0 AND status = 'success') AS lacks_tokens,
+    arrayMap(run -> run.2, groupArraySortedIf(20)((-toUnixTimestamp64Micro(created_at), doubts), is_run))
+        AS latest_doubts,
+    countIf(NOT is_run AND NOT is_joined AND notEmpty(doubts)) AS unread_traces,
     arraySort(groupUniqArrayArray(20)(unpriced_models)) AS unpriced
 FROM runs FINAL
 ARRAY JOIN source_services AS service, source_scopes AS scope, source_records AS records

@@ -1,0 +1,1 @@
+"""Drafting a mapping from stored spans, and trying one on them. Neither stores anything."""
