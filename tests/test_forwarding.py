@@ -15,6 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from spanfold.exporter.genai import with_genai
 from spanfold.ingest.batch import read_batch
 from spanfold.mapping.facts import REVISION
+from spanfold.mapping.rules.mappings import NO_MAPPINGS
 from spanfold.model.record import Stamp, StoredRecord
 from spanfold.otlp.envelope import split_request
 from spanfold.otlp.signals import TRACES
@@ -59,7 +60,7 @@ def enriched(requests):
         stored = [StoredRecord(each, stamp, "w") for each in read_batch(TRACES, sent.protobuf, KNOWN).records]
         for each in stored:
             facts[each.key].append((each.record.record_id, *stamp, each.record.facts))
-        yield from with_genai(stored, facts)
+        yield from with_genai(stored, facts, {each.workspace: NO_MAPPINGS for each in stored})
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])

@@ -11,6 +11,8 @@ from tests.support.recordings import EVERY_CASE
 
 # What differs where a span has no mark of its emitter.
 UNMARKED = {
+    "ag2-classic--tool-loop": ["doubts"],
+    "openinference-llama-index--rag": ["request_model"],
     "openlit-langgraph--setbacks": ["agent_name", "span_type"],
     "openllmetry-js-langchain--tool-loop": ["rendered_input"],
     "vercel-ai-7--tool-loop": ["reasoning_tokens"],

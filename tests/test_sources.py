@@ -2,6 +2,9 @@
 
 from uuid import UUID
 
+import grpc
+import pytest
+
 from tests.support.otlp import Trace, logs, traces
 
 
@@ -50,3 +53,58 @@ def test_each_sender_is_accounted_for(team):
         0,
         [("deleted", 2)],
     )
+
+
+def test_calls_that_were_joined_to_a_run_get_no_hint(team):
+    run, second = Trace(), Trace()
+    named = {"gen_ai.response.id": "resp-joined-1"}
+    team.send(
+        traces(run.agent(1), run.chat(2, 1, attributes=named, ask="Hi", answer="Hello"), scope="agents")
+    )
+    team.send(traces(second.chat(1, attributes=named), scope="client"))
+    client = sources(team)["shop", "client"]
+    assert (len(team.rows()), client["records_in_runs"], client["hints"]) == (1, 1, [])
+
+
+def test_counts_that_arrived_unread_lead_to_a_mapping_and_not_to_the_provider(team):
+    team.send(traces(Trace().chat(1, tokens=None, attributes={"acme.toks": 70}, ask="Hi"), scope="unread"))
+    team.send(traces(Trace().chat(1, tokens=None, ask="Hello"), scope="silent"))
+    hints = {scope: each["hints"] for (_, scope), each in sources(team).items()}
+    assert {scope: [hint["code"] for hint in each] for scope, each in hints.items()} == {
+        "unread": ["unread_attributes"],
+        "silent": ["no_tokens"],
+    }
+    assert "mappings suggest" in hints["unread"][0]["message"]
+
+
+def test_refused_requests_are_listed_and_those_with_no_known_key_only_for_the_operator(server, team):
+    def refused(viewer):
+        every = viewer.get("/api/v1/sources")["refused"]
+        return {(each["key_name"], each["protocol"], each["reason"]): each for each in every}
+
+    body = traces(Trace().chat(1))
+    reader = team.using(team.api("/keys", {"scopes": ["read"], "name": "<b>grafana"})["key"])
+    stranger = team.using("sk-a-secret-of-another-service", **{"User-Agent": "lost-exporter"})
+    assert [sender.post(body).status_code for sender in (reader, reader, stranger)] == [403, 403, 401]
+    assert reader.http.post("/api/v1/traces", json={}).status_code == 403
+    assert team.post(b"private words").status_code == 400
+    with pytest.raises(grpc.RpcError):
+        reader.call(body)
+
+    own = refused(team)
+    assert {key[1:]: each["count"] for key, each in own.items()} == {
+        ("OTLP/HTTP", "forbidden"): 2,
+        ("OTLP/gRPC", "forbidden"): 1,
+        ("API", "forbidden"): 1,
+        ("OTLP/HTTP", "bad_data"): 1,
+    }
+    assert {each["address"] for each in own.values()} == {"127.0.0.1"}
+    assert "scope 'ingest'" in own["<b>grafana", "OTLP/gRPC", "forbidden"]["message"]
+    assert "scope 'ingest'" in team.cli("sources").stdout
+    assert "&lt;b&gt;grafana" in team.http.get("/sources").text
+    operators = server.http.get("/api/v1/sources").text
+    assert ["lost-exporter" in operators, "sk-a-secret" in operators, "grafana" in operators] == [
+        True,
+        False,
+        False,
+    ]

@@ -69,11 +69,14 @@ BODIES = {
     "add_alert": {"name": "mine", "measure": "count", "above": 100},
     "change_alert": {"above": 200},
     "send_test_alert": None,
+    "set_mapping": {"name": AGENT, "text": '[[rule]]\nmatch.span = "none"\nkind = "tool"'},
+    "try_mapping": {"name": AGENT, "text": '[[rule]]\nmatch.span = "none"\nkind = "tool"'},
     "remap": None,
     "purge": None,
     "backup": None,
 }
 QUERIES = {
+    "suggest_mapping": {"service": "shop"},
     "search_trace": {"text": "confidential"},
     "get_breakdown_of_runs": {"by": "metadata.plan"},
     "explain": {"field": "agent_name", "before": AGENT, "after": "aide"},
@@ -150,6 +153,8 @@ def fill(team):
         ("/alerts", "add_alert"),
     ):
         team.api(path, BODIES[operation])
+    team.api("/mappings", {"name": AGENT, "text": "# confidential"})
+    team.send(traces(Trace().span(1, name="confidential")))
     team.api("/score-definitions/stars", {"passing_labels": ["confidential"]}, method="PUT")
     task = team.api("/replay/batches", BODIES["create_replay_batch"])["tasks"][0]
     check = team.api("/regression-check", {"agent_name": AGENT, "candidate_manifest_id": old})
@@ -240,7 +245,8 @@ def test_every_route_needs_a_key_and_its_scope(team):
                 "feedback": operation == "add_feedback",
                 "ingest": operation in INGEST,
                 "agent": operation in INGEST | SETUP | AGENT_WRITES,
-                "read": operation in SETUP or (method == "GET" and operation not in ADMIN_READS),
+                "read": operation in SETUP | {"try_mapping"}
+                or (method == "GET" and operation not in ADMIN_READS),
             }
             for scope, holder in keys.items():
                 assert (call(holder.http, route, names).status_code != 403) == (

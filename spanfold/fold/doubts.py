@@ -51,6 +51,8 @@ def _lacks_cache_counts(calls: list[Call]) -> bool:
         if usage := call.facts.usage:
             if usage.cache_read is not None or usage.cache_write is not None:
                 return False
+            if any(facts.call and facts.call.omits_an_empty_cache for facts in call.records):
+                continue
             rates = call.facts.rates
             is_ours = rates and call.facts.stated_cost is None and rates.cache_read < rates.input
             is_long |= bool(is_ours) and (usage.input or 0) >= _CACHEABLE_TOKENS

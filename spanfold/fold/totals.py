@@ -30,6 +30,9 @@ def sum_usage(tree: Tree, calls: list[Call]) -> Totals:
     if not calls and not roll_ups:
         return Totals(_UNREPORTED, None)
     counted = [node.facts.call for node in roll_ups if node.facts.call]
+    if calls:
+        # Some emitters write counts of 0 on every span, and those have no price to miss.
+        counted = [facts for facts in counted if facts.usage and (facts.usage.input or facts.usage.output)]
     doubts = [doubt for facts in counted for doubt in doubts_in(facts)]
     for call in calls:
         # A call that failed before it used anything adds nothing, and nor does one that a roll-up includes.

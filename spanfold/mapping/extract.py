@@ -178,6 +178,7 @@ def _add_call(facts: Facts, reading: Reading, source: Source, prices: PriceBook)
     )
     if call.usage and differs_from_its_total(call.usage, reading.counts):
         reading.doubts += ("totals_differ",)
+    call.omits_an_empty_cache = reading.omits_an_empty_cache and "cache_read" not in reading.counts
     if call.provider is None and (model := answered or asked):
         call.likely_provider = likely_provider(model)
     call.ends_early, call.first_token_ms = (
@@ -200,9 +201,9 @@ def _add_exchange(facts: Facts, call: CallFacts, reading: Reading) -> None:
             call.tool_keys = tuple([call_key(call_id or "") for _, call_id in requests])
         facts.answer = excerpt(answer, RUN_TEXT_CHARS)
         if call.finish_reason is None:
-            call.finish_reason = finish_reason(
-                first_of(as_dict(dig(as_items(reading.output), 0)), "finish_reason", "stop_reason")
-            )
+            items = map(as_dict, as_items(reading.output)[:10])
+            reasons = (first_of(item, "finish_reason", "stop_reason") for item in items)
+            call.finish_reason = finish_reason(next(filter(None, reasons), None))
 
 
 def _add_error(facts: Facts, source: Source, reading: Reading) -> None:

@@ -95,6 +95,7 @@ class CallFacts(msgspec.Struct, omit_defaults=True, gc=False):
     """The emitter's own estimate, for a model that has no rates."""
     ends_early: bool = False
     """The span ends when a stream is set up, before the request is made."""
+    omits_an_empty_cache: bool = False
     first_token_ms: int | None = None
     is_counted_elsewhere: bool = False
     """Set by the fold: it has no usage of its own, because another call's includes it."""

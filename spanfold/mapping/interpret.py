@@ -47,6 +47,7 @@ def read_record(source: Source, mappings: Mappings, histories: ParsedHistories |
         dialects, may_infer = (), False
     for dialect in dialects:
         dialect.read(source, reading)
+        reading.omits_an_empty_cache |= dialect.omits_an_empty_cache
     rules = mappings.rules_for(source)
     is_mappable = rules and not reading.posted and source.name not in REMARK_EVENTS
     stated = apply_rules(rules, source, reading) if is_mappable else None
@@ -73,6 +74,8 @@ def read_record(source: Source, mappings: Mappings, histories: ParsedHistories |
 def _is_read(source: Source, reading: Reading) -> bool:
     if reading.span_type or source.is_log:
         return True
+    if reading.kind is Kind.WORKFLOW and source.mentions(b"agent.name"):
+        return False
     return bool(reading.input and reading.kind and (reading.counts or reading.kind not in _CALLS))
 
 
@@ -87,6 +90,11 @@ def _read_failure(source: Source, reading: Reading) -> None:
         reading.failed, reading.error = True, told
     if source.failure is not None or reading.failed:
         reading.is_control_flow |= is_control_flow(source, reading)
+
+
+def has_a_dialect(source: Source) -> bool:
+    """Whether some dialect knows the record's framework, and not only a convention that it follows."""
+    return not _dialects_of(source).leaves_room
 
 
 def is_wanted(log: Source) -> bool:

@@ -90,6 +90,8 @@ class Reading(Struct, gc=False):
     """Under the keys input, output, cache_read, cache_write, reasoning and total."""
     counts_are_guessed: bool = False
     """Only the look of their attributes' names says what they count."""
+    omits_an_empty_cache: bool = False
+    """The emitter counts cached tokens whenever there are any, so no count means none."""
     first_token_ms: Any = None
     ends_early: bool = False
     stated_cost: float | None = None
@@ -175,4 +177,5 @@ class Dialect:
     """Which log records it wants, apart from the conventions' events."""
     parameters: Callable[[Source], dict[str, Any]] | None = None
     """A model call's settings. Apart from `read` because only the detail needs them."""
+    omits_an_empty_cache: bool = False
     traits: Traits = NO_TRAITS

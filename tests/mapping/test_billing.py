@@ -41,8 +41,10 @@ def priced(*spans, scope="app", **known):
         fold_one(request, redactor=Redactor(Redaction(drop_content=drop)), **known) for drop in (False, True)
     )
     assert (bare["cost_usd"], bare["doubts"]) == (run["cost_usd"], run["doubts"])
-    assert run["cost_partial"] is bool(run["doubts"])
-    return run["cost_usd"] and round(run["cost_usd"], 9), *run["doubts"]
+    # These prompts are long so that their prices are round, and few of them count the cache.
+    doubts = [doubt for doubt in run["doubts"] if doubt != "no_cache_count"]
+    assert run["cost_partial"] is bool(doubts)
+    return run["cost_usd"] and round(run["cost_usd"], 9), *doubts
 
 
 def replied(response):
@@ -410,7 +412,8 @@ def test_odd_values_under_these_names_never_fail_the_mapping(caplog):
 
 def test_no_recorded_emitter_has_a_count_or_a_tier_that_goes_unread():
     runs = [run for case in EVERY_CASE for run in fold_requests(case.requests).values()]
-    assert {doubt for run in runs for doubt in run["doubts"]} == {"no_price", "no_tokens"}
+    found = {doubt for run in runs for doubt in run["doubts"]}
+    assert found & {"no_price", "unread_usage", "unpriced_tier", "unpriced_charge"} == {"no_price"}
 
 
 def test_a_client_that_runs_the_tools_itself_and_reports_only_its_last_call_is_doubted():

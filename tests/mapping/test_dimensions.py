@@ -8,7 +8,7 @@ from spanfold.config.redaction import Redaction
 from spanfold.mapping.redaction.redactor import Redactor
 from tests.support.folding import fold_one, fold_requests, fold_spans
 from tests.support.otlp import MS, T0, Trace, traces
-from tests.support.recordings import EVERY_CASE, case
+from tests.support.recordings import EVERY_CASE, INFERRED, case
 
 FIELDS = ("user_id", "environment", "release", "tags", "metadata")
 RESOURCE = {
@@ -78,7 +78,9 @@ def test_recorded_emitters_own_keys(name, user, tags):
 
 
 def test_no_recorded_run_has_bookkeeping_for_metadata_or_a_first_token_after_its_end():
-    runs = [run for each in EVERY_CASE for run in fold_requests(each.requests).values() if run["is_run"]]
+    # Nothing tells an unknown emitter's bookkeeping from its application's attributes.
+    known = [each for each in EVERY_CASE if each not in INFERRED]
+    runs = [run for each in known for run in fold_requests(each.requests).values() if run["is_run"]]
     named_by_the_application = [("collection", "shop"), ("project", "shop"), ("source", "dev")]
     assert {pair for run in runs for pair in run["metadata"].items()} == {
         ("tenant", "acme"),

@@ -91,8 +91,8 @@ def test_every_recorded_run_whose_root_was_sent_is_complete():
         for run in fold_requests(each.requests).values()
         if run["is_run"] and not run["complete"]
     }
-    # This emitter loses its root after a model error.
-    assert unfinished == {"openllmetry-llama-index--setbacks"}
+    # The first emitter loses its root after a model error, and the second never ends its own.
+    assert unfinished == {"openllmetry-llama-index--setbacks", "mcp-agent--tool-error"}
 
 
 def test_codex_without_its_answers_has_ended_when_no_tool_follows_or_the_next_prompt_does():

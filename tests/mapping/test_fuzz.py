@@ -10,10 +10,10 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.errors import RefusalError
-from spanfold.mapping import dialects
+from spanfold.mapping import emitters, interpret
 from spanfold.mapping.content.gist import first_reply, last_user_text
 from spanfold.mapping.content.messages import read_messages
-from spanfold.mapping.reading import Dialect, Layer
+from spanfold.mapping.reading import Dialect
 from spanfold.otlp.envelope import Request
 from spanfold.otlp.values import read_value
 from tests.support.folding import fold_requests, fold_spans
@@ -142,7 +142,7 @@ MESSAGES = st.fixed_dictionaries(
 @given(st.lists(MESSAGES, min_size=1, max_size=2))
 def test_the_short_cuts_agree_with_reading_every_message(messages):
     read = read_messages(messages, "assistant")
-    assert first_reply(messages) == (read[0].content, tuple(call.name for call in read[0].tool_calls))
+    assert first_reply(messages) == (read[0].content, [(call.name, call.id) for call in read[0].tool_calls])
     asked = [
         message.content for message in read if message.role == "user" and (message.content or message.media)
     ]
@@ -155,10 +155,10 @@ def broken_dialect(monkeypatch):
         if "trigger" in source.attributes:
             raise ZeroDivisionError
 
-    monkeypatch.setattr(dialects, "_DIALECTS", [*dialects._DIALECTS, Dialect(Layer.CONVENTIONS, read)])
-    dialects._select.cache_clear()
+    monkeypatch.setitem(emitters.DIALECTS, "evaluations", Dialect(read))
+    interpret._select.cache_clear()
     yield
-    dialects._select.cache_clear()
+    interpret._select.cache_clear()
 
 
 def test_a_mapping_bug_loses_no_record(broken_dialect, caplog):

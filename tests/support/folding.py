@@ -13,10 +13,11 @@ from spanfold.fold.detail.outline import outline
 from spanfold.fold.family import join_families
 from spanfold.ingest.batch import read_batch
 from spanfold.mapping.extract import Knowledge
-from spanfold.mapping.facts import REVISION
+from spanfold.mapping.facts import REVISION, decode_facts
 from spanfold.mapping.prices.book import PriceBook
-from spanfold.mapping.rules.mappings import NO_MAPPINGS
-from spanfold.model.record import StoredContent, TraceKey
+from spanfold.mapping.rules.mappings import NO_MAPPINGS, mappings_from
+from spanfold.model.record import Stamp, StoredContent, StoredRecord, TraceKey
+from spanfold.runs.drafting.suggestion import suggest
 from tests.support.otlp import traces
 from tests.support.recordings import SIGNALS, Sent
 
@@ -73,3 +74,15 @@ def fold_one(*requests, **known):
 
 def fold_spans(*spans, **origin):
     return fold_one(traces(*spans, **origin))
+
+
+def suggested_for(requests):
+    """The drafts for all the services in these requests."""
+    sent = [request if isinstance(request, Sent) else Sent(request) for request in requests]
+    stored = [
+        StoredRecord(record, Stamp(1, 1, REVISION), "w")
+        for each in sent
+        for record in read_batch(SIGNALS[each.signal], each.protobuf, KNOWN).records
+    ]
+    services = {decode_facts(each.record.facts).service for each in stored} - {None}
+    return mappings_from(tuple(suggest(service, stored, KNOWN) for service in sorted(services)))

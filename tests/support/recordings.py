@@ -58,6 +58,7 @@ class Case:
         self.name = folder.name
         expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
         self.runs, self.not_runs = expected["runs"], expected["not_runs"]
+        self.group, self.not_on_wire = folder.parent.name, expected.get("not_on_wire", [])
         self.requests = [
             Sent(file.read_bytes(), file.name.split(".")[1], JSON if file.suffix == ".json" else PROTOBUF)
             for file in sorted(folder.glob("[0-9]*"))
@@ -71,10 +72,12 @@ _FOLDER = Path(__file__).parents[1] / "recordings"
 EVERY_CASE = [Case(file.parent) for file in sorted(_FOLDER.rglob("expected.json"))]
 CASES = [Case(file.parent) for file in sorted(_FOLDER.glob("*/expected.json"))]
 """The Python frameworks and instrumentors, in which each run is one trace."""
+INFERRED = [each for each in EVERY_CASE if each.group == "inferred"]
+NEEDING_A_MAPPING = [Case(folder) for folder in sorted(_FOLDER.with_name("needing_a_mapping").iterdir())]
 
 
 def case(name):
-    return next(each for each in EVERY_CASE if each.name == name)
+    return next(each for each in (*EVERY_CASE, *NEEDING_A_MAPPING) if each.name == name)
 
 
 def paired(case, rows):

@@ -185,4 +185,5 @@ def _text_under(value: Any, keys: tuple[str, ...]) -> str | None:
         if isinstance(value.get("messages"), str):
             keys = ("messages",)
         value = next((value[key] for key in keys if isinstance(value.get(key), str)), None)
-    return value if isinstance(value, str) else None
+    # A printed dictionary is nobody's words, and `raw_text` keeps it for when the run has no others.
+    return value if isinstance(value, str) and not value[:100].lstrip().startswith("{'") else None

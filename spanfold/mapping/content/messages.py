@@ -85,6 +85,13 @@ def read_message(item: Any, default_role: str) -> list[Message]:
     role = as_label(stated_role) or _ROLES.get((item_type or "").lower()) or default_role
     role = _ROLES.get(role) or _ROLES.get(role.lower()) or role
 
+    if (
+        role == "assistant"
+        and "tool_call_id" in item
+        and "arguments" in (asked := as_dict(decode_json(content)))
+    ):
+        # Some tracers write a request for a tool as the text of the message.
+        content, item = None, {"tool_calls": [{"id": item["tool_call_id"]} | asked]}
     turn = _Turn(role, as_label(item.get("name")))
     if role == "tool" and not any(_part_type(part) in _PART_TYPES for part in as_list(content)):
         turn.add_text(None if content is None else to_text(content))

@@ -27,4 +27,6 @@ def _hides_the_cache(source: Source, reading: Reading) -> bool:
 _TRAITS = Traits(
     signs=(Sign(scope="opentelemetry.instrumentation.botocore", value=("rpc.service", "Bedrock Runtime")),)
 )
-DIALECT = Dialect(read, scopes=("opentelemetry.instrumentation.botocore",), traits=_TRAITS)
+DIALECT = Dialect(
+    read, scopes=("opentelemetry.instrumentation.botocore",), omits_an_empty_cache=True, traits=_TRAITS
+)

@@ -18,7 +18,15 @@ from spanfold.mapping.source import Source
 from spanfold.model.doubts import known_doubts
 from spanfold.model.trace import SpanType
 
-_FLAGS = ("failed", "is_control_flow", "ends_early", "is_batch", "session_is_guessed", "is_marked_as_root")
+_FLAGS = (
+    "failed",
+    "is_control_flow",
+    "ends_early",
+    "is_batch",
+    "session_is_guessed",
+    "is_marked_as_root",
+    "omits_an_empty_cache",
+)
 _MAPPED = ("session_id", "user_id", "environment", "release")
 _TERMS = ("service_tier", "asked_tier", "speed", "region")
 

@@ -22,4 +22,4 @@ def read(source: Source, reading: Reading) -> None:
 _TRAITS = Traits(
     own_scopes=("github.copilot",), signs=(Sign(scope="github.copilot", attributes=("github.copilot.",)),)
 )
-DIALECT = Dialect(read, scopes=("github.copilot",), traits=_TRAITS)
+DIALECT = Dialect(read, scopes=("github.copilot",), omits_an_empty_cache=True, traits=_TRAITS)

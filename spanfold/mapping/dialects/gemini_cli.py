@@ -36,6 +36,9 @@ def keeps(source: Source) -> bool:
 
 
 def read(source: Source, reading: Reading) -> None:
+    if reading.labels and reading.labels.metadata:
+        # Its `gen_ai.prompt.name` is the id of the user's prompt, and names no template.
+        reading.labels.metadata.pop("prompt_name", None)
     if source.is_log:
         _read_event(source, reading)
     else:

@@ -31,4 +31,4 @@ def read(source: Source, reading: Reading) -> None:
 
 
 _TRAITS = Traits(namespaces=("genkit",), on_purpose=("ToolInterruptError",))
-DIALECT = Dialect(read, markers=("genkit:type", "genkit:name"), traits=_TRAITS)
+DIALECT = Dialect(read, markers=("genkit:type", "genkit:name"), omits_an_empty_cache=True, traits=_TRAITS)

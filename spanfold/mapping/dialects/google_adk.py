@@ -70,5 +70,6 @@ DIALECT = Dialect(
     read,
     scopes=("gcp.vertex.agent", "openinference.instrumentation.google_adk"),
     markers=(_PREFIX + "llm_request",),
+    omits_an_empty_cache=True,
     traits=_TRAITS,
 )

@@ -36,7 +36,8 @@ def read(source: Source, reading: Reading) -> None:
     metadata = as_dict(decode_json(get(_PREFIX + "metadata")))
     metadata |= {key: unquoted(value) for key in _METADATA if (value := get(f"{_PREFIX}metadata.{key}"))}
     sent, produced = (
-        reading.decode(get(_PREFIX + side) or get(f"langfuse.trace.{side}")) for side in ("input", "output")
+        unquoted(reading.decode(get(_PREFIX + side) or get(f"langfuse.trace.{side}")))
+        for side in ("input", "output")
     )
     name = (word == "span" and get("langfuse.trace.name")) or source.name
     read_step(reading, word, name, sent, produced, metadata)

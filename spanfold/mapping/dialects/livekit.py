@@ -43,4 +43,4 @@ def read(source: Source, reading: Reading) -> None:
 _TRAITS = Traits(
     namespaces=("lk",), on_purpose=("StopResponse",), signs=(Sign(scope="livekit", attributes=("lk.",)),)
 )
-DIALECT = Dialect(read, scopes=("livekit",), traits=_TRAITS)
+DIALECT = Dialect(read, scopes=("livekit",), omits_an_empty_cache=True, traits=_TRAITS)

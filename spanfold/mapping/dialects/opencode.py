@@ -34,7 +34,7 @@ _TRAITS = Traits(
         Sign(
             scope="opencode",
             value=("ai.telemetry.functionId", r"session\.llm"),
-            name=r"SessionPrompt\.\w+|Tool\.execute",
+            name=r"SessionPrompt\.\w+|Tool\.(execute|assertExternalDirectory)",
         ),
     ),
 )

@@ -6,6 +6,7 @@ from spanfold.mapping.attribute_names import INPUT_MESSAGES, OPERATION
 from spanfold.mapping.content.flattened import flattened_messages, unflatten
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.facts import Kind
+from spanfold.mapping.inference.inside import decoded
 from spanfold.mapping.payloads.requests import read_request
 from spanfold.mapping.reading import CountNames, Dialect, Reading
 from spanfold.mapping.scalars import as_dict, dig, first_of
@@ -85,7 +86,7 @@ def _value(source: Source, side: str) -> Any:
 def _read_call(source: Source, reading: Reading) -> None:
     attributes = source.attributes
     get = attributes.get
-    invocation = decode_json(get("llm.invocation_parameters") or get("embedding.invocation_parameters"))
+    invocation = decoded(get("llm.invocation_parameters") or get("embedding.invocation_parameters"))
     response = _value(source, "output")
     reading.provider = get("llm.provider") or get("llm.system") or reading.provider
     reading.request_model = (
@@ -137,7 +138,7 @@ _TRAITS = Traits(
 )
 DIALECT = Dialect(
     read,
-    markers=(_SPAN_KIND, "llm.model_name", "llm.token_count.prompt"),
+    markers=(_SPAN_KIND, "llm.model_name", "llm.token_count.prompt", "llm.input_messages.0.message.role"),
     parameters=parameters,
     traits=_TRAITS,
 )

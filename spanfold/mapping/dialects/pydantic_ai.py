@@ -45,4 +45,6 @@ _TRAITS = Traits(
         Sign(scope="pydantic-ai", attributes=("pydantic_ai.", "model_request_parameters", "final_result")),
     ),
 )
-DIALECT = Dialect(read, scopes=("pydantic-ai",), markers=("logfire.span_type",), traits=_TRAITS)
+DIALECT = Dialect(
+    read, scopes=("pydantic-ai",), markers=("logfire.span_type",), omits_an_empty_cache=True, traits=_TRAITS
+)

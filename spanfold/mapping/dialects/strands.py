@@ -54,4 +54,4 @@ _TRAITS = Traits(
     on_purpose=("InterruptException",),
     signs=(Sign(scope="strands", attributes=("gen_ai.event.start_time",)),),
 )
-DIALECT = Dialect(read, scopes=("strands",), traits=_TRAITS)
+DIALECT = Dialect(read, scopes=("strands",), omits_an_empty_cache=True, traits=_TRAITS)

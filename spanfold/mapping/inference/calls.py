@@ -7,6 +7,7 @@ from spanfold.mapping.facts import Kind
 from spanfold.mapping.inference.clues import Clues
 from spanfold.mapping.inference.inside import decoded
 from spanfold.mapping.inference.meanings import by_meaning, counts_in, is_a_models_name
+from spanfold.mapping.payloads.requests import read_request
 from spanfold.mapping.payloads.responses import read_response
 from spanfold.mapping.payloads.usage import read_usage
 from spanfold.mapping.reading import Reading
@@ -50,7 +51,7 @@ def fill_a_call(source: Source, reading: Reading, clues: Clues) -> None:
     sent, produced = (
         flattened_messages(source.attributes, f"gen_ai.{side}.messages.") for side in ("input", "output")
     )
-    reading.input = reading.input or sent or decoded(first_of(found, "sent", "request", "question"))
+    reading.input = reading.input or sent or _request_in(clues)
     produced = produced or response or decoded(first_of(found, "produced", "response", "answer"))
     reading.output = reading.output or produced or None
     if is_guessed:
@@ -63,6 +64,19 @@ def read_cache_counts(source: Source, reading: Reading) -> None:
     reading.counts = {
         name: stated[name] for name in ("cache_read", "cache_write") if name in stated
     } | reading.counts
+
+
+def _request_in(clues: Clues) -> Any:
+    """A whole request says more than the messages inside it. Any other object is no message."""
+    meanings = ("sent", "request", "question")
+    values = (decoded(first_of(found, *meanings)) for found in (clues.own, clues.found))
+    return next(
+        (value for value in values if value and (type(value) is not dict or _holds_messages(value))), None
+    )
+
+
+def _holds_messages(fields: dict[str, Any]) -> bool:
+    return "role" in fields or read_request(fields) is not None
 
 
 def _model_in(reading: Reading, clues: Clues) -> str | None:

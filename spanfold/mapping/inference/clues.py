@@ -14,7 +14,7 @@ from spanfold.mapping.source import Source
 
 # The last two are whole values, which protobuf writes after their length. `user_agent` must not match.
 _TELLING = BytesAhoCorasick(
-    [b"oken", b"odel", b"llm", b"LLM", b"tool", b"Tool", b"TOOL", b"\x05agent", b"\x05AGENT"]
+    [b"tok", b"Tok", b"TOK", b"odel", b"llm", b"LLM", b"tool", b"Tool", b"TOOL", b"\x05agent", b"\x05AGENT"]
 ).find_matches_as_indexes
 _KIND_WORDS = {
     **dict.fromkeys(("llm", "llm_call", "llm_request", "model_call", "chat_completion"), "llm"),
@@ -25,6 +25,9 @@ _IS_A_KIND = re.compile(r"(?:^|[.:_])(?:type|kind|step|op|operation|category)$")
 _OUTCOME = re.compile(
     r"(?:^|[.:]|^(?:tool|llm)_)(?:(?P<status>status|outcome)|(?P<good>ok|success|succeeded)"
     r"|(?P<bad>(?:is_|has_)?err(?:or)?(?:[._](?:message|msg))?|failed))$"
+).search
+_OF_ANOTHER = re.compile(
+    r"^code\.|(?:^|\.)(?:library|sdk|service|instrumentation|agent|user|customer|host|app|model|provider)\.\w+$"
 ).search
 _NO_ERROR = ("", "none", "null", "nil", "<nil>", "ok", "0")
 
@@ -37,7 +40,7 @@ def is_ordinary(source: Source) -> bool:
 class Clues:
     def __init__(self, source: Source) -> None:
         self.own = by_meaning(source.attributes)
-        self.named = kind_in(source.name)
+        self.span_name, self.named = source.name, kind_in(source.name)
         inside = inside_of(source)
         self.every = source.attributes | inside if inside else source.attributes
         """The span's attributes, and after them what is inside those and its events."""
@@ -64,7 +67,7 @@ class Clues:
         """Gives the value of the first attribute whose name is one of these words, or ends in it."""
         for word in last_words:
             for key, value in self.every.items():
-                if len(key) < 100 and plainly(key).rpartition(".")[2] == word and not key.startswith("code."):
+                if len(key) < 100 and plainly(key).rpartition(".")[2] == word and not _OF_ANOTHER(key):
                     return value
         return None
 

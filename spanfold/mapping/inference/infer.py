@@ -22,6 +22,10 @@ _COUNTS_TOKENS = re.compile(r"(?!.*(?:max|limit|budget|estimat|per|time))(?:.*[.
 _TELLS_OF_A_TOOL = re.compile(
     r"(?:.*[._])?(?:tool|(?:tool|function|fn)[._]call)(?:[._](?:name|args|arguments|input|result|output))?"
 )
+# A span's name with none of these words is its tool's own.
+_IS_GENERAL = re.compile(
+    r"(?:^|[\W_])(?:tool|function|fn|action|call|step|exec\w*|run|invoke)(?:$|[\W_])"
+).search
 
 
 def infer(source: Source, reading: Reading, may_guess_the_kind: bool = True) -> None:
@@ -29,7 +33,9 @@ def infer(source: Source, reading: Reading, may_guess_the_kind: bool = True) -> 
         return
     clues = Clues(source)
     session = clues.found.get("session")
-    if isinstance(session, str) and not (session.isdecimal() or reading.session_id):
+    if isinstance(session, str) and not (
+        session.lstrip("-").isdecimal() or session.startswith("chatcmpl") or reading.session_id
+    ):
         reading.session_id, reading.session_is_guessed = session, True
     was_undecided, failure = reading.kind in _UNDECIDED, failure_told(source)
     if may_guess_the_kind and was_undecided:
@@ -83,8 +89,10 @@ def _guess_an_agent(reading: Reading, clues: Clues) -> None:
 
 def _tools_name(clues: Clues) -> str | None:
     in_the_name = clues.named.name if clues.named and clues.named.kind is Kind.TOOL else None
-    stated = clues.found.get("tool") or clues.under("tool") or in_the_name or clues.found.get("name")
-    return as_label(stated or clues.under("name", "function", "fn"))
+    stated = clues.found.get("tool") or clues.under("tool") or in_the_name
+    if not stated and _IS_GENERAL(plainly(clues.span_name[:100])):
+        stated = clues.found.get("name") or clues.under("name", "function", "fn")
+    return as_label(stated)
 
 
 def _fill_a_step(source: Source, reading: Reading, clues: Clues) -> None:

@@ -25,14 +25,14 @@ _ENDINGS = {
     "answer": rf"(?:(?:(?:agent|assistant|bot|final)~)?(?:answer|reply)"
     rf"|(?:agent|assistant|bot|final)~(?:response|message|output|text)){_TEXT}",
     "sent": rf"inputs?{_TEXT}|{_TOOL}~(?:input|args|arguments|param(?:eter)?s){_TEXT}",
-    "produced": rf"outputs?{_TEXT}|{_TOOL}~(?:result|output|response){_TEXT}",
+    "produced": rf"(?:outputs?|return){_TEXT}|{_TOOL}~(?:result|output|response){_TEXT}",
     "request": rf"(?:messages|prompt|request){_TEXT}",
     "response": rf"(?:completion|response){_TEXT}",
     "system": rf"system~(?:prompt|message|instructions?){_TEXT}",
     "parameters": r"(?:request|invocation)[._]param(?:eter)?s",
-    "session": r"(?:session|conversation|conv|convo)~id|thread_?id",
+    "session": r"(?:session|conversation|conv|convo|chat)~id|thread_?id",
     "tool": rf"{_TOOL}(?:~function)?~name",
-    "agent": r"agent~name",
+    "agent": r"(?:agent|assistant|bot)~name",
     "name": r"(?:operation|function|entity)[._]name",
     "call_id": rf"{_TOOL}~(?:call|use)~id",
     "response_id": r"(?:response|completion)~id",
@@ -45,9 +45,10 @@ _ANY_ENDING = "|".join(f"(?P<{name}>{each.replace('~', '[._]?')})" for name, eac
 _MEANING = re.compile(rf"(?:^|[.:]|^(?:llm|ai)_|_(?=(?:tool|agent)_name$))(?:{_ANY_ENDING})$")
 # These are limits, estimates, items of a list, and the conventions' own names for other things.
 _OTHER = re.compile(
-    r"max|limit|budget|remaining|estimat|price|cost|quota|\.\d|user.agent"
+    r"max|limit|budget|remaining|estimat|price|cost(?!\.)|quota|\.\d|user.agent"
     r"|^(?:device|host|http|cloud|code|messaging|mcp\.session|db|rpc|url)\.|^gen_ai\.operation"
 )
+_ALL_TOKENS = re.compile(r"(?:^|[.:]|^(?:llm|ai|num|n)_|\.num_)tokens(?:_used)?$").search
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[ -]")
 
 _COUNT_WORDS = {
@@ -140,4 +141,4 @@ def _count_named(key: str) -> str | None:
     if "cache" in said:
         return "cache_write" if "write" in said else "cache_read"
     named = next((count for count in ("reasoning", "output", "input", "total") if count in said), None)
-    return named or ("total" if key.endswith(("tokens", "tokens_used")) else None)
+    return named or ("total" if _ALL_TOKENS(key) else None)

@@ -10,10 +10,13 @@ from spanfold.mapping.inference.meanings import is_a_models_name, plainly
 _RUNS = r"(?:call(?:ing)?|use|exec(?:ute|uting|ution)?|run(?:ning)?|invoke|invocation)"
 _NAMED = r"""(?:\s*[:./ ]\s*['"\[]?(?P<name>\w[\w .-]*?)['"\]]?)?"""
 _TOOL = re.compile(
-    rf"(?:\w+\.)?(?:{_RUNS}[ _.-]?tool|tool(?:[ _.-]?{_RUNS})?|function[ _]call){_NAMED}", re.IGNORECASE
+    rf"(?:\w+\.)?(?:{_RUNS}[ _.-]?(?:tool|function)|tool(?:[ _.-]?{_RUNS})?|function[ _]call){_NAMED}",
+    re.IGNORECASE,
 )
 # After a dot comes a method, as in `agent.step`, and never the agent's name.
-_AGENT = re.compile(rf"(?:{_RUNS}[ _.-]?agent|agent(?:[ _.]{_RUNS}|(?=:| ['\"]))){_NAMED}", re.IGNORECASE)
+_AGENT = re.compile(
+    rf"(?:{_RUNS}[ _.-]?agent|agent(?:[ _.]{_RUNS}|(?=:| ['\"]))){_NAMED}(?:(?<=['\"]) \w+)?", re.IGNORECASE
+)
 _CALL = re.compile(
     r"(?:^|[\W_])(?:llm|completions?|chat|generate|generation|inference|messages.create|responses.create"
     r"|model.(?:call|invoke|request)|(?:call|invoke|ask).model|open_?ai|anthropic|claude|gpt|gemini|bedrock)"

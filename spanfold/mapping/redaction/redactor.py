@@ -10,7 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 from spanfold.config.redaction import Redaction
 from spanfold.mapping.redaction.contentless import drop_from_log, drop_from_span
 from spanfold.mapping.redaction.masking import Masker
-from spanfold.mapping.rules.mappings import Mappings
+from spanfold.mapping.rules.mappings import NO_MAPPINGS, Mappings
 from spanfold.mapping.source import log_source, span_source
 from spanfold.model.skill import SkillText
 from spanfold.otlp.envelope import Origin
@@ -28,14 +28,14 @@ class Redactor:
         self._masker = Masker(redaction)
         self._known_origin = lru_cache(maxsize=512)(self._origin)
 
-    def span(self, span: Span, payload: bytes, origin: Origin, mappings: Mappings) -> bytes:
+    def span(self, span: Span, payload: bytes, origin: Origin, mappings: Mappings = NO_MAPPINGS) -> bytes:
         """Takes a span both parsed and as bytes. Changes the first, and returns the bytes that go with it."""
         if self._drop_content:
             drop_from_span(span, span_source(span, origin, payload), mappings)
             payload = span.SerializeToString()
         return self._masked(span, payload, self._masker.span)
 
-    def log(self, log: LogRecord, payload: bytes, origin: Origin, mappings: Mappings) -> bytes:
+    def log(self, log: LogRecord, payload: bytes, origin: Origin, mappings: Mappings = NO_MAPPINGS) -> bytes:
         if self._drop_content:
             drop_from_log(log, log_source(log, origin, payload), mappings)
             payload = log.SerializeToString()

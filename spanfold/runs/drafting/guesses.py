@@ -6,11 +6,14 @@ from typing import Any
 
 from more_itertools import all_equal
 
+from spanfold.fold.run import FoldedRun
+from spanfold.fold.sightings import tools_of
 from spanfold.fold.tree import Node
 from spanfold.mapping.content.gist import answer_in, question_in
 from spanfold.mapping.facts import Kind
 from spanfold.mapping.inference.inside import decoded
 from spanfold.mapping.inference.meanings import is_a_models_name, meaning_of, plainly
+from spanfold.mapping.interpret import has_a_dialect
 from spanfold.mapping.scalars import as_count, as_label
 from spanfold.mapping.vocabulary import finish_reason
 from spanfold.runs.drafting.shapes import Place, Shape, Span
@@ -28,7 +31,7 @@ _COUNTS = {
         "output",
         {"out", "output", "completion", "ct", "generated", "reply", "answer", "down"},
     ),
-    "input_tokens": ("input", {"in", "input", "prompt", "pt", "sent", "context", "up"}),
+    "input_tokens": ("input", {"in", "input", "prompt", "pt", "sent", "up"}),
 }
 _NO_COUNT = {
     "ms",
@@ -51,6 +54,7 @@ _IS_A_TOOL = re.compile(r"(?:^|[\W_])(?:tool|action|function|skill)(?:$|[\W_])")
 _ASKED = {"question", "query", "message", "msg", "prompt", "input", "ask", "request", "task", "q", "inbound"}
 _ANSWERED = {"answer", "reply", "response", "output", "result", "completion", "outbound"}
 _ARGUMENTS = {"args", "arguments", "params", "parameters", "kwargs", "input", "inputs", "in"}
+_APPS = [["app", "name"], ["guard", "name"], ["workflow", "name"], ["flow", "name"]]
 _SESSIONS = {"session", "conversation", "conv", "convo", "thread", "chat", "dialog", "dialogue"}
 
 
@@ -59,6 +63,7 @@ def guesses(shapes: list[Shape]) -> Iterator[tuple[Shape, Guess, str]]:
     steps = {span.node for shape in shapes for span in shape.spans if _is_a_step(span.node)}
     calls = []
     # A step's outermost span stands for it, and `shapes` has the outer ones first.
+    shapes = [shape for shape in shapes if _may_lack_something(shape)]
     for shape in shapes:
         if (guess := _call(shape, steps)) is not None:
             calls.append(shape)
@@ -78,6 +83,14 @@ def guesses(shapes: list[Shape]) -> Iterator[tuple[Shape, Guess, str]]:
             )
         if is_in_a_run and (guess := _about_the_run(shape)):
             yield shape, guess, "These tell of the whole run."
+
+
+def _may_lack_something(shape: Shape) -> bool:
+    """A dialect knows its own framework's spans better than a guess does, unless their run is in doubt."""
+    return any(
+        not has_a_dialect(span.source) or "unread_attributes" in span.run.row.summary.doubts
+        for span in shape.spans
+    )
 
 
 def _is_a_step(node: Node) -> bool:
@@ -112,10 +125,13 @@ def _call(shape: Shape, steps: set[Node]) -> Guess | None:
     found["output"] = _meaning(shape, "produced", "response") or _text(shape, _ANSWERED)
     if is_a_call:
         return _missing(shape, found) or (_restated(shape, found) if _is_guessed(shape, _CALLS) else None)
-    has_counts = "input_tokens" in found and "output_tokens" in found
+    has_counts = {"input_tokens", "output_tokens"} <= found.keys()
+    has_counts = has_counts and any(map(as_count, shape.values[found["input_tokens"]]))
     has_a_model = model is not None and is_a_models_name(shape.values[model][0])
     holds_others = any(child.children for span in shape.spans for child in span.node.children)
     is_named = _IS_A_CALL(plainly(shape.pattern)) and not holds_others
+    # A name alone says little, so it counts only where no call has been found.
+    is_named = is_named and not any(span.run.calls for span in shape.spans)
     if (has_counts or has_a_model or is_named) and _is_free(shape, steps, is_for_a_call=True):
         return {"kind": "llm"} | _with_the_cache(shape, found)
     return None
@@ -221,7 +237,8 @@ def _tool(shape: Shape, steps: set[Node]) -> Guess | None:
             span.node.facts.tool_name != span.values.get(named) for span in shape.spans
         )
         return (lacking | ({"tool_name": named} if is_misnamed else {})) or None
-    is_likely = named or asked_for or _IS_A_TOOL(plainly(shape.pattern))
+    is_likely = bool(named or asked_for or _IS_A_TOOL(plainly(shape.pattern)))
+    is_likely = is_likely and all(_lacks_tools(span.run) for span in shape.spans)
     is_below_others = all(span.node.parent for span in shape.spans)
     if not (is_likely and is_below_others and _is_free(shape, steps, is_for_a_call=False)):
         return None
@@ -237,6 +254,11 @@ def _tool(shape: Shape, steps: set[Node]) -> Guess | None:
     return {
         field: place for field, place in {"kind": "tool", "tool_name": tool_name, **found}.items() if place
     }
+
+
+def _lacks_tools(run: FoldedRun) -> bool:
+    found = len(tools_of(run.structure))
+    return not found or found < sum(len(call.facts.tool_names) for call in run.calls)
 
 
 def _starts_a_turn(shape: Shape) -> bool:
@@ -259,13 +281,16 @@ def _starts_a_turn(shape: Shape) -> bool:
 def _about_the_run(shape: Shape) -> Guess:
     summaries, found = [span.run.row.summary for span in shape.spans], {}
     is_outermost = all(
-        span.node.parent is None or span.node in span.run.structure.agents.own for span in shape.spans
+        span.node.parent is None or span.node in span.run.structure.agents.own or _holds_every_call(span)
+        for span in shape.spans
     )
     if not is_outermost or any(_is_a_step(span.node) for span in shape.spans):
         return {}
     is_stated = any(span.node.facts.question and not span.node.facts.gist_is_guessed for span in shape.spans)
     if not is_stated or not any(run.user_input for run in summaries):
         found["user_input"] = _meaning(shape, "question") or _text(shape, _ASKED, question_in)
+        if found["user_input"] and not all(_was_asked(span, found["user_input"]) for span in shape.spans):
+            del found["user_input"]
     if not is_stated or not any(run.final_output for run in summaries):
         found["final_output"] = _meaning(shape, "answer") or _text(shape, _ANSWERED, answer_in)
     if not any(run.session_id for run in summaries):
@@ -276,7 +301,20 @@ def _about_the_run(shape: Shape) -> Guess:
         span.run.structure.agents.entry and span.run.structure.agents.entry.agent for span in shape.spans
     ):
         found["agent_name"] = _id_of(shape, {"agent", "bot", "assistant", "persona"})
+        found["agent_name"] = found["agent_name"] or shape.find(lambda place, _: place.words[-2:] in _APPS)
     return {field: place for field, place in found.items() if place}
+
+
+def _was_asked(span: Span, place: Place) -> bool:
+    """What the user said goes to the model, perhaps inside a template."""
+    asked = [call.question for call in span.run.calls if call.question]
+    text = question_in(decoded(span.values.get(place)))
+    return not (asked and text) or any(text.strip()[:50] in question for question in asked)
+
+
+def _holds_every_call(span: Span) -> bool:
+    calls = span.run.calls
+    return bool(calls) and all(call.node and span.node in call.node.path_from_top() for call in calls)
 
 
 def _meaning(shape: Shape, *meanings: str) -> Place | None:
@@ -286,7 +324,8 @@ def _meaning(shape: Shape, *meanings: str) -> Place | None:
 def _text(shape: Shape, words: set[str], text_in: Any = bool) -> Place | None:
     def fits(place: Place, value: Any) -> bool:
         last = [word for word in place.words if word not in ("text", "body", "content", "value", "json")][-1:]
-        return bool(words.intersection(last)) and as_count(value) is None and bool(text_in(decoded(value)))
+        is_meant = bool(words.intersection(last)) and "expected" not in place.words
+        return is_meant and as_count(value) is None and bool(text_in(decoded(value)))
 
     return shape.find(fits)
 
@@ -297,6 +336,7 @@ def _id_of(shape: Shape, words: set[str]) -> Place | None:
             -1:
         ]
         is_short = len(as_label(value) or " " * 100) < 100 and not isinstance(decoded(value), dict)
-        return bool(words.intersection(last)) and is_short and "user_agent" not in plainly(place.name)
+        is_told = is_short and str(value).lower() not in ("unknown", "none", "null")
+        return bool(words.intersection(last)) and is_told and "user_agent" not in plainly(place.name)
 
     return shape.find(fits)

@@ -27,7 +27,8 @@ def suggest(service: str, stored: Sequence[StoredRecord], known: Knowledge) -> s
         if "starts_turn" in guess and any("starts_turn" in earlier for _, earlier in used):
             continue
         longer = f"{text}\n# {reason}\n[[rule]]\n{_rule(shape, guess, shapes)}"
-        if _keeps_what_was_counted(plain, read_under(Mappings((longer,)), stored, known)):
+        mapped = read_under(Mappings((longer,)), stored, known)
+        if _keeps_what_was_counted(plain, mapped) and _adds_no_doubt(plain, mapped):
             text = longer
             used.append((shape, guess))
     if any("user.email" in source.attributes for source, _ in plain.records.values()):
@@ -47,6 +48,16 @@ def _keeps_what_was_counted(before: Read, after: Read) -> bool:
         if {"unread_attributes", "no_tokens", "totals_differ"}.intersection(run.row.summary.doubts)
     }
     return all(later.get(key) == count for key, count in counted.items() if count and key not in in_doubt)
+
+
+def _adds_no_doubt(before: Read, after: Read) -> bool:
+    """A run that had calls must not gain one with no model or tokens."""
+    earlier = {run.key: run.row.summary.doubts for run in before.runs if run.calls}
+    return all(
+        {"no_model", "no_tokens"}.intersection(run.row.summary.doubts).issubset(earlier[run.key])
+        for run in after.runs
+        if run.key in earlier
+    )
 
 
 def _output_tokens(read: Read) -> dict[bytes, int]:
