@@ -20,7 +20,7 @@ from spanfold.server.runtime import keep_large_blocks_off_the_heap
 @click.option("--agent", metavar="NAME", help="The agent of the runs that name none.")
 @with_client()
 def import_files(client: Client, files: list[str], agent: str | None) -> int:
-    """Import OTLP, RunTrace JSON, Spanfold's Parquet, or an export of Langfuse or Phoenix.
+    """Import OTLP, RunTrace JSON, or an export of Spanfold, Langfuse, Phoenix, Tempo, Jaeger or Zipkin.
 
     A bad line is reported by number and the rest go in, with exit code 1. Importing a file again adds nothing
     twice. Files may be compressed with gzip or zstd, and - is standard input. Give all the files of

@@ -19,9 +19,12 @@ from xxhash import xxh3_128, xxh3_128_digest
 from spanfold.errors import BadDataError
 from spanfold.importer.items import Bad, Item, LargeRun, Otlp, Row, Run
 from spanfold.importer.lines import lines_and_runs
+from spanfold.importer.otlp_layouts import as_a_request
 from spanfold.importer.phoenix import downloaded_spans
-from spanfold.importer.platforms import recognises
+from spanfold.importer.platforms import RUN_KEYS, recognises
 from spanfold.importer.tables import csv_delimiter, csv_rows, json_rows, parquet_rows
+from spanfold.mapping.posted.shapes import foreign_shape
+from spanfold.mapping.scalars import as_dict
 from spanfold.otlp import long_lines
 from spanfold.otlp.envelope import split_request
 from spanfold.otlp.json_request import document_to_protobuf
@@ -135,7 +138,9 @@ class _JsonReader:
             listed = value.get("traces", downloaded_spans(value) or json_rows(value, recognises))
         if isinstance(listed, list):
             for number, item in enumerate(listed, 1):
-                yield from self._item(f"{place}, item {number}", item)
+                # Zipkin gives a list of traces, each a list of spans.
+                is_a_trace = isinstance(item, list) and item and recognises(as_dict(item[0]))
+                yield from (self.items if is_a_trace else self._item)(f"{place}, item {number}", item)
         else:
             yield from self._item(place, value)
 
@@ -165,15 +170,17 @@ class _JsonReader:
                     yield from self.items(f"line {number}", parse_line(text[found.start() : position - 1]))
 
     def _item(self, place: str, value: Any) -> Iterator[Item]:
+        if isinstance(value, ValueError):
+            yield Bad(place, str(value))
+            return
         if not isinstance(value, dict):
-            reason = (
-                value if isinstance(value, ValueError) else "expected a JSON object: an OTLP request or a run"
-            )
-            yield Bad(place, str(reason))
+            yield Bad(place, "expected a JSON object: an OTLP request or a run", is_of_a_kind=True)
             return
         if recognises(value):
             yield Row(place, value)
             return
+        if RUN_KEYS.isdisjoint(value):
+            value = as_a_request(value)
         signals = [signal for signal in SIGNALS if not value.keys().isdisjoint(signal.json_keys)]
         for signal in signals:
             try:
@@ -186,6 +193,8 @@ class _JsonReader:
             yield self._run(place, value)
 
     def _run(self, place: str, run: dict[str, Any]) -> Item:
+        if not run.get("agent_name") and not _is_on_disk(run) and (reason := self._why_it_is_no_run(run)):
+            return Bad(place, reason, is_of_a_kind=True)
         try:
             run = run | {"id": run.get("id") or self._id_for(run)}
         except ValueError as error:
@@ -193,6 +202,11 @@ class _JsonReader:
         if _is_on_disk(run) or len(text := json.dumps(run)) > long_lines.LINE_BYTES:
             return LargeRun(place, run)
         return Run(place, text.encode())
+
+    def _why_it_is_no_run(self, unnamed: dict[str, Any]) -> str | None:
+        if shape := foreign_shape(unnamed, has_default_agent=True):
+            return f"JSON of a shape that cannot be imported: {shape}"
+        return None if self._agent else "the run has no agent_name: give one with --agent"
 
     def _id_for(self, run: dict[str, Any]) -> str:
         """From its content, so that importing a mended file again adds only the mended lines."""

@@ -7,6 +7,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.evaluation.foreign import ForeignScore
 from spanfold.otlp.signals import Signal
+from spanfold.otlp.values import Attributes
 
 _Result = TypeVar("_Result")
 
@@ -39,6 +40,8 @@ class Row(NamedTuple):
 class Bad(NamedTuple):
     place: str
     reason: str
+    is_of_a_kind: bool = False
+    """The fault lies in its shape, which the items after it are likely to share."""
 
 
 Item = Otlp | Run | LargeRun | Row | Bad
@@ -51,7 +54,9 @@ class Converted(NamedTuple):
     record: Span | ForeignScore
     scope: str = ""
     service: str | None = None
-    """These two are a span's origin."""
+    scope_version: str = ""
+    resource: Attributes | None = None
+    """These four are a span's origin."""
 
 
 def guarded(place: str, converting: Iterator[_Result]) -> Iterator[_Result | Bad]:

@@ -12,7 +12,7 @@ from spanfold.otlp.signals import SIGNALS
 
 _PIECE_CHARS = 2**18
 # An object with one of these keys holds many runs, rows or records.
-_WRAPPER_KEYS = {"traces", "data", *(key for signal in SIGNALS for key in signal.json_keys)}
+_WRAPPER_KEYS = {"traces", "data", "batches", *(key for signal in SIGNALS for key in signal.json_keys)}
 
 _Parsed = dict[str, Any] | ValueError
 

@@ -4,7 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
+from itertools import groupby
 from typing import Any
+
+from more_itertools import ilen
 
 from spanfold.client import Client, RefusedError
 from spanfold.display.units import counted
@@ -31,6 +34,16 @@ def _until_broken(items: Iterator[Item]) -> Iterator[Item]:
         yield from items
     except (*INFLATE_ERRORS, UnicodeError, RecursionError) as error:
         yield Bad("", f"the rest of it cannot be read: {error}")
+
+
+def _with_each_shape_refused_once(items: Iterator[Item]) -> Iterator[Item]:
+    for is_of_a_kind, group in groupby(items, lambda item: isinstance(item, Bad) and item.is_of_a_kind):
+        if not is_of_a_kind:
+            yield from group
+        elif isinstance(first := next(group), Bad):
+            others = ilen(group)
+            more = f". The same goes for the {counted(others, 'values')} after it" if others else ""
+            yield first._replace(reason=first.reason + more)
 
 
 class Sender:
@@ -62,7 +75,7 @@ class Sender:
 
     def _items(self, name: str, file: BufferedReader) -> Iterator[Otlp | Run | LargeRun | Bad]:
         is_empty = True
-        for item in _until_broken(read_items(file, self._agent)):
+        for item in _with_each_shape_refused_once(_until_broken(read_items(file, self._agent))):
             is_empty = False
             item = item._replace(place=f"{name}, {item.place}" if item.place else name)
             yield from self._platforms.add(item) if isinstance(item, Row) else [item]
@@ -74,7 +87,7 @@ class Sender:
         size = 0
         for item in items:
             if isinstance(item, Bad):
-                self._report(*item)
+                self._report(item.place, item.reason)
                 continue
             if isinstance(item, LargeRun):
                 self._send(batch)

@@ -30,6 +30,21 @@ def _id(stated: Any, size: int, what: str) -> bytes:
     return sha256(text.encode()).digest()[:size]
 
 
+def hex_id(stated: Any, size: int, field: str) -> bytes:
+    """Jaeger and Zipkin may leave out leading zeros, and their trace ids may have 64 bits."""
+    if not isinstance(stated, str) or not re.fullmatch(f"[0-9a-fA-F]{{1,{2 * size}}}", stated):
+        raise ValueError(f"{field} {_found(stated)}: expected up to {2 * size} hex digits")
+    return bytes.fromhex(stated.zfill(2 * size))
+
+
+def start_and_end(start: Any, duration_us: Any, field: str) -> tuple[int, int]:
+    """In nanoseconds. A span with no duration ends as it starts."""
+    begins, lasts = nanos(start, field), str(duration_us or 0)
+    if not _NUMBER.fullmatch(lasts) or float(lasts) * 1000 >= 2**63:
+        raise ValueError(f"duration {_found(duration_us)}: expected a count of microseconds")
+    return begins, begins + round(float(lasts) * 1000)
+
+
 def nanos(stated: Any, field: str) -> int:
     """Takes ISO 8601, in UTC unless it says otherwise, or a count since 1970 in any usual unit."""
     text = str(stated).strip()
@@ -42,9 +57,12 @@ def nanos(stated: Any, field: str) -> int:
     except (ValueError, OverflowError):
         time = 0
     if not 0 < time < 2**63:
-        found = "is missing" if stated in (None, "") else f"is {text[:40]!r}"
-        raise ValueError(f"{field} {found}: expected a time such as 2026-05-29T13:46:19Z")
+        raise ValueError(f"{field} {_found(stated)}: expected a time such as 2026-05-29T13:46:19Z")
     return time
+
+
+def _found(stated: Any) -> str:
+    return "is missing" if stated in (None, "") else f"is {str(stated).strip()[:40]!r}"
 
 
 def _in_nanos(count: float) -> int:

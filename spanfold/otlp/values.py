@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
+from pydantic_core import to_json
 
 Attributes = dict[str, Any]
 
@@ -33,6 +34,17 @@ def read_value(value: AnyValue) -> Any:
 def write_attributes(attributes: Mapping[str, Any]) -> list[KeyValue]:
     """Takes text, numbers, flags and lists of them. A value of None is left out."""
     return [KeyValue(key=key, value=_write(value)) for key, value in attributes.items() if value is not None]
+
+
+def as_attribute(value: Any) -> Any:
+    """Any JSON value as one that `write_attributes` takes. What OTLP has no plain type for becomes JSON text."""
+    if isinstance(value, list) and all(map(_is_plain, value)):
+        return value
+    return value if value is None or _is_plain(value) else to_json(value, inf_nan_mode="null").decode()
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) in _FIELDS and (type(value) is not int or -(2**63) <= value < 2**63)
 
 
 def _write(value: Any) -> AnyValue:
