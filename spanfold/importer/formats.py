@@ -17,12 +17,13 @@ from uuid import UUID
 from xxhash import xxh3_128, xxh3_128_digest
 
 from spanfold.errors import BadDataError
+from spanfold.importer.csv_tables import csv_layout, csv_rows
 from spanfold.importer.items import Bad, Item, LargeRun, Otlp, Row, Run
 from spanfold.importer.lines import lines_and_runs
 from spanfold.importer.otlp_layouts import as_a_request
 from spanfold.importer.phoenix import downloaded_spans
 from spanfold.importer.platforms import RUN_KEYS, recognises
-from spanfold.importer.tables import csv_delimiter, csv_rows, json_rows, parquet_rows
+from spanfold.importer.tables import json_rows, parquet_rows
 from spanfold.mapping.posted.shapes import foreign_shape
 from spanfold.mapping.scalars import as_dict
 from spanfold.otlp import long_lines
@@ -55,8 +56,8 @@ def read_items(file: BufferedReader, agent: str | None, is_inflated: bool = Fals
         yield _message("", file.read())
     elif head[:1] < b"\x08" and head[4:].startswith((b"\n", _ZSTD)):
         yield from _with_lengths(file)
-    elif delimiter := csv_delimiter(head, recognises):
-        yield from csv_rows(file, delimiter)
+    elif layout := csv_layout(head):
+        yield from [layout] if isinstance(layout, Bad) else csv_rows(file, layout)
     else:
         yield from _JsonReader(agent).read(file)
 

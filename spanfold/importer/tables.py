@@ -1,69 +1,12 @@
-"""The rows of CSV, of Parquet, and of the ways in which pandas writes a table as JSON."""
+"""The rows of Parquet, and of the ways in which pandas writes a table as JSON."""
 
-import csv
-import json
-from collections import deque
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from io import BufferedReader, TextIOWrapper
 from typing import IO, Any
 
-from spanfold.importer.items import Bad, Row
+from spanfold.importer.items import Row
 
 Recognises = Callable[[dict[str, Any]], bool]
-
-# One cell may hold a whole conversation.
-csv.field_size_limit(2**31 - 1)
-
-
-def csv_delimiter(head: bytes, recognises: Recognises) -> str | None:
-    """None unless the file begins with a header that we know. Spreadsheets may save with any of these."""
-    first_line = next(iter(head.decode(json.detect_encoding(head), "replace").splitlines()), "")
-    if first_line.lstrip().startswith(("{", "[")):
-        return None
-    for delimiter in ",;\t":
-        if recognises(dict.fromkeys(next(csv.reader([first_line], delimiter=delimiter), []))):
-            return delimiter
-    return None
-
-
-def csv_rows(file: BufferedReader, delimiter: str) -> Iterator[Row | Bad]:
-    """Closes the file."""
-    with TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape") as text:
-        header = next(csv.reader(text, delimiter=delimiter))
-        lines = _Lines(enumerate(text, 2))
-        reader = csv.reader(lines, delimiter=delimiter, strict=True)
-        reported_until = 0
-        while True:
-            lines.taken.clear()
-            try:
-                if (cells := next(reader, None)) is None:
-                    return
-                if not any(cells):
-                    continue
-                if len(cells) != len(header):
-                    raise csv.Error(f"it has {len(cells)} cells, and the header has {len(header)}")
-                yield Row(f"line {lines.taken[0][0]}", dict(zip(header, cells, strict=True)))
-            except csv.Error as error:
-                if (number := lines.taken[0][0]) > reported_until:
-                    yield Bad(f"line {number}", f"not valid CSV: {error}")
-                    reported_until = lines.taken[-1][0] - 1
-                # A quote that was left open has swallowed the lines after it, which may be good rows.
-                lines.again.extendleft(reversed(lines.taken[1:]))
-
-
-class _Lines:
-    def __init__(self, numbered: Iterator[tuple[int, str]]) -> None:
-        self._numbered = numbered
-        self.taken: list[tuple[int, str]] = []
-        self.again: deque[tuple[int, str]] = deque()
-
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        self.taken.append(self.again.popleft() if self.again else next(self._numbered))
-        return self.taken[-1][1]
 
 
 def parquet_rows(file: IO[bytes], recognises: Recognises) -> Iterator[Row] | None:

@@ -68,7 +68,9 @@ def split_request(body: bytes) -> Iterator[tuple[bytes, Sequence[bytes]]]:
                 yield origin.SerializeToString(), scope.records
 
 
-def own_origin(scope: str, service: str, scope_version: str = "", resource: Attributes | None = None) -> bytes:
+def own_origin(
+    scope: str, service: str, scope_version: str = "", resource: Attributes | None = None
+) -> bytes:
     """The origin of records that Spanfold makes itself."""
     group = ResourceSpans()
     group.resource.attributes.extend(write_attributes((resource or {}) | {"service.name": service}))
