@@ -11,12 +11,12 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from spanfold.evaluation.foreign import ForeignScore
 from spanfold.evaluation.langfuse import read_score, snake_case
 from spanfold.importer.items import Bad, Converted, Row, guarded
-from spanfold.importer.langfuse_spans import add_trace, observation_span, plain_fields, service_of, trace_span
+from spanfold.importer.langfuse_originals import SDK_SCOPE, Original, original_of
+from spanfold.importer.langfuse_spans import add_trace, observation_span, plain_fields, trace_span
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.scalars import as_dict, as_list
 from spanfold.otlp import foreign
 
-_SCOPE = "langfuse-sdk"
 _OF_A_TRACE = {"observations", "project_id", "html_path", "bookmarked", "public", "release"}
 _NOT_SCORES = {
     "input", "output", "metadata", "tags", "trace_tags", "observations", "scores", "comments", "tool_calls",
@@ -108,7 +108,7 @@ class Export:
         trace.has_agent |= str(fields.get("type")).upper() == "AGENT"
         owner = {"trace_id": fields["trace_id"], "observation_id": fields["id"]}
         trace.column_scores += _column_scores(row, owner, span.start_time_unix_nano)
-        converted = Converted(row.place, span, _SCOPE, service_of(fields))
+        converted = _with_its_origin(row.place, span, original_of(fields))
         if span.parent_span_id:
             yield converted
         else:
@@ -130,7 +130,13 @@ def _join(trace: _Trace, row: Row) -> Iterator[Converted]:
     span = trace_span(row.fields, trace.end, "span" if trace.has_agent else "agent")
     for root in roots:
         root.parent_span_id = span.span_id
-    yield Converted(row.place, span, _SCOPE, service_of(row.fields))
+    yield Converted(row.place, span, SDK_SCOPE, original_of(row.fields).service)
+
+
+def _with_its_origin(place: str, span: Span, original: Original) -> Converted:
+    if not original.attributes:
+        return Converted(place, span, SDK_SCOPE, original.service)
+    return Converted(place, span, original.scope, original.service, original.scope_version, original.resource)
 
 
 def _column_scores(row: Row, owner: dict[str, Any], time: int) -> Iterator[tuple[str, ForeignScore]]:

@@ -6,8 +6,10 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from pydantic_core import to_json
 
 from spanfold.evaluation.langfuse import snake_case
+from spanfold.importer.langfuse_originals import Original, is_of_the_original, original_of
 from spanfold.mapping.content.json_values import decode_any_json, decode_json, to_text
-from spanfold.mapping.scalars import as_count, as_dict, as_label, as_list, as_number, dig, first_of
+from spanfold.mapping.facts import Kind
+from spanfold.mapping.scalars import as_count, as_dict, as_label, as_list, as_number, first_of
 from spanfold.model.record import from_micros
 from spanfold.otlp import foreign
 from spanfold.otlp.values import write_attributes
@@ -21,6 +23,7 @@ _TEXTS = {
     "model_parameters": "model.parameters",
     "prompt_name": "prompt.name",
 }
+_TYPES = {Kind.AGENT: "agent", Kind.CHAT: "generation", Kind.EMBEDDING: "embedding", Kind.TOOL: "tool"}
 _SHARED_TEXTS = {
     "session_id": "session.id",
     "user_id": "user.id",
@@ -44,6 +47,7 @@ def plain_fields(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def observation_span(fields: dict[str, Any]) -> Span:
+    original = original_of(fields)
     start = foreign.nanos(fields.get("start_time"), "startTime")
     if first_token := fields.get("completion_start_time"):
         first_token = from_micros(foreign.nanos(first_token, "completionStartTime") // 1000)
@@ -55,15 +59,19 @@ def observation_span(fields: dict[str, Any]) -> Span:
         "prompt.version": as_count(fields.get("prompt_version")),
         "completion_start_time": _json(first_token),
     }
+    span_name = to_text(fields.get("name", own["type"]))
+    if original.attributes:
+        span_name = _as_the_original_says(span_name, own, original)
     attributes: dict[str, Any] = {_OBSERVATION + name: value for name, value in own.items()}
     attributes |= _metadata(_OBSERVATION, fields) | _shared(fields)
+    attributes = original.attributes | {key: value for key, value in attributes.items() if value is not None}
     parent = fields.get("parent_observation_id")
     failure = Status(code=Status.STATUS_CODE_ERROR, message=to_text(fields.get("status_message", "")))
     return Span(
         trace_id=foreign.trace_id(fields.get("trace_id")),
         span_id=foreign.span_id(fields.get("id")),
         parent_span_id=foreign.span_id(parent) if parent else b"",
-        name=to_text(fields.get("name", own["type"])),
+        name=span_name,
         start_time_unix_nano=start,
         end_time_unix_nano=foreign.nanos(fields.get("end_time", start), "endTime"),
         status=failure if fields.get("level") == "ERROR" else None,
@@ -101,12 +109,14 @@ def add_trace(root: Span, fields: dict[str, Any]) -> None:
     )
 
 
-def service_of(fields: dict[str, Any]) -> str | None:
-    """Langfuse keeps a span's resource in its metadata."""
-    metadata = as_dict(decode_json(fields.get("metadata")))
-    name = dig(decode_json(metadata.get("resourceAttributes")), "service.name")
-    service = as_label(name or metadata.get("resourceAttributes.service.name"))
-    return None if not service or service.startswith("unknown_service") else service
+def _as_the_original_says(span_name: str, own: dict[str, Any], original: Original) -> str:
+    """Lets the tracer's own words outrank Langfuse's reading of them, and returns the step's name."""
+    reading = original.reading(span_name)
+    if reading.counts:
+        own["usage_details"] = None
+    own["type"] = _TYPES.get(reading.kind, own["type"])
+    names = {Kind.TOOL: reading.tool_name, Kind.AGENT: reading.agent_name}
+    return as_label(names.get(reading.kind)) or span_name
 
 
 def _shared(fields: dict[str, Any]) -> dict[str, Any]:
@@ -119,10 +129,11 @@ def _metadata(prefix: str, fields: dict[str, Any]) -> dict[str, Any]:
     metadata = decode_json(fields.get("metadata"))
     if not isinstance(metadata, dict):
         return {f"{prefix}metadata": _json(metadata)}
+    is_restored = bool(original_of(fields).attributes)
     return {
         f"{prefix}metadata.{key}": to_json(decode_json(value), inf_nan_mode="null").decode()
         for key, value in metadata.items()
-        if value is not None
+        if value is not None and not (is_restored and is_of_the_original(key))
     }
 
 
