@@ -281,3 +281,50 @@ def test_a_bad_part_is_reported_by_its_place_and_costs_no_other(load):
         "file0, line 2, score 1: the score 'mood' has the value high: expected a number",
     ):
         assert words in ended.stderr
+
+
+def of_another_tracer(attributes, scope="app"):
+    resource = {"service.name": "desk", "deployment.environment.name": "staging"}
+    return {"attributes": attributes, "resourceAttributes": resource, "scope": {"name": scope}}
+
+
+def with_flat_keys(metadata):
+    return {f"{part}.{key}": value for part, pairs in metadata.items() for key, value in pairs.items()}
+
+
+def with_parts_as_text(metadata):
+    return {part: json.dumps(pairs) for part, pairs in metadata.items()}
+
+
+@pytest.mark.parametrize("written", [dict, json.dumps, with_flat_keys, with_parts_as_text])
+def test_the_original_attributes_give_the_tools_and_the_cached_tokens(team, load, written):
+    call = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.response.finish_reasons": '["stop"]',
+        "gen_ai.usage.input_tokens": "1224",
+        "gen_ai.usage.cache_read.input_tokens": "1024",
+        "gen_ai.usage.output_tokens": "30",
+    }
+    tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "hours"}
+    rows = [
+        OBSERVATIONS[0],
+        OBSERVATIONS[1] | {"usageDetails": {"input": 1224}, "metadata": written(of_another_tracer(call))},
+        observation(TOOL, "SPAN", "running", 12, 13, input="café", metadata=written(of_another_tracer(tool))),
+    ]
+    load(as_lines(rows))
+    run = team.run(TRACE_ID)
+    assert facts(run, "input_tokens", "cache_read_tokens", "output_tokens") == (1224, 1024, 30)
+    assert facts(run, "tool_names", "final_output", "environment") == (["hours"], ANSWER, "staging")
+    assert (run["llm_calls"][0]["finish_reason"], run["spans"][2]["input_preview"]) == ("stop", "café")
+
+
+def test_the_content_goes_back_where_its_tracer_reads_it(team, load):
+    tool = of_another_tracer({"ai.operationId": "ai.toolCall", "ai.toolCall.name": "hours"}, "ai")
+    load(as_lines([observation(TOOL, "SPAN", "ai.toolCall", 12, 13, output="9 to 5", metadata=tool)]))
+    assert facts(team.run(TRACE_ID)["spans"][0], "tool_name", "output_preview") == ("hours", "9 to 5")
+
+
+def test_an_applications_own_metadata_is_not_taken_for_attributes(team, load):
+    own = of_another_tracer({"gen_ai.operation.name": "execute_tool"}, "langfuse-sdk")
+    load(as_lines([OBSERVATIONS[1] | {"metadata": own}]))
+    assert facts(team.run(TRACE_ID), "llm_call_count", "tool_names") == (1, [])

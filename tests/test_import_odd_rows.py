@@ -11,6 +11,7 @@ from spanfold.importer.items import Otlp, Row
 from spanfold.importer.platforms import Platforms
 from tests.test_import_langfuse import OBSERVATIONS, SCORES, TRACE, WHOLE
 from tests.test_import_phoenix import FILES
+from tests.test_import_tracers import JAEGER, ZIPKIN
 
 ODD = [None, "", "x", True, -1, 1.5, 10**400, float("nan"), [], [None, {}], [10**400], {}, {"a": [[1]]}]
 ODD += ["{'a': {1, 2}, 3: b'x', 'c': 1j, 'd': ...}", "[{'a'", "0001-01-01T00:00:00+23:00", "9" * 5000]
@@ -31,6 +32,8 @@ ROWS = {
     "REST span": last_of("rest.json.gz"),
     "OTLP span": last_of("otlpv1.json.gz"),
     "annotation": last_of("span_annotations.json"),
+    "Jaeger trace": JAEGER,
+    "Zipkin span": ZIPKIN[2] | {"kind": "CLIENT", "shared": True, "remoteEndpoint": {}},
 }
 
 

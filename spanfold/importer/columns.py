@@ -11,18 +11,19 @@ from spanfold.importer.platforms import RUN_KEYS
 from spanfold.importer.spreadsheet_numbers import Numbers
 
 _OF_PHOENIX = (
-    "context.trace_id", "context.span_id", "trace_id", "span_id", "parent_id", "name", "span_kind", "start_time",
-    "end_time", "status_code", "status_message", "events", "context", "attributes", "annotation_name",
-    "annotator_kind", "identifier", "metadata", "created_at", "updated_at", "session_id", "result", "label",
-    "score", "explanation", "result.label", "result.score", "result.explanation",
+    "context.trace_id", "context.span_id", "trace_id", "span_id", "parent_id", "name", "span_kind",
+    "start_time", "end_time", "status_code", "status_message", "events", "context", "attributes",
+    "annotation_name", "annotator_kind", "identifier", "metadata", "created_at", "updated_at", "session_id",
+    "result", "label", "score", "explanation", "result.label", "result.score", "result.explanation",
 )  # fmt: skip
 # Any other name that Langfuse's rows are read by is one word, which is found in any case.
 _OF_LANGFUSE = (
-    "trace_id", "observation_id", "parent_observation_id", "project_id", "session_id", "user_id", "trace_name",
-    "trace_tags", "html_path", "start_time", "end_time", "completion_start_time", "created_at", "status_message",
-    "provided_model_name", "model_parameters", "prompt_name", "prompt_version", "usage_details", "prompt_tokens",
-    "completion_tokens", "cost_details", "provided_cost_details", "total_cost", "calculated_total_cost",
-    "total_price", "data_type", "string_value", "long_string_value", "tool_calls", "tool_call_names",
+    "trace_id", "observation_id", "parent_observation_id", "project_id", "session_id", "user_id",
+    "trace_name", "trace_tags", "html_path", "start_time", "end_time", "completion_start_time", "created_at",
+    "status_message", "provided_model_name", "model_parameters", "prompt_name", "prompt_version",
+    "usage_details", "prompt_tokens", "completion_tokens", "cost_details", "provided_cost_details",
+    "total_cost", "calculated_total_cost", "total_price", "data_type", "string_value", "long_string_value",
+    "tool_calls", "tool_call_names",
 )  # fmt: skip
 _ATTRIBUTES = "attributes."
 
@@ -40,7 +41,7 @@ _ID_WITH_DECIMALS = re.compile(r"(\d{16}|\d{32})[.,]0+")
 
 
 def exported_names(header: list[str]) -> list[str] | None:
-    """The names as they were before their case or spacing changed. None unless the table is one that we know."""
+    """The names as they were before their case or spacing changed. None unless we know the table."""
     if not RUN_KEYS.isdisjoint(header):
         return None
     names = _restored([_attribute_name(name) for name in header], _OF_PHOENIX)

@@ -206,7 +206,7 @@ class _JsonReader:
 
     def _why_it_is_no_run(self, unnamed: dict[str, Any]) -> str | None:
         if shape := foreign_shape(unnamed, has_default_agent=True):
-            return f"JSON of a shape that cannot be imported: {shape}"
+            return f"JSON of an unknown shape ({shape})"
         return None if self._agent else "the run has no agent_name: give one with --agent"
 
     def _id_for(self, run: dict[str, Any]) -> str:

@@ -74,7 +74,7 @@ def _part(metadata: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _typed(value: Any) -> Any:
-    """Langfuse writes each value as text. A number stays so, since it may be an id, and is read either way."""
+    """Langfuse writes each value as text. A number stays text, since it may be an id."""
     is_a_list_or_flag = isinstance(value, str) and (value.startswith('["') or value in ("true", "false"))
     decoded = as_attribute(decode_any_json(value) if is_a_list_or_flag else value)
     return value if isinstance(value, str) and isinstance(decoded, str) else decoded

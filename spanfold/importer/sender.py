@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from more_itertools import ilen
 
@@ -37,13 +37,18 @@ def _until_broken(items: Iterator[Item]) -> Iterator[Item]:
 
 
 def _with_each_shape_refused_once(items: Iterator[Item]) -> Iterator[Item]:
-    for is_of_a_kind, group in groupby(items, lambda item: isinstance(item, Bad) and item.is_of_a_kind):
-        if not is_of_a_kind:
-            yield from group
-        elif isinstance(first := next(group), Bad):
-            others = ilen(group)
-            more = f". The same goes for the {counted(others, 'values')} after it" if others else ""
-            yield first._replace(reason=first.reason + more)
+    """Values of the wrong shape that follow one another are reported as one."""
+    for is_wrong, stretch in groupby(items, lambda item: isinstance(item, Bad) and item.is_of_a_kind):
+        if is_wrong:
+            yield _first_for_all(cast(Iterator[Bad], stretch))
+        else:
+            yield from stretch
+
+
+def _first_for_all(refused: Iterator[Bad]) -> Bad:
+    first, others = next(refused), ilen(refused)
+    more = f". The same goes for the {counted(others, 'values')} after it" if others else ""
+    return first._replace(reason=first.reason + more)
 
 
 class Sender:

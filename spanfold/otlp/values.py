@@ -37,7 +37,7 @@ def write_attributes(attributes: Mapping[str, Any]) -> list[KeyValue]:
 
 
 def as_attribute(value: Any) -> Any:
-    """Any JSON value as one that `write_attributes` takes. What OTLP has no plain type for becomes JSON text."""
+    """A JSON value that `write_attributes` does not take becomes JSON text."""
     if isinstance(value, list) and all(map(_is_plain, value)):
         return value
     return value if value is None or _is_plain(value) else to_json(value, inf_nan_mode="null").decode()
