@@ -44,6 +44,7 @@ from spanfold.runs.remapping import Remapping
 from spanfold.runs.repair import Repair
 from spanfold.runs.sessions import Sessions
 from spanfold.runs.sources import Sources
+from spanfold.runs.span_search import SpanSearch
 from spanfold.runs.sums import Sums
 from spanfold.runs.transcripts import Transcripts
 from spanfold.runs.uploads import Uploads
@@ -65,6 +66,7 @@ class Features:
     runs: Runs
     details: Details
     finding: Finding
+    span_search: SpanSearch
     transcripts: Transcripts
     browsing: Browsing
     sessions: Sessions

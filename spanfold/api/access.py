@@ -126,7 +126,7 @@ def query_parameters(route: APIRoute) -> dict[str, bool]:
     for field in route.dependant.query_params:
         hint = field.field_info.annotation
         if isinstance(hint, type) and issubclass(hint, BaseModel):
-            hints |= {name: each.annotation for name, each in hint.model_fields.items()}
+            hints |= {each.alias or name: each.annotation for name, each in hint.model_fields.items()}
         else:
             hints[field.alias] = hint
     return {name: get_origin(hint) is list for name, hint in hints.items()}

@@ -22,6 +22,7 @@ from spanfold.api import (
     evaluations,
     evaluators,
     experiments,
+    jaeger,
     keys,
     langfuse,
     langfuse_media,
@@ -88,6 +89,7 @@ def create_app(features: Features) -> FastAPI:
         operations,
         langfuse_media,
         langfuse,
+        jaeger,
     ):
         # `include_router` would build each route a second time, and make the first requests wait for it.
         app.router.routes += module.router.routes

@@ -68,6 +68,7 @@ from spanfold.runs.rescaling import Rescaling
 from spanfold.runs.retraction import Retraction
 from spanfold.runs.sessions import Sessions
 from spanfold.runs.sources import Sources
+from spanfold.runs.span_search import SpanSearch
 from spanfold.runs.sums import Sums
 from spanfold.runs.transcripts import Transcripts
 from spanfold.runs.uploads import Uploads
@@ -169,6 +170,7 @@ def start_features(
         runs=runs,
         details=details,
         finding=Finding(database, runs, helpers),
+        span_search=SpanSearch(database, runs),
         transcripts=Transcripts(runs),
         browsing=Browsing(runs, BrowsingStore(database)),
         sessions=Sessions(runs, totals),

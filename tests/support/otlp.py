@@ -100,9 +100,10 @@ def traces(*spans, scope="app", resource=None):
     ).SerializeToString()
 
 
-def logs(*records, scope="app"):
-    scopes = [{"scope": {"name": scope}, "log_records": records}]
-    return ExportLogsServiceRequest(resource_logs=[{"scope_logs": scopes}]).SerializeToString()
+def logs(*records, scope="app", resource=None):
+    group = {"scope_logs": [{"scope": {"name": scope}, "log_records": records}]}
+    group |= {"resource": {"attributes": pairs(resource)}} if resource else {}
+    return ExportLogsServiceRequest(resource_logs=[group]).SerializeToString()
 
 
 def as_json(body, request_type=ExportTraceServiceRequest):
