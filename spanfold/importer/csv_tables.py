@@ -39,10 +39,8 @@ def csv_layout(head: bytes) -> Layout | Bad | None:
     names = max((_names(lines[0], delimiter) for delimiter in _DELIMITERS), key=len)
     if len(names) < 2 or not "".join(names).isprintable() or not any(lines[1:]) or any(map(_is_json, lines)):
         return None
-    shown = ", ".join(name[:40] for name in names[:8])
-    return Bad(
-        "", f"a table without the columns of ids and times that Langfuse or Phoenix exports: it has {shown}"
-    )
+    shown = ", ".join(name[:40] for name in names[:8]) + (", …" if names[8:] else "")
+    return Bad("", f"a table without all the columns that Langfuse or Phoenix exports: it has {shown}")
 
 
 def _is_json(line: str) -> bool:
