@@ -5,6 +5,7 @@ import os
 from base64 import b64encode
 
 import pytest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from spanfold.model.chunking import CUT, cut
 from tests.support.otlp import MS, T0, Trace, logs, span_id, traces
@@ -158,6 +159,37 @@ def test_a_search_reaches_past_the_newest_runs(team):
     assert found(team, {"order": "8"}, limit=5) == []
     assert len(set(found(team, limit=1500))) == 252
     assert "look up" in ask(team, "services/shop/operations")["data"]
+
+
+def test_old_runs_are_found_by_a_short_text_and_by_the_tags_that_stand_for_fields(team):
+    served, failed = Trace(), Trace()
+    span = served.agent(1, attributes={"size": "7", "note": ""})
+    span.kind, span.status.code = Span.SPAN_KIND_SERVER, Status.STATUS_CODE_OK
+    # The padded length takes the place of three letters, so that the lengths around it stay right.
+    body = traces(span, served.tool(2, 1, attributes={"shelf": "---B"}), scope="till")
+    team.send(body.replace(b"\x04---B", b"\x81\x80\x80\x00B"))
+    team.send(traces(failed.agent(1, error="declined")))
+    team.send(traces(*(Trace().agent(1, at=(100_000 + at, 200_000)) for at in range(210))))
+    team.settle()
+    for tag in (
+        "size:7",
+        "note:",
+        "shelf:B",
+        "span.kind:server",
+        "otel.status_code:OK",
+        "otel.scope.name:till",
+    ):
+        assert found(team, tag=tag, limit=1) == [served.id], tag
+    for tag in ("otel.status_code:ERROR", "otel.status_description:declined"):
+        assert found(team, tag=tag, limit=1) == [failed.id], tag
+
+
+def test_a_search_takes_quotes_and_huge_numbers_as_plain_values(team):
+    team.send(traces(*(Trace().agent(1) for _ in range(210))))
+    team.settle()
+    for text in ("' OR 1=1 --", "\\", "{workspace:String}", "%s", "é\0", "9" * 5000, "0" * 5000, "1e999"):
+        for search in ({"service": text[:99]}, {"operation": text[:99]}, {"tags": {text: text}}):
+            assert found(team, **search, limit=1) == [], search
 
 
 def test_a_tag_is_found_where_a_large_record_was_cut_through_it(team):

@@ -10,10 +10,10 @@ from spanfold.otlp.values import Attributes
 
 ERROR = "error"
 EVENT_NAME = "event"
-_KIND, _TRACE_STATE = "span.kind", "w3c.tracestate"
-_STATUS, _DESCRIPTION = "otel.status_code", "otel.status_description"
+KIND, _TRACE_STATE = "span.kind", "w3c.tracestate"
+STATUS, DESCRIPTION = "otel.status_code", "otel.status_description"
 _SCOPE_NAME, _SCOPE_VERSION = "otel.scope.name", "otel.scope.version"
-FIELD_TAGS = frozenset({ERROR, _KIND, _TRACE_STATE, _STATUS, _DESCRIPTION, _SCOPE_NAME, _SCOPE_VERSION})
+FIELD_TAGS = frozenset({ERROR, KIND, _TRACE_STATE, STATUS, DESCRIPTION, _SCOPE_NAME, _SCOPE_VERSION})
 
 KINDS = {
     "internal": Span.SPAN_KIND_INTERNAL,
@@ -29,11 +29,11 @@ _STATUS_NAMES = {code: name for name, code in _STATUSES.items()}
 
 def take_fields(tags: Attributes, span: Span) -> InstrumentationScope:
     """Moves the fields from the tags to the span, and returns its scope."""
-    if str(tags.get(_KIND)).lower() in KINDS:
-        span.kind = KINDS[tags.pop(_KIND).lower()]
+    if str(tags.get(KIND)).lower() in KINDS:
+        span.kind = KINDS[tags.pop(KIND).lower()]
     span.trace_state = str(tags.pop(_TRACE_STATE, ""))
-    code = _STATUSES.get(str(tags.pop(_STATUS, "")).upper().removeprefix("STATUS_CODE_"))
-    message = str(tags.pop(_DESCRIPTION, ""))
+    code = _STATUSES.get(str(tags.pop(STATUS, "")).upper().removeprefix("STATUS_CODE_"))
+    message = str(tags.pop(DESCRIPTION, ""))
     # Jaeger's tag is a flag. Zipkin's is the message, and marks a failure even when it is empty.
     if (error := str(tags.pop(ERROR, False))).lower() != "false":
         code, message = Status.STATUS_CODE_ERROR, message or ("" if error.lower() == "true" else error)
@@ -50,9 +50,9 @@ def field_tags(span: Span, scope: InstrumentationScope) -> Attributes:
     tags = {
         _SCOPE_NAME: scope.name,
         _SCOPE_VERSION: scope.version,
-        _KIND: _KIND_NAMES.get(span.kind),
-        _STATUS: _STATUS_NAMES.get(span.status.code),
-        _DESCRIPTION: span.status.message,
+        KIND: _KIND_NAMES.get(span.kind),
+        STATUS: _STATUS_NAMES.get(span.status.code),
+        DESCRIPTION: span.status.message,
         ERROR: span.status.code == Status.STATUS_CODE_ERROR,
         _TRACE_STATE: span.trace_state,
     }

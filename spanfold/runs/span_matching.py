@@ -1,16 +1,23 @@
 """Whether a span meets a query, by Jaeger's rules."""
 
+import re
+from collections.abc import Iterator
+
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from spanfold.mapping.facts import Facts
 from spanfold.mapping.scalars import as_flag, as_number
 from spanfold.model.span_query import UNKNOWN_SERVICE, Clues, SpanQuery, TagClue
 from spanfold.otlp.jaeger_json import SentSpan, tag_text
-from spanfold.otlp.span_tags import ERROR, EVENT_NAME, FIELD_TAGS
+from spanfold.otlp.span_tags import DESCRIPTION, ERROR, EVENT_NAME, FIELD_TAGS, KIND, KINDS, STATUS
 from spanfold.runs.sent_spans import BODY
 
-# How the name of a failure's field appears in stored facts.
+# Stored facts are MessagePack, and only those of a failed record have this key.
 _HAS_FAILED = b"\xa5error"
+_SHORT_TEXT = 8
+# Protobuf lets an encoder pad a length to a fixed width, and a padded length ends in these bytes.
+_PADDED_LENGTH = b"\x80\x00"
 
 
 def service_of(facts: Facts) -> str:
@@ -42,8 +49,13 @@ def has_tags(span: SentSpan, wanted: dict[str, str]) -> bool:
 
 def clues_to(query: SpanQuery) -> Clues:
     in_facts = [query.operation.encode()] if query.operation else []
-    in_facts += [_HAS_FAILED] if query.tags.get(ERROR) == "true" else []
-    return Clues(in_facts, [_clue(*tag) for tag in query.tags.items() if tag[0] not in FIELD_TAGS])
+    in_content = []
+    for key, text in query.tags.items():
+        if key == DESCRIPTION or (key, text) in ((ERROR, "true"), (STATUS, "ERROR")):
+            in_facts.append(_HAS_FAILED)
+        elif key != ERROR:
+            in_content.append(_clue(key, text))
+    return Clues(in_facts, in_content)
 
 
 def _is_between(least: int | None, value: int, most: int | None) -> bool:
@@ -55,14 +67,28 @@ def _equals(value: object, text: str) -> bool:
 
 
 def _clue(key: str, text: str) -> TagClue:
-    # These two keys stand for fields, and so are not in the record's bytes.
-    name = b"" if key in (EVENT_NAME, BODY) else key.encode()
-    # A list or a map is stored in another form than its JSON.
-    if text.startswith(("[", "{")):
-        return TagClue(name, [name])
-    typed = [] if (flag := as_flag(text)) is None else [AnyValue(bool_value=flag)]
+    # These keys stand for fields, and so are not in the record's bytes.
+    name = b"" if key in (*FIELD_TAGS, EVENT_NAME, BODY) else key.encode()
+    # An empty value is no clue, and a list or a map is stored in another form than its JSON.
+    if not text or text.startswith(("[", "{")):
+        return TagClue(name, _as_stored(name) if name else [b""])
+    typed = [message.SerializeToString() for message in _typed_readings(key, text)]
+    return TagClue(name, [*_as_stored(text.encode()), *typed])
+
+
+def _typed_readings(key: str, text: str) -> Iterator[AnyValue | Span | Status]:
+    if key == KIND and text in KINDS:
+        yield Span(kind=KINDS[text])
+    if (key, text) == (STATUS, "OK"):
+        yield Status(code=Status.STATUS_CODE_OK)
+    if (flag := as_flag(text)) is not None:
+        yield AnyValue(bool_value=flag)
     if (number := as_number(text)) is not None:
-        typed.append(AnyValue(double_value=number))
-        if text.removeprefix("-").isdecimal() and -(2**63) <= int(text) < 2**63:
-            typed.append(AnyValue(int_value=int(text)))
-    return TagClue(name, [text.encode(), *(value.SerializeToString() for value in typed)])
+        yield AnyValue(double_value=number)
+        if re.fullmatch(r"-?\d{1,19}", text) and -(2**63) <= int(text) < 2**63:
+            yield AnyValue(int_value=int(text))
+
+
+def _as_stored(text: bytes) -> list[bytes]:
+    """Nearly every record holds a short text somewhere, so its clue includes the length that precedes it."""
+    return [text] if len(text) > _SHORT_TEXT else [bytes([len(text)]) + text, _PADDED_LENGTH + text]
