@@ -13,15 +13,17 @@ from pathlib import Path
 import click
 from platformdirs import user_cache_path
 
-from benchmarks import long_sections, phoenix, raw_collector, sections
+from benchmarks import jaeger, long_sections, phoenix, raw_collector, sections
 from benchmarks.measures import Peers
 from benchmarks.workload import Workload
 from tests.support.collector import build_collector
 
 _LONG = ("history", "large", "quiet")
 _SECTIONS = (
-    "ingest", "shared", "idle", *_LONG, "skills", "rules", "edits", "pipeline", "dashboard", "soak", "scale",
+    "ingest", "shared", "idle", *_LONG, "skills", "rules", "edits", "pipeline", "dashboard", "jaeger",
+    "soak", "scale",
 )  # fmt: skip
+_MODULES = {"jaeger": jaeger} | dict.fromkeys(_LONG, long_sections)
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
@@ -59,7 +61,7 @@ def main(chosen: tuple[str, ...], no_peer: bool, no_phoenix: bool, seconds: floa
     for name in chosen:
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="spanfold-benchmark-") as folder:
-            section = getattr(long_sections if name in _LONG else sections, name)
+            section = getattr(_MODULES.get(name, sections), name)
             extras = {"ingest": (peers, seconds), "history": (peers,)}
             section(workload, Path(folder), *extras.get(name, ()))
 
