@@ -21,7 +21,7 @@ _EXACT_IN_JAVASCRIPT = range(1 - 2**53, 2**53)
 class SentSpan(NamedTuple):
     span: Span
     origin: ResourceSpans
-    """Its resource and its scope. Spans with equal ones share the object."""
+    """The span's resource and scope. Spans with equal ones share the object."""
 
     def tags(self) -> Attributes:
         return flat_attributes(self.span.attributes) | field_tags(self.span, self.origin.scope_spans[0].scope)
@@ -147,5 +147,5 @@ def _v3_pairs(tags: Attributes) -> list[dict[str, Any]]:
 
 
 def tag_text(value: Any) -> str:
-    """As a person would type it in a search."""
+    """Gives the value as a person would type it in a search."""
     return str(value).lower() if isinstance(value, bool) else str(value)

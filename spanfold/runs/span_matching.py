@@ -25,7 +25,7 @@ def service_of(facts: Facts) -> str:
 
 
 def facts_match(facts: Facts, query: SpanQuery) -> bool:
-    """All that can be told without the span's content."""
+    """Checks the conditions that do not need the span's content."""
     return (
         query.service in ("", service_of(facts))
         and query.operation in ("", facts.name)
@@ -40,7 +40,7 @@ def tags_in_content(query: SpanQuery) -> dict[str, str]:
 
 
 def has_tags(span: SentSpan, wanted: dict[str, str]) -> bool:
-    """Each may be on the span, on its process or on one of its logs."""
+    """Each tag may be on the span, on its process or on one of its logs."""
     places = [span.tags(), span.process_tags(), *span.log_fields()]
     return all(
         any(key in tags and _equals(tags[key], text) for tags in places) for key, text in wanted.items()

@@ -73,7 +73,7 @@ class SpanSearch:
                 raise _too_wide(f"{_MOST_CANDIDATES:,} runs")
 
     def _folded(self, lists: Iterable[list[Candidate]]) -> Iterator[list[FoldedRun]]:
-        """Each run once. Folding also shows whether it has been deleted since its row was written."""
+        """Folds each run once. Folding also shows whether it has been deleted since its row was written."""
         deadline, seen = time.monotonic() + INTERVALS.query, set[TraceKey]()
         for listed in lists:
             new = [each for each in listed if each.key not in seen]

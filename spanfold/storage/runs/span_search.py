@@ -9,7 +9,7 @@ from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.groupings import bind
 
 _HOME = "UUIDToNum(if(empty(group_id), id, group_id))"
-# Such a run has records under other ids too, where the clues are not looked for.
+# A run that other traces have joined has records under other ids too, where the clues are not looked for.
 _HAS_GUESTS = "empty(group_id) AND notEmpty(record_ids)"
 _SORT = "cityHash64(agent_name, status, child_agents, model_names, arraySort(tool_names), source_scopes)"
 _NEWEST_FIRST = "ORDER BY started_us DESC, id DESC"
