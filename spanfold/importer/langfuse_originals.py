@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanfold.mapping.content.json_values import decode_any_json, decode_json, to_text
-from spanfold.mapping.dialects import read_record
+from spanfold.mapping.interpret import read_record
 from spanfold.mapping.reading import Reading
+from spanfold.mapping.rules.mappings import NO_MAPPINGS
 from spanfold.mapping.scalars import as_dict, as_label
 from spanfold.mapping.source import span_source
 from spanfold.otlp.envelope import Origin
@@ -38,7 +39,9 @@ class Original(NamedTuple):
     def reading(self, name: str) -> Reading:
         """What these attributes alone say of the span."""
         span = Span(name=name, attributes=write_attributes(self.attributes))
-        return read_record(span_source(span, Origin(self.resource, self.scope), span.SerializeToString()))
+        return read_record(
+            span_source(span, Origin(self.resource, self.scope), span.SerializeToString()), NO_MAPPINGS
+        )
 
 
 def original_of(fields: dict[str, Any]) -> Original:
