@@ -228,6 +228,10 @@ def test_the_store_of_each_earlier_format_opens_whole(tmp_path, archive):
     with Server(tmp_path / "data") as server:
         wait_for_the_remap(server)
         for path, reply in json.loads((tmp_path / "replies.json").read_text()).items():
+            for call in reply.get("llm_calls", ()):
+                # 0.3.0 took a first token from a second tracer even if that fell after the call's end.
+                if (call.get("time_to_first_token_ms") or 0) > (call["latency_ms"] or 0):
+                    call["time_to_first_token_ms"] = None
             assert only_keys_of(reply, server.get(path)) == reply, path
         assert (server.cli("remap").stdout.endswith("and 0 changed.\n"), server.log) == (True, "")
 
@@ -275,10 +279,10 @@ def wait_for_the_remap(server):
 # As a version that knew none of these dialects.
 EARLIER = """
 import sys
-from spanfold.mapping import dialects
+from spanfold.mapping import emitters, interpret
 from spanfold.ingest.workers import Workers
-dialects._DIALECTS[:] = [each for each in dialects._DIALECTS if not each.layer]
-dialects.read_unknown = lambda *_: None
+emitters.DIALECTS = {name: emitters.DIALECTS[name] for name in emitters.GENERAL}
+interpret.infer = lambda *_: None
 for module in sys.modules.values():
     if getattr(module, "REVISION", None):
         module.REVISION -= 1

@@ -96,7 +96,7 @@ def test_odd_values_in_real_records_lose_no_span(name, data):
     # An emitter may send a span again each time that it changes.
     sent = len({ids_of(single) for single in singles if single.signal == "traces"})
     # A log event may stand for a span.
-    assert sent <= sum(len(run["spans"]) for run in runs.values()) <= len(singles)
+    assert sent <= sum({run["id"]: len(run["spans"]) for run in runs.values()}.values()) <= len(singles)
 
 
 def assert_read_or_refused(request):
