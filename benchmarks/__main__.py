@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 from platformdirs import user_cache_path
 
-from benchmarks import jaeger, long_sections, phoenix, raw_collector, sections
+from benchmarks import insights, jaeger, long_sections, phoenix, raw_collector, sections
 from benchmarks.measures import Peers
 from benchmarks.workload import Workload
 from tests.support.collector import build_collector
@@ -21,9 +21,9 @@ from tests.support.collector import build_collector
 _LONG = ("history", "large", "quiet")
 _SECTIONS = (
     "ingest", "shared", "idle", *_LONG, "skills", "rules", "edits", "pipeline", "dashboard", "jaeger",
-    "soak", "scale",
+    "insights", "soak", "scale",
 )  # fmt: skip
-_MODULES = {"jaeger": jaeger} | dict.fromkeys(_LONG, long_sections)
+_MODULES = {"jaeger": jaeger, "insights": insights} | dict.fromkeys(_LONG, long_sections)
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 

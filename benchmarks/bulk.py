@@ -48,6 +48,7 @@ SELECT seed.* EXCEPT place REPLACE (
     arrayResize([n % 10 < 2], is_scored) AS `scores.passed`,
     arrayResize([0], is_scored) AS `scores.call`,
     arrayResize([0], is_scored) AS `scores.tool`,
+    arrayResize([''], is_scored) AS `scores.label`,
     n % 7 AS prompt_version,
     n % 7 = 0 AS prompt_is_fallback
 )

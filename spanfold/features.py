@@ -19,6 +19,7 @@ from spanfold.evaluation.datasets.datasets import Datasets
 from spanfold.evaluation.evaluations import Evaluations
 from spanfold.evaluation.evaluators.grading import Grading
 from spanfold.evaluation.evaluators.judge import Judge
+from spanfold.evaluation.evaluators.kept_topics import KeptTopics
 from spanfold.evaluation.evaluators.registry import Evaluators
 from spanfold.evaluation.feedback import Feedback
 from spanfold.evaluation.releases.comparisons import Comparisons
@@ -26,6 +27,8 @@ from spanfold.evaluation.releases.regression import RegressionChecks
 from spanfold.evaluation.releases.replays import Replays
 from spanfold.exporter.runs import RunExport
 from spanfold.ingest.pipeline import Pipeline
+from spanfold.insights.diffs import Diffs
+from spanfold.insights.insights import Insighter
 from spanfold.manifests.compatibility import Compatibility
 from spanfold.manifests.history import Manifests
 from spanfold.providers.playground import Playground
@@ -77,6 +80,9 @@ class Features:
     breakdowns: Breakdowns
     failures: Failures
     explainer: Explainer
+    insighter: Insighter
+    diffs: Diffs
+    kept_topics: KeptTopics
     cohorts: Cohorts
     agents: Agents
     sources: Sources

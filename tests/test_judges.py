@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from tests.support.conversations import conversation, send
 from tests.support.pages import source_of
 from tests.support.posted import a_span, answered, post
 from tests.support.scores import becomes, scored, scores_of
@@ -256,3 +257,25 @@ def test_the_sdks_evaluators(team, model, sdk):
         ["tone", "llm_judge"],
         ["mine", "sdk"],
     ]
+
+
+def test_a_judge_chooses_among_labels_and_sees_the_tools(team, model):
+    def by_the_steps(request):
+        steps = json.loads(request["messages"][-1]["content"])["steps"]
+        return json.dumps(
+            {"reason": "So.", "label": {"refund": "Wrong_Tool", "find": "right"}.get(steps.split()[1], "odd")}
+        )
+
+    model.say = by_the_steps
+    team.api("/judge", JUDGE, method="PUT")
+    team.cli("evaluators", "add", "wrong_tool_judge")
+    runs = send(
+        team, *(conversation("Where is A-17?", (tool, {}, "ok")) for tool in ("refund", "find", "ping"))
+    )
+    scores = [scored(team, run_id, "tool_choice")["tool_choice"] for run_id in runs]
+    assert [(each["label"], each["passed"]) for each in scores] == [
+        ("wrong_tool", False),
+        ("right", True),
+        (None, None),
+    ]
+    assert '"label": one of ["right"' in model.last[2]["messages"][0]["content"]

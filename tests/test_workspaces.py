@@ -71,11 +71,13 @@ BODIES = {
     "send_test_alert": None,
     "set_mapping": {"name": AGENT, "text": '[[rule]]\nmatch.span = "none"\nkind = "tool"'},
     "try_mapping": {"name": AGENT, "text": '[[rule]]\nmatch.span = "none"\nkind = "tool"'},
+    "keep_topics": {},
     "remap": None,
     "purge": None,
     "backup": None,
 }
 QUERIES = {
+    "diff_traces": {"with": RUN_ID},
     "suggest_mapping": {"service": "shop"},
     "search_trace": {"text": "confidential"},
     "get_breakdown_of_runs": {"by": "metadata.plan"},

@@ -12,21 +12,21 @@ from spanfold.model.filters import SavedFilters
 from spanfold.model.groupings import Grouping, Unit
 from spanfold.model.schema import Body, Name
 
-NEW_ERROR, SILENCE, SCORE = "new_error", "silence", "score."
+NEW_ERROR, SILENCE = "new_error", "silence"
 MEASURES = (*get_args(Measure), "failure_rate", NEW_ERROR, SILENCE)
-_RATES = ("error_rate", "failure_rate")
+_RATES = ("error_rate", "failure_rate", "pass_rate")
 
 
 def _a_measure(name: str) -> str:
-    if name not in MEASURES and not re.fullmatch(r"score\..+", name):
-        raise ValueError(f"choose from {', '.join(MEASURES)} and score.NAME")
+    if name not in MEASURES and not re.fullmatch(r"(score|pass_rate)\..+", name):
+        raise ValueError(f"choose from {', '.join(MEASURES)}, score.NAME and pass_rate.NAME")
     return name
 
 
 class NewAlert(Body):
     name: Annotated[str, Field(min_length=1, max_length=200)]
     measure: Annotated[Name, AfterValidator(_a_measure)]
-    """One of the breakdown's, `failure_rate`, a score's mean as `score.NAME`, `new_error` or `silence`."""
+    """One of the breakdown's, `failure_rate`, `score.NAME`, `pass_rate.NAME`, `new_error` or `silence`."""
     of: Unit = "runs"
     filters: SavedFilters = Field(default={})
     window_minutes: float = Field(60, gt=0, le=31 * 1440)
@@ -50,7 +50,7 @@ class NewAlert(Body):
                 if self.measure in (NEW_ERROR, SILENCE)
                 else "give one threshold, above or below"
             )
-        if self.measure in _RATES and not 0 <= bounds[0] <= 1:
+        if self.measure.partition(".")[0] in _RATES and not 0 <= bounds[0] <= 1:
             raise ValueError("a rate is from 0 to 1: for 5%, give 0.05")
         if self.of == "tools" and re.search("cost|token", self.measure) and self.measure in MEASURES:
             raise ValueError("tool steps have no tokens and no cost")

@@ -7,12 +7,13 @@ from typing import NamedTuple, get_args
 from cachetools import LRUCache
 from more_itertools import chunked
 
-from spanfold.alerts.shapes import NEW_ERROR, SCORE, SILENCE, Alert
+from spanfold.alerts.shapes import NEW_ERROR, SILENCE, Alert
 from spanfold.display.units import cost, counted, measure_in_words
-from spanfold.model.breakdown import BreakdownQuery, Figures, Measure
+from spanfold.model.breakdown import BreakdownQuery, Figures, Measure, ScoreTotals
+from spanfold.model.explanation import PASS_RATE
 from spanfold.model.failures import FailureGroup, FailureQuery
 from spanfold.model.filters import RunFilters, list_link
-from spanfold.model.groupings import Grouping
+from spanfold.model.groupings import SCORE, Grouping
 from spanfold.runs.breakdowns import Breakdowns, narrowed
 from spanfold.runs.failures import Failures
 
@@ -127,9 +128,8 @@ def _reading(alert: Alert, key: str, figures: Figures, shown: RunFilters) -> Rea
     )
     subject, path = f"{alert.per} {key}" if alert.per else "", list_link(parameters)
     amount = f"{counted(figures.count, _unit(alert))} in the last {_window(alert)}"
-    if alert.measure.startswith(SCORE):
-        score = figures.scores.get(alert.measure.removeprefix(SCORE))
-        amount = f"{counted(score.run_count if score else 0, 'runs')} with it in the last {_window(alert)}"
+    if alert.measure.startswith((SCORE, PASS_RATE)):
+        amount = f"{counted(_of_a_score(alert, figures)[1], 'runs')} with it in the last {_window(alert)}"
     if alert.measure == SILENCE:
         return Reading(not figures.count, subject, f"{amount}.", path)
     if (value := _value(alert, figures)) is None:
@@ -149,15 +149,24 @@ def _reading(alert: Alert, key: str, figures: Figures, shown: RunFilters) -> Rea
 def _value(alert: Alert, figures: Figures) -> float | None:
     if alert.measure in _SUMS:
         return getattr(figures, alert.measure) or 0
-    if alert.measure.startswith(SCORE):
-        score = figures.scores.get(alert.measure.removeprefix(SCORE))
-        return score.mean if score and score.run_count >= alert.min_count else None
+    if alert.measure.startswith((SCORE, PASS_RATE)):
+        amount, size = _of_a_score(alert, figures)
+        return amount if size >= alert.min_count else None
     if figures.count < alert.min_count:
         return None
     if alert.measure == "failure_rate":
         return (figures.error_count + figures.degraded_count) / figures.count
     value: float | None = getattr(figures, alert.measure)
     return value
+
+
+def _of_a_score(alert: Alert, figures: Figures) -> tuple[float | None, int]:
+    """Gives its mean or its pass rate, and how many that is of."""
+    score = figures.scores.get(alert.measure.partition(".")[2], ScoreTotals())
+    if alert.measure.startswith(SCORE):
+        return score.mean, score.run_count
+    decided = score.passed + score.failed
+    return score.passed / decided if decided else None, decided
 
 
 def _missing(alert: Alert, total: Figures, has_keys: bool) -> str | None:
@@ -167,13 +176,13 @@ def _missing(alert: Alert, total: Figures, has_keys: bool) -> str | None:
         return f"no {_unit(alert)} match in the last {_window(alert)}"
     if alert.measure == "cost_usd" and total.cost_usd is None and total.cost_partial:
         return f"no call in the last {_window(alert)} has a price"
-    if alert.measure.startswith(SCORE):
-        name = alert.measure.removeprefix(SCORE)
-        if not (score := total.scores.get(name)):
+    if alert.measure.startswith((SCORE, PASS_RATE)):
+        if (name := alert.measure.partition(".")[2]) not in total.scores:
             others = f". They have {', '.join(sorted(total.scores)[:10])}" if total.scores else ""
             return f"no run in the last {_window(alert)} has a score named {name}{others}"
-        if score.mean is None:
-            return f"no score named {name} in the last {_window(alert)} has a number"
+        if _of_a_score(alert, total)[0] is None:
+            lacks = "a number" if alert.measure.startswith(SCORE) else "passed or failed"
+            return f"no score named {name} in the last {_window(alert)} has {lacks}"
     if total.count and not has_keys:
         return f"none of the {_unit(alert)} in the last {_window(alert)} has a value for {alert.per}"
     return None

@@ -22,6 +22,7 @@ from spanfold.api import (
     evaluations,
     evaluators,
     experiments,
+    insights,
     jaeger,
     keys,
     langfuse,
@@ -73,6 +74,7 @@ def create_app(features: Features) -> FastAPI:
     for module in (
         traces,
         analysis,
+        insights,
         posting,
         evaluations,
         annotations,

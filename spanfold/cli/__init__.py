@@ -14,6 +14,7 @@ from spanfold.cli.evaluators import evaluators
 from spanfold.cli.experiments import experiments
 from spanfold.cli.exporting import export
 from spanfold.cli.importing import import_files
+from spanfold.cli.insights import insights, topics
 from spanfold.cli.judge import judge
 from spanfold.cli.keys import keys
 from spanfold.cli.mappings import mappings
@@ -56,6 +57,8 @@ class _Commands(click.Group):
         breakdown,
         errors,
         explain,
+        insights,
+        topics,
         sources,
         mappings,
         import_files,

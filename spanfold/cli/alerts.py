@@ -35,7 +35,7 @@ def alerts() -> None:
 def add(client: Client, **options: Any) -> None:
     """Add an alert.
 
-    MEASURE is such as error_rate, cost_usd, p95_duration_ms, score.NAME, new_error or silence.
+    MEASURE is such as error_rate, cost_usd, score.NAME, pass_rate.NAME, new_error or silence.
     """
     added = client.api("POST", "/alerts", json=with_filters(options))
     click.echo(plain(f"Added {added['name']} ({added['id']})."))

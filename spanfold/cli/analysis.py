@@ -12,9 +12,9 @@ from spanfold.client import Client
 from spanfold.display.explained import amount_in_words
 from spanfold.display.units import cost, count, counted, duration, level, percent, signed_dollars
 from spanfold.model.breakdown import APPROXIMATE, IntervalName, Measure
-from spanfold.model.explanation import Explained
 from spanfold.model.groupings import Unit
 
+_MAX_SCORES = 8
 _timezone_option = click.option(
     "--timezone", metavar="ZONE", help="Where days begin, such as Europe/Berlin.  [default: UTC]"
 )
@@ -34,7 +34,10 @@ def _notices(reply: dict[str, Any], *others: str | None) -> None:
 @click.command()
 @click.option("--of", type=click.Choice(get_args(Unit)), default="runs", show_default=True)
 @click.option(
-    "--by", multiple=True, metavar="FIELD", help="Such as user_id, model_name or metadata.KEY. At most two."
+    "--by",
+    multiple=True,
+    metavar="FIELD",
+    help="Such as user_id, model_name, metadata.KEY or score.NAME. At most two.",
 )
 @click.option("--interval", type=click.Choice(get_args(IntervalName)), help="Also group by time.")
 @_timezone_option
@@ -64,11 +67,12 @@ def breakdown(client: Client, as_json: bool, as_csv: bool, **options: Any) -> No
         print_json(reply)
         return
     names = [*(["start"] if "interval" in query else []), *query.get("by", ())]
+    scores = [name for name, each in reply["total"]["scores"].items() if _score(each)][:_MAX_SCORES]
     rows = [
         (
             *([row["start"]] if row["start"] else []),
             *("(none)" if each is None else each for each in row["key"].values()),
-            *_figures(row),
+            *_figures(row, scores),
         )
         for row in (reply["rows"] if names else ())
     ]
@@ -84,8 +88,8 @@ def breakdown(client: Client, as_json: bool, as_csv: bool, **options: Any) -> No
         "p95",
         "first token",
     )
-    total = (*(["Total"] + [""] * len(names))[: len(names)], *_figures(reply["total"]))
-    print_table([name.upper() for name in (*names, *header)], [*rows, total])
+    total = (*(["Total"] + [""] * len(names))[: len(names)], *_figures(reply["total"], scores))
+    print_table([plain(name).upper() for name in (*names, *header, *scores)], [*rows, total])
     _notices(
         reply,
         "A run counts under each of its tags, so the rows can exceed the total."
@@ -96,7 +100,19 @@ def breakdown(client: Client, as_json: bool, as_csv: bool, **options: Any) -> No
     )
 
 
-def _figures(row: dict[str, Any]) -> tuple[object, ...]:
+def _score(totals: dict[str, Any] | None) -> str | None:
+    """A score that only labels its runs has no figure, and is grouped by instead."""
+    if not totals:
+        return None
+    decided = totals["passed"] + totals["failed"]
+    rate = f"{percent(totals['passed'] / decided)} pass" if decided else None
+    is_a_check = totals["mean"] is None or (
+        decided and abs(totals["mean"] - totals["passed"] / decided) < 1e-9
+    )
+    return rate if is_a_check else ", ".join(filter(None, (f"{totals['mean']:.3g}", rate)))
+
+
+def _figures(row: dict[str, Any], scores: list[str]) -> tuple[object, ...]:
     return (
         count(row["count"]),
         f"{row['error_count']:,} ({percent(row['error_rate'] or 0)})",
@@ -104,6 +120,7 @@ def _figures(row: dict[str, Any]) -> tuple[object, ...]:
         cost(row),
         count(row["unpriced_call_count"]),
         *(duration(row[name]) for name in ("p50_duration_ms", "p95_duration_ms", "p50_first_token_ms")),
+        *(_score(row["scores"].get(name)) for name in scores),
     )
 
 
@@ -143,7 +160,7 @@ def _seen(seen: dict[str, Any]) -> str:
 
 
 @click.command()
-@click.argument("measure", type=click.Choice(get_args(Explained)))
+@click.argument("measure")
 @click.option("--field", metavar="FIELD", help="Compare two of its values, such as two releases.")
 @click.option("--before", metavar="VALUE", help="[default: with --after, the latest two]")
 @click.option("--after", metavar="VALUE")
@@ -156,7 +173,10 @@ def _seen(seen: dict[str, Any]) -> str:
 @json_option
 @with_client()
 def explain(client: Client, as_json: bool, **options: Any) -> None:
-    """Say what made the difference between two releases, two periods or any two values of a field."""
+    """Say what made the difference between two releases, two periods or any two values of a field.
+
+    MEASURE is cost, error_rate, failure_rate, latency, pass_rate, pass_rate.NAME or score.NAME.
+    """
     own = ("measure", "field", "before", "after", "after_from", "after_to", "before_from", "before_to")
     reply = client.api("GET", "/explain", params=_query(options, *own))
     if as_json:

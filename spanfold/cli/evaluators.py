@@ -36,7 +36,9 @@ def templates(client: Client) -> None:
     "--rubric", "prompt_template", metavar="TEXT", help="For a judge of your own, with {input} and {output}."
 )
 @click.option("--threshold", type=float, help="The lowest score of a judge that passes.  [default: 0.5]")
-@click.option("--limit", type=float, help="For max_cost, max_duration and no_tool_loop.")
+@click.option("--label", "labels", multiple=True, help="One of the labels that a judge chooses from.")
+@click.option("--failing-label", "failing_labels", multiple=True, help="One of those that fails a run.")
+@click.option("--limit", type=float, help="For max_cost, max_duration and the loop rules.")
 @click.option("--pattern", metavar="REGEX")
 @click.option(
     "--must-not-match", "must_match", flag_value=False, default=True, help="Fail what the pattern matches."
@@ -69,7 +71,12 @@ def add(client: Client, is_trial: bool, schema: IO[bytes] | None, **options: Any
         checks = client.api("POST", "/evaluators/try", json=body)["checks"]
         words = {True: "pass", False: "fail", None: "undecided"}
         rows = [
-            (each["trace_id"], words[each["passed"]], each["score"], one_line(each["reasoning"], 200))
+            (
+                each["trace_id"],
+                each["label"] or words[each["passed"]],
+                each["score"],
+                one_line(each["reasoning"], 200),
+            )
             for each in checks
         ]
         print_table(("RUN", "RESULT", "SCORE", "REASON"), rows)

@@ -38,7 +38,7 @@ def run_lines(run: RunTrace) -> Iterator[str]:
         ("Loaded", ", ".join(run.skills_loaded_by_agent or ())),
         ("Verdict", run.eval_verdict),
         *(
-            ("Score", _joined(each.name, each.score, _OUTCOMES[each.passed], f"({each.source})"))
+            ("Score", _joined(each.name, each.label, each.score, _OUTCOMES[each.passed], f"({each.source})"))
             for each in run.eval_scores
         ),
         *(("Child", _headline(child)) for child in run.children),

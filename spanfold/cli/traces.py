@@ -10,6 +10,7 @@ import click
 from pydantic import TypeAdapter
 
 from spanfold.cli.connecting import with_client
+from spanfold.cli.run_diff import diff
 from spanfold.cli.run_tree import run_lines
 from spanfold.cli.terminal import given, json_option, moment, one_line, print_json, print_table
 from spanfold.client import Client, segment
@@ -19,6 +20,7 @@ from spanfold.model.filters import is_a_list
 from spanfold.model.query import Sort
 from spanfold.model.trace import FIELD_FILTERS, RunTrace
 
+_MAX_SCORES = 6
 _FILTERS = (
     *(
         (each.flag, name, "KEY=VALUE" if each.match == "has_pair" else "VALUE", each.help)
@@ -26,6 +28,7 @@ _FILTERS = (
         if each.flag
     ),
     ("--verdict", "eval_verdict", "VERDICT", "Such as pass, fail or unevaluated."),
+    ("--where", "where", "CLAUSE", "Such as score.NAME=fail, score.NAME<0.5 or calls.provider=openai."),
     ("--search", "search", "TEXT", "In the input, the output or the agent's name."),
     ("--text", "text", "TEXT", "In any message, tool argument, tool result or error."),
     ("--since", "started_at_from", "TIME", "Started then or later, in ISO 8601."),
@@ -61,9 +64,9 @@ def with_filters(options: dict[str, Any]) -> dict[str, Any]:
     return given(options) | ({"filters": filters} if filters else {})
 
 
-@click.group()
+@click.group(commands=[diff])
 def traces() -> None:
-    """List runs, and show one."""
+    """List runs, show one, and compare two."""
 
 
 @traces.command("list")
@@ -93,8 +96,12 @@ def list_traces(client: Client, limit: int, sort: str | None, as_json: bool, **f
         print_json(page)
         return
     if page["traces"]:
-        header = ("ID", "STARTED (UTC)", "AGENT", "STATUS", "VERDICT", "TOKENS", "COST", "DURATION", "INPUT")
-        print_table(header, [_row(run) for run in page["traces"]])
+        header = ("ID", "STARTED (UTC)", "AGENT", "STATUS", "VERDICT", "TOKENS", "COST", "DURATION")
+        scores = sorted({name for run in page["traces"] for name in run["scores"]})[:_MAX_SCORES]
+        print_table(
+            [*header, *(one_line(name, 24).upper() for name in scores), "INPUT"],
+            [_row(run, scores) for run in page["traces"]],
+        )
     total = f"{page['total']:,}" if page["total_is_exact"] else f"at least {page['total']:,}"
     click.echo(f"{len(page['traces']):,} of {total} runs", err=True)
 
@@ -120,7 +127,7 @@ def show(client: Client, trace_id: str, as_json: bool) -> None:
         click.echo(line)
 
 
-def _row(run: dict[str, Any]) -> tuple[object, ...]:
+def _row(run: dict[str, Any], scores: list[str]) -> tuple[object, ...]:
     return (
         run["id"],
         moment(run["started_at"]),
@@ -130,5 +137,6 @@ def _row(run: dict[str, Any]) -> tuple[object, ...]:
         count(run["total_tokens"]),
         cost(run),
         duration(run["duration_ms"]),
+        *(one_line(run["scores"].get(name), 24) or None for name in scores),
         one_line(run["user_input_preview"], 50),
     )

@@ -17,7 +17,11 @@ _PAGE = 25
 @router.get("/alerts")
 def alerts_page(request: Request, app: App, viewer: Caller, offset: Offset = 0) -> Response:
     events, total = app.alerts.history(viewer.workspace, None, Paging(limit=_PAGE, offset=offset))
-    scores = [f"score.{each.name}" for each in app.evaluators.all(viewer.workspace)]
+    scores = [
+        f"{kind}.{name}"
+        for name in app.browsing.score_names(viewer.workspace)
+        for kind in ("score", "pass_rate")
+    ]
     return render(
         request,
         "alerts",

@@ -64,9 +64,14 @@ async def save_evaluator(
     if action := actions.get(form.get("do", "")):
         await asyncio.to_thread(action, workspace, evaluator_id)
         return redirect("/evaluators")
-    new = filled(NewEvaluator, [("enabled", "false"), *form.items()])
+    lists = ("labels", "failing_labels")
+    lines = [(name, line.strip()) for name in lists for line in form.get(name, "").split("\n")]
+    lines += [(name, text) for name, text in form.items() if name not in lists]
+    new = filled(NewEvaluator, [("enabled", "false"), *lines])
     if form.get("do") == "try":
-        tried = await app.grading.trial(workspace, new, 5)
+        is_kept = new.rule == "topics"
+        saved = await asyncio.to_thread(evaluators.get, workspace, evaluator_id) if is_kept else None
+        tried = await app.grading.trial(workspace, saved or new, 5)
         return await asyncio.to_thread(
             render, request, "evaluator", fields=new.model_dump(), evaluator=None, tried=tried
         )

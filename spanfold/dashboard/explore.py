@@ -30,7 +30,7 @@ from spanfold.model.breakdown import (
 )
 from spanfold.model.explanation import Explained, ExplainQuery
 from spanfold.model.filters import Since, Until
-from spanfold.model.groupings import METADATA, Unit, fields_of
+from spanfold.model.groupings import METADATA, OF_A_SCORE, SCORE, Unit, fields_of
 from spanfold.runs.breakdowns import as_csv
 
 router = page_router()
@@ -55,6 +55,7 @@ _EXPLAINED = {
     "error_rate": "Error rate",
     "failure_rate": "Failed or degraded",
     "latency": "Latency",
+    "pass_rate": "Pass rate",
 }
 
 
@@ -91,7 +92,9 @@ def explore_page(request: Request, app: App, viewer: Caller) -> Response:
     # A choice that was made for calls may not exist for tools.
     state.measure = state.measure if state.measure in measures else "count"
     state.by = (
-        state.by if state.by in fields or (state.by or "").startswith(METADATA) else _USUAL_FIELD[state.of]
+        state.by
+        if state.by in fields or (state.by or "").startswith((METADATA, *OF_A_SCORE))
+        else _USUAL_FIELD[state.of]
     )
     state.sort = state.sort if state.sort in measures else state.measure
     query = state.question(BreakdownQuery, of=state.of, by=state.by, sort=state.sort, limit=state.limit)
@@ -157,8 +160,13 @@ def changes_page(request: Request, app: App, viewer: Caller) -> Response:
             if isinstance(error, InvalidError)
             else in_a_line(mistakes(error))
         )
+    of_scores = {
+        f"{measure}.{name}": f"{words} of {name}"
+        for name in app.browsing.score_names(workspace)
+        for measure, words in (("pass_rate", "Pass rate"), ("score", "Mean"))
+    }
     menus = {
-        "measure": Menu("Measure", None, _EXPLAINED),
+        "measure": Menu("Measure", None, _EXPLAINED | of_scores),
         "field": Menu("Compare", "Two periods", _fields(app, workspace, "runs")),
     }
     words = partial(amount_in_words, state.measure)
@@ -178,6 +186,7 @@ def _fields(app: Features, workspace: str, unit: Unit) -> dict[str, str]:
         name: name.removesuffix("_name").replace("_id", "").replace("_", " ").capitalize()
         for name in fields_of(unit)
     }
+    names |= {SCORE + name: f"Score: {name}" for name in app.browsing.score_names(workspace)}
     return names | {METADATA + key: f"Metadata: {key}" for key in app.browsing.metadata_keys(workspace)}
 
 

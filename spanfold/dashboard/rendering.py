@@ -9,42 +9,57 @@ from urllib.parse import quote, unquote
 from zoneinfo import ZoneInfo
 
 from fastapi import Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from markupsafe import Markup
+from more_itertools import split_after
 from pydantic import TypeAdapter, ValidationError
 from xxhash import xxh3_64_hexdigest
 
 from spanfold.dashboard.conversation import as_conversation, as_documents, earlier_and_new
 from spanfold.dashboard.texts import gist, markdown, pretty
-from spanfold.dashboard.timeline import step_link
 from spanfold.display import units
 from spanfold.display.status import status_of
+from spanfold.display.steps import step_link
 from spanfold.display.turns import turns
 from spanfold.model.breakdown import ZoneName
 from spanfold.model.doubts import in_words
 from spanfold.model.filters import query_string
 from spanfold.model.trace import RUN_TEXT_CHARS
 
+_FLUSH = Markup("<!-- sent so far -->")
 STATIC = Path(__file__).with_name("static")
 _ZONE: TypeAdapter[str] = TypeAdapter(ZoneName)
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    viewer = getattr(request.state, "access", None)
-    text = _TEMPLATES.get_template(f"{template}.html").render(
-        request=request,
-        viewer=viewer,
-        workspaces=workspaces_in_view(request) if viewer else [],
-        zone=ZoneInfo(values.pop("zone", None) or zone_of(request)),
-        viewer_zone=unquote(request.cookies.get("spanfold_zone", "")),
-        here=partial(_here, request),
-        not_applied=getattr(request.state, "not_applied", []),
-        # They name the store's disk and the destinations, which are nothing to a stranger.
-        troubles=request.app.state.features.problems() if viewer else [],
-        notice=request.app.state.features.remapping.notice if viewer else None,
-        **values,
-    )
+    text = _TEMPLATES.get_template(f"{template}.html").render(_context(request, values))
     return HTMLResponse(text.encode(errors="replace"), status)
+
+
+def render_gradually(request: Request, template: str, /, **values: Any) -> StreamingResponse:
+    """What the page has so far is sent wherever its template prints `flush`."""
+    context = _context(request, values) | {"flush": _FLUSH}
+    pieces = split_after(_TEMPLATES.get_template(f"{template}.html").generate(context), _FLUSH.__eq__)
+    parts = ("".join(each).encode(errors="replace") for each in pieces)
+    # Without this header, nginx would hold the parts back until the last.
+    return StreamingResponse(parts, headers={"X-Accel-Buffering": "no"}, media_type="text/html")
+
+
+def _context(request: Request, values: dict[str, Any]) -> dict[str, Any]:
+    viewer = getattr(request.state, "access", None)
+    return values | {
+        "request": request,
+        "viewer": viewer,
+        "workspaces": workspaces_in_view(request) if viewer else [],
+        "zone": ZoneInfo(values.get("zone") or zone_of(request)),
+        "viewer_zone": unquote(request.cookies.get("spanfold_zone", "")),
+        "here": partial(_here, request),
+        "not_applied": getattr(request.state, "not_applied", []),
+        # They name the store's disk and the destinations, which are nothing to a stranger.
+        "troubles": request.app.state.features.problems() if viewer else [],
+        "notice": request.app.state.features.remapping.notice if viewer else None,
+    }
 
 
 def zone_of(request: Request) -> str:
@@ -114,6 +129,7 @@ _TEMPLATES.filters |= {
 _TEMPLATES.globals |= {
     "path_to": path_to,
     "level": units.level,
+    "sample_in_words": units.sample_in_words,
     "in_words": units.measure_in_words,
     "query_string": query_string,
     "status_of": status_of,

@@ -9,7 +9,8 @@ from spanfold.api.access import App, Caller
 from spanfold.dashboard.charts import Chart, Column, Mark, chart, short_number
 from spanfold.dashboard.pages import page_router
 from spanfold.dashboard.rendering import path_to, render
-from spanfold.dashboard.timeline import Row, rows, step_link
+from spanfold.dashboard.timeline import Row, rows
+from spanfold.display.steps import step_link
 from spanfold.display.units import count, dollars
 from spanfold.evaluation.annotations import may_change
 from spanfold.features import Features

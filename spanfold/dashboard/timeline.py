@@ -2,9 +2,8 @@
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
-from urllib.parse import quote
 
-from spanfold.display.steps import Step, run_steps
+from spanfold.display.steps import Step, run_steps, step_link
 from spanfold.display.units import cost, count, duration
 from spanfold.model.trace import RunTrace
 
@@ -31,11 +30,6 @@ class Row(NamedTuple):
 def rows(run: RunTrace) -> list[Row]:
     whole = max(run.ended_at - run.started_at, _MILLISECOND)
     return [_row(step, run, whole) for step in run_steps(run)]
-
-
-def step_link(span_id: str | None, call_id: str | None) -> str:
-    ids = (("span", span_id), ("call", call_id))
-    return "?" + "&".join(f"{name}={quote(value, safe='')}" for name, value in ids if value)
 
 
 def _row(step: Step, run: RunTrace, whole: timedelta) -> Row:

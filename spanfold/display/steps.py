@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
+from urllib.parse import quote
 
 from spanfold.model.message import ToolDefinition
 from spanfold.model.trace import LlmCallRecord, RunTrace, TraceSpan
@@ -54,6 +55,12 @@ class StepContent(NamedTuple):
     call: LlmCallRecord | None
     tools: list[ToolDefinition]
     """Those that the model could choose from, if the sender recorded them."""
+
+
+def step_link(span_id: str | None, call_id: str | None) -> str:
+    """Gives the query that opens this step on its run's page."""
+    ids = (("span", span_id), ("call", call_id))
+    return "?" + "&".join(f"{name}={quote(value, safe='')}" for name, value in ids if value)
 
 
 def run_steps(run: RunTrace) -> Iterator[Step]:

@@ -51,6 +51,10 @@ def counted(number: int, plural: str) -> str:
     return f"{number:,} {noun.removesuffix('s') if number == 1 else noun}{bracket}{rest}"
 
 
+def sample_in_words(sampled: int, total: int) -> str:
+    return f"a sample of {sampled:,} of {total:,} runs" if sampled < total else counted(total, "runs")
+
+
 def signed_dollars(change: float) -> str:
     return f"{'-' if change < 0 else '+'}{dollars(abs(change))}"
 
@@ -72,7 +76,7 @@ def measure_in_words(name: str, value: float | None) -> str | None:
     """By what its name says that it is."""
     if value is None or name.startswith("score."):
         return None if value is None else f"{value:.3g}"
-    if name.endswith("_rate"):
+    if name.partition(".")[0].endswith("_rate"):
         return percent(value)
     return (
         duration(value) if name.endswith("_ms") else dollars(value) if "cost" in name else count(round(value))

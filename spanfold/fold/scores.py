@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from spanfold.mapping.facts import Facts, ScoreFacts
-from spanfold.model.evaluation import Outcome, Verdict
+from spanfold.model.evaluation import Outcome, Verdict, scores_in_brief
 from spanfold.model.marks import EVALUATOR, NOTHING_EXPECTED
 from spanfold.model.scales import FEEDBACK_SOURCE, Scale, usual_merit
 from spanfold.model.trace import RunSummary
@@ -71,6 +71,8 @@ def review_marks(remarks: list[Facts]) -> list[str]:
 
 
 def add_verdict(summary: RunSummary, scores: list[Scored], remarks: list[Facts], run: Facts | None) -> None:
+    said = (each.score for each in scores)
+    summary.scores = scores_in_brief((each.name, each.value, each.passed, each.label) for each in said)
     # A decision that 0.3.0 recorded has the scores with no say in its digest.
     earlier = [each for each in scores if each.score.source != FEEDBACK_SOURCE and not _has_a_say(each.score)]
     scores = [each for each in scores if each.in_verdict]

@@ -123,7 +123,12 @@ def _score_rows(scores: list[Scored], calls: list[Call], tools: list[Node]) -> l
     of_tools = {node.facts.shown_id: place for place, node in enumerate(tools, 1)}
     return [
         ScoreRow(
-            score.name, score.value, score.passed, of_calls.get(step or "", 0), of_tools.get(step or "", 0)
+            score.name,
+            score.value,
+            score.passed,
+            of_calls.get(step or "", 0),
+            of_tools.get(step or "", 0),
+            score.label or "",
         )
         for score, _, step, *_ in scores
     ]

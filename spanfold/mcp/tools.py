@@ -29,8 +29,8 @@ from spanfold.model.search import MAX_TEXT_CHARS
 _SERVER = MCPServer(
     "spanfold",
     version=version("spanfold"),
-    instructions="Spanfold stores the runs of AI agents. Start wide with breakdown, list_errors or explain. "
-    "Then use find_runs, get_run and get_step. The query of a `link` in a reply works as `filters`.",
+    instructions="Spanfold stores the runs of AI agents. Start wide with insights, breakdown, list_errors or "
+    "explain. Then use find_runs, get_run and get_step. The query of a `link` in a reply works as `filters`.",
     log_level=None,
     subscriptions=False,
 )
@@ -40,14 +40,15 @@ _LATEST_MESSAGES = 6
 _LISTED = (
     "id", "agent_name", "status", "started_at", "duration_ms", "total_tokens", "cost_usd", "llm_call_count",
     "user_id", "session_id", "release", "eval_verdict", "user_input_preview", "final_output_preview",
-    "error_message", "complete", "doubts",
+    "error_message", "complete", "doubts", "scores",
 )  # fmt: skip
 _Value = str | int | float | bool
 Filters = Annotated[
     dict[str, _Value | list[_Value]] | None,
     Field(
         description='Such as {"status": "error", "started_at_from": "2026-12-01", "metadata": "tier=pro"}. '
-        "`text` searches all messages, tool results and errors. The names are: "
+        "`text` searches all messages, tool results and errors. `where` takes such as score.NAME=fail. "
+        "The names are: "
         f"{', '.join(RunFilters.model_fields)}."
     ),
 ]
@@ -135,7 +136,13 @@ def get_run(
         if "preview" not in name
     }
     scores = [
-        {"name": each.name, "score": each.score, "passed": each.passed, "reason": each.reason}
+        {
+            "name": each.name,
+            "score": each.score,
+            "label": each.label,
+            "passed": each.passed,
+            "reason": each.reason,
+        }
         for each in run.eval_scores
     ]
     rest = len(steps) - (following := offset + len(shown))
@@ -214,7 +221,7 @@ def breakdown(
     by: Annotated[
         list[str] | None,
         Field(
-            description=f"Up to two of: metadata.KEY, {', '.join(fields_of('runs'))}. "
+            description=f"Up to two of: metadata.KEY, score.NAME, {', '.join(fields_of('runs'))}. "
             "Calls also have provider and finish_reason."
         ),
     ] = None,
@@ -269,6 +276,7 @@ def explain(
 ) -> str:
     """Why cost, errors or latency changed. Give a field such as release with its values before and after.
 
+    `measure` is cost, error_rate, failure_rate, latency, pass_rate, or pass_rate.NAME or score.NAME.
     Without values, it takes one agent's latest two. Or give after_from, to compare the runs since then with
     as long a time before it. If `like_for_like` is there, the mix of traffic changed: go by it, not `change`.
     """
@@ -283,3 +291,31 @@ def explain(
         filters, measure=measure, field=field, before=before, after=after, timezone=timezone, **periods
     )
     return reply(app.explainer.explain(workspace, ExplainQuery.given(**given)), text_chars=1000)
+
+
+@_tool
+def insights(context: Context, filters: Filters = None) -> str:
+    """Problems that no span reports, such as loops and giving up, and savings in dollars."""
+    app, workspace = _caller(context)
+    found = app.insighter.insights(workspace, RunFilters.given(**_given(filters)))
+    found.problems = [replace(each, trace_ids=[], examples=each.examples[:3]) for each in found.problems]
+    found.savings = [replace(each, trace_ids=[]) for each in found.savings]
+    return reply(found, "the ids of all runs but the examples")
+
+
+@_tool
+def topics(context: Context, filters: Filters = None) -> str:
+    """What users asked, in groups, each with its share, cost, failures, scores and trend."""
+    app, workspace = _caller(context)
+    found, _ = app.insighter.topics(workspace, RunFilters.given(**_given(filters)))
+    found.topics = [replace(each, trace_ids=each.trace_ids[:2]) for each in found.topics]
+    return reply(found, "all but two runs of each topic")
+
+
+@_tool
+def diff_runs(context: Context, trace_id: TraceId, other_id: str | None = None) -> str:
+    """Where two runs part. Without `other_id`, the other is the most similar run that went well."""
+    app, workspace = _caller(context)
+    found = app.diffs.between(workspace, trace_id, other_id)
+    found.steps = [step for step in found.steps if step.differs_in]
+    return reply(found, "the steps that are the same", text_chars=1000)

@@ -1,9 +1,12 @@
 """Scores, verdicts and annotations."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from math import fsum
 from typing import Annotated, Any, Literal, Self
 
+from more_itertools import map_reduce
 from pydantic import ConfigDict, Field, TypeAdapter, model_validator
 
 from spanfold.model.schema import Body, Moment, Name, documented
@@ -15,6 +18,26 @@ Verdict = Literal[Outcome, Decision]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 PASSING_TROUBLE = "the call will be tried again"
 """An evaluator's problem that has these words needs nobody's help."""
+
+
+_MAX_IN_BRIEF = 50
+_Said = tuple[str, float | None, bool | None, str | None]
+
+
+def scores_in_brief(scores: Iterable[_Said]) -> dict[str, str]:
+    """Takes each score's name, its value, whether it passed and its label."""
+    by_name = sorted(map_reduce(scores, lambda score: score[0]).items())[:_MAX_IN_BRIEF]
+    return {name: _in_brief(own) for name, own in by_name}
+
+
+def _in_brief(of_one_name: list[_Said]) -> str:
+    if labels := {label for *_, label in of_one_name if label}:
+        return ", ".join(sorted(labels)[:5])
+    values = [value for _, value, *_ in of_one_name if value is not None]
+    outcomes = {passed for _, _, passed, _ in of_one_name} - {None}
+    if outcomes and all(value in (None, passed) for _, value, passed, _ in of_one_name):
+        return "fail" if False in outcomes else "pass"
+    return f"{fsum(value / len(values) for value in values):.4g}" if values else "undecided"
 
 
 @documented

@@ -1,16 +1,26 @@
 """What made the difference between two sets of runs."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
 from spanfold.model.breakdown import InAZone
 from spanfold.model.filters import Since, Text, Until
-from spanfold.model.groupings import Grouping, Unit
+from spanfold.model.groupings import SCORE, Grouping, Unit
 from spanfold.model.schema import documented
 
-Explained = Literal["cost", "error_rate", "failure_rate", "latency"]
+MEASURES = ("cost", "error_rate", "failure_rate", "latency", "pass_rate")
+PASS_RATE = "pass_rate."
+
+
+def _a_measure(name: str) -> str:
+    if name not in MEASURES and not (name.startswith((SCORE, PASS_RATE)) and name.partition(".")[2]):
+        raise ValueError(f"choose from {', '.join(MEASURES)}, pass_rate.NAME and score.NAME")
+    return name
+
+
+Explained = Annotated[Text, AfterValidator(_a_measure)]
 Factor = Literal[
     "runs", "traffic_mix", "calls_per_run", "prompt_length", "answer_length", "cache_hits", "model_mix",
     "prices",
@@ -19,7 +29,10 @@ Factor = Literal[
 
 class ExplainQuery(InAZone):
     measure: Explained = "cost"
-    """`failure_rate` counts degraded runs too. `latency` is the mean duration."""
+    """`failure_rate` counts degraded runs too. `latency` is the mean duration.
+
+    `pass_rate` is of the runs' outcomes, `pass_rate.NAME` of one score's, and `score.NAME` is its mean value.
+    """
     field: Text | None = None
     """Compare two values of this field, such as `release`. Without it, give two periods."""
     before: Text | None = None

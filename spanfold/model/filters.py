@@ -88,7 +88,10 @@ class RunFilters(_FieldFilters):
     error_group: AnyOf[Annotated[str, Field(pattern="^[0-9a-f]{16}$")]] = Field(default=[])
     """Runs with a failure in this group of `/errors`."""
     where: AnyOf[Annotated[Text, AfterValidator(_a_clause)]] = Field(default=[])
-    """FIELD=VALUE or FIELD!=VALUE for any field of a breakdown, such as `calls.provider`. All must hold."""
+    """FIELD=VALUE or FIELD!=VALUE for any field of a breakdown, such as `calls.provider`. All must hold.
+
+    A score is `score.NAME=fail`, `score.NAME=LABEL` or `score.NAME<0.5`.
+    """
     prompt_source: AnyOf[Literal["fallback"]] = Field(default=[])
     started_at_from: AnyOf[Since] = Field(default=[])
     """Inclusive. A time with no zone is UTC."""

@@ -1,11 +1,16 @@
 """The fields by which runs, model calls and tool steps can be grouped."""
 
+import re
 from typing import Literal, NamedTuple, Self
 
 from spanfold.model.trace import FIELD_FILTERS
 
 Unit = Literal["runs", "calls", "tools"]
 METADATA = "metadata."
+SCORE = "score."
+# The first is a score's label, or else its outcome, or else its value. The others are only the one.
+OF_A_SCORE = (SCORE, "score_outcome.", "score_value.")
+_COMPARISON = re.compile(r"(?P<path>[^=]+?)\s*(?P<sign>[<>]=?)\s*(?P<number>-?(?:\d{1,30}\.?\d*|\.\d+))\s*")
 RUN_FIELDS = (
     *(name for name, each in FIELD_FILTERS.items() if each.match in ("equals", "has", "has_all", "is_set")),
     "eval_verdict",
@@ -31,10 +36,12 @@ class Grouping(NamedTuple):
         if name in STEP_FIELDS[unit]:
             return cls(unit, name)
         field = _ALIASES.get(name, name)
-        if field in RUN_FIELDS or (field.startswith(METADATA) and field != METADATA and "=" not in field):
+        has_a_key = field.startswith((METADATA, *OF_A_SCORE)) and field.partition(".")[2] and "=" not in field
+        if field in RUN_FIELDS or has_a_key:
             return cls("runs", field)
         raise ValueError(
-            f"{unit} have no field {name[:100]!r}: choose from {', '.join(fields_of(unit))} or metadata.KEY"
+            f"{unit} have no field {name[:100]!r}: choose from {', '.join(fields_of(unit))}, metadata.KEY "
+            "or score.NAME"
         )
 
     @property
@@ -53,18 +60,22 @@ class Clause(NamedTuple):
     grouping: Grouping
     value: str
     is_negated: bool = False
+    sign: str = "="
+    """A score's value can also be compared, as with `<`."""
 
     @classmethod
     def read(cls, text: str) -> Self:
+        if text.startswith(OF_A_SCORE) and (found := _COMPARISON.fullmatch(text)):
+            return cls(Grouping.read(found["path"]), found["number"], sign=found["sign"])
         path, equals, value = text.partition("=")
-        if not equals:
-            raise ValueError("write it as FIELD=VALUE or FIELD!=VALUE")
+        if not equals or (path.startswith(OF_A_SCORE) and path.endswith(("<", ">"))):
+            raise ValueError("write it as FIELD=VALUE, FIELD!=VALUE or, for a number, as score.NAME<0.5")
         name = path.removesuffix("!")
         unit: Unit = next((unit for unit in STEP_FIELDS if name.startswith(f"{unit}.")), "runs")
         return cls(Grouping.read(name.removeprefix(f"{unit}."), unit), value, name != path)
 
     def __str__(self) -> str:
-        return f"{self.grouping.path}{'!' * self.is_negated}={self.value}"
+        return f"{self.grouping.path}{'!' * self.is_negated}{self.sign}{self.value}"
 
 
 def fields_of(unit: Unit) -> list[str]:

@@ -65,6 +65,7 @@ class ScoreRow(NamedTuple):
     call: int
     """The place of the call that was scored, from 1, or else 0."""
     tool: int
+    label: str
 
 
 class StepRows(NamedTuple):

@@ -160,6 +160,8 @@ class RunSummary(TokenCounts):
     """What the scores say. Null when there are none."""
     eval_verdict: Verdict | None = None
     """The recorded decision, until the scores change; else `eval_outcome`."""
+    scores: dict[str, str] = field(default_factory=dict)
+    """By its name, each score in brief: its label, its value, or `pass` or `fail` for a plain check."""
     compat: Compat | None = None
     """Set in a list that was asked for `target_manifest_id` or `compat_status`."""
 

@@ -41,6 +41,9 @@ class Browsing:
             {pair.partition("=")[0] for pair in self._store.common_values(workspace, "metadata", 2000)}
         )[:100]
 
+    def score_names(self, workspace: str) -> list[str]:
+        return sorted(name for name in self._store.common_values(workspace, "score", 100) if "=" not in name)
+
     def hidden_fixtures(self, workspace: str, filters: RunFilters) -> list[str]:
         """A few of the agents whose runs `include_fixtures=false` leaves out."""
         if not filters.hides_fixtures:

@@ -31,6 +31,7 @@ from spanfold.evaluation.datasets.masking import RowMasking
 from spanfold.evaluation.evaluations import Evaluations
 from spanfold.evaluation.evaluators.grading import Grading
 from spanfold.evaluation.evaluators.judge import Judge
+from spanfold.evaluation.evaluators.kept_topics import KeptTopics
 from spanfold.evaluation.evaluators.registry import Evaluators
 from spanfold.evaluation.evaluators.scoring import Scoring
 from spanfold.evaluation.evaluators.shapes import EvalType
@@ -46,6 +47,9 @@ from spanfold.ingest.deleted import DeletedRuns
 from spanfold.ingest.helpers import Helpers
 from spanfold.ingest.pipeline import Pipeline
 from spanfold.ingest.workers import Workers
+from spanfold.insights.diffs import Diffs
+from spanfold.insights.insights import Insighter
+from spanfold.insights.stories import Stories
 from spanfold.jobs.runner import Jobs
 from spanfold.manifests.compatibility import Compatibility
 from spanfold.manifests.history import Manifests
@@ -142,7 +146,10 @@ def start_features(
     datasets = Datasets(database, entities, runs, pipeline.refolder)
     judge = Judge(entities, seal, settings.model_urls, workers, datasets)
     evaluators = Evaluators(database, entities, runs, judge, pipeline.refolder)
-    grading = Grading(runs, evaluators, judge, pipeline)
+    stories = Stories(database, runs, helpers)
+    insighter = Insighter(database, runs, stories, helpers)
+    kept_topics = KeptTopics(entities, evaluators, insighter)
+    grading = Grading(runs, evaluators, judge, pipeline, stories, kept_topics)
     public_url = str(settings.public_url or own_url).rstrip("/")
     sending = Sending(entities, recipients, public_url, settings.data_dir / "alerts")
     alerts = Alerts(entities, runs, sending)
@@ -183,6 +190,9 @@ def start_features(
         breakdowns=breakdowns,
         failures=Failures(runs, FailureStore(database), remapping),
         explainer=Explainer(database, runs, remapping),
+        insighter=insighter,
+        diffs=Diffs(database, runs, stories, helpers),
+        kept_topics=kept_topics,
         erasure=Erasure(deletion, remapping, workers),
         cohorts=Cohorts(runs, totals, experiments),
         agents=Agents(totals, manifests, served),

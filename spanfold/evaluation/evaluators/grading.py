@@ -20,14 +20,16 @@ from spanfold.errors import (
     UnavailableError,
 )
 from spanfold.evaluation.evaluators.judge import Judge
+from spanfold.evaluation.evaluators.kept_topics import KeptTopics
 from spanfold.evaluation.evaluators.registry import NOT_OURS_TO_RUN, Evaluators
 from spanfold.evaluation.evaluators.rules import apply_rule
 from spanfold.evaluation.evaluators.shapes import EvalType, Evaluator, NewEvaluator, Result
-from spanfold.evaluation.evaluators.subject import Subject
+from spanfold.evaluation.evaluators.subject import Subject, read_stories
 from spanfold.evaluation.evaluators.templates import TEMPLATES
 from spanfold.evaluation.records import rules_record, score_records, store_remarks
 from spanfold.evaluation.shapes import NewScore, NewScores
 from spanfold.ingest.pipeline import Pipeline
+from spanfold.insights.stories import Stories
 from spanfold.model.marks import EVALUATOR, basis_of
 from spanfold.model.query import RunQuery
 from spanfold.model.schema import documented
@@ -48,10 +50,20 @@ class Tried:
     passed: bool | None
     """Null if it is undecided."""
     reasoning: str
+    label: str | None = None
 
 
 class Grading:
-    def __init__(self, runs: Runs, evaluators: Evaluators, judge: Judge, pipeline: Pipeline) -> None:
+    def __init__(
+        self,
+        runs: Runs,
+        evaluators: Evaluators,
+        judge: Judge,
+        pipeline: Pipeline,
+        stories: Stories,
+        topics: KeptTopics,
+    ) -> None:
+        self._stories, self._topics = stories, topics
         self._runs = runs
         self._evaluators = evaluators
         self._judge = judge
@@ -63,8 +75,12 @@ class Grading:
         """A judge leaves out the runs that have to wait, and raises ConflictError if it can grade none."""
         if evaluator.eval_type == "sdk":
             raise ConflictError(NOT_OURS_TO_RUN)
+        if evaluator.needs_a_story:
+            await asyncio.to_thread(read_stories, subjects, self._runs, self._stories)
         if evaluator.eval_type == "llm_judge":
             results = await self._judge.grade(workspace, evaluator, subjects, context)
+        elif evaluator.rule == "topics":
+            results = await asyncio.to_thread(self._topics.label, workspace, evaluator, subjects)
         else:
             results = await asyncio.to_thread(lambda: {each: _by_rule(evaluator, each) for each in subjects})
         return [(subject, evaluator, result) for subject, result in results.items()]
@@ -73,9 +89,10 @@ class Grading:
         now, records, by_rules = time.time_ns(), [], defaultdict(list)
         # Each run has many rules, and its basis takes longer than most of them.
         basis = cache(lambda subject: basis_of(subject.run))
-        for subject, evaluator, (passed, reason, value) in graded:
+        for subject, evaluator, (passed, reason, value, chosen) in graded:
             score = {"name": evaluator.name, "score": value, "passed": passed, "reason": reason}
             score |= {
+                "label": chosen,
                 "category": evaluator.category,
                 "eval_version": f"{evaluator.revision}.{basis(subject)}",
             }
@@ -175,6 +192,7 @@ def _as_tried(graded: list[Graded]) -> list[Tried]:
             score=result.score,
             passed=result.passed,
             reasoning=result.reason,
+            label=result.label,
         )
         for subject, evaluator, result in graded
     ]

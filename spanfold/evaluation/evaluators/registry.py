@@ -35,6 +35,7 @@ from spanfold.storage.runs.scoring import Criteria, ScoringStore
 EVALUATOR_ENTITY = Entity("evaluator", Evaluator, is_cached=True)
 BACKFILL = Entity("backfill", StoredBackfill)
 PROBLEM = Entity("evaluator problem", str)
+TOPIC_MODEL = Entity("topic model", str)
 # This holds the last revision of a removed evaluator, so that one added again continues from it.
 _REMOVED = Entity("removed evaluator", int)
 NOT_OURS_TO_RUN = "this evaluator is a function in the agent's code, which Spanfold cannot run"
@@ -112,8 +113,26 @@ class Evaluators:
         return max(counts, default=0)
 
     def add(self, workspace: str, new: NewEvaluator) -> Evaluator:
+        if new.rule == "topics":
+            raise InvalidError(
+                "topics are found in runs: keep them with `spanfold topics --keep`", "body", "rule"
+            )
         self._runs.select(workspace, new.chosen)
         return self._entities.edit(workspace, lambda edit: _add(edit, edit.all(EVALUATOR_ENTITY), new))
+
+    def put_topics(self, workspace: str, new: NewEvaluator, model: str) -> Evaluator:
+        """They replace the topics that were kept under the same name."""
+
+        def put(edit: Edit) -> Evaluator:
+            every = edit.all(EVALUATOR_ENTITY)
+            if old := next((each for each in every if (each.name, each.rule) == (new.name, "topics")), None):
+                kept = _put(edit, old.model_copy(update=dict(new) | {"revision": old.revision + 1}))
+            else:
+                kept = _add(edit, every, new)
+            edit.put(TOPIC_MODEL, kept.id, model)
+            return kept
+
+        return self._entities.edit(workspace, put)
 
     def register(self, workspace: str, declared: list[NewEvaluator]) -> list[Evaluator]:
         """An agent names the functions in its own code at each start. They replace no evaluator of ours."""
@@ -131,12 +150,18 @@ class Evaluators:
 
     def change(self, workspace: str, id_or_name: str, changes: Mapping[str, Any]) -> Evaluator:
         """Raises ValidationError if the result is no evaluator."""
-        evaluator_id = self.get(workspace, id_or_name).id
+        before = self.get(workspace, id_or_name)
+        evaluator_id = before.id
 
         def change(edit: Edit) -> Evaluator:
             if not (old := edit.get(EVALUATOR_ENTITY, evaluator_id)):
                 raise NotFoundError("no such evaluator")
             new = Evaluator.model_validate(dict(old) | dict(changes))
+            if "topics" in (old.rule, new.rule) and (new.rule, len(new.labels)) != (
+                old.rule,
+                len(old.labels),
+            ):
+                raise InvalidError("topics can be renamed, and not added or taken away", "body", "labels")
             self._runs.select(workspace, new.chosen)
             _refuse_a_duplicate(new, [each for each in edit.all(EVALUATOR_ENTITY) if each.id != old.id])
             new.revision += any(getattr(new, name) != getattr(old, name) for name in Check.model_fields)
@@ -146,14 +171,18 @@ class Evaluators:
                 new.since = self._waiting_since(workspace, old) or edit.now
             return _put(edit, new)
 
-        return self._entities.edit(workspace, change)
+        changed = self._entities.edit(workspace, change)
+        if changed.rule == "topics" and changed.revision != before.revision:
+            # A topic under two names would split every chart.
+            self.backfill(workspace, changed.id, {})
+        return changed
 
     def remove(self, workspace: str, id_or_name: str) -> Evaluator:
         """The scores that the evaluator gave stay on their runs."""
         evaluator = self.get(workspace, id_or_name)
 
         def remove(edit: Edit) -> None:
-            for kind in (EVALUATOR_ENTITY, BACKFILL, PROBLEM):
+            for kind in (EVALUATOR_ENTITY, BACKFILL, PROBLEM, TOPIC_MODEL):
                 edit.delete(kind, evaluator.id)
             edit.put(_REMOVED, evaluator.id, evaluator.revision)
 

@@ -6,6 +6,7 @@ Their reasons hold nothing that was said, since they outlast `--drop-content`.
 import json
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,7 +14,9 @@ import msgspec
 from spanfold.display.units import counted, dollars, duration
 from spanfold.evaluation.evaluators.shapes import Check, Result, RuleName, compiled_pattern, compiled_schema
 from spanfold.evaluation.evaluators.subject import Subject
+from spanfold.insights.problems.checks import CHECKS, tool_loop
 from spanfold.mapping.content.json_values import decode_json
+from spanfold.model.insights import ProblemKind
 from spanfold.model.trace import RUN_TEXT_CHARS
 
 _MAX_STEPS_COMPARED = 2000
@@ -23,7 +26,7 @@ _NO_TEXT = Result(None, "the run has no recorded input or output")
 
 def apply_rule(check: Check, subject: Subject) -> Result:
     assert check.rule, "a deterministic evaluator has one"
-    passed, reason, _ = _RULES[check.rule](check, subject)
+    passed, reason, *_ = _RULES[check.rule](check, subject)
     return Result(passed, reason, None if passed is None else float(passed))
 
 
@@ -92,6 +95,12 @@ def _one_spelling(arguments: Any) -> str:
     return json.dumps(decode_json(arguments), sort_keys=True, default=str)
 
 
+def _has_no_such_problem(kind: ProblemKind, check: Check, subject: Subject) -> Result:
+    story = subject.story
+    finding = tool_loop(story, check.limit or 1) if kind == "tool_loop" else CHECKS[kind](story)
+    return Result(None if finding.is_there is None else not finding.is_there, finding.reason)
+
+
 def _max_cost(check: Check, subject: Subject) -> Result:
     run, limit = subject.run, check.limit or 0
     is_within = (run.cost_usd or 0) <= limit
@@ -114,4 +123,5 @@ _RULES: dict[RuleName, Callable[[Check, Subject], Result]] = {
     "no_tool_loop": _no_tool_loop,
     "max_cost": _max_cost,
     "max_duration": _max_duration,
+    **{kind: partial(_has_no_such_problem, kind) for kind in CHECKS},
 }

@@ -15,6 +15,7 @@ from spanfold.evaluation.evaluators.templates import TEMPLATES
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.model.evaluation import Fraction
 from spanfold.model.filters import RunFilters, SavedFilters
+from spanfold.model.insights import ProblemKind
 from spanfold.model.provider import Provider
 from spanfold.model.schema import Body, Name
 
@@ -28,9 +29,12 @@ RuleName = Literal[
     "no_tool_loop",
     "max_cost",
     "max_duration",
+    ProblemKind,
+    "topics",
 ]
 Dollars = Annotated[float, Field(ge=0, le=10**6)]
-_DEFAULT_LIMITS = {"no_tool_loop": 3, "max_cost": 1, "max_duration": 60_000}
+Labels = Annotated[list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=200)]
+_DEFAULT_LIMITS = {"tool_loop": 3, "no_tool_loop": 3, "max_cost": 1, "max_duration": 60_000}
 
 
 @lru_cache(maxsize=256)
@@ -80,7 +84,7 @@ class Check(Body):
     """`sdk` is a function in the agent's own code, which Spanfold only lists."""
     rule: RuleName | None = None
     limit: Annotated[float, Field(ge=0, le=1e12)] | None = None
-    """Dollars for `max_cost`, milliseconds for `max_duration`, and equal calls for `no_tool_loop`."""
+    """Dollars for `max_cost`, milliseconds for `max_duration`, and equal calls for the two loop rules."""
     pattern: Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(_a_pattern)] | None = None
     must_match: bool = True
     """False fails the answers that the pattern matches."""
@@ -88,12 +92,20 @@ class Check(Body):
         None
     )
     prompt_template: Annotated[str, Field(min_length=1, max_length=20_000)] | None = None
-    """A judge's rubric. `{input}`, `{output}`, `{context}` and `{expected}` name what the judge is given."""
+    """A judge's rubric. It may name `{input}`, `{output}`, `{context}`, `{steps}` and `{expected}`."""
     threshold: Fraction = 0.5
+    labels: Labels = Field(default=[])
+    """With these, a judge chooses one of them in place of a number. For `topics`, the topics' names."""
+    failing_labels: Labels = Field(default=[])
+    """Those of `labels` that fail a run, so that the others pass it. With none, a label only describes it."""
 
     @property
     def needs_a_row(self) -> bool:
         return "{expected}" in (self.prompt_template or "")
+
+    @property
+    def needs_a_story(self) -> bool:
+        return self.rule in get_args(ProblemKind) or "{steps}" in (self.prompt_template or "")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -103,6 +115,10 @@ class Check(Body):
             raise ValueError(f"give a template_id, or one of the rules {', '.join(get_args(RuleName))}")
         if self.rule == "pattern" and not self.pattern:
             raise ValueError("this rule needs a pattern")
+        if len({label.casefold() for label in self.labels}) < len(self.labels):
+            raise ValueError("two of the labels are the same")
+        if not {*self.failing_labels} <= {*self.labels}:
+            raise ValueError("each of failing_labels must be one of labels")
         self.limit = _DEFAULT_LIMITS.get(self.rule or "") if self.limit is None else self.limit
         return self
 
@@ -211,3 +227,4 @@ class Result(NamedTuple):
     passed: bool | None
     reason: str
     score: float | None = None
+    label: str | None = None

@@ -7,9 +7,12 @@ from uuid import UUID
 
 from more_itertools import chunked
 
+from spanfold.errors import NotFoundError
 from spanfold.fold.detail.content import records_for_step, span_with_content
 from spanfold.fold.detail.outline import last_chat, steps, uncut
 from spanfold.fold.run import FoldedRun
+from spanfold.insights.stories import Stories
+from spanfold.insights.story import Story
 from spanfold.mapping.facts import Facts
 from spanfold.model.record import TraceKey
 from spanfold.model.trace import RUN_TEXT_CHARS, TraceSpan
@@ -22,6 +25,7 @@ _STEPS_A_READ = 50
 class Subject:
     def __init__(self, runs: Runs, workspace: str, scorable: Scorable) -> None:
         self._runs = runs
+        self._story: Story | None = None
         self.run, self.tools = scorable
         self.key = TraceKey(workspace, UUID(self.run.id).bytes)
 
@@ -43,6 +47,13 @@ class Subject:
         output = self._runs.call_alone(self._folded, call).output
         return uncut(cut, [output.content.strip()] if output and output.content else []) or cut
 
+    @property
+    def story(self) -> Story:
+        """Call `read_stories` first."""
+        if not self._story:
+            raise NotFoundError("no such trace")
+        return self._story
+
     def steps(self, is_wanted: Callable[[Facts], bool], most: int) -> Iterator[TraceSpan]:
         """The last of such steps, with their content."""
         run = self._folded
@@ -54,3 +65,13 @@ class Subject:
     @cached_property
     def _folded(self) -> FoldedRun:
         return self._runs.find(self.key.workspace, self.run.id)
+
+
+def read_stories(subjects: list[Subject], runs: Runs, stories: Stories) -> None:
+    """Many runs are read together far more quickly than one by one. They are of one workspace."""
+    if wanted := {subject.key: subject for subject in subjects if not subject._story}:
+        told = stories.of(runs.existing([*wanted]))
+        stories.add_earlier_questions(subjects[0].key.workspace, told)
+        by_id = {story.run.id: story for story in told}
+        for subject in wanted.values():
+            subject._story = by_id.get(subject.run.id)

@@ -100,9 +100,13 @@ def _join_tools(calls: list[tuple[CallContent, Call]], run: FoldedRun, library: 
 
 
 def tools_offered(call: Call, library: Library) -> list[ToolDefinition]:
+    return tools_in(call.records + agent_around(call), library)
+
+
+def tools_in(records: list[Facts], library: Library) -> list[ToolDefinition]:
     found = (
         tool_definitions(library[facts].source.attributes, library[facts].reading.request)
-        for facts in call.records + agent_around(call)
+        for facts in records
     )
     return next(filter(None, found), [])
 

@@ -12,7 +12,7 @@ from more_itertools import unique_everseen
 from spanfold.display.explained import amount_in_words
 from spanfold.display.units import percent
 from spanfold.model.explanation import Cause, CostPart, Explained
-from spanfold.model.groupings import Grouping
+from spanfold.model.groupings import SCORE, Grouping
 from spanfold.runs.explain import noise, outliers
 from spanfold.runs.explain.links import link_to
 from spanfold.runs.explain.mix import MODEL, Traffic, is_on_both_sides
@@ -72,11 +72,15 @@ class Causes:
         known = {name: each for name, each in self.traffic.fields.items() if name != MODEL}
         # A tool costs nothing itself, but its results make the prompts after it longer.
         tools = Grouping("runs" if self.measure == "cost" else "tools", "tool_name")
+        of_steps = [*_OF_CALLS, tools]
+        if self.measure.startswith(("pass_rate", SCORE)):
+            # A score is the whole run's, so no step has a share of it.
+            of_steps = [*self.sides.varying([MODEL]), Grouping("runs", "tool_name")]
         return [
             known[each]
             if each in known and (mix in ([], [each]) or known[each].values > MANY_VALUES)
             else self.sides.segments(self.measure, each, whole, mix)
-            for each in (*known, *self.sides.varying(_OF_THE_CODE), *_OF_CALLS, tools)
+            for each in (*known, *self.sides.varying(_OF_THE_CODE), *of_steps)
             if not compared or each.field != compared.field
         ]
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from spanfold.errors import InvalidError
 from spanfold.model.explanation import ExplainQuery, Explanation, Group, SideSummary
 from spanfold.model.filters import RunFilters, list_link
-from spanfold.model.groupings import Clause, Grouping
+from spanfold.model.groupings import SCORE, Clause, Grouping
 from spanfold.runs.explain import noise
 from spanfold.runs.explain.causes import Causes
 from spanfold.runs.explain.cost_parts import cost_parts
@@ -60,8 +60,9 @@ class Explainer:
             whole = sides.whole(measure)
             for name, side, size in zip(("before", "after"), both, whole.sizes, strict=True):
                 if not size:
+                    scored = " and has such a score" if measure.startswith(("pass_rate", SCORE)) else ""
                     raise InvalidError(
-                        f"there is nothing to compare: no run matches {side.label}", "query", name
+                        f"there is nothing to compare: no run matches {side.label}{scored}", "query", name
                     )
             traffic = find_mix(sides, measure, whole, traffic_fields(sides, compared))
             scores = [

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from spanfold.model.explanation import LikeForLike
-from spanfold.model.groupings import METADATA, Grouping
+from spanfold.model.groupings import METADATA, SCORE, Grouping
 from spanfold.runs.explain import noise
 from spanfold.storage.runs.sides import MANY_VALUES, Segments, Sides
 from spanfold.storage.runs.tallies import Matched, Tally
@@ -45,6 +45,7 @@ class Traffic:
 def traffic_fields(sides: Sides, compared: Grouping | None) -> list[Grouping]:
     fields = [
         *(Grouping("runs", METADATA + key) for key in sides.metadata_keys()),
+        *(Grouping("runs", SCORE + name) for name in sides.describing_scores()),
         *sides.varying([*(Grouping("runs", name) for name in _OF_TRAFFIC), MODEL]),
     ]
     return [each for each in fields if each != compared]
@@ -83,7 +84,7 @@ def _matters(measure: str, segments: Segments, so_far: Traffic) -> bool:
     if not is_on_both_sides(segments, so_far.whole):
         return False
     # A field such as an error code says how the run ended, and so is the rate by another name.
-    if measure.endswith("_rate") and not finer.spread:
+    if measure.partition(".")[0].endswith("_rate") and not finer.spread:
         return False
     # A new model may take the easy questions. What is left to the old one is then not like what it had.
     if segments.grouping == MODEL and (

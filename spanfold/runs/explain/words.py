@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from spanfold.display.explained import amount_in_words
 from spanfold.display.units import counted, dollars, percent
 from spanfold.model.explanation import Explanation
-from spanfold.model.groupings import METADATA
+from spanfold.model.groupings import METADATA, SCORE
 from spanfold.runs.explain import noise
 from spanfold.runs.explain.mix import Traffic
 
@@ -14,6 +14,8 @@ _NAMES = {
     "error_rate": "the error rate",
     "failure_rate": "the share of failed or degraded runs",
     "latency": "the mean duration",
+    "pass_rate": "the pass rate",
+    "score": "the mean",
 }
 _NOUNS = {"agent_name": "agent", "user_id": "user", "model_name": "model", "tool_name": "tool"}
 _OF_TRAFFIC = ("runs", "traffic_mix")
@@ -22,7 +24,7 @@ _TELLING_SHARE = 0.02
 
 
 def noun(field: str) -> str:
-    return _NOUNS.get(field) or field.removeprefix(METADATA).replace("_", " ")
+    return _NOUNS.get(field) or field.removeprefix(METADATA).removeprefix(SCORE).replace("_", " ")
 
 
 def subject(field: str, value: str | None) -> str:
@@ -40,7 +42,8 @@ def _sentences(found: Explanation, traffic: Traffic, lengths_differ: bool) -> It
             f"went from {amount_in_words(found.measure, before)} to {amount_in_words(found.measure, after)}"
         )
 
-    name, matched = _NAMES[found.measure], traffic.matched
+    measure, _, score = found.measure.partition(".")
+    name, matched = _NAMES[measure] + (score and f" of {score}"), traffic.matched
     runs_changed = noise.stands_out(noise.of_a_change(matched))
     a_run = f"{name} {went(matched.before, matched.after)}{'' if runs_changed else ', which is within noise'}"
     in_all = (

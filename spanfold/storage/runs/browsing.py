@@ -18,6 +18,7 @@ _LISTS = {
     "service_name": "arrayJoin(source_services)",
     "scope_name": "arrayJoin(source_scopes)",
     "child_agent_name": "arrayJoin(child_agents)",
+    "score": "toString(arrayJoin(scores.name))",
 }
 _RECENT_RUNS = 50_000
 # A server takes at most 128 KiB in one parameter.

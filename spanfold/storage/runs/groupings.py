@@ -1,10 +1,10 @@
 """The fields of a breakdown in SQL. Each is text there, and empty where there is no value."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from spanfold.model.filters import RunFilters
-from spanfold.model.groupings import METADATA, Clause, Grouping, Unit
+from spanfold.model.groupings import METADATA, OF_A_SCORE, SCORE, Clause, Grouping, Unit
 from spanfold.model.trace import FIELD_FILTERS
 
 _JOINED = "arrayStringConcat(arraySort(arrayDistinct({})), ', ')"
@@ -28,11 +28,52 @@ def bind(values: dict[str, Any], value: Any, kind: str = "String") -> str:
     return f"{{{name}:{kind}}}"
 
 
+class ScoreColumns(NamedTuple):
+    """SQL for what a run's scores of one name say together. One that failed makes the outcome `fail`."""
+
+    is_there: str
+    labels: str
+    outcome: str
+    value: str
+    """It is their mean, and null if none has a value."""
+
+    @property
+    def value_text(self) -> str:
+        return f"ifNull(toString(round({self.value}, 6)), '')"
+
+
+def score_columns(field: str, values: dict[str, Any]) -> ScoreColumns:
+    """`field` is such as `score.NAME`."""
+    name = bind(values, field.partition(".")[2])
+
+    def those(column: str, condition: str) -> str:
+        return f"arrayFilter((each, own) -> own = {name} AND {condition}, scores.{column}, scores.name)"
+
+    failed, passed = (
+        f"notEmpty({those('passed', f'ifNull(each = {flag}, 0)')})" for flag in ("false", "true")
+    )
+    return ScoreColumns(
+        f"has(scores.name, {name})",
+        f"arrayMap(toString, {those('label', 'notEmpty(each)')})",
+        f"multiIf({failed}, 'fail', {passed}, 'pass', '')",
+        f"arrayReduce('avgOrNull', {those('value', 'true')})",
+    )
+
+
 def key_of(grouping: Grouping, values: dict[str, Any]) -> str:
     """A step's field is named `step_FIELD`, which the query has to provide."""
     unit, field = grouping
     if unit != "runs":
         return f"step_{field}"
+    if field.startswith(OF_A_SCORE):
+        score = score_columns(field, values)
+        texts = {"score_outcome": [score.outcome], "score_value": [score.value_text]}
+        parts = texts.get(field.partition(".")[0]) or [
+            _JOINED.format(score.labels),
+            score.outcome,
+            score.value_text,
+        ]
+        return f"arrayFirst(notEmpty, [{', '.join(parts)}, if({score.is_there}, 'undecided', '')])"
     if field.startswith(METADATA):
         start = bind(values, f"{field.removeprefix(METADATA)}=")
         return f"substring(arrayFirst(pair -> startsWith(pair, {start}), metadata), length({start}) + 1)"
@@ -75,8 +116,22 @@ def narrowing(filters: RunFilters, unit: Unit, values: dict[str, Any]) -> str:
 
 
 def _holds(clause: Clause, values: dict[str, Any]) -> str:
-    if clause.grouping.overlaps:
+    if clause.grouping.field.startswith(OF_A_SCORE) and clause.value:
+        condition = _score_holds(clause, values)
+    elif clause.grouping.overlaps:
         condition = f"has(tags, {bind(values, clause.value)})" if clause.value else "empty(tags)"
     else:
         condition = f"{key_of(clause.grouping, values)} = {bind(values, clause.value)}"
     return f"NOT ({condition})" if clause.is_negated else condition
+
+
+def _score_holds(clause: Clause, values: dict[str, Any]) -> str:
+    """A score is found by its outcome or its value too, even where its label stands for it in a breakdown."""
+    score, wanted = score_columns(clause.grouping.field, values), bind(values, clause.value)
+    compared = f"ifNull(round({score.value}, 9) {clause.sign} toFloat64OrNull({wanted}), 0)"
+    if clause.sign != "=":
+        return compared
+    is_the_key = f"{key_of(clause.grouping, values)} = {wanted}"
+    if not clause.grouping.field.startswith(SCORE):
+        return is_the_key
+    return f"({is_the_key} OR has({score.labels}, {wanted}) OR {score.outcome} = {wanted} OR {compared})"

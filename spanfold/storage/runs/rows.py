@@ -7,6 +7,7 @@ from uuid import UUID
 
 import msgspec
 
+from spanfold.model.evaluation import scores_in_brief
 from spanfold.model.experiment import in_arm
 from spanfold.model.fields import is_optional_text
 from spanfold.model.marks import score_marks
@@ -35,13 +36,14 @@ _SKILL_FIELDS = (
 # These have columns of another form, or none. Every other field of a summary is a column of its own name.
 _NOT_COPIED = {
     "started_at", "ended_at", "created_at", "user_input_preview", "final_output_preview", "prompt",
-    "experiment", "compat", "metadata", *_SKILL_FIELDS,
+    "experiment", "compat", "metadata", "scores", *_SKILL_FIELDS,
 }  # fmt: skip
 _COPIED = {name: hint for name, hint in get_type_hints(RunSummary).items() if name not in _NOT_COPIED}
 # An empty string stands for null in these.
 _OPTIONAL_TEXT = tuple(name for name, hint in _COPIED.items() if is_optional_text(hint))
 _PLAIN = tuple(name for name in _COPIED if name not in _OPTIONAL_TEXT)
 _NO_STEPS = [((),) * len(fields) for fields in STEP_COLUMNS.values()]
+_SCORE_COLUMNS = ("scores.name", "scores.value", "scores.passed", "scores.label")
 _Names = list[str] | None
 _Versions = list[RunSkill] | None
 _skills = attrgetter(*_SKILL_FIELDS)
@@ -67,6 +69,7 @@ READ_COLUMNS = ", ".join(
         "prompt",
         "skills",
         "metadata",
+        *_SCORE_COLUMNS,
         "experiment_id",
         "experiment_arm",
         "started_us",
@@ -130,6 +133,8 @@ def from_row(row: dict[str, Any]) -> RunSummary:
     fields |= {name: row[name] or None for name in _OPTIONAL_TEXT}
     if row["skills"]:
         fields |= zip(_SKILL_FIELDS, _decode_skills(row["skills"]), strict=True)
+    if row["scores.name"]:
+        fields["scores"] = scores_in_brief(zip(*(row[name] for name in _SCORE_COLUMNS), strict=True))
     return RunSummary(
         **fields,
         metadata=dict(pair.split("=", 1) for pair in row["metadata"]),

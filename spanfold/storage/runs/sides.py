@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 from clickhouse_connect.driver.client import Client
 
 from spanfold.model.filters import RunFilters
-from spanfold.model.groupings import Grouping
+from spanfold.model.groupings import SCORE, Grouping
 from spanfold.storage.engine.database import Database
 from spanfold.storage.runs.filters import Selection, reading, without_searches
-from spanfold.storage.runs.groupings import bind, each_step, key_of
+from spanfold.storage.runs.groupings import each_step, key_of, score_columns
 from spanfold.storage.runs.tallies import Tally, sums_of_a_group, tally_of_groups, weight_of_a_group
 
 # A run whose amount is null is left out.
@@ -25,7 +25,6 @@ _OF_A_RUN = {
     "cost_per_run": "cost_usd",
     "tokens_per_run": "total_tokens",
 }
-_OF_A_SCORE = "arrayReduce('avgOrNull', arrayFilter((each, name) -> name = {}, scores.value, scores.name))"
 # The field that a step's amount comes from, and the amount.
 _FAILED = "status", "toFloat64({} = 'error')"
 _OF_A_STEP = {
@@ -50,7 +49,7 @@ _COLUMNS = {
 }
 _VALUES_A_FIELD = 20
 _SAMPLED_RUNS, _MAX_METADATA_KEYS = 10_000, 20
-_BANDS = 50
+_BANDS, _MAX_LABELS = 50, 5
 MANY_VALUES = 10_000
 """A field with more than these is too fine to be split by a mix as well."""
 
@@ -149,6 +148,19 @@ class Sides:
         )
         return [key for (key,) in rows]
 
+    def describing_scores(self) -> list[str]:
+        """The names of the scores that only label their runs, as a topic does."""
+        sample = (
+            f"SELECT scores.name, scores.label, scores.passed FROM runs WHERE {self._condition} "
+            f"AND notEmpty(scores.name) LIMIT {_SAMPLED_RUNS}"
+        )
+        rows = self._rows(
+            f"SELECT name FROM ({sample}) ARRAY JOIN `scores.name` AS name, `scores.label` AS label, "
+            "`scores.passed` AS passed GROUP BY name HAVING count(passed) = 0 "
+            f"AND uniqExact(label) BETWEEN 2 AND count() / 2 ORDER BY count() DESC, name LIMIT {_MAX_LABELS}"
+        )
+        return [name for (name,) in rows]
+
     def segments(self, measure: str, grouping: Grouping, whole: Tally, mix: Mix = ()) -> Segments:
         """A grouping of the runs by `tool_name` counts each run under each of its tools.
 
@@ -245,11 +257,15 @@ class Sides:
 
     def _runs(self, measure: str, *columns: str) -> str:
         """A row for each run that has the measure, with `is_after` and `amount`."""
-        amount = _OF_A_RUN.get(measure) or _OF_A_SCORE.format(bind(self._values, measure.partition(".")[2]))
+        amount = _OF_A_RUN.get(measure) or self._of_a_score(measure)
         return (
             f"(SELECT {', '.join((self._side, *columns))}, toFloat64(assumeNotNull({amount})) AS amount "
             f"FROM runs FINAL WHERE {self._condition} AND isNotNull({amount}))"
         )
+
+    def _of_a_score(self, measure: str) -> str:
+        score = score_columns(measure, self._values)
+        return score.value if measure.startswith(SCORE) else f"nullIf({score.outcome}, '') = 'pass'"
 
     def _sizes(self, measure: str, mix: Mix) -> str:
         return (

@@ -1,0 +1,1 @@
+"""Made-up runs, for a first look."""

@@ -1,0 +1,1 @@
+"""Groups what users asked, in any language and with no model."""
