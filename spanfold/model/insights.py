@@ -35,7 +35,10 @@ class Example:
 @documented
 @dataclass(slots=True)
 class Concentration:
-    """Runs among which a problem is more common than chance would make it."""
+    """Runs among which a problem is more common than chance would make it.
+
+    The figures of each are of the runs that the ones before it leave.
+    """
 
     field: str
     value: str

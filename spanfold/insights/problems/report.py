@@ -118,10 +118,10 @@ def _concentrations(
             (each for each in scores if scores[each] >= 0.95 * best),
             key=lambda each: (values_of[each[0]], order.index(each[0]), -scores[each]),
         )
-        inside, outside = groups[group] & checked, checked - groups[group]
+        inside, outside = groups[group] & left, left - groups[group]
         shares = (round(len(found & runs) / len(runs), 6) for runs in (inside, outside))
         named.append(Concentration(*group, len(inside), *shares))
-        left = left - inside
+        left = outside
     return named
 
 
