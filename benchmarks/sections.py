@@ -190,7 +190,7 @@ def pipeline(workload: Workload, folder: Path) -> None:
 
 
 def rules(workload: Workload, folder: Path) -> None:
-    templates = [{"template_id": name} for name in get_args(RuleName) if name != "pattern"]
+    templates = [{"template_id": name} for name in get_args(RuleName) if name not in ("pattern", "topics")]
     templates += [
         {"template_id": "pattern", "name": each, "pattern": each} for each in ("sorry", r"\d{16}", "^[A-Z]")
     ]

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.conversations import conversation, send
 from tests.support.pages import links_in, source_of
+from tests.support.posted import a_run, post
 
 FIND, REFUND = ("find", {"order": "A-17"}, "shipped"), ("refund", {"order": "A-17"}, "done")
 LONG = "The same words. " * 40
@@ -40,6 +41,27 @@ def test_the_first_place_where_two_runs_part(team, other, kind, index, marked):
     assert (found["kind"], found["index"], [text for _, text in changes(found)]) == (kind, index, marked)
 
 
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        ({"final_output": "Blocked."}, "different answers"),
+        ({"finish_reason": "length"}, "different answers"),
+        ({"temperature": 2}, "model's settings"),
+        ({"earlier": "It is red."}, "earlier answer"),
+    ],
+)
+def test_what_is_no_step_of_its_own_can_differ_too(team, other, words):
+    def run(final_output="Yes.", earlier="It is blue.", **call):
+        history = [("user", "Which colour?"), ("assistant", earlier), ("user", "Sure?")]
+        messages = [{"role": role, "content": text} for role, text in history]
+        told = {"model_name": "gpt-4o", "rendered_input": messages, "output": {"content": "Yes."}}
+        return a_run(final_output=final_output, llm_calls=[told | {"temperature": 0} | call])
+
+    post(team, first := run(), second := run(**other))
+    found = team.get(f"/api/v1/traces/{first['id']}/diff", **{"with": second["id"]})
+    assert words in found["first_difference"]["description"]
+
+
 def test_the_order_of_keys_is_no_difference(team):
     runs = (
         conversation("Hi", ("find", arguments, "ok")) for arguments in ({"a": 1, "b": 2}, {"b": 2, "a": 1})
@@ -66,6 +88,7 @@ def test_a_failed_run_is_offered_the_most_similar_that_went_well(team):
         conversation("Refund my lamp, A-17", FIND, error="gave out"),
         conversation("Refund my lamp, A-17", FIND, agent="another"),
         conversation("Refund my lamp, A-17", FIND, answer="I cannot help with that."),
+        conversation("Refund my lamp, A-17", ("find", FIND[1], {"error": "down"})),
         conversation("Track my kettle, C-40", ("track", {"order": "C-40"}, "near")),
     )
     assert team.get(f"/api/v1/traces/{failed}/diff")["with_trace_id"].replace("-", "") == alike

@@ -70,6 +70,8 @@ def test_it_needs_a_read_key_keeps_to_its_workspace_and_explains_a_mistake(serve
         "no such trace" in hidden.content[0].text,
         "colour" in mistaken.content[0].text,
     ) == (True,) * 3
+    _, (misplaced,) = ask(team, ("insights", {"agent_name": "helper"}))
+    assert (misplaced.is_error, "no argument 'agent_name'" in misplaced.content[0].text) == (True, True)
     assert httpx.post(f"{server.url}/mcp", json={}).status_code == 401
     assert server.new_workspace("ingest").http.post("/mcp", json={}).status_code == 403
 

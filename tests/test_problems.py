@@ -44,6 +44,10 @@ def uses(*told):
         ([each for _ in FIVE for each in (("read", {}, "same"), ("write", {}, "ok"))], 5),
         ([("poll", {"job": "a"}, f"{n}0% done") for n in FIVE], 0),
         ([("search", {"query": "lamp", "page": n}, f"[{n}]") for n in FIVE], 0),
+        ([("rotate_page", {"page": n}, "ok") for n in FIVE], 0),
+        ([("set_reminder", {"timestamp": 1800000000 + n}, "added it") for n in FIVE], 0),
+        ([("free_rooms", {"day": f"2027-02-0{n}"}, "all") for n in FIVE], 0),
+        ([("send_mail", {"attempt": n}, "queued") for n in FIVE], 5),
         ([("cancel", {"order_id": n}, "ok") for n in FIVE], 0),
         ([("status", {"order": f"A-{1000 + n}"}, "shipped") for n in FIVE], 0),
         (
@@ -70,6 +74,11 @@ def test_a_loop_is_a_tool_repeated_to_no_effect(told, length):
         ('{"payment":"p-1","status":"failed","amount":5}', False, False),
         ("Error handling is described in chapter 4.", False, False),
         ("0", False, False),
+        ("{'error': 'not authorised'}", True, False),
+        ('[{"error":"down"}]', True, False),
+        ('{"mean":4.2,"error":0.03}', False, False),
+        ('{"error":{"code":0,"message":"OK"},"data":[1]}', False, False),
+        ("No errors found.", False, False),
         ("✅", False, False),
         ("", False, True),
         ("[]", False, True),
@@ -79,7 +88,7 @@ def test_a_loop_is_a_tool_repeated_to_no_effect(told, length):
     ],
 )
 def test_a_result_is_an_error_or_nothing(result, is_error, is_empty):
-    assert (is_an_error(result), is_nothing("find_order", result)) == (is_error, is_empty)
+    assert (is_an_error(result), is_nothing("get_run_logs", result)) == (is_error, is_empty)
     assert not is_nothing("sendEmail", result)
 
 
@@ -96,6 +105,9 @@ def test_a_result_is_an_error_or_nothing(result, is_error, is_empty):
         ("申し訳ありませんが、お答えできません。", True),
         ("抱歉，我无法找到该订单。", True),
         ("I couldn't find any problems with your account.", False),
+        ("Agent stopped due to iteration limit or time limit.", True),
+        ("抱歉，我無法協助您。", True),
+        ("Done. Let me know if there's anything I can't help with.", False),
         ("I can't wait for you to try it!", False),
         ("If I can't find it, I will write to you.", False),
         ("I couldn't find it by its number, but I found it by your name: it has shipped.", False),
@@ -115,6 +127,9 @@ def test_giving_up_is_known_by_its_wording(answer, gives_up):
         ("私の注文はどこですか", "私の注文はどこですか？", True),
         ("Where is my order A-17?", "Where is my order A-18?", False),
         ("Find a hotel in Paris for Friday", "Find a hotel in Rome for Friday", False),
+        ("Convert 5 USD to EUR", "Convert 5 EUR to USD", False),
+        ("What is 12 + 4?", "What is 12 * 4?", False),
+        ("Next question please", "Next question please", False),
         ("Yes, go ahead please", "Yes, go ahead please", False),
     ],
 )

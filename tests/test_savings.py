@@ -1,10 +1,13 @@
 """Each waste is planted, its advice is followed, and the provider's bill must fall by the stated amount."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
-from tests.support.caching import Agent
+from tests.support.caching import Agent, prose
+from tests.support.conversations import conversation, send
+from tests.support.otlp import Trace, says
 from tests.support.server import Server
 
 CLAUDE, GPT = "claude-sonnet-4-5", "gpt-4.1"
@@ -95,3 +98,47 @@ def test_a_sample_is_repeatable_and_stands_for_all_the_runs(tmp_path):
     fall = wasteful.work()[1] - replace(wasteful, clock=None).work()[1]
     assert (found["sampled"], found["total"], saving["is_estimate"]) == (15, 60, True)
     assert saving["usd"] == pytest.approx(fall, rel=0.15)
+
+
+def calls_of(prompts, **attributes):
+    """Gives a run with a call for each list of messages, each of 900 tokens more than the one before."""
+    trace = Trace()
+    spans = [
+        trace.chat(
+            2 + n,
+            1,
+            (9000 + 900 * n, 10),
+            {"gen_ai.input.messages": json.dumps(prompt), "gen_ai.usage.cache_read.input_tokens": 0},
+            at=(n * 1000, n * 1000 + 500),
+        )
+        for n, prompt in enumerate(prompts)
+    ]
+    return None, [trace.agent(1, attributes=attributes, at=(0, 9000)), *spans]
+
+
+def test_hidden_prompts_are_unknown_and_not_equal(team):
+    send(team, calls_of([[says("user", "__REDACTED__")] * (1 + n) for n in range(4)]))
+    found = team.get("/api/v1/insights")
+    assert (found["savings"], "4 have no recorded messages" in found["unknown"][0]) == ([], True)
+
+
+def test_a_large_result_is_carried_through_the_turns_of_a_session(team):
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "response": prose(1, 8000)}]}
+    turns = (calls_of([[result, says("user", f"And {n}?")]], **{"session.id": "s-1"}) for n in range(4))
+    send(team, *turns)
+    assert team.get("/api/v1/insights")["savings"][0]["kind"] == "oversized_result"
+
+
+def test_a_tool_is_not_unused_if_runs_outside_the_filter_use_it(team):
+    def run(user, tool):
+        tools = [{"type": "function", "name": name, "description": prose(name, 900)} for name in "ab"]
+        offered = {"gen_ai.tool.definitions": json.dumps(tools), "user.id": user}
+        return conversation("Hi", (tool, {}, "ok"), attributes=offered)
+
+    def kinds():
+        return [each["kind"] for each in team.get("/api/v1/insights", user_id="ann")["savings"]]
+
+    send(team, *(run("ann", "a") for _ in range(3)))
+    assert kinds() == ["unused_tools"]
+    send(team, run("bob", "b"))
+    assert kinds() == []

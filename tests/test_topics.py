@@ -81,6 +81,10 @@ def test_kept_topics_label_every_run_and_can_be_renamed(team):
     becomes(lambda: by_topic().get("Warranty"), found[name] + 1)
     assert (team.rows()[new]["scores"], team.rows()[new]["eval_verdict"]) == ({"topic": "Warranty"}, None)
     team.api("/evaluators/topic", {"labels": ["one"]}, 422, "PATCH")
+    report = team.get("/api/v1/evaluators/topic")
+    assert (report["labelled"], report["undecided"]) == (91, 0)
+    assert "choose another name" in team.cli("topics", "--keep", "--agent", "helper", code=1).stderr
+    assert team.page(service_name="spanfold")["total"] == 0
 
 
 def test_a_kept_topic_holds_no_deleted_users_words(own_server):

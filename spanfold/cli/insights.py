@@ -9,7 +9,7 @@ from spanfold.cli.connecting import with_client
 from spanfold.cli.run_diff import in_a_line
 from spanfold.cli.terminal import json_option, one_line, plain, print_json, print_table, progress_bar
 from spanfold.cli.traces import filter_options, parameters, with_filters
-from spanfold.client import Client
+from spanfold.client import Client, segment
 from spanfold.display.units import count, counted, dollars, percent, sample_in_words
 from spanfold.errors import CommandError
 
@@ -50,16 +50,21 @@ def insights(client: Client, as_json: bool, **filters: Any) -> None:
 
 @click.command()
 @click.option("--keep", is_flag=True, help="Label every run with its topic, as the score `topic`.")
+@click.option("--name", default="topic", help="Another name for that score, as for a second agent.")
 @click.option("--rename", nargs=2, multiple=True, metavar="OLD NEW", help="Rename a topic that was kept.")
 @filter_options
 @json_option
 @with_client()
-def topics(client: Client, keep: bool, rename: list[tuple[str, str]], as_json: bool, **filters: Any) -> None:
+def topics(
+    client: Client, keep: bool, name: str, rename: list[tuple[str, str]], as_json: bool, **filters: Any
+) -> None:
     """Group what users asked."""
     if keep or rename:
-        kept = client.api("POST", "/topics/keep", json=with_filters(dict(filters))) if keep else None
-        kept = _renamed(client, dict(rename)) if rename or not kept else kept
-        click.echo(plain(f"Runs are being labelled, for score.topic: {'; '.join(kept['labels'])}."))
+        kept = (
+            client.api("POST", "/topics/keep", json=with_filters(filters | {"name": name})) if keep else None
+        )
+        kept = _renamed(client, name, dict(rename)) if rename or not kept else kept
+        click.echo(plain(f"Runs are being labelled, for score.{name}: {'; '.join(kept['labels'])}."))
         return
     found = client.api("GET", "/topics", params=parameters(**filters))
     if as_json:
@@ -108,13 +113,11 @@ def _with_progress(client: Client, query: dict[str, Any]) -> Any:
     raise CommandError("the server's answer broke off")
 
 
-def _renamed(client: Client, names: dict[str, str]) -> Any:
-    labels = client.get("/evaluators/topic")["labels"]
+def _renamed(client: Client, name: str, names: dict[str, str]) -> Any:
+    labels = client.get(path := f"/evaluators/{segment(name)}")["labels"]
     if unknown := names.keys() - {*labels}:
         raise CommandError(f"no kept topic is named {min(unknown)!r}. They are: {'; '.join(labels)}")
-    return client.api(
-        "PATCH", "/evaluators/topic", json={"labels": [names.get(each, each) for each in labels]}
-    )
+    return client.api("PATCH", path, json={"labels": [names.get(each, each) for each in labels]})
 
 
 def _print_example(client: Client, example: dict[str, Any]) -> None:

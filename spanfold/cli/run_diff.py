@@ -27,6 +27,10 @@ def diff(client: Client, trace_id: str, other_id: str | None, as_json: bool) -> 
     first = found["first_difference"]
     click.echo(f"[-{found['trace_id']}-] {{+{found['with_trace_id']}+}}")
     click.echo(plain(f"Step {first['index'] + 1}: {first['description']}" if first else "No step differs."))
+    if (action := found["first_action_difference"]) and action["index"] != first["index"]:
+        click.echo(
+            plain(f"They first act differently at step {action['index'] + 1}: {action['description']}")
+        )
     for number, step in enumerate(found["steps"], 1):
         sides = [side for side in (step["first"], step["second"]) if side]
         names = " / ".join(dict.fromkeys(side["name"] for side in sides))

@@ -26,6 +26,7 @@ from spanfold.fold.summary import distinct, summary_of
 from spanfold.fold.tree import Tree
 from spanfold.mapping.attribute_names import REMARK_EVENTS
 from spanfold.mapping.facts import NO_ROLE, REVISION, Facts, Kind
+from spanfold.model.marks import OWN_NAME
 from spanfold.model.record import RunRow, StoredFacts, TraceKey
 from spanfold.model.scales import ScalesOf
 from spanfold.model.trace import SpanType
@@ -130,7 +131,7 @@ def fold(
         record_count=len(records) + len(guests),
         deleted=bool(tombstone),
         sighting=sighting_of(key.trace_id, summary, run),
-        sources={} if tombstone else Counter([(facts.service or "", facts.scope) for facts in records]),
+        sources={} if tombstone else _sources_of(records),
         unpriced_models=distinct(call.model_name for call in run.calls if "no_price" in call.doubts),
         record_ids=[facts.record_id for facts in guests if facts.record_id],
         steps=step_rows(summary, run.tree, run.agents, run.calls, run.totals, scores),
@@ -172,3 +173,10 @@ def parent_named(facts: Facts) -> bytes | None:
         )
     except ValueError:
         return None
+
+
+def _sources_of(records: list[Facts]) -> dict[tuple[str, str], int]:
+    """A score or an annotation that Spanfold wrote down does not make it one of the run's services."""
+    sources = Counter([(facts.service or "", facts.scope) for facts in records])
+    del sources[OWN_NAME, OWN_NAME]
+    return sources

@@ -9,7 +9,7 @@ from xxhash import xxh3_64_hexdigest
 
 from spanfold.mapping.facts import Facts, ScoreFacts
 from spanfold.model.evaluation import Outcome, Verdict, scores_in_brief
-from spanfold.model.marks import EVALUATOR, NOTHING_EXPECTED
+from spanfold.model.marks import EVALUATOR, NOTHING_EXPECTED, ScoreState
 from spanfold.model.scales import FEEDBACK_SOURCE, Scale, usual_merit
 from spanfold.model.trace import RunSummary
 
@@ -52,9 +52,15 @@ def on_its_scale(scored: Scored, scale: Scale | None) -> Scored:
     return scored._replace(score=score, merit=merit, in_verdict=scale.in_verdict and _has_a_say(score))
 
 
-def evaluated(scores: list[Scored]) -> list[tuple[str, str, bool | None]]:
+def evaluated(scores: list[Scored]) -> list[tuple[str, str, ScoreState]]:
     own = (each.score for each in scores if each.score.source.startswith(EVALUATOR))
-    return [(each.source.removeprefix(EVALUATOR), each.eval_version or "", each.passed) for each in own]
+    return [(each.source.removeprefix(EVALUATOR), each.eval_version or "", _state(each)) for each in own]
+
+
+def _state(score: ScoreFacts) -> ScoreState:
+    if score.passed is None:
+        return "labelled" if score.label else "undecided"
+    return "passed" if score.passed else "failed"
 
 
 def standing_annotations(remarks: list[Facts]) -> list[Facts]:

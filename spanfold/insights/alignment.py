@@ -15,6 +15,9 @@ _ACTIONS: tuple[DifferenceKind, ...] = ("tool_choice", "argument", "result")
 _KINDS: dict[str, DifferenceKind] = {"prompt": "prompt", "tool": "tool_choice", "answer": "answer"}
 _TEXTS: dict[str, DifferenceKind] = {"arguments": "argument", "result": "result"}
 _PROMPTS = {"system": "system prompt", "tools": "tools' definitions", "user": "user's message"}
+# After an agent's first call, these would only repeat the run's own steps.
+_OF_A_FIRST_CALL = {"settings": "model's settings", "assistant": "earlier answer", "tool": "earlier result"}
+_CUT_OFF, _COMPARED_CHARS = "\n[cut off at the token limit]", 10_000
 
 
 class _Step(NamedTuple):
@@ -70,15 +73,17 @@ def _steps(story: Story) -> Iterator[_Step]:
             yield step("tool", each.name, each, arguments=each.arguments, result=result)
             continue
         earlier = before.get(each.agent_name, [])
+        if each.settings and not earlier:
+            yield step("prompt", "settings", each, text=each.settings)
         for place, part in enumerate(each.prompt):
             is_new = earlier[place : place + 1] != [part] and (place >= len(earlier) or part not in earlier)
-            if is_new and part.role in _PROMPTS:
+            if is_new and (part.role in _PROMPTS or (part.role in _OF_A_FIRST_CALL and not earlier)):
                 yield step("prompt", part.role, each, text=part.text)
         before[each.agent_name] = each.prompt or earlier
         if not each.asked_for and (answer := "Failed." if each.has_failed else each.answer):
-            yield step("answer", each.model_name, each, text=answer)
-    if story.run.final_output and not answer:
-        yield step("answer", "", None, text=story.run.final_output)
+            yield step("answer", each.model_name, each, text=answer + _CUT_OFF * each.is_cut_off)
+    if (output := story.run.final_output) and output.strip()[:_COMPARED_CHARS] not in (answer or ""):
+        yield step("answer", "", None, text=output)
 
 
 def _pairs(first: list[_Step], second: list[_Step]) -> Iterator[tuple[_Step | None, _Step | None]]:
@@ -115,7 +120,7 @@ def _compared(first: _Step | None, second: _Step | None) -> AlignedStep:
             step.texts[name] = marked(own, other)
             if is_alike and own != other:
                 step.differs_in.append(_TEXTS.get(name) or _KINDS[present.shown.kind])
-    if first and second and is_alike and first.shown.name != second.shown.name:
+    if first and second and is_alike and "" != first.shown.name != second.shown.name != "":
         step.differs_in.append("model")
     return step
 
@@ -132,7 +137,7 @@ def _in_words(step: AlignedStep, kind: DifferenceKind) -> str:
     name, only = own or other or "", "the first run" if step.first else "the second run"
     match kind:
         case "prompt":
-            what = _PROMPTS[name]
+            what = (_PROMPTS | _OF_A_FIRST_CALL)[name]
             return f"The runs differ in the {what}." if own and other else f"Only {only} has this {what}."
         case "tool_choice" if own and other:
             return f"The first run calls `{own}`, and the second `{other}`."

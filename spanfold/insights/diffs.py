@@ -9,10 +9,11 @@ from spanfold.fold.run import FoldedRun
 from spanfold.ingest.helpers import Helpers
 from spanfold.insights.alignment import aligned
 from spanfold.insights.problems.checks import CHECKS
+from spanfold.insights.problems.results import is_an_error
 from spanfold.insights.problems.wording import WORD
 from spanfold.insights.stories import Stories
 from spanfold.insights.story import Story
-from spanfold.model.insights import RunDiff
+from spanfold.model.insights import ProblemKind, RunDiff
 from spanfold.model.marks import ROW_MARK
 from spanfold.runs.reading import Runs
 from spanfold.storage.engine.database import Database
@@ -21,6 +22,7 @@ from spanfold.storage.runs.neighbours import Neighbours
 _BYTES_A_RUN, _BYTES_A_CANDIDATE = 16 * 2**20, 2**17
 _CANDIDATES, _CANDIDATES_RECORDS, _LOOKED_AT_CHARS = 100, 10_000, 20_000
 _FEW_STEPS = 100
+_BAD_ENDS: tuple[ProblemKind, ...] = ("gave_up", "cut_off", "tool_loop")
 
 
 class Diffs:
@@ -56,15 +58,20 @@ class Diffs:
         def fitness(each: FoldedRun) -> tuple[bool, bool, float]:
             other, row = each.row.summary, summary.metadata.get(ROW_MARK)
             own = words[other.id]
-            went_well = not any(CHECKS[kind](stories[other.id]).is_there for kind in ("gave_up", "cut_off"))
             likeness = weight(own & words.get(summary.id, set())) / sqrt(weight(own) or 1)
-            return went_well, bool(row) and other.metadata.get(ROW_MARK) == row, likeness
+            return _went_well(stories[other.id]), bool(row) and other.metadata.get(ROW_MARK) == row, likeness
 
         if not (
             best := max((each for each in found if each.row.summary.id in stories), key=fitness, default=None)
         ):
             raise NotFoundError("this agent has no other run that went well: name one to compare with")
         return best
+
+
+def _went_well(story: Story) -> bool:
+    """An error that the agent got past does not count against it."""
+    ends_in_an_error = any(is_an_error(use.result or "") for use in story.uses[-1:])
+    return not (ends_in_an_error or any(CHECKS[kind](story).is_there for kind in _BAD_ENDS))
 
 
 def _words_of(story: Story) -> set[str]:

@@ -59,7 +59,7 @@ class Insighter:
     def gradually(self, workspace: str, filters: RunFilters) -> Iterator[Progress | Overview]:
         """Yields the progress so far, and at last the result."""
         with self._a_turn(), ThreadPoolExecutor(2) as threads:
-            sample = self._samples.draw(self._runs.select(workspace, filters), MAX_QUESTIONS)
+            sample = self._samples.draw(workspace, self._runs.select(workspace, filters), MAX_QUESTIONS)
             finding_topics = threads.submit(self._topics_of, workspace, sample)
             read = _Read([], [])
             yield from self._read(workspace, sample, read, threads)
@@ -75,7 +75,7 @@ class Insighter:
     def topics(self, workspace: str, filters: RunFilters) -> tuple[Topics, Found]:
         with self._a_turn():
             return self._topics_of(
-                workspace, self._samples.draw(self._runs.select(workspace, filters), MAX_QUESTIONS)
+                workspace, self._samples.draw(workspace, self._runs.select(workspace, filters), MAX_QUESTIONS)
             )
 
     def _topics_of(self, workspace: str, sample: Sample) -> tuple[Topics, Found]:

@@ -1,5 +1,6 @@
 """Makes a run's story from its records."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +17,8 @@ from spanfold.mapping.content.json_values import decode_json, to_text
 from spanfold.model.message import Message
 from spanfold.model.trace import LlmCallRecord, ToolCallRecord
 
+# A tracer that hides content sends such a word in its place.
+_HIDDEN = re.compile(r"[_<\[]{1,2}(?:redacted|scrubbed|hidden)[_>\]]{1,2}", re.IGNORECASE).fullmatch
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -106,14 +109,15 @@ class _Teller:
             is_skipped=record.rendered_input is None,
         )
         messages = record.rendered_input or []
-        if any(each.content or each.tool_calls for each in messages) and not record.content_truncated:
+        is_whole = not record.content_truncated and not any(_HIDDEN(each.content or "") for each in messages)
+        if is_whole and any(each.content or each.tool_calls for each in messages):
             tools = tools_in(
                 [facts for facts in call.records + planned.agent if facts in self._library], self._library
             )
             told.offered = {each.name: self._once(to_text(each._asdict())) for each in tools}
             told.prompt = [Part("tools", self._once("\n".join(told.offered.values())))] if tools else []
             told.prompt += self._parts(messages)
-            told.settings = self._spelled(record.parameters) or ""
+            told.settings = self._spelled(record.parameters or None) or ""
         return told
 
     def _parts(self, messages: list[Message]) -> list[Part]:

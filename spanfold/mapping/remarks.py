@@ -9,11 +9,12 @@ from pydantic import ValidationError
 
 from spanfold.mapping import attribute_names as names
 from spanfold.model.evaluation import Annotation
+from spanfold.model.marks import OWN_NAME
 from spanfold.model.record import to_micros
 from spanfold.otlp.envelope import join_request, own_origin
 from spanfold.otlp.values import write_attributes
 
-OWN_ORIGIN = own_origin("spanfold", service="spanfold")
+OWN_ORIGIN = own_origin(OWN_NAME, service=OWN_NAME)
 
 
 def imported_annotations(trace_id: bytes, listed: list[Any]) -> Iterator[LogRecord]:

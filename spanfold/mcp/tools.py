@@ -26,7 +26,19 @@ from spanfold.model.query import RunQuery, Sort
 from spanfold.model.schema import mistakes_in_words
 from spanfold.model.search import MAX_TEXT_CHARS
 
-_SERVER = MCPServer(
+
+class _StrictServer(MCPServer):
+    """The package ignores an argument that it does not know, so a misplaced filter would match every run."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := arguments.keys() - known):
+                raise ToolError(f"{name} has no argument {min(unknown)[:100]!r}: it takes {', '.join(known)}")
+        return await super().call_tool(name, arguments, context)
+
+
+_SERVER = _StrictServer(
     "spanfold",
     version=version("spanfold"),
     instructions="Spanfold stores the runs of AI agents. Start wide with insights, breakdown, list_errors or "

@@ -12,13 +12,15 @@ EVALUATOR = "evaluator:"
 """With an evaluator's id after it, the source of that evaluator's scores."""
 
 # The keys of a run's metadata that say which row of a dataset it was made for, and in which pass.
+OWN_NAME = "spanfold"
+"""The service and the scope of the records that Spanfold writes itself."""
 ROW_MARK, PASS_MARK = "dataset.row", "dataset.pass"
 REPLAY_TASK = "replay task"
 """The kind of entity that says which run is a replay of which."""
 NOTHING_EXPECTED = "the run names no dataset row that has an expected output"
 """The reason of a judge that does not apply to a run. Stored scores are known by these words."""
 
-ScoreState = Literal["passed", "failed", "undecided", "stale"]
+ScoreState = Literal["passed", "failed", "labelled", "undecided", "stale"]
 AnnotationMark = Literal[
     "any", "none", "good", "bad", "thumbs_up", "thumbs_down", "needs_correction", "correct", "partial",
     "incorrect",
@@ -37,13 +39,12 @@ def basis_of(run: RunSummary) -> str:
     return xxh3_64_hexdigest(repr((told, run.user_input or "", run.final_output or "")).encode())[:12]
 
 
-def score_marks(run: RunSummary, scores: Iterable[tuple[str, str, bool | None]]) -> list[str]:
-    """Takes each score's evaluator, its version as REVISION.BASIS, and whether it passed."""
+def score_marks(run: RunSummary, scores: Iterable[tuple[str, str, ScoreState]]) -> list[str]:
+    """Takes each score's evaluator, its version as REVISION.BASIS, and its state."""
     basis, marks = basis_of(run), []
-    for evaluator_id, version, passed in scores:
+    for evaluator_id, version, state in scores:
         revision, _, own_basis = version.partition(".")
         if own_basis == basis:
-            state: ScoreState = "undecided" if passed is None else "passed" if passed else "failed"
             marks += [score_mark(evaluator_id, revision), score_mark(evaluator_id, state)]
         else:
             marks.append(score_mark(evaluator_id, "stale"))

@@ -6,6 +6,7 @@ from itertools import chain
 from types import MappingProxyType
 from typing import NamedTuple, Self
 
+from spanfold.model.marks import ScoreState
 from spanfold.model.step_rows import StepRows
 from spanfold.model.trace import RunStatus, RunSummary
 
@@ -134,7 +135,7 @@ class RunRow(NamedTuple):
     record_ids: Sequence[int] = ()
     """The records that arrived under another id than the run's."""
     steps: StepRows = StepRows()
-    evaluated: Sequence[tuple[str, str, bool | None]] = ()
+    evaluated: Sequence[tuple[str, str, ScoreState]] = ()
     """For each score by an evaluator: that one's id, the score's version, and whether it passed."""
     review_marks: Sequence[str] = ()
     last_arrival_us: int = 0

@@ -86,6 +86,7 @@ class Evaluators:
                 **dict(evaluator),
                 passed=runs("passed"),
                 failed=runs("failed"),
+                labelled=runs("labelled"),
                 undecided=runs("undecided"),
                 agreement=Agreement(
                     compared=compared,
@@ -126,6 +127,11 @@ class Evaluators:
         def put(edit: Edit) -> Evaluator:
             every = edit.all(EVALUATOR_ENTITY)
             if old := next((each for each in every if (each.name, each.rule) == (new.name, "topics")), None):
+                if new.filters and new.filters != old.filters:
+                    raise ConflictError(
+                        f"the topics of other runs are kept as {new.name!r}: choose another name, keep the "
+                        "topics of all runs, or remove that evaluator"
+                    )
                 kept = _put(edit, old.model_copy(update=dict(new) | {"revision": old.revision + 1}))
             else:
                 kept = _add(edit, every, new)

@@ -190,6 +190,8 @@ class EvaluatorReport(Evaluator):
 
     passed: int
     failed: int
+    labelled: int
+    """These have a label that neither passes nor fails."""
     undecided: int
     agreement: Agreement
     spent_today_usd: float

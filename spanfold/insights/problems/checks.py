@@ -12,6 +12,7 @@ from spanfold.model.insights import ProblemKind
 from spanfold.storage.runs.neighbours import QUESTION_CHARS
 
 USUAL_REPEATS = 3
+_COMPARED_CHARS = 1000
 # Some agents send a tool's result or their own notes in the user's role.
 _NO_PERSON = ("Observation", "<", "{", "[")
 
@@ -96,7 +97,11 @@ def _questions(story: Story) -> Iterator[tuple[str, ModelCall | None]]:
 
 
 def _last_call(story: Story) -> ModelCall | None:
-    return next((call for call in reversed(story.calls) if not (call.is_aside or call.has_failed)), None)
+    """Gives the call that wrote the answer. A title or a check of it may come later."""
+    calls = [call for call in reversed(story.calls) if not (call.is_aside or call.has_failed)]
+    output = (story.run.final_output or "").strip()[:_COMPARED_CHARS]
+    writers = (call for call in calls if output and (call.answer or "").strip()[:_COMPARED_CHARS] == output)
+    return next(writers, next(iter(calls), None))
 
 
 CHECKS: dict[ProblemKind, Callable[[Story], Finding]] = {

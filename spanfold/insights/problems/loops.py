@@ -8,6 +8,7 @@ from typing import Any
 
 from more_itertools import all_equal, map_reduce
 
+from spanfold.insights.problems.results import acts, is_an_error
 from spanfold.insights.story import ToolUse
 from spanfold.mapping.content.json_values import decode_json
 from spanfold.mapping.inference.meanings import plainly
@@ -20,9 +21,12 @@ _PASSING = re.compile(
     r""""?: ?)(?:"[^"]{0,60}"|[\w.-]{1,60})""",
     re.IGNORECASE,
 )
+_ATTEMPTS = re.compile(r"attempt|retr(?:y|ies)|(?<![a-z])tr(?:y|ies)(?![a-z])|nonce")
 _RETRIES = re.compile(
-    r"attempt|retr(?:y|ies)|(?<![a-z])(?:try|tries|n|i|round|poll|turn)(?![a-z])|iteration|counter|nonce|seq|timestamp"
+    rf"{_ATTEMPTS.pattern}|(?<![a-z])(?:n|i|round|poll|turn)(?![a-z])|iteration|counter|seq|timestamp"
 )
+_DONE = re.compile(r"\W*(?:ok|done|success|created|updated|deleted|saved|sent)\W*", re.IGNORECASE)
+_IN_A_DATE = re.compile(r"\d[-/:T]$")
 _PAGES = re.compile(r"page|offset|cursor|step|skip|count")
 _IDS = re.compile(r"(?<![a-z])(?:ids?|number|no|index|line|key|sku|order)(?![a-z])")
 _Slot = tuple[str, int]
@@ -33,9 +37,7 @@ def longest_loop(uses: list[ToolUse]) -> list[ToolUse]:
     """Gives the most uses that had the same arguments and result, with nothing new learnt in between."""
     keys: dict[ToolUse, object] = {}
     recorded = (use for use in uses if use.arguments is not None)
-    for alike in map_reduce(
-        recorded, lambda use: (use.name, _NUMBER.sub("0", _lasting(use.arguments)))
-    ).values():
+    for alike in map_reduce(recorded, lambda use: (use.name, _NUMBER.sub("0", _arguments(use)))).values():
         keys |= _without_counters(alike)
     streaks: dict[object, list[ToolUse]] = {}
     growing: set[object] = set()
@@ -55,20 +57,31 @@ def longest_loop(uses: list[ToolUse]) -> list[ToolUse]:
 
 def _without_counters(alike: list[ToolUse]) -> Iterator[tuple[ToolUse, object]]:
     """The uses' arguments differ in nothing but numbers."""
-    numbers = (
-        [dict(_numbers_in(decode_json(_lasting(use.arguments)), "")) for use in alike] if alike[1:] else [{}]
-    )
+    numbers = [dict(_numbers_in(decode_json(_arguments(use)), "")) for use in alike] if alike[1:] else [{}]
     has_results = all(use.result is not None or use.error is not None for use in alike)
     counters = {
         slot
         for slot in numbers[0]
         if _is_a_counter(slot[0], [own.get(slot, 0) for own in numbers], has_results)
+        and (_ATTEMPTS.search(slot[0]) or not _has_acted(alike[0]))
     }
     for use, own in zip(alike, numbers, strict=True):
         echoes = {str(own.get(slot)) for slot in counters}
         outcome = _lasting(use.result if use.error is None else use.error)
         rest = tuple(number for slot, number in own.items() if slot not in counters)
         yield use, (id(alike), rest, _without(echoes, outcome))
+
+
+def _has_acted(use: ToolUse) -> bool:
+    """For such a use, a page, a step or a time is what it acts on."""
+    if use.error is not None or is_an_error(use.result or ""):
+        return False
+    return acts(use.name) or bool(_DONE.fullmatch((use.result or "")[:100]))
+
+
+def _arguments(use: ToolUse) -> str:
+    text = use.arguments or ""
+    return text if len(text) <= _MAX_CHARS and _has_acted(use) else _lasting(text)
 
 
 def _is_a_counter(name: str, values: list[int], has_results: bool) -> bool:
@@ -89,7 +102,8 @@ def _numbers_in(value: Any, name: str, depth: int = 0) -> Iterator[tuple[_Slot, 
     for place, found in enumerate(_NUMBER.finditer(text)):
         # In text, the word before a number says what it is, as in "attempt 3".
         before = text[max(found.start() - 12, 0) : found.start()].lower()
-        yield (f"{name} {_NUMBER.sub('', before).strip()[-8:]}", place), int(found[0])
+        what = "number" if _IN_A_DATE.search(before) else _NUMBER.sub("", before).strip()[-8:]
+        yield (f"{name} {what}", place), int(found[0])
 
 
 def _without(echoes: set[str], text: str) -> str:

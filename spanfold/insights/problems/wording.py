@@ -15,6 +15,7 @@ FILLERS = frozenset(word for own in _WORDING.values() for word in own["fillers"]
 WORD = re.compile(
     r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|(?:[^\W_\u3040-\u9fff]|[\u0300-\u036f\u0900-\u0dff])+"
 )
+_TERM = re.compile(rf"{WORD.pattern}|[+*/#<>=%^$€£]|(?<= )-(?= ?\d)")
 _SENTENCE = re.compile(r"[^.!?\n。！？]+")
 _QUOTED = re.compile(r'"[^"\n]*"|“[^”\n]*”|`[^`]*`')
 # An agent says at the start or at the end that it gives up. In between, it is telling of something else.
@@ -36,14 +37,15 @@ def giving_up(answer: str) -> str | None:
 
 
 def asks_the_same(earlier: str, later: str) -> bool:
-    """Any other word or number may make it another question, unless the user says that it is the same."""
-    words = WORD.findall(_plain(earlier))
-    first, second = set(words) - FILLERS, set(WORD.findall(_INSISTS.sub(" ", _plain(later)))) - FILLERS
-    if len(words) < _FEWEST_WORDS or first <= _ONLY_AGREES:
+    """Any other word, sign or order may make it another question, unless the user says otherwise."""
+    words, repeated = _TERM.findall(_plain(earlier)), _TERM.findall(_INSISTS.sub(" ", _plain(later)))
+    first, second = set(words) - FILLERS, set(repeated) - FILLERS
+    if len(words) < _FEWEST_WORDS or first <= _ONLY_AGREES or words[0] == "next" or "another" in first:
         return False
+    is_equal = [word for word in words if word in first] == [word for word in repeated if word in second]
     has_its_numbers = not any(map(str.isdecimal, second - first)) or not any(map(str.isdecimal, first))
     insists = _INSISTS.search(_plain(later)) and not _INSISTS.search(_plain(earlier))
-    return first == second or bool(insists and has_its_numbers and 2 * len(first & second) >= len(first))
+    return is_equal or bool(insists and has_its_numbers and 2 * len(first & second) >= len(first))
 
 
 def _plain(text: str) -> str:

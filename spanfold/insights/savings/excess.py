@@ -8,6 +8,7 @@ from more_itertools import map_reduce
 from spanfold.insights.savings.bills import Bill, Claim
 
 KEPT_TOKENS = 250
+OTHER_ANSWER = "other answer"
 _LARGE_TOKENS, _FEWEST_CARRIERS = 2000, 3
 # With fewer runs than this, a tool that was not used may simply not have been needed yet.
 _FEWEST_RUNS = 3
@@ -15,16 +16,17 @@ _FEWEST_RUNS = 3
 
 def repeated_calls(bills: list[Bill]) -> Iterator[Claim]:
     """A request that follows a failed one is a retry, and such a one has no bill."""
-    seen = set()
+    answers: dict[object, str | None] = {}
     for bill in bills:
         call = bill.call
         if call.prompt:
-            if (request := (bill.story, call.model_name, call.settings, bill.tokens, *call.prompt)) in seen:
+            request = (bill.story, call.model_name, call.settings, bill.tokens, *call.prompt)
+            if request in answers:
                 bill.claim(0, bill.tokens)
-                yield Claim(
-                    "repeated_call", "", bill, call.picodollars or 0, "the run had sent this request before"
-                )
-            seen.add(request)
+                subject = "" if answers[request] == call.answer else OTHER_ANSWER
+                note = "the run had sent this request before"
+                yield Claim("repeated_call", subject, bill, call.picodollars or 0, note)
+            answers.setdefault(request, call.answer)
 
 
 def unused_tools(bills: list[Bill], used: Collection[str]) -> Iterator[Claim]:
@@ -58,7 +60,7 @@ def oversized_results(bills: list[Bill]) -> Iterator[Claim]:
         for part, start, end in bill.places()
         if part.role == "tool" and end - start >= _LARGE_TOKENS
     )
-    for (_, part), carriers in map_reduce(large, lambda each: (each[1].story, each[0])).items():
+    for (_, part), carriers in map_reduce(large, lambda each: (_conversation(each[1]), each[0])).items():
         if (calls := len({bill for _, bill, *_ in carriers})) >= _FEWEST_CARRIERS:
             for _, bill, start, end in carriers:
                 note = f"a result of about {end - start:,.0f} tokens was sent in {calls:,} calls"
@@ -66,3 +68,7 @@ def oversized_results(bills: list[Bill]) -> Iterator[Claim]:
                 yield Claim(
                     "oversized_result", part.tool_name or "", bill, saved, note, None, bool(bill.like)
                 )
+
+
+def _conversation(bill: Bill) -> object:
+    return bill.story.run.session_id or bill.story

@@ -43,7 +43,8 @@ def overlap_of(earlier: Bill, later: Bill, is_one_conversation: bool) -> Overlap
             break
     shared = shared if parts else reusable
     # Within a conversation, what was not recorded of a prompt is sent again too.
-    is_nearly_all = is_one_conversation and reusable >= 0.9 * earlier.chars
+    has_grown = later.chars > earlier.chars or later.tokens == earlier.tokens or bool(parts)
+    is_nearly_all = is_one_conversation and has_grown and reusable >= 0.9 * earlier.chars
     scale = earlier.tokens / max(earlier.chars, 1) if is_nearly_all else earlier.tokens_a_char
     shared_tokens, reusable_tokens = (
         min(chars * scale + 0.5, later.tokens) for chars in (shared, max(shared, reusable))

@@ -10,7 +10,13 @@ from spanfold.display.units import counted
 from spanfold.insights.savings.bills import Bill, Claim
 from spanfold.insights.savings.caches import rules_for
 from spanfold.insights.savings.caching import Caching
-from spanfold.insights.savings.excess import KEPT_TOKENS, oversized_results, repeated_calls, unused_tools
+from spanfold.insights.savings.excess import (
+    KEPT_TOKENS,
+    OTHER_ANSWER,
+    oversized_results,
+    repeated_calls,
+    unused_tools,
+)
 from spanfold.insights.story import Story
 from spanfold.insights.text_diff import marked
 from spanfold.model.insights import Saving
@@ -114,25 +120,30 @@ def _in_words(lead: Claim, calls: str, bills: list[Bill]) -> tuple[str, str]:
     model, subject = lead.bill.call.model_name, lead.subject
     rules = rules_for(model)
     match lead.kind:
+        case "repeated_call" if subject == OTHER_ANSWER:
+            return (
+                f"{calls} repeated a request of the same run, and got another answer.",
+                "Use the first answer again, unless you want several to choose from.",
+            )
         case "repeated_call":
-            return f"{calls} repeat a request of the same run.", "Use the first answer again."
+            return f"{calls} repeated a request of the same run.", "Use the first answer again."
         case "unused_tools":
             names = subject.split(", ")
             listed = ", ".join(f"`{name}`" for name in names[:_MAX_NAMES]) + ", …" * (len(names) > _MAX_NAMES)
             return (
-                f"{calls} offer {counted(len(names), 'tools')} that no run has used.",
+                f"{calls} offered {counted(len(names), 'tools')} that no run has used.",
                 f"Stop sending {listed}.",
             )
         case "oversized_result":
             tool = f"`{subject}`" if subject else "a tool"
             advice = f"Have {tool} return only what the model needs. This figure is for {KEPT_TOKENS} tokens."
-            return f"{calls} carry a large result of {tool}.", advice
+            return f"{calls} carried a large result of {tool}.", advice
     assert rules, "only a model with rules has claims on its cache"
     if lead.kind == "cache_expired":
         return f"{calls} came after the cache of {model} had expired.", rules.to_keep_longer
     if lead.kind == "cache_not_used":
         return (
-            f"{calls} repeat the start of an earlier prompt without the cache of {model}.",
+            f"{calls} repeated the start of an earlier prompt without the cache of {model}.",
             rules.to_switch_on,
         )
     advice = (
@@ -143,6 +154,6 @@ def _in_words(lead: Claim, calls: str, bills: list[Bill]) -> tuple[str, str]:
     if not (rules.is_automatic or any(bill.cached for bill in bills)):
         advice += f" {rules.to_switch_on}"
     return (
-        f"{calls} miss the cache, because {_PLACES.get(subject, 'an earlier message changes')}.",
+        f"{calls} missed the cache, because {_PLACES.get(subject, 'an earlier message changes')}.",
         advice,
     )

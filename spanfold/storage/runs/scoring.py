@@ -204,7 +204,7 @@ def _is_due(criteria: Criteria, values: dict[str, Any]) -> str:
     else:
         since = int(criteria.since_us)
         is_new = f"created_at >= fromUnixTimestamp64Micro({since}) OR {ENDS_US} >= {since}"
-        is_scored = f"({has('passed')} OR {has('failed')} OR {has('undecided')})"
+        is_scored = f"({has('passed')} OR {has('failed')} OR {has('labelled')} OR {has('undecided')})"
         due = f"NOT {is_scored} AND ({is_new} OR {has('stale')})"
     if criteria.needs_a_row:
         due += (
