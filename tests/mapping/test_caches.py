@@ -18,15 +18,17 @@ def records_of(case, known):
 
 
 def test_every_recording_reads_the_same_with_every_cache_off(monkeypatch):
-    gc.unfreeze()
     remembering = Knowledge(PRICES, redactor=Redactor(Redaction()), histories=ParsedHistories())
     forgetful = Knowledge(PRICES, redactor=Redactor(Redaction()))
     with_caches = {case.name: records_of(case, remembering) for case in EVERY_CASE}
+    # Frozen objects are not listed.
+    gc.unfreeze()
     caches = [
         each
         for each in gc.get_objects()
         if type(each) is functools._lru_cache_wrapper and each.__module__.startswith("spanfold.mapping")
     ]
+    gc.freeze()
     assert len(caches) > 15
     add_record = batch._add_record
 
