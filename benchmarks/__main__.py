@@ -32,8 +32,11 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 @click.option("--no-peer", is_flag=True, help="Leave out Phoenix, and the Collector that stores raw spans.")
 @click.option("--no-phoenix", is_flag=True, help="Leave out only Phoenix.")
 @click.option("--seconds", default=float(sections.INGEST_SECONDS), help="The length of a turn of `ingest`.")
+@click.option("--runs", default=insights.RUNS, help="How many short runs `insights` stores.")
 @click.option("--isolated", is_flag=True, hidden=True)
-def main(chosen: tuple[str, ...], no_peer: bool, no_phoenix: bool, seconds: float, isolated: bool) -> None:
+def main(
+    chosen: tuple[str, ...], no_peer: bool, no_phoenix: bool, seconds: float, runs: int, isolated: bool
+) -> None:
     chosen = chosen or _SECTIONS
     with_phoenix = not (no_peer or no_phoenix or {"ingest", "history"}.isdisjoint(chosen))
     peers = Peers(
@@ -62,7 +65,7 @@ def main(chosen: tuple[str, ...], no_peer: bool, no_phoenix: bool, seconds: floa
         print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory(prefix="spanfold-benchmark-") as folder:
             section = getattr(_MODULES.get(name, sections), name)
-            extras = {"ingest": (peers, seconds), "history": (peers,)}
+            extras = {"ingest": (peers, seconds), "history": (peers,), "insights": (runs,)}
             section(workload, Path(folder), *extras.get(name, ()))
 
 

@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 from benchmarks.workload import AGENTS, TOOLS
@@ -72,7 +73,7 @@ SETTINGS min_insert_block_size_rows = 10000000, min_insert_block_size_bytes = 0
 
 # The text of the ingested runs with its words shuffled, under the ids of the copies.
 _TEXTS = """
-INSERT INTO texts
+INSERT INTO texts (workspace, received_at, shelf, trace_id, record_id, text)
 WITH {first:UInt64} + number AS n, UUIDToNum(reinterpretAsUUID(sipHash128(n))) AS run_id
 SELECT 'default', addMicroseconds({month:DateTime64(6)}, number * 2000000), toUInt32(cityHash64(n)), run_id,
     cityHash64(n, step), arrayStringConcat(
@@ -151,11 +152,10 @@ def _wait_for_merges(database: Database) -> None:
 
 def main() -> None:
     folder, task, *months = sys.argv[1:]
-    database = EmbeddedDatabase(Path(folder))
-    if task == "load":
-        load(database, *map(int, months))
-    json.dump(totals(database) if task == "totals" else size(database), sys.stdout)
-    database.close()
+    with closing(EmbeddedDatabase(Path(folder))) as database:
+        if task == "load":
+            load(database, *map(int, months))
+        json.dump(totals(database) if task == "totals" else size(database), sys.stdout)
 
 
 if __name__ == "__main__":

@@ -16,14 +16,14 @@ from tests.support.server import Server
 RUNS, LONG_RUNS, CALLS, SAMPLES = 1_000_000, 4, 450, 5
 
 
-def insights(workload: Workload, folder: Path) -> None:
+def insights(workload: Workload, folder: Path, runs: int) -> None:
     print_row("Request", "First, s", "Median, s", "Peak memory, MB", header=True)
     with real_server(folder / "long") as server:
         deliver_in_order(connection_to(server, "http"), [coding_run(n, CALLS) for n in range(LONG_RUNS)])
         _measure(server, f"{LONG_RUNS} runs of {CALLS} calls")
     with real_server(folder / "many") as server:
-        deliver(connection_to(server, "http"), workload.whole(), lambda sent: sent.spans < RUNS * SPANS_A_RUN)
-        _measure(server, f"{RUNS:,} runs")
+        deliver(connection_to(server, "http"), workload.whole(), lambda sent: sent.spans < runs * SPANS_A_RUN)
+        _measure(server, f"{runs:,} runs")
 
 
 def _measure(server: Server, stored: str) -> None:
